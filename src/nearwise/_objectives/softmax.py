@@ -1,0 +1,246 @@
+"""Losses over all pairs of rows, in strips: the engine of LDM, NCA, MLKR and PGDM.
+
+With W the derivative of the loss by the scores −d², the gradient by M is minus the W-weighted
+scatter of differences. That needs only W's row sums, its column sums and the product W X, so a
+strip costs two GEMMs and one compiled pass, and is dropped before the next is made.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from nearwise._blocks import iter_blocks, row_slices
+
+# A strip has enough rows to repay BLAS for packing the reference rows, and no more, for the cache.
+_STRIP_ROWS = 256
+_STRIP_BYTES = 2**25
+# Below this many scores a task does not repay its hand-over to a thread.
+_TASK_SCORES = 2**19
+
+
+@dataclass(frozen=True)
+class Loss:
+    """What one row costs, where p is the softmax weight on its similar rows.
+
+    ========== ===============================================================
+    log        −log((p + floor) / (1 + floor)), as in LDM
+    linear     1 − p, as in NCA
+    squared    the squared error of kernel regression, as in MLKR
+    logistic   its pairs' log loss with Pr(similar) = σ(threshold − d²), PGDM
+    similar    log Σ exp(−d²) over similar rows
+    all        log Σ exp(−d²) over all rows
+    ========== ===============================================================
+
+    Under a softmax, a row with no similar row costs nothing, and is still a neighbour of others.
+    """
+
+    kind: Literal["log", "linear", "squared", "logistic", "similar", "all"] = "log"
+    floor: float = 0.0
+    threshold: float = 0.0
+
+    @property
+    def form(self) -> int:
+        """The kernels' code for a softmax loss."""
+        return ("log", "linear", "similar", "all").index(self.kind)
+
+
+class Terms(NamedTuple):
+    """A summed loss, its gradient, and its derivative by a shift of every score."""
+
+    loss: float
+    gradient: np.ndarray
+    slope: float
+
+
+class Objective(Protocol):
+    """A loss summed over `n_terms` rows, as a function of L (k × d) or of diagonal weights (d)."""
+
+    @property
+    def n_terms(self) -> int:
+        """Rows that have a term."""
+
+    def __call__(self, L: np.ndarray, /) -> tuple[float, np.ndarray]:
+        """The loss and its gradient."""
+
+
+def project(X: np.ndarray, L: np.ndarray) -> np.ndarray:
+    """Rows of X under a matrix L, or under the diagonal metric with the weights L."""
+    return X * np.sqrt(L).astype(X.dtype) if L.ndim == 1 else X @ L.T.astype(X.dtype)
+
+
+def strip_rows(n_reference: int, itemsize: int) -> int:
+    """Rows of scores to hold at a time."""
+    return max(8, min(_STRIP_ROWS, _STRIP_BYTES // (n_reference * itemsize)))
+
+
+def score_factors(Z: np.ndarray, Z_reference: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A and B such that A Bᵀ holds the negated squared distances."""
+    k = Z.shape[1]
+    left, right = (np.ones((len(rows), k + 2), Z.dtype) for rows in (Z, Z_reference))
+    np.multiply(Z, 2, out=left[:, :k])
+    right[:, :k] = Z_reference
+    left[:, k] = -np.einsum("ij,ij->i", Z, Z)
+    right[:, k + 1] = -np.einsum("ij,ij->i", Z_reference, Z_reference)
+    return left, right
+
+
+def block_terms(
+    L: np.ndarray,
+    X: np.ndarray,
+    y: np.ndarray,
+    loss: Loss,
+    *,
+    reference: tuple[np.ndarray, np.ndarray] | None = None,
+    own: np.ndarray | None = None,
+    n_jobs: int | None = 1,
+) -> Terms:
+    """Loss and gradient of the rows X, whose neighbours are each other or the `reference` (X, y).
+
+    Terms of different blocks add up. The work is done in X's dtype, so centre all rows on one
+    point first. `y` holds integer class codes, or real targets for the squared loss. `own` gives
+    each row's position among the reference rows, and −1 (the default) where it is not one of them.
+    """
+    from nearwise._kernels import softmax as kernels
+
+    X_ref, y_ref = (X, y) if reference is None else reference
+    n, m, dtype = len(X), len(X_ref), X.dtype
+    if own is None:
+        own = np.arange(n) if reference is None else np.full(n, -1)
+    own = np.ascontiguousarray(own, np.int64)
+    y, y_ref = (np.array(a, dtype if loss.kind == "squared" else np.int32) for a in (y, y_ref))
+    Z = project(X, L)
+    Z_ref = Z if reference is None else project(X_ref, L)
+    left, right = score_factors(Z, Z_ref)
+    # For a thin L, W Z and Wᵀ Z together cost less than W X.
+    thin = L.ndim == 2 and 2 * L.shape[0] < L.shape[1]
+    carried = Z_ref if thin else X_ref
+    pulled = np.empty((n, carried.shape[1]), dtype)
+    row_sums = np.empty(n, dtype)
+    height = strip_rows(m, dtype.itemsize)
+
+    def task(strips: list[slice]) -> tuple[float, np.ndarray, np.ndarray | float]:
+        buffer = np.empty((min(height, n), m), dtype)
+        total, columns, pushed = 0.0, np.zeros(m, dtype), 0.0
+        for rows in strips:
+            W = np.matmul(left[rows], right.T, out=buffer[: rows.stop - rows.start])
+            inputs, sums = (W, y[rows], y_ref, own[rows]), (row_sums[rows], columns)
+            if loss.kind == "squared":
+                total += kernels.regression_strip(*inputs, *sums)
+            elif loss.kind == "logistic":
+                total += kernels.logistic_strip(*inputs, float(loss.threshold), *sums)
+            else:
+                total += kernels.label_strip(*inputs, loss.form, float(loss.floor), *sums)
+            np.matmul(W, carried, out=pulled[rows])
+            if thin:
+                pushed += W.T @ Z[rows]
+        return total, columns, pushed
+
+    strips = row_slices(n, height)
+    tasks = [strips[s] for s in row_slices(len(strips), -(-_TASK_SCORES // (height * m)))]
+    value, column_sums, pushed = 0.0, np.zeros(m, dtype), 0.0
+    for total, columns, push in iter_blocks(task, tasks, n_jobs if len(tasks) > 1 else 1):
+        value += total
+        column_sums += columns
+        pushed += push
+
+    if thin:
+        by_row = pulled - row_sums[:, None] * Z
+        by_column = pushed - column_sums[:, None] * Z_ref
+        if reference is None:
+            gradient = 2 * (by_row + by_column).T @ X
+        else:
+            gradient = 2 * (by_row.T @ X + by_column.T @ X_ref)
+    else:
+        inner = _column_products if L.ndim == 1 else _gram
+        if reference is None:
+            pulled -= (row_sums + column_sums)[:, None] / 2 * X
+            half = inner(X, pulled)
+        else:
+            pulled -= row_sums[:, None] / 2 * X
+            half = inner(X, pulled) - inner(X_ref, column_sums[:, None] / 2 * X_ref)
+        gradient = 2 * half if L.ndim == 1 else 2 * L.astype(dtype) @ (half + half.T)
+    return Terms(value, gradient.astype(np.float64), float(row_sums.sum(dtype=np.float64)))
+
+
+def _gram(A: np.ndarray, B: np.ndarray) -> np.ndarray:
+    return A.T @ B
+
+
+def _column_products(A: np.ndarray, B: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->j", A, B, dtype=np.float64)
+
+
+class SoftmaxObjective:
+    """The loss of rows with class codes or real targets `y`, among all the other rows.
+
+    With `batches` of row indices, a row's neighbours are those of its batch only.
+    """
+
+    def __init__(
+        self,
+        X: np.ndarray,
+        y: np.ndarray,
+        loss: Loss,
+        *,
+        dtype: DTypeLike = np.float32,
+        batches: list[np.ndarray] | None = None,
+        n_jobs: int | None = 1,
+    ) -> None:
+        self.loss, self.n_jobs = loss, n_jobs
+        self.batches = [np.arange(len(X))] if batches is None else batches
+        center = X.mean(axis=0, dtype=np.float64)
+        if loss.kind == "squared":
+            y = y - y.mean()
+        self.blocks = [((X[rows] - center).astype(dtype), y[rows]) for rows in self.batches]
+        self.n_terms = sum(
+            len(y) if loss.kind in ("squared", "logistic") else int(has_partner(y).sum())
+            for _, y in self.blocks
+        )
+
+    def __call__(self, L: np.ndarray, /) -> tuple[float, np.ndarray]:
+        """The summed loss, and its gradient by L (k × d) or by diagonal weights (d)."""
+        return self.terms(L, self.loss)[:2]
+
+    def terms(self, L: np.ndarray, loss: Loss) -> Terms:
+        """The terms of any loss on the same rows."""
+        if len(self.blocks) == 1:
+            return block_terms(L, *self.blocks[0], loss, n_jobs=self.n_jobs)
+        value, gradient, slope = 0.0, np.zeros(L.shape), 0.0
+        for part in iter_blocks(lambda b: block_terms(L, *b, loss), self.blocks, self.n_jobs):
+            value += part.loss
+            gradient += part.gradient
+            slope += part.slope
+        return Terms(value, gradient, slope)
+
+    def weights(self, L: np.ndarray, loss: Loss) -> Iterator["Weights"]:
+        """Strips of the loss's derivatives by the scores: φ for "similar", and p for "all"."""
+        from nearwise._kernels.softmax import label_strip
+
+        for indices, (X, y) in zip(self.batches, self.blocks, strict=True):
+            Z, y, own = project(X, L), y.astype(np.int32), np.arange(len(X))
+            left, right = score_factors(Z, Z)
+            for rows in row_slices(len(X), strip_rows(len(X), X.itemsize)):
+                W = left[rows] @ right.T
+                sums = np.empty(len(W), X.dtype), np.zeros(len(X), X.dtype)
+                label_strip(W, y[rows], y, own[rows], loss.form, float(loss.floor), *sums)
+                yield Weights(indices[rows, None], indices[None, :], W)
+
+
+class Weights(NamedTuple):
+    """Weights of pairs of rows; the two index arrays broadcast against the values."""
+
+    first: np.ndarray
+    second: np.ndarray
+    values: np.ndarray
+
+    def select(self, mask: np.ndarray) -> "Weights":
+        """The pairs where `mask` holds, as flat arrays."""
+        return Weights(*(np.broadcast_to(array, mask.shape)[mask] for array in self))
+
+
+def has_partner(labels: np.ndarray) -> np.ndarray:
+    """Which rows share their class code with another row."""
+    return np.bincount(labels)[labels] > 1

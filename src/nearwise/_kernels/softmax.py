@@ -81,6 +81,12 @@ def _larger(context: Any, x: Any, y: Any) -> Any:
     return x(x, x), generate
 
 
+@intrinsic
+def _pick(context: Any, condition: Any, x: Any, y: Any) -> Any:
+    """`x if condition else y` without the branch, which would split a maximum in two."""
+    return x(condition, x, x), lambda context, builder, signature, args: builder.select(*args)
+
+
 @kernel
 def _row_loss(form: int, floor: float, near: float, far: float) -> tuple[float, float, float]:
     """A row's loss and its derivatives by the log-sums over similar and dissimilar rows."""
@@ -123,8 +129,8 @@ def label_strip(
         for j in range(row.size):
             same = reference_labels[j] == label
             score = row[j]
-            top_near = _larger(top_near, score if same else absent)
-            top_far = _larger(top_far, absent if same else score)
+            top_near = _larger(top_near, _pick(same, score, absent))
+            top_far = _larger(top_far, _pick(same, absent, score))
         if top_near == absent:
             for j in range(row.size):
                 row[j] = zero

@@ -1,0 +1,137 @@
+"""Checks of arguments and data, with errors that name the cause and the remedy."""
+
+import sys
+from collections.abc import Collection, Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+
+def is_dask(X: Any) -> bool:
+    """Whether `X` is a Dask array, without importing Dask."""
+    module = sys.modules.get("dask.array")
+    return module is not None and isinstance(X, module.Array)
+
+
+def check_number(
+    name: str,
+    value: Any,
+    *,
+    at_least: float | None = None,
+    above: float | None = None,
+    at_most: float | None = None,
+    below: float | None = None,
+    integer: bool = False,
+    optional: bool = False,
+) -> None:
+    """Raise unless `value` is a finite number within the bounds, or None if `optional`."""
+    if value is None and optional:
+        return
+    if (
+        isinstance(value, Integral if integer else Real)
+        and not isinstance(value, bool)
+        and np.isfinite(number := float(value))
+        and (at_least is None or number >= at_least)
+        and (above is None or number > above)
+        and (at_most is None or number <= at_most)
+        and (below is None or number < below)
+    ):
+        return
+    bounds = {"at least": at_least, "above": above, "at most": at_most, "below": below}
+    limits = " and ".join(f"{word} {at}" for word, at in bounds.items() if at is not None)
+    wanted = ("a whole number" if integer else "a number") + (f", {limits}" if limits else "")
+    raise ValueError(f"{name} must be {wanted}{', or None' if optional else ''}; got {value!r}.")
+
+
+def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
+    """Raise unless `value` is one of `choices`."""
+    if isinstance(value, np.ndarray) or value not in list(choices):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+
+
+def check_finite(
+    X: Any, name: str = "X", columns: Sequence[str] | None = None, first_row: int = 0
+) -> None:
+    """Raise at the first NaN or infinity of a dense or CSR matrix, naming its row and column."""
+    values = X.data if sparse.issparse(X) else X
+    if values.dtype.kind != "f":
+        return
+    with np.errstate(over="ignore", invalid="ignore"):
+        if np.isfinite(values.sum()):  # One pass and no mask, in the usual case.
+            return
+    bad = ~np.isfinite(values)
+    if not bad.any():
+        return
+    first = int(bad.argmax())
+    if sparse.issparse(X):
+        row, column = int(np.searchsorted(X.indptr, first, "right")) - 1, int(X.indices[first])
+    else:
+        row, column = divmod(first, X.shape[1])
+    kind = "NaN" if np.isnan(values.flat[first]) else "infinity"
+    label = "" if columns is None else f" ({str(columns[column])!r})"
+    raise ValueError(
+        f"{name} contains {kind} at row {first_row + row}, column {column}{label}, counting from "
+        "0. Fill in or drop such values first, for example with sklearn.impute.SimpleImputer."
+    )
+
+
+def column_names(X: Any) -> tuple[str, ...] | None:
+    """A table's column names, if it has them and all are text."""
+    names = getattr(X, "columns", None)
+    if names is None or not all(isinstance(name, str) for name in names):
+        return None
+    return tuple(names)
+
+
+def as_matrix(X: Any, name: str = "X", *, finite: bool = True) -> Any:
+    """`X` as a real 2-D ndarray or CSR array, keeping its dtype and memory where possible."""
+    columns = column_names(X)
+    if sparse.issparse(X):
+        X = sparse.csr_array(X)
+        if not X.has_canonical_format:
+            X = X.copy()
+            X.sum_duplicates()
+    elif np.ma.is_masked(X):
+        X = X.astype(np.float64).filled(np.nan)
+    elif not is_dask(X):
+        X = np.asarray(X)
+    if X.ndim != 2:
+        raise ValueError(
+            f"{name} must be 2-D, with one row a sample; got shape {X.shape}. Reshape your data "
+            "with .reshape(1, -1) for one sample, or .reshape(-1, 1) for one feature."
+        )
+    if X.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: split {name} into real and imaginary parts.")
+    if X.dtype.kind not in "fiub":
+        X = _as_numbers(X, name, columns)
+    if finite and not is_dask(X):
+        check_finite(X, name, columns)
+    return X
+
+
+def _as_numbers(X: np.ndarray, name: str, columns: Sequence[str] | None) -> np.ndarray:
+    if X.dtype.kind in "mM":
+        raise ValueError(f"{name} holds dates or durations. Convert them to numbers first.")
+    if X.dtype.kind == "O" and (pandas := sys.modules.get("pandas")):
+        X = np.where(pandas.isna(X), np.nan, X)
+    try:
+        return X.astype(np.float64)
+    except (ValueError, TypeError):
+        for (row, column), value in np.ndenumerate(X):
+            try:
+                float(value)
+            except (ValueError, TypeError) as error:
+                label = "" if columns is None else f" ({columns[column]!r})"
+                raise type(error)(
+                    f"{name} is not numeric at row {row}, column {column}{label}: {error}. "
+                    "Encode categories first, for example with OneHotEncoder."
+                ) from None
+        raise
+
+
+def listed(names: Collection[Any], most: int = 5) -> str:
+    """The first few of `names`, for a message."""
+    shown = ", ".join(repr(name) for name in list(names)[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most} more"

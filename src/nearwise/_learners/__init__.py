@@ -1,0 +1,1 @@
+"""One estimator a file: validate, call a solver, wrap a Metric."""

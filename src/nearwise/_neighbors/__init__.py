@@ -1,0 +1,1 @@
+"""Ways to use a metric: search, classify, and judge tuples."""

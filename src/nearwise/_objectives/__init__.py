@@ -1,0 +1,1 @@
+"""Losses, gradients and statistics of blocks of rows."""

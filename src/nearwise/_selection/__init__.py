@@ -1,0 +1,1 @@
+"""AutoMetric: choosing and blending metrics by inner validation."""

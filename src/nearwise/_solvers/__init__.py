@@ -1,0 +1,1 @@
+"""Arrays in, a result with its history and stop reason out."""

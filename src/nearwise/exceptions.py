@@ -1,0 +1,19 @@
+"""The errors and warnings that callers may want to catch by name."""
+
+__all__ = ["DataWarning", "MetricFileError", "TooLargeError", "UnboundedProblemError"]
+
+
+class UnboundedProblemError(ValueError):
+    """The objective has no minimum with these settings. The message says what to change."""
+
+
+class MetricFileError(ValueError):
+    """A metric file is damaged, foreign, or newer than this version of nearwise."""
+
+
+class TooLargeError(MemoryError, ValueError):
+    """The work cannot fit in memory. Raised before it starts, with the size needed."""
+
+
+class DataWarning(UserWarning):
+    """The data forced an adjustment, which the message states."""

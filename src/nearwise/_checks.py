@@ -135,3 +135,12 @@ def listed(names: Collection[Any], most: int = 5) -> str:
     """The first few of `names`, for a message."""
     shown = ", ".join(repr(name) for name in list(names)[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most} more"
+
+
+def as_generator(random_state: Any) -> np.random.Generator:
+    """A generator from a seed, None, a Generator, or scikit-learn's RandomState."""
+    if isinstance(random_state, np.random.RandomState):
+        return np.random.default_rng(random_state.randint(2**31))
+    if not isinstance(random_state, np.random.Generator):
+        check_number("random_state", random_state, at_least=0, integer=True, optional=True)
+    return np.random.default_rng(random_state)

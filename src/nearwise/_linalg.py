@@ -31,9 +31,9 @@ def unit_rows(Z: Any) -> Any:
     return Z / lengths[:, None]
 
 
-def fix_signs(rows: np.ndarray) -> np.ndarray:
-    """Make each row's largest entry positive, since eigenvectors come with either sign."""
-    size = np.abs(rows)
+def fix_signs(rows: np.ndarray, spread: np.ndarray | None = None) -> np.ndarray:
+    """Make each row's largest entry (times `spread`) positive: eigenvectors have either sign."""
+    size = np.abs(rows if spread is None else rows * spread)
     # The first of the nearly largest, so that rounding does not decide between ties.
     lead = (size >= size.max(axis=1, keepdims=True) * (1 - 1e-6)).argmax(axis=1)
     return rows * np.where(rows[np.arange(len(rows)), lead] < 0, -1.0, 1.0)[:, None]

@@ -1,0 +1,193 @@
+"""What all learners share: scikit-learn's contract, around one `_learn` method."""
+
+import dataclasses
+import warnings
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+import nearwise
+from nearwise._checks import as_matrix, check_finite, check_number, column_names, is_dask
+from nearwise._learners.training import Supervision, Training, supervise
+from nearwise._metric.value import Metric
+from nearwise._objectives.scores import default_score
+from nearwise._progress import Progress, reporter
+from nearwise._solvers.result import Solution
+
+# Parameters that mean the same in every learner that has them.
+_SHARED_PARAMETERS: dict[str, dict[str, Any]] = {
+    "n_neighbors": {"at_least": 1, "integer": True},
+    "n_constraints": {"at_least": 1, "integer": True},
+    "max_iter": {"at_least": 1, "integer": True},
+    "tol": {"at_least": 0},
+    "regularization": {"at_least": 0},
+}
+
+
+class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """A transformer into a space where Euclidean distance is the learned distance."""
+
+    _supervision: ClassVar[tuple[Supervision, ...]] = ("labels", "constraints")
+    _takes_dask: ClassVar[bool] = False
+
+    metric_: Metric
+    n_features_in_: int
+
+    def _learn(self, data: Training) -> Metric:
+        raise NotImplementedError
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        constraints: Any = None,
+        X_unlabeled: Any = None,
+        unlabeled: Any = None,
+    ) -> Self:
+        """Learn a metric, and keep it as ``metric_``.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (n_samples, n_features)
+            Raw features.
+        y : array of shape (n_samples,), Pairs, Triplets or Quadruplets
+            Labels of any type; −1 is an ordinary class.
+        constraints : Pairs, Triplets or Quadruplets
+            Supervision in place of `y`.
+        X_unlabeled : array of shape (n_unlabeled, n_features)
+            More rows, which can shape the scaling and the basis.
+        unlabeled : object
+            The value in `y` that marks such rows of `X`. NaN matches any missing value.
+        """
+        data = self._prepare(X, y, constraints, X_unlabeled, unlabeled)
+        return self._keep(self._learn(data), data.X.shape[0])
+
+    def transform(self, X: Any) -> Any:
+        """Map rows into the learned space; see `Metric.transform`."""
+        check_is_fitted(self, "metric_")
+        return self.metric_.transform(self._check_rows(X, reset=False))
+
+    def score(self, X: Any, y: Any) -> float:
+        """How well the metric suits held-out rows, higher being better; for `GridSearchCV`.
+
+        Labels give the accuracy of each row's nearest other row in `X`, and regression targets
+        the R² of its 5 nearest. Pairs give the area under the ROC curve, and triplets or
+        quadruplets the share in the right order.
+        """
+        Z = self.transform(X)
+        Z = Z if sparse.issparse(Z) else np.asarray(Z)
+        return default_score(Z, y, regression=getattr(self, "_regression", False))
+
+    @property
+    def components_(self) -> np.ndarray:
+        """The factor ``L`` of ``M = LᵀL``, of shape (n_components, n_features)."""
+        check_is_fitted(self, "metric_")
+        return self.metric_.components
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.metric_.n_components
+
+    def _check_rows(self, X: Any, *, reset: bool, name: str = "X") -> Any:
+        """`X` as a matrix, with its columns recorded or checked against the record."""
+        rows = as_matrix(X, name, finite=False)
+        named = X if hasattr(X, "columns") else rows
+        validate_data(self, named, reset=reset, skip_check_array=True)
+        if not is_dask(rows):
+            check_finite(rows, name, column_names(X))
+        return rows
+
+    def _prepare(self, X: Any, y: Any, constraints: Any, X_unlabeled: Any, marker: Any) -> Training:
+        """Check the shared parameters and all of the input."""
+        name = type(self).__name__
+        self.__dict__.pop("metric_", None)  # A failed fit must not leave the last one's metric.
+        for parameter, bounds in _SHARED_PARAMETERS.items():
+            # None and words such as "auto" are for the learner to judge.
+            if not isinstance(value := getattr(self, parameter, None), str | None):
+                check_number(parameter, value, **bounds)
+        X = self._check_rows(X, reset=True)
+        n, d = X.shape
+        if is_dask(X) and not self._takes_dask:
+            raise ValueError(
+                f"{name} needs X in memory. Call X.compute(), or use SDML, LDM or AutoMetric."
+            )
+        if d == 0:
+            raise ValueError(
+                f"X has 0 feature(s) (shape={X.shape}) while a minimum of 1 is required."
+            )
+        if n < 2:
+            count = "no rows (0 samples)" if n == 0 else "1 sample"
+            raise ValueError(f"X has {count}, and {name} needs at least two rows.")
+        if (k := getattr(self, "n_components", None)) is not None:
+            check_number("n_components", k, at_least=1, at_most=d, integer=True, optional=True)
+        data = supervise(X, y, constraints, marker, self._accepted(), name)
+        self._regression = data.targets is not None
+        if X_unlabeled is None:
+            return data
+        extra = self._check_rows(X_unlabeled, reset=False, name="X_unlabeled")
+        if data.unlabeled is not None:
+            parts = [data.unlabeled, extra]
+            some_sparse = any(map(sparse.issparse, parts))
+            extra = as_matrix(sparse.vstack(parts)) if some_sparse else np.concatenate(parts)
+        return dataclasses.replace(data, unlabeled=extra if extra.shape[0] else None)
+
+    def _accepted(self) -> tuple[Supervision, ...]:
+        return self._supervision
+
+    def _keep(self, metric: Metric, n_rows: int) -> Self:
+        """Store the metric, with the feature names and a record of the settings."""
+        settings = {name: _plain(value) for name, value in self.get_params(deep=False).items()}
+        for name in ("n_jobs", "verbose"):
+            settings.pop(name, None)
+        info = {
+            "learner": type(self).__name__,
+            "parameters": settings,
+            "n_samples": int(n_rows),
+            "nearwise": nearwise.__version__,
+            **metric.info,
+        }
+        names = getattr(self, "feature_names_in_", None)
+        self.metric_ = metric._replace(feature_names=names, info=info)
+        return self
+
+    def _progress(self) -> Progress:
+        return reporter(getattr(self, "verbose", False), type(self).__name__)
+
+    def _record(self, solution: Solution) -> None:
+        """Expose a solver's history, and warn if it did not finish."""
+        self.n_iter_ = max(solution.n_iter, 1)
+        self.history_ = np.asarray(solution.history)
+        self.converged_ = solution.converged
+        if not solution.converged:
+            warnings.warn(
+                f"{type(self).__name__} stopped after {solution.n_iter} steps without converging "
+                f"({solution.reason}). The metric is usable; raise max_iter or tol to finish.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "metric_" in self.__dict__
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.target_tags.required = bool(self._supervision)
+        return tags
+
+
+def _plain(value: Any) -> Any:
+    """A parameter as JSON can hold it; arrays and objects by their type alone."""
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, list | tuple) and len(value) <= 32:
+        return [_plain(item) for item in value]
+    if isinstance(value, float) and not np.isfinite(value):
+        return str(value)
+    if isinstance(value, bool | int | float | str | None):
+        return value
+    return f"<{getattr(value, '__name__', type(value).__name__)}>"

@@ -1,0 +1,94 @@
+"""The checked input of a fit: rows, and exactly one kind of supervision."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from nearwise._labels import as_column, check_present, encode, looks_continuous, marked
+from nearwise.constraints._tuples import Tuples
+
+Supervision = Literal["labels", "targets", "constraints"]
+
+
+@dataclass(frozen=True)
+class Training:
+    """`X` and `unlabeled` are ndarrays of any real dtype, CSR arrays or Dask arrays: the user's
+    own memory, never to be written to. `labels` count from 0, and every number occurs.
+    """
+
+    X: Any
+    labels: np.ndarray | None = None
+    classes: np.ndarray | None = None
+    targets: np.ndarray | None = None
+    constraints: Tuples | None = None
+    unlabeled: Any = None
+
+
+def supervise(
+    X: Any, y: Any, constraints: Any, marker: Any, accepted: Collection[Supervision], learner: str
+) -> Training:
+    """Attach `y` or `constraints` to checked rows, and set aside those that `marker` names."""
+    if not accepted:
+        return Training(X)
+    if y is not None and constraints is not None:
+        raise ValueError(f"{learner} got both y and constraints. Pass one of them.")
+    if isinstance(y, Tuples) or constraints is not None:
+        if "constraints" not in accepted:
+            raise ValueError(f"{learner} learns from y, not from tuples. Use SDML or AutoMetric.")
+        return Training(X, constraints=_checked(constraints if y is None else y, X.shape[0]))
+    if y is None:
+        also = ", or constraints=Pairs(...)" if "constraints" in accepted else ""
+        raise ValueError(f"{learner} requires y to be passed, but the target y is None{also}.")
+    y, unlabeled = as_column(y, X.shape[0]), None
+    if (skip := marked(y, marker)).all():
+        raise ValueError("Every row is marked as unlabelled. Label some rows of two classes.")
+    if skip.any():
+        X, y, unlabeled = X[~skip], y[~skip], X[skip]
+    check_present(y)
+    if "targets" in accepted and ("labels" not in accepted or looks_continuous(y)):
+        return Training(X, targets=_targets(y, learner), unlabeled=unlabeled)
+    classes, labels = encode(y)
+    if len(classes) < 2:
+        raise ValueError(
+            f"y has only one class ({classes.tolist()[0]!r}), and {learner} needs at least two to "
+            "learn what tells them apart."
+        )
+    if len(classes) == len(y) or (looks_continuous(y) and len(classes) > len(y) / 2):
+        raise ValueError(
+            f"y has {len(classes)} values in {len(y)} rows, so it looks like ids or a continuous "
+            "target, not like classes. For regression, use MLKR or AutoMetric."
+        )
+    return Training(X, labels=labels, classes=classes, unlabeled=unlabeled)
+
+
+def _checked(constraints: Any, n_rows: int) -> Tuples:
+    if not isinstance(constraints, Tuples):
+        raise TypeError(
+            "constraints must be nearwise.Pairs, Triplets or Quadruplets, not "
+            f"{type(constraints).__name__}: cross-validation cannot renumber a raw index array, "
+            "so it would leak. Use Pairs(similar, dissimilar, n_samples=len(X))."
+        )
+    if constraints.n_samples != n_rows:
+        raise ValueError(
+            f"The constraints refer to {constraints.n_samples} rows, but X has {n_rows}. "
+            "Slice both alike: X[rows] and constraints[rows]."
+        )
+    if not (used := constraints.weights > 0).any():
+        raise ValueError(
+            "There are no constraints with a positive weight. If folds of rows left none, "
+            "split the tuples with nearwise.constraints.split_tuples."
+        )
+    return constraints if used.all() else constraints.select(used)
+
+
+def _targets(y: np.ndarray, learner: str) -> np.ndarray:
+    try:
+        targets = y.astype(np.float64)
+    except (TypeError, ValueError):
+        raise ValueError(f"{learner} needs numeric targets. For classes, use NCA or LDM.") from None
+    check_present(targets)
+    if targets.min() == targets.max():
+        raise ValueError("y has one value throughout (one class), so there is nothing to learn.")
+    return targets

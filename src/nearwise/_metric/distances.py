@@ -1,0 +1,54 @@
+"""Distances under either form of a metric, between rows that are already checked."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from nearwise._blocks import block_rows, row_slices
+from nearwise._linalg import dense
+from nearwise._metric.forms import Factor, SparseMatrix
+
+Form = Factor | SparseMatrix
+
+
+def _row_products(A: Any, B: Any) -> np.ndarray:
+    if sparse.issparse(A):
+        return np.asarray(A.multiply(B).sum(axis=1)).ravel()
+    return np.asarray(B.multiply(A).sum(axis=1)) if sparse.issparse(B) else np.vecdot(A, B)
+
+
+def squared_lengths(form: Form, X: Any) -> np.ndarray:
+    """``xᵀ M x`` for each row."""
+    squared = _row_products(*form.sides(X))
+    if (negative := squared < 0).any():
+        doubtful = X[negative]
+        if (squared[negative] < -1e-7 * ((doubtful * doubtful) @ form.diagonal())).any():
+            raise ValueError("M is not positive semi-definite: a squared distance is negative.")
+    return np.maximum(squared, 0)
+
+
+def on_sphere(form: Form, X: Any) -> Any:
+    """Rows scaled to length one under the metric, which turns distance into cosine distance."""
+    lengths = np.sqrt(squared_lengths(form, X))
+    return sparse.diags_array(1 / np.where(lengths > 0, lengths, 1)) @ X
+
+
+def all_squared(form: Form, X: Any, Y: Any) -> np.ndarray:
+    """Squared distances between all rows of X and Y, which are both dense or both CSR."""
+    # An offset would cancel the digits of the expanded square.
+    middle = None if sparse.issparse(Y) or len(Y) == 0 else Y.mean(axis=0)
+    left, right = form.sides(Y if middle is None else Y - middle)
+    y_lengths = _row_products(left, right)
+    transposed = sparse.csr_array(right.T) if sparse.issparse(right) else right.T
+    out = np.empty((X.shape[0], Y.shape[0]))
+    for rows in row_slices(X.shape[0], block_rows(Y.shape[0])):
+        left, right = form.sides(X[rows] if middle is None else X[rows] - middle)
+        lengths = _row_products(left, right)[:, None] + y_lengths
+        out[rows] = lengths - 2 * dense(left @ transposed)
+        # Close rows have lost most of their digits, so take their differences directly.
+        i, j = np.nonzero(out[rows] < 1e-7 * np.abs(lengths))
+        i += rows.start
+        for part in row_slices(len(i), block_rows(X.shape[1])):
+            out[i[part], j[part]] = squared_lengths(form, X[i[part]] - Y[j[part]])
+    return out

@@ -1,0 +1,103 @@
+"""Everything that a metric consists of, checked once, as a header and arrays."""
+
+import dataclasses
+import hashlib
+import json
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from nearwise._metric.forms import Factor, SparseMatrix, frozen
+from nearwise._metric.recipe import Recipe
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class State:
+    """The fields of a `Metric`. `info` is JSON text, which keeps it immutable."""
+
+    form: Factor | SparseMatrix
+    center: Any = None
+    cosine: bool = False
+    feature_names: Any = None
+    spread: Any = None  # The training columns' standard deviations.
+    ordered: bool = False  # Whether the first rows of L are the ones to keep.
+    recipe: Recipe | None = None
+    info: Any = "{}"
+
+    def __post_init__(self) -> None:
+        k, d = self.form.shape
+        if min(k, d) == 0:
+            raise ValueError(f"A metric needs a feature and a component; got shape {(k, d)}.")
+        clean: dict[str, Any] = {"cosine": bool(self.cosine), "ordered": bool(self.ordered)}
+        for name in ("center", "spread"):
+            if (given := getattr(self, name)) is not None:
+                clean[name] = frozen(given)
+                if clean[name].shape != (d,) or not np.isfinite(clean[name]).all():
+                    raise ValueError(f"{name} must be {d} finite numbers, one for each feature.")
+        names = self.feature_names if self.recipe is None else self.recipe.feature_names
+        if names is not None:
+            clean["feature_names"] = tuple(map(str, names))
+            if len(names) != d:
+                raise ValueError(f"Got {len(names)} feature names for {d} features.")
+        if not isinstance(self.info, str):
+            clean["info"] = json.dumps(dict(self.info), allow_nan=False, sort_keys=True)
+        self.__dict__.update(clean)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return State.from_parts, (self.header(), self.arrays())  # Arrays come back read-only.
+
+    def replace(self, **changes: Any) -> "State":
+        return dataclasses.replace(self, **changes)
+
+    def header(self) -> dict[str, Any]:
+        return {
+            "form": self.form.name,
+            "cosine": self.cosine,
+            "ordered": self.ordered,
+            "feature_names": self.feature_names,
+            "recipe": None if self.recipe is None else self.recipe.to_json(),
+            "info": json.loads(self.info),
+        }
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Little-endian float64 or int64, whatever the platform."""
+        arrays = {**self.form.arrays(), "center": self.center, "spread": self.spread}
+        return {
+            name: np.ascontiguousarray(array, "<f8" if array.dtype.kind == "f" else "<i8")
+            for name, array in arrays.items()
+            if array is not None
+        }
+
+    @staticmethod
+    def from_parts(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> "State":
+        form: Factor | SparseMatrix
+        if header["form"] == Factor.name:
+            form = Factor(arrays["components"])
+        elif header["form"] == SparseMatrix.name:
+            d = len(arrays["indptr"]) - 1
+            M = sparse.csr_array((arrays["data"], arrays["indices"], arrays["indptr"]), (d, d))
+            M.check_format(full_check=True)  # SciPy's loops trust the indices.
+            form = SparseMatrix(M)
+        else:
+            raise ValueError(f"unknown form {header['form']!r}")
+        return State(
+            form,
+            center=arrays.get("center"),
+            cosine=header["cosine"],
+            feature_names=header["feature_names"],
+            spread=arrays.get("spread"),
+            ordered=header["ordered"],
+            recipe=None if header["recipe"] is None else Recipe.from_json(header["recipe"]),
+            info=dict(header["info"]),
+        )
+
+    @cached_property
+    def digest(self) -> bytes:
+        """Equal for equal states."""
+        digest = hashlib.sha256(json.dumps(self.header(), sort_keys=True).encode())
+        for name, array in self.arrays().items():
+            digest.update(f"{name}{array.shape}".encode())
+            digest.update(array.data)
+        return digest.digest()

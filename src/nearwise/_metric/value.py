@@ -1,0 +1,304 @@
+"""`Metric`: what every learner produces."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse as sp
+
+from nearwise._blocks import block_rows, row_slices
+from nearwise._checks import as_matrix, check_number, column_names, is_dask, listed
+from nearwise._linalg import dense, fix_signs, principal_axes, psd_factor, unit_rows
+from nearwise._memory import ensure_fits
+from nearwise._metric import file
+from nearwise._metric.distances import Form, all_squared, on_sphere, squared_lengths
+from nearwise._metric.forms import Factor, SparseMatrix, check_symmetric
+from nearwise._metric.state import State
+
+
+class Metric:
+    """An immutable distance ``d(x, z)² = (x − z)ᵀ M (x − z)``, with ``M = LᵀL``.
+
+    Get one from a learner's ``metric_``, from `load`, or from a matrix of your own.
+
+    Parameters
+    ----------
+    components : array of shape (n_components, n_features)
+        The factor ``L``.
+    center : array of shape (n_features,), optional
+        Subtracted from rows before ``L`` is applied, so that large offsets cost no digits.
+    cosine : bool
+        Scale transformed rows to length one, so that they rank as by cosine similarity.
+    feature_names : sequence of str, optional
+        With names, a table's columns are matched by name, in any order.
+    """
+
+    __slots__ = ("_state",)
+    _state: State
+
+    def __init__(
+        self,
+        components: Any,
+        *,
+        center: Any = None,
+        cosine: bool = False,
+        feature_names: Sequence[str] | None = None,
+    ) -> None:
+        state = State(Factor(components), center, cosine, feature_names)
+        object.__setattr__(self, "_state", state)
+
+    @classmethod
+    def from_matrix(
+        cls,
+        M: Any,
+        *,
+        center: Any = None,
+        cosine: bool = False,
+        feature_names: Sequence[str] | None = None,
+    ) -> Self:
+        """The metric of a positive semi-definite `M`. A SciPy sparse `M` stays sparse."""
+        form: Form
+        if sp.issparse(M):
+            form = SparseMatrix(M)
+        else:
+            form = Factor(psd_factor(check_symmetric(dense(as_matrix(M, "M"))), "M"))
+        return cls._of(State(form, center, cosine, feature_names))
+
+    @classmethod
+    def from_diagonal(
+        cls,
+        diagonal: Any,
+        *,
+        center: Any = None,
+        cosine: bool = False,
+        feature_names: Sequence[str] | None = None,
+    ) -> Self:
+        """The metric that weights each feature's squared difference by `diagonal`."""
+        if np.ndim(diagonal) != 1:
+            raise ValueError("diagonal must be 1-D. For a full matrix, use Metric.from_matrix.")
+        M = sp.diags_array(np.asarray(diagonal, dtype=np.float64))
+        return cls.from_matrix(M, center=center, cosine=cosine, feature_names=feature_names)
+
+    @classmethod
+    def _of(cls, state: State) -> Self:
+        metric = object.__new__(cls)
+        object.__setattr__(metric, "_state", state)
+        return metric
+
+    def _replace(self, **changes: Any) -> Self:
+        """A copy with other values for fields of `State`."""
+        return self._of(self._state.replace(**changes))
+
+    @property
+    def n_features(self) -> int:
+        """Columns that ``L`` takes."""
+        return int(self._state.form.shape[1])
+
+    @property
+    def n_components(self) -> int:
+        """Columns that `transform` gives."""
+        return int(self._state.form.shape[0])
+
+    @property
+    def components(self) -> np.ndarray:
+        """``L`` as a dense array. A sparse metric computes it on request."""
+        if sp.issparse(factor := self._state.form.factor):
+            ensure_fits(8 * self.n_features**2, "A dense L", "Use matrix(sparse=True).")
+        return dense(factor)
+
+    @property
+    def center(self) -> np.ndarray | None:
+        """What `transform` subtracts first, if anything."""
+        return self._state.center
+
+    @property
+    def cosine(self) -> bool:
+        """Whether transformed rows are scaled to length one."""
+        return self._state.cosine
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether the metric is held as a sparse or diagonal ``M``."""
+        return isinstance(self._state.form, SparseMatrix)
+
+    @property
+    def feature_names(self) -> tuple[str, ...] | None:
+        """The features' names, if it was learned from a table."""
+        return self._state.feature_names
+
+    @property
+    def info(self) -> dict[str, Any]:
+        """How it was learned: the learner, its settings and the number of rows."""
+        return dict(json.loads(self._state.info))
+
+    def matrix(self, *, sparse: bool = False) -> Any:
+        """``M``, as an ndarray or, with ``sparse=True``, a SciPy CSR array."""
+        M = self._state.form.matrix()
+        if sparse:
+            return sp.csr_array(M)
+        ensure_fits(8 * self.n_features**2, "The full matrix", "Use matrix(sparse=True).")
+        return dense(M)
+
+    def feature_weights(self) -> np.ndarray:
+        """The distance moved by one training standard deviation (or one unit) of each feature."""
+        spread = self._state.spread
+        return np.sqrt(self._state.form.diagonal()) * (1.0 if spread is None else spread)
+
+    def transform(self, X: Any) -> Any:
+        """``(X − center) Lᵀ`` in float64, where Euclidean distance is the learned distance.
+
+        A Dask array gives a lazy Dask array. Sparse `X` gives a sparse result under a wide
+        sparse metric that has no centre.
+        """
+        X = self._rows(X)
+        k, center, L = self.n_components, self.center, self._state.form.factor
+        if is_dask(X):
+            X = X.rechunk({1: -1})
+            return X.map_blocks(self.transform, chunks=(X.chunks[0], (k,)), meta=np.empty((0, 0)))
+        if sp.issparse(X) and sp.issparse(L) and center is None:
+            Z = sp.csr_array(X @ L.T)
+            return unit_rows(Z) if self.cosine else Z
+        ensure_fits(8 * X.shape[0] * k, "The transformed rows", "Transform fewer rows at a time.")
+        Z = np.empty((X.shape[0], k))
+        for rows in row_slices(X.shape[0], 4 * block_rows(self.n_features)):
+            if sp.issparse(X):
+                Z[rows] = dense(X[rows] @ L.T) - (0 if center is None else L @ center)
+            else:
+                Z[rows] = (dense(X[rows]) if center is None else X[rows] - center) @ L.T
+            if self.cosine:
+                Z[rows] = unit_rows(Z[rows])
+        return Z
+
+    def pairwise(self, X: Any, Y: Any = None, *, squared: bool = False) -> np.ndarray:
+        """The distance from each row of `X` to each row of `Y`, which defaults to `X`."""
+        A, B = self._two(X, X if Y is None else Y)
+        remedy = "Pass fewer rows at a time, or search with NeighborIndex."
+        ensure_fits(8 * A.shape[0] * B.shape[0], "The distance matrix", remedy)
+        distances = all_squared(self._state.form, A, B)
+        return distances if squared else np.sqrt(distances, out=distances)
+
+    def paired(self, X: Any, Y: Any, *, squared: bool = False) -> np.ndarray:
+        """The distance from each row of `X` to the same row of `Y`."""
+        distances = squared_lengths(self._state.form, self._differences(X, Y))
+        return distances if squared else np.sqrt(distances)
+
+    def explain(self, X: Any, Y: Any, *, squared: bool = False) -> np.ndarray:
+        """Each feature's share of ``paired(X, Y)``. A row's shares sum to its distance.
+
+        With ``δ = x − y``, feature i's share of the squared distance is ``δᵢ (Mδ)ᵢ``: its own
+        term and half of each interaction, so it can be negative. Two 1-D rows give a 1-D result.
+        """
+        if all(not isinstance(A, Mapping) and np.ndim(A) == 1 for A in (X, Y)):
+            rows = (A.to_frame().T if hasattr(A, "to_frame") else [dense(A)] for A in (X, Y))
+            return self.explain(*rows, squared=squared)[0]
+        delta = dense(self._differences(X, Y))
+        shares = delta * self._state.form.times(delta)
+        if squared:
+            return shares
+        distances = np.sqrt(squared_lengths(self._state.form, delta))
+        return shares / np.where(distances > 0, distances, 1)[:, None]
+
+    def truncate(self, n_components: int, X: Any = None) -> Self:
+        """The metric's `n_components` strongest directions.
+
+        With `X`, they are those that keep most of the distances between its rows. Without, a
+        learner's ordered components give their first rows, and others ``M``'s top eigenvectors.
+        """
+        most = self.n_components
+        check_number("n_components", n_components, at_least=1, at_most=most, integer=True)
+        L, spread = self._state.form.factor, self._state.spread
+        if X is None and self._state.ordered:
+            return self._replace(form=Factor(L[:n_components]))
+        if X is None:
+            Z = (L if spread is None else L * spread).T
+        else:
+            Z = self.transform(X)
+            Z = Z if self.cosine or sp.issparse(Z) else Z - Z.mean(axis=0)
+        axes = _leading_axes(Z, n_components)
+        kept = np.zeros((n_components, self.n_features))
+        kept[: axes.shape[1]] = axes.T @ L
+        return self._replace(form=Factor(fix_signs(kept, spread)), ordered=True)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the metric for `load`. An existing file is replaced whole, or not at all."""
+        file.write(self._state, path)
+
+    def _rows(self, X: Any, name: str = "X") -> Any:
+        """`X` as a checked matrix of this metric's features, in their order."""
+        recipe, known, given = self._state.recipe, self.feature_names, column_names(X)
+        if recipe is not None and (hasattr(X, "columns") or isinstance(X, Mapping)):
+            X = recipe.encode(X)
+        elif known is not None and given is not None and given != known:
+            if missing := sorted(set(known).difference(given)):
+                raise ValueError(
+                    f"{name} lacks the columns {listed(missing)}, which the metric was learned "
+                    f"on. It has {listed(given)}."
+                )
+            X = X[list(known)]
+        X = as_matrix(X, name)
+        if X.shape[1] != self.n_features:
+            raise ValueError(
+                f"{name} has {X.shape[1]} features, but the metric is expecting "
+                f"{self.n_features}. Pass the columns that it was learned on."
+            )
+        return X
+
+    def _two(self, X: Any, Y: Any) -> tuple[Any, Any]:
+        """Both in float64 and of one kind, placed so that distance is a quadratic form."""
+        both = [self._rows(X), self._rows(Y, "Y")]
+        center = self.center if self.cosine else None
+        if center is None and all(map(sp.issparse, both)):
+            both = [A.astype(np.float64, copy=False) for A in both]
+        else:
+            size = 8 * self.n_features * sum(A.shape[0] for A in both)
+            ensure_fits(size, "A dense copy of the rows", "Pass fewer rows at a time.")
+            both = [dense(A) if center is None else dense(A) - center for A in both]
+        if self.cosine:
+            both = [on_sphere(self._state.form, A) for A in both]
+        return both[0], both[1]
+
+    def _differences(self, X: Any, Y: Any) -> Any:
+        A, B = self._two(X, Y)
+        if A.shape != B.shape:
+            raise ValueError(
+                f"X has {A.shape[0]} rows and Y has {B.shape[0]}, but they are compared row by "
+                "row. For all against all, use pairwise()."
+            )
+        return A - B
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError("A Metric is immutable.")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._of, (self._state,)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Metric) and self._state.digest == other._state.digest
+
+    def __hash__(self) -> int:
+        return hash(self._state.digest)
+
+    def __repr__(self) -> str:
+        kind = ("sparse, " if self.is_sparse else "") + ("cosine, " if self.cosine else "")
+        return f"Metric({kind}{self.n_features} features, {self.n_components} components)"
+
+
+def _leading_axes(Z: Any, k: int) -> np.ndarray:
+    """Up to `k` right singular vectors of `Z`, as columns."""
+    if sp.issparse(Z) and 4 * k < min(Z.shape):
+        from scipy.sparse.linalg import svds
+
+        _, values, axes = svds(Z, k, v0=np.random.default_rng(0).normal(size=min(Z.shape)))
+        return axes[np.argsort(-values)].T
+    ensure_fits(24 * Z.shape[0] * Z.shape[1], "Truncating", "Ask for fewer components.")
+    return principal_axes(dense(Z))[1][:, :k]
+
+
+def load(path: str | os.PathLike[str]) -> Metric:
+    """Read a file that `Metric.save` wrote. Nothing in it is executed.
+
+    Raises `nearwise.exceptions.MetricFileError` if it is damaged, foreign or too new.
+    """
+    return Metric._of(file.read(path))

@@ -70,11 +70,7 @@ def _checked(constraints: Any, n_rows: int) -> Tuples:
             f"{type(constraints).__name__}: cross-validation cannot renumber a raw index array, "
             "so it would leak. Use Pairs(similar, dissimilar, n_samples=len(X))."
         )
-    if constraints.n_samples != n_rows:
-        raise ValueError(
-            f"The constraints refer to {constraints.n_samples} rows, but X has {n_rows}. "
-            "Slice both alike: X[rows] and constraints[rows]."
-        )
+    constraints._check_rows(n_rows)
     if not (used := constraints.weights > 0).any():
         raise ValueError(
             "There are no constraints with a positive weight. If folds of rows left none, "

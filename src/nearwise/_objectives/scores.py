@@ -23,17 +23,14 @@ def pair_distances(Z: Any, pairs: np.ndarray) -> np.ndarray:
 
 def margins(Z: Any, tuples: Tuples) -> np.ndarray:
     """The far pair's distance less the near pair's: positive where a comparison holds."""
+    tuples._check_rows(Z.shape[0])
     indices = as_quadruplets(tuples).indices
     return pair_distances(Z, indices[:, 2:]) - pair_distances(Z, indices[:, :2])
 
 
 def tuple_score(Z: Any, tuples: Tuples) -> float:
     """Weighted pair AUC, or the weighted share of comparisons that hold. Ties count half."""
-    if tuples.n_samples != Z.shape[0]:
-        raise ValueError(
-            f"The tuples refer to {tuples.n_samples} rows, but X has {Z.shape[0]}. "
-            "Slice both alike: X[rows] and tuples[rows]."
-        )
+    tuples._check_rows(Z.shape[0])
     remedy = "If folds of rows left too few, split with nearwise.constraints.split_tuples."
     if not isinstance(tuples, Pairs):
         if not tuples.weights.any():

@@ -60,6 +60,13 @@ class Tuples:
         """Some of the tuples, by position or mask, over the same rows."""
         return self._derive(tuples, self._indices[tuples], self._n_samples)
 
+    def _check_rows(self, n_rows: int) -> None:
+        if n_rows != self._n_samples:
+            raise ValueError(
+                f"The tuples refer to {self._n_samples} rows, but X has {n_rows}. "
+                "Slice both alike: X[rows] and tuples[rows]."
+            )
+
     def _derive(self, kept: Any, indices: np.ndarray, n_samples: int) -> Self:
         other = object.__new__(type(self))
         other._set(indices.reshape(-1, self._width), self._weights[kept].ravel(), n_samples)

@@ -1,0 +1,246 @@
+"""Scores of a learner that is fitted afresh inside each fold."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.metrics import r2_score
+from sklearn.utils.validation import has_fit_parameter
+
+from nearwise._checks import as_generator, as_matrix, check_choice, check_number
+from nearwise._labels import as_column, check_present, encode, looks_continuous
+from nearwise._metric.value import Metric
+from nearwise._nearest import nearest
+from nearwise._objectives.scores import tuple_score
+from nearwise._progress import reporter
+from nearwise.constraints._folds import row_folds
+from nearwise.constraints._split import split_tuples
+from nearwise.constraints._tuples import Pairs, Tuples
+from nearwise.evaluation._retrieval import Ranking
+
+# The rows and the supervision of the training side, then of the test side.
+Split = tuple[np.ndarray, Any, np.ndarray, Any]
+Judge = Callable[[Any, Any, Any, Any], tuple[dict[str, float], np.ndarray]]
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """Scores on held-out folds.
+
+    Attributes
+    ----------
+    scores : dict of str to array of shape (n_folds,)
+    precision_curves : array of shape (n_folds, k)
+        Precision at ranks 1 to k. It has no columns unless `y` held classes.
+    fit_seconds : array of shape (n_folds,)
+    """
+
+    scores: dict[str, np.ndarray]
+    precision_curves: np.ndarray
+    fit_seconds: np.ndarray
+
+    @property
+    def mean(self) -> dict[str, float]:
+        """Each score's mean over the folds."""
+        return {name: float(values.mean()) for name, values in self.scores.items()}
+
+    @property
+    def std(self) -> dict[str, float]:
+        """Each score's sample standard deviation over the folds; 0 for a single fold."""
+        ddof = min(1, len(self.fit_seconds) - 1)
+        return {name: float(values.std(ddof=ddof)) for name, values in self.scores.items()}
+
+    def __repr__(self) -> str:
+        return "\n".join(f"{n:<18}{m:.3f} ± {self.std[n]:.3f}" for n, m in self.mean.items())
+
+
+def cross_validate(
+    learner: Any,
+    X: Any,
+    y: Any,
+    *,
+    cv: Any = 5,
+    groups: Any = None,
+    split: str = "rows",
+    regression: bool | None = None,
+    n_neighbors: int = 3,
+    k: int = 10,
+    random_state: Any = 0,
+    n_jobs: int | None = None,
+    verbose: bool = False,
+) -> Evaluation:
+    """Fit `learner` on each fold's training side, and score the other side in its space.
+
+    Parameters
+    ----------
+    learner : transformer, Metric or None
+        Any scikit-learn transformer. A `Metric` is used as it is; None is Euclidean distance.
+    X : array, DataFrame or sparse matrix
+    y : labels, regression targets, Pairs, Triplets or Quadruplets
+    cv : int, splitter, or iterable of (train, test) rows
+        A number gives shuffled folds, stratified by class.
+    groups : array of shape (n_samples,), optional
+        A group's rows are never on both sides. It also goes to a learner whose ``fit`` takes it.
+    split : {"rows", "tuples"}
+        For tuples. "rows" drops those that span both sides, and measures new rows. "tuples" keeps
+        them all, and measures new judgements about known rows.
+    regression : bool, optional
+        Whether `y` is a quantity. By default it is if it holds fractions.
+    n_neighbors : int
+        Voters in ``knn_accuracy`` and ``knn_r2``.
+    k : int
+        The depth of the ranking scores and of the precision curve.
+    """
+    return compare(
+        {"cross_validate": learner},
+        X,
+        y,
+        cv=cv,
+        groups=groups,
+        split=split,
+        regression=regression,
+        n_neighbors=n_neighbors,
+        k=k,
+        random_state=random_state,
+        n_jobs=n_jobs,
+        verbose=verbose,
+    )["cross_validate"]
+
+
+def compare(
+    learners: Mapping[str, Any],
+    X: Any,
+    y: Any,
+    *,
+    cv: Any = 5,
+    groups: Any = None,
+    split: str = "rows",
+    regression: bool | None = None,
+    n_neighbors: int = 3,
+    k: int = 10,
+    random_state: Any = 0,
+    n_jobs: int | None = None,
+    verbose: bool = False,
+) -> dict[str, Evaluation]:
+    """`cross_validate` for each named learner, on the same folds."""
+    check_choice("split", split, ("rows", "tuples"))
+    check_number("n_neighbors", n_neighbors, at_least=1, integer=True)
+    check_number("k", k, at_least=1, integer=True)
+    if not hasattr(X, "iloc"):
+        X = sparse.csr_array(X) if sparse.issparse(X) else np.asarray(X)
+    n, labels = X.shape[0], None
+    groups = None if groups is None else as_column(groups, n, "groups")
+    judge: Judge = _judge_tuples
+    if not isinstance(y, Tuples):
+        check_present(y := as_column(y, n))
+        if looks_continuous(y) if regression is None else regression:
+            y, judge = y.astype(np.float64), _target_judge(n_neighbors, n_jobs)
+        else:
+            labels, judge = encode(y)[1], _label_judge(n_neighbors, k, n_jobs)
+            if labels.max(initial=0) == 0:
+                raise ValueError("y has only one class, and neighbour scores need at least two.")
+    else:
+        y._check_rows(n)
+    splits = _splits(X, y, labels, cv, groups, split, random_state)
+    return {
+        name: _evaluate(learner, X, splits, groups, judge, verbose and name)
+        for name, learner in learners.items()
+    }
+
+
+def _splits(
+    X: Any, y: Any, labels: np.ndarray | None, cv: Any, groups: Any, split: str, random_state: Any
+) -> list[Split]:
+    everything, rng = np.arange(X.shape[0]), as_generator(random_state)
+    if split == "tuples":
+        if not isinstance(y, Tuples) or groups is not None:
+            raise ValueError("split='tuples' needs tuples as y, and takes no groups.")
+        return [(everything, a, everything, b) for a, b in split_tuples(y, cv, random_state=rng)]
+    if isinstance(cv, Integral):
+        cv = row_folds(len(everything), int(cv), labels, groups, rng)
+    elif hasattr(cv, "split"):
+        cv = cv.split(everything, None if isinstance(y, Tuples) else y, groups)
+    folds = [(everything[train], everything[test]) for train, test in cv]
+    if not folds:
+        raise ValueError("cv gave no folds. Pass a number, a splitter or (train, test) rows.")
+    units = everything if groups is None else groups
+    if any(np.isin(units[test], units[train]).any() for train, test in folds):
+        kind = "row" if groups is None else "group"
+        raise ValueError(f"cv puts a {kind} on both sides of a fold. Pass a number of folds.")
+    return [(train, y[train], test, y[test]) for train, test in folds]
+
+
+def _evaluate(
+    learner: Any, X: Any, splits: list[Split], groups: Any, judge: Judge, name: Any
+) -> Evaluation:
+    rows, progress = getattr(X, "iloc", X), reporter(bool(name), name)
+    scores, curves, seconds = [], [], []
+    for train, y_train, test, y_test in splits:
+        started, model = time.perf_counter(), learner
+        if learner is not None and not isinstance(learner, Metric):
+            grouped = groups is not None and has_fit_parameter(learner, "groups")
+            extra = {"groups": groups[train]} if grouped else {}
+            model = clone(learner).fit(rows[train], y_train, **extra)
+        seconds.append(time.perf_counter() - started)
+        Z_train, Z_test = (
+            as_matrix(rows[side] if model is None else model.transform(rows[side]))
+            for side in (train, test)
+        )
+        fold, curve = judge(Z_train, y_train, Z_test, y_test)
+        scores.append(fold)
+        curves.append(curve)
+        progress(len(scores), 1 - next(iter(fold.values())))
+    depth = min(map(len, curves))
+    return Evaluation(
+        {score: np.array([fold[score] for fold in scores]) for score in scores[0]},
+        np.array([curve[:depth] for curve in curves]),
+        np.array(seconds),
+    )
+
+
+def _judge_tuples(
+    Z_train: Any, train: Any, Z_test: Any, test: Any
+) -> tuple[dict[str, float], np.ndarray]:
+    name = "pair_auc" if isinstance(test, Pairs) else "tuple_accuracy"
+    return {name: tuple_score(Z_test, test)}, np.empty(0)
+
+
+def _target_judge(n_neighbors: int, n_jobs: int | None) -> Judge:
+    def judge(Z_train: Any, y_train: Any, Z_test: Any, y_test: Any) -> Any:
+        found = nearest(Z_test, Z_train, min(n_neighbors, len(y_train)), n_jobs=n_jobs)
+        return {"knn_r2": r2_score(y_test, y_train[found.indices].mean(axis=1))}, np.empty(0)
+
+    return judge
+
+
+def _label_judge(n_neighbors: int, k: int, n_jobs: int | None) -> Judge:
+    from nearwise._neighbors.kernel import KernelKNNClassifier
+
+    def judge(Z_train: Any, y_train: Any, Z_test: Any, y_test: Any) -> Any:
+        ranking = Ranking(Z_test, y_test, Z_train, y_train)
+        known, truth = ranking.reference_labels, ranking.labels
+        if known.min() == known.max():
+            raise ValueError("A fold's training rows hold one class. Use fewer folds or groups.")
+        retrieval, curve = ranking.scores(k, n_jobs)
+        votes = known[nearest(Z_test, Z_train, min(n_neighbors, len(known)), n_jobs=n_jobs).indices]
+        kernel = KernelKNNClassifier(n_jobs=n_jobs).fit(Z_train, known)
+        return {
+            "knn_accuracy": np.mean(_majority(votes) == truth),
+            "kernel_accuracy": np.mean(kernel.predict(Z_test) == truth),
+            **retrieval,
+            "pair_auc": ranking.pair_auc(),
+        }, curve
+
+    return judge
+
+
+def _majority(votes: np.ndarray) -> np.ndarray:
+    """Each row's commonest value; a tie goes to the lowest, as in scikit-learn."""
+    votes = np.sort(votes, axis=1)
+    counts = np.column_stack([(votes == vote[:, None]).sum(axis=1) for vote in votes.T])
+    return votes[np.arange(len(votes)), counts.argmax(axis=1)]

@@ -1,0 +1,130 @@
+"""Information-theoretic metric learning."""
+
+from typing import Any
+
+import numpy as np
+
+from nearwise._checks import as_generator, check_choice, check_number
+from nearwise._learners.base import MetricLearner
+from nearwise._learners.space import Space
+from nearwise._learners.training import Training
+from nearwise._learners.tuple_inputs import (
+    ensure_dense_fit,
+    prior_factor,
+    separable,
+    training_pairs,
+)
+from nearwise._metric.value import Metric
+from nearwise._objectives.pair_distances import PairDistances
+from nearwise._solvers.itml import itml_by_descent, itml_by_projections, squared_percentiles
+
+
+class ITML(MetricLearner):
+    """The metric nearest a prior that keeps similar pairs close and dissimilar pairs far.
+
+    The method of Davis, Kulis, Jain, Sra and Dhillon (2007), with slack on each constraint.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        Dimensions to keep: those that hold most of the learned distances.
+    regularization : float, default=1
+        The weight of the prior against a pair of weight one: the paper's 1/γ. Pairs drawn from
+        labels weigh as much in all as one of each kind for each row. 0 allows no slack, and
+        needs ``solver="projections"``.
+    bounds : (float, float), optional
+        The squared distances that similar pairs should stay below, and dissimilar pairs above.
+        By default, the 5th and 95th percentiles of those between rows under the prior.
+    prior : "identity", "covariance" or array of shape (n_features, n_features), default="identity"
+        The metric to stay near. "covariance" is the inverse of the Ledoit–Wolf estimate.
+    n_constraints : int, optional
+        Pairs of each kind to draw from labels. By default three a row, from 1,000 to 100,000.
+    solver : {"lbfgs", "projections"}, default="lbfgs"
+        Both solve the same problem. The paper's Bregman projections need many more steps, and
+        apply `tol` to the change of the dual variables.
+    scale : bool, default=True
+        Standardise the columns first, so that their units do not matter.
+    max_iter : int, default=1000
+        Most steps of the solver.
+    tol : float, default=1e-4
+        Stop when steps gain less than this share of the loss.
+    random_state : int, Generator or None, default=0
+        Seed for the pairs.
+    verbose : bool, default=False
+        Report progress on standard error.
+
+    Attributes
+    ----------
+    metric_ : Metric
+    bounds_ : array of shape (2,)
+        The bounds used.
+    shrinkage_ : float
+        The shrinkage of a covariance prior; 0 for the others.
+    n_iter_, converged_, history_
+        Steps taken, whether `tol` was met, and the loss after each step.
+    """
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        regularization: float = 1.0,
+        bounds: tuple[float, float] | None = None,
+        prior: Any = "identity",
+        n_constraints: int | None = None,
+        solver: str = "lbfgs",
+        scale: bool = True,
+        max_iter: int = 1000,
+        tol: float = 1e-4,
+        random_state: Any = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.n_components = n_components
+        self.regularization = regularization
+        self.bounds = bounds
+        self.prior = prior
+        self.n_constraints = n_constraints
+        self.solver = solver
+        self.scale = scale
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _learn(self, data: Training) -> Metric:
+        self._check_settings()
+        rng = as_generator(self.random_state)
+        space, Z = Space.fit(data, scale=self.scale)
+        ensure_dense_fit(Z)
+        factor, self.shrinkage_ = prior_factor(self.prior, space, Z)
+        mapped = Z if factor is None else Z @ factor.T
+        pairs = training_pairs(data, self.n_constraints, rng)
+        pairs = pairs.select(separable(Z, pairs.indices, pairs.is_similar))
+        similar, weights = pairs.is_similar, pairs.weights
+        if data.labels is not None:
+            weights = len(Z) / np.where(similar, similar.sum(), (~similar).sum())
+        bounds = squared_percentiles(mapped, rng) if self.bounds is None else self.bounds
+        self.bounds_ = np.array(bounds, dtype=np.float64)
+        solve = itml_by_descent if self.solver == "lbfgs" else itml_by_projections
+        solution = solve(
+            PairDistances(mapped, pairs.indices),
+            np.where(similar, 1.0, -1.0),
+            np.where(similar, *self.bounds_),
+            weights / self.regularization if self.regularization else weights * np.inf,
+            max_iter=self.max_iter,
+            tol=self.tol,
+            progress=self._progress(),
+        )
+        self._record(solution)
+        L = solution.x if factor is None else solution.x @ factor
+        return space.metric(L, Z, self.n_components)
+
+    def _check_settings(self) -> None:
+        check_choice("solver", self.solver, ("lbfgs", "projections"))
+        if self.regularization == 0 and self.solver == "lbfgs":
+            raise ValueError("regularization=0 allows no slack, which needs solver='projections'.")
+        if self.bounds is not None:
+            if np.shape(self.bounds) != (2,):
+                raise ValueError(f"bounds must be two squared distances; got {self.bounds!r}.")
+            for bound in self.bounds:
+                check_number("Each of bounds", bound, above=0)

@@ -1,0 +1,73 @@
+"""Local Fisher discriminant analysis."""
+
+from nearwise._checks import check_choice
+from nearwise._learners.base import MetricLearner
+from nearwise._learners.space import Space
+from nearwise._learners.training import Training
+from nearwise._learners.tuple_inputs import ensure_dense_fit
+from nearwise._metric.value import Metric
+from nearwise._solvers.discriminant import (
+    choose_shrinkage,
+    embed,
+    generalized_axes,
+    local_fisher_scatters,
+    shrunk,
+)
+
+
+class LFDA(MetricLearner):
+    """Discriminant analysis that only draws nearby classmates together, so classes may be split.
+
+    The closed form of Sugiyama (2007). It learns from labels.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        Dimensions to keep, the most discriminant first.
+    n_neighbors : int, default=7
+        The classmate whose distance sets the width of a row's affinities.
+    embedding : {"weighted", "orthonormalized", "plain"}, default="weighted"
+        The directions times the roots of their eigenvalues, made orthonormal, or as they are.
+    shrinkage : float or "auto", default="auto"
+        How far to blend the within-class scatter toward a multiple of the identity, from 0 (the
+        paper) to 1. "auto" grows with the number of features for each row.
+    scale : bool, default=True
+        Standardise the columns first, so that their units do not matter.
+    n_jobs : int, optional
+        Threads. By default, as many as BLAS uses.
+
+    Attributes
+    ----------
+    metric_ : Metric
+    shrinkage_ : float
+        The shrinkage used.
+    """
+
+    _supervision = ("labels",)
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        n_neighbors: int = 7,
+        embedding: str = "weighted",
+        shrinkage: float | str = "auto",
+        scale: bool = True,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.n_neighbors = n_neighbors
+        self.embedding = embedding
+        self.shrinkage = shrinkage
+        self.scale = scale
+        self.n_jobs = n_jobs
+
+    def _learn(self, data: Training) -> Metric:
+        check_choice("embedding", self.embedding, ("weighted", "orthonormalized", "plain"))
+        assert data.labels is not None
+        space, Z = Space.fit(data, scale=self.scale, n_jobs=self.n_jobs)
+        ensure_dense_fit(Z)
+        self.shrinkage_ = choose_shrinkage(self.shrinkage, len(Z), len(space.columns))
+        within, between = local_fisher_scatters(Z, data.labels, self.n_neighbors, self.n_jobs)
+        values, axes = generalized_axes(between / len(Z), shrunk(within / len(Z), self.shrinkage_))
+        return space.metric(embed(values, axes, self.embedding), None, self.n_components)

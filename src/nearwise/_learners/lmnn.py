@@ -1,0 +1,121 @@
+"""Large-margin nearest neighbours."""
+
+from typing import Any
+
+import numpy as np
+
+from nearwise._checks import check_choice, check_number
+from nearwise._learners.base import MetricLearner
+from nearwise._learners.space import Space
+from nearwise._learners.training import Training
+from nearwise._learners.tuple_inputs import ensure_dense_fit
+from nearwise._linalg import eigh_descending
+from nearwise._metric.value import Metric
+from nearwise._nearest import class_neighbors
+from nearwise._objectives.margin import ComparisonLoss, ImpostorLoss
+from nearwise._solvers.lmnn import scale_to_margin, solve_lmnn
+from nearwise.constraints._convert import as_quadruplets
+
+
+class LMNN(MetricLearner):
+    """Pull each row's nearest classmates in, and push other classes a margin beyond them.
+
+    The method of Weinberger and Saul (2009). Constraints are read as comparisons: each near pair
+    is a target, and each far pair its impostor.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        Dimensions to keep. The full metric is learned and cut to them, then learned further.
+    n_neighbors : int, default=3
+        Targets of each row. A small class gives as many as it has.
+    push : float, default=0.5
+        The paper's μ, in (0, 1]: the weight of the impostors, against ``1 − push`` for the targets.
+    regularization : float, default=10
+        Pull toward the start. It fades as rows are added; 0 gives the paper's problem.
+    init : "identity" or array of shape (n_components, n_features), default="identity"
+        The starting map, under which the targets are chosen.
+    scale : bool, default=True
+        Standardise the columns first, so that their units do not matter.
+    max_iter : int, default=500
+        Most L-BFGS steps.
+    tol : float, default=1e-3
+        Stop when steps gain less than this share of the loss.
+    n_jobs : int, optional
+        Threads. By default, as many as BLAS uses.
+    verbose : bool, default=False
+        Report progress on standard error.
+
+    Attributes
+    ----------
+    metric_ : Metric
+    n_iter_, converged_, history_
+        Steps taken, whether `tol` was met, and the loss after each step.
+    """
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        n_neighbors: int = 3,
+        push: float = 0.5,
+        regularization: float = 10.0,
+        init: Any = "identity",
+        scale: bool = True,
+        max_iter: int = 500,
+        tol: float = 1e-3,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_components = n_components
+        self.n_neighbors = n_neighbors
+        self.push = push
+        self.regularization = regularization
+        self.init = init
+        self.scale = scale
+        self.max_iter = max_iter
+        self.tol = tol
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _learn(self, data: Training) -> Metric:
+        check_number("push", self.push, above=0, at_most=1)
+        space, Z = Space.fit(data, scale=self.scale, n_jobs=self.n_jobs)
+        ensure_dense_fit(Z)
+        if isinstance(self.init, str):
+            check_choice("init", self.init, ("identity",))
+            L, seen = np.eye(Z.shape[1]), Z
+        else:
+            L = space.factor(self.init, "init")
+            if not L.any():
+                raise ValueError("init maps every row to one point. Pass a map that is not zero.")
+            seen = Z @ L.T
+        loss = self._loss(data, Z, seen)
+        L = self._solve(loss, scale_to_margin(loss, L))
+        if self.n_components is not None and self.n_components < len(L):
+            T = Z @ L.T
+            L = self._solve(loss, eigh_descending(T.T @ T)[1][:, : self.n_components].T @ L)
+        return space.metric(L, Z, self.n_components)
+
+    def _loss(
+        self, data: Training, Z: np.ndarray, seen: np.ndarray
+    ) -> ImpostorLoss | ComparisonLoss:
+        if data.labels is not None:
+            k = min(self.n_neighbors, np.bincount(data.labels).max() - 1)
+            targets = class_neighbors(seen, data.labels, k, 0, n_jobs=self.n_jobs)[0]
+            return ImpostorLoss(Z, data.labels, targets.indices, self.push, self.n_jobs)
+        assert data.constraints is not None
+        comparisons = as_quadruplets(data.constraints)
+        return ComparisonLoss(Z, comparisons.indices, comparisons.weights, self.push)
+
+    def _solve(self, loss: ImpostorLoss | ComparisonLoss, start: np.ndarray) -> np.ndarray:
+        solution = solve_lmnn(
+            loss,
+            start,
+            regularization=self.regularization,
+            max_iter=self.max_iter,
+            tol=self.tol,
+            progress=self._progress(),
+        )
+        self._record(solution)
+        return solution.x

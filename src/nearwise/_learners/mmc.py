@@ -1,0 +1,97 @@
+"""The Mahalanobis metric for clustering."""
+
+from typing import Any
+
+import numpy as np
+
+from nearwise._checks import as_generator, check_choice
+from nearwise._learners.base import MetricLearner
+from nearwise._learners.space import Space
+from nearwise._learners.training import Training
+from nearwise._learners.tuple_inputs import ensure_dense_fit, separable, training_pairs
+from nearwise._metric.value import Metric
+from nearwise._objectives.pair_distances import PairDistances
+from nearwise._solvers.mmc import solve_mmc
+
+
+class MMC(MetricLearner):
+    """Draw similar pairs together while the dissimilar pairs, in sum, stay apart.
+
+    The method of Xing, Ng, Jordan and Russell (2002). It suits classes that form one cluster each.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        Dimensions to keep: those that hold most of the learned distances.
+    diagonal : bool, default=False
+        Learn one weight for each feature.
+    regularization : float, default=1
+        Pull toward the identity. 0 gives the paper's problem, whose answer has very low rank.
+    n_constraints : int, optional
+        Pairs of each kind to draw from labels. By default three a row, from 1,000 to 100,000.
+    scale : bool, default=True
+        Standardise the columns first, so that their units do not matter.
+    max_iter : int, default=500
+        Most steps of the solver.
+    tol : float, default=1e-5
+        Stop when steps gain less than this share of the loss.
+    random_state : int, Generator or None, default=0
+        Seed for the pairs.
+    verbose : bool, default=False
+        Report progress on standard error.
+
+    Attributes
+    ----------
+    metric_ : Metric
+    n_iter_, converged_, history_
+        Steps taken, whether `tol` was met, and the loss after each step.
+    """
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        diagonal: bool = False,
+        regularization: float = 1.0,
+        n_constraints: int | None = None,
+        scale: bool = True,
+        max_iter: int = 500,
+        tol: float = 1e-5,
+        random_state: Any = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.n_components = n_components
+        self.diagonal = diagonal
+        self.regularization = regularization
+        self.n_constraints = n_constraints
+        self.scale = scale
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _learn(self, data: Training) -> Metric:
+        check_choice("diagonal", self.diagonal, (True, False))
+        space, Z = Space.fit(data, scale=self.scale, rotate=not self.diagonal)
+        if not self.diagonal:
+            ensure_dense_fit(Z)
+        pairs = training_pairs(data, self.n_constraints, as_generator(self.random_state))
+        if pairs.is_similar.all() or not pairs.is_similar.any():
+            raise ValueError("MMC needs both similar and dissimilar pairs. Add the other kind.")
+        pairs = pairs.select(separable(Z, pairs.indices, pairs.is_similar))
+        d = Z.shape[1]
+        solution = solve_mmc(
+            PairDistances(Z, pairs.indices),
+            pairs.is_similar,
+            pairs.weights,
+            np.ones(d) if self.diagonal else np.eye(d),
+            regularization=self.regularization / d,
+            max_iter=self.max_iter,
+            tol=self.tol,
+            progress=self._progress(),
+        )
+        self._record(solution)
+        if not self.diagonal:
+            return space.metric(solution.x, Z, self.n_components)
+        metric = space.diagonal_metric(solution.x**2)
+        return metric if self.n_components is None else metric.truncate(self.n_components)

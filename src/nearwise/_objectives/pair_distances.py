@@ -1,0 +1,65 @@
+"""Squared distances of listed pairs of rows under a linear map, and gradients through them."""
+
+import numpy as np
+
+_ALIGNMENT = 64  # A vector that straddles two cache lines costs two loads.
+
+
+def padded_zeros(n_rows: int, n_columns: int) -> np.ndarray:
+    """Aligned zeros, with rows as wide as the kernels of `differences` need."""
+    from nearwise._kernels.differences import LANES
+
+    width = -(-n_columns // LANES) * LANES
+    room = np.zeros(n_rows * width + _ALIGNMENT // 8)
+    skip = -room.ctypes.data % _ALIGNMENT // 8
+    return room[skip : skip + n_rows * width].reshape(n_rows, width)
+
+
+class PairDistances:
+    """Maps the rows once for all pairs, so that a pair costs O(d) and not O(d²).
+
+    Call `squared`, then `gradient` for the same map.
+    """
+
+    def __init__(self, X: np.ndarray, pairs: np.ndarray) -> None:
+        self.X = X - X.mean(axis=0)
+        self.pairs = np.array(pairs, dtype=np.intp, order="C")
+        self.Z = self.forces = np.empty((0, 0))
+        self._rank = -1
+
+    def squared(self, L: np.ndarray) -> np.ndarray:
+        """``‖L (x_i − x_j)‖²`` of each pair. A 1-D `L` is a diagonal."""
+        from nearwise._kernels.differences import pair_squares
+
+        if len(L) != self._rank:
+            self._rank = len(L)
+            self.Z, self.forces = (padded_zeros(len(self.X), len(L)) for _ in range(2))
+        apply = np.multiply if L.ndim == 1 else np.matmul
+        apply(self.X, L.T, out=self.Z[:, : len(L)])
+        self._diagonal = L.ndim == 1
+        self.forces.fill(0)
+        out = np.empty(len(self.pairs))
+        pair_squares(self.Z, self.pairs, out)
+        return out
+
+    def gradient(self, weights: np.ndarray) -> np.ndarray:
+        """The gradient of the weighted sum of `squared`, with any `forces` added since."""
+        from nearwise._kernels.differences import pair_forces
+
+        pair_forces(self.Z, self.pairs, weights, self.forces)
+        forces = self.forces[:, : self._rank]
+        return 2 * (np.einsum("ij,ij->j", forces, self.X) if self._diagonal else forces.T @ self.X)
+
+    def scatter(self, weights: np.ndarray) -> np.ndarray:
+        """``Σ w (x_i − x_j)(x_i − x_j)ᵀ``, which is half the gradient at the identity."""
+        self.squared(np.eye(self.X.shape[1]))
+        twice = self.gradient(weights)
+        return (twice + twice.T) / 4
+
+
+def compared_pairs(quadruplets: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The distinct pairs of some quadruplets, and which is each one's near and far pair."""
+    ends = np.sort(quadruplets.reshape(-1, 2), axis=1).astype(np.int64)
+    n = int(ends.max()) + 1
+    keys, which = np.unique(ends[:, 0] * n + ends[:, 1], return_inverse=True)
+    return np.column_stack(np.divmod(keys, n)), which[0::2].copy(), which[1::2].copy()

@@ -3,17 +3,21 @@
 import functools
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from nearwise._checks import check_number, is_dask
+import numpy as np
+
+from nearwise._checks import as_matrix, check_finite, check_number, is_dask
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _BLOCK_VALUES = 2**18  # 2 MB of float64: a block's temporaries stay in cache.
+_TASK_ROWS = 2**17
+_FEWEST_TASKS = 16
 _lock = threading.Lock()
 _holders = 0
 _limiter: Any = None
@@ -102,9 +106,139 @@ def reduce_rows(
     n_jobs: int | None = None,
     size: int | None = None,
 ) -> R:
-    """Merge ``function(X[rows], *(a[rows] for a in aligned))`` over blocks, in row order."""
+    """Merge ``function(X[rows], *(a[rows] for a in aligned))`` over blocks, in row order.
+
+    On a Dask array each chunk is reduced the same way where it lies, and `aligned` may be Dask too.
+    """
     if is_dask(X):
-        raise NotImplementedError
+        from nearwise import _dask
+
+        local = functools.partial(reduce_rows, function, merge, n_jobs=1, size=size)
+        return _dask.reduce_chunks(functools.partial(_in_task, local), merge, X, aligned)
     blocks = row_slices(X.shape[0], size or block_rows(X.shape[1]))
     results = iter_blocks(lambda rows: function(*(a[rows] for a in (X, *aligned))), blocks, n_jobs)
     return functools.reduce(merge, results)
+
+
+def _in_task(function: Callable[..., R], *arguments: Any) -> R:
+    with serial_blas():  # Dask already runs a task on every core.
+        return function(*arguments)
+
+
+def checked_rows(X: Any, name: str = "X", columns: Sequence[str] | None = None) -> Any:
+    """A Dask array in chunks of whole rows, which refuses NaN and infinity as it is read.
+
+    Checking on the way saves a pass over data that may have to be fetched or generated again.
+    """
+    from nearwise import _dask
+
+    X = _dask.by_rows(X)
+    return _dask.map_chunks(functools.partial(_checked, name, columns), X, X.shape[1], X.dtype)
+
+
+def _checked(name: str, columns: Sequence[str] | None, chunk: Any, first_row: int) -> Any:
+    chunk = as_matrix(chunk, name, finite=False)
+    check_finite(chunk, name, columns, first_row)
+    return chunk
+
+
+def map_rows(
+    function: Callable[[Any], np.ndarray],
+    X: Any,
+    *,
+    n_columns: int,
+    dtype: Any = np.float64,
+    n_jobs: int | None = None,
+) -> Any:
+    """Stack the dense ``function(X[rows])`` over blocks; for a Dask array, lazily."""
+    if is_dask(X):
+        from nearwise import _dask
+
+        X = _dask.by_rows(X)
+        local = functools.partial(map_rows, function, n_columns=n_columns, dtype=dtype, n_jobs=1)
+        return _dask.map_chunks(lambda chunk, _: _in_task(local, chunk), X, n_columns, dtype)
+    stacked = np.empty((X.shape[0], n_columns), dtype)
+
+    def fill(rows: slice) -> None:
+        stacked[rows] = function(X[rows])
+
+    map_blocks(fill, row_slices(X.shape[0], block_rows(X.shape[1])), n_jobs)
+    return stacked
+
+
+def take_rows(X: Any, rows: np.ndarray) -> Any:
+    """``X[rows]`` in memory. Only those rows of a Dask array reach the client."""
+    return X[rows].compute() if is_dask(X) else X[rows]
+
+
+class Batches:
+    """Sets of rows that are gathered once and worked on many times, on threads or on Dask.
+
+    A function is called as ``function(X[rows], *(a[rows] for a in aligned))`` for each set. The
+    rows of a Dask array stay on the workers; `aligned` arrays are in memory.
+    """
+
+    def __init__(self, X: Any, rows: Sequence[np.ndarray], *aligned: np.ndarray) -> None:
+        self._remote = is_dask(X)
+        others = [tuple(array[batch] for array in aligned) for batch in rows]
+        if not self._remote:
+            self._groups = [[(X[batch], *rest)] for batch, rest in zip(rows, others, strict=True)]
+            self._slices = row_slices(len(rows), 1)
+            return
+        from nearwise import _dask
+
+        # Small batches share a task, since the scheduler charges by the task.
+        per_task = max(1, min(_TASK_ROWS // max(map(len, rows)), len(rows) // _FEWEST_TASKS))
+        self._slices = row_slices(len(rows), per_task)
+        self._groups = _dask.hold_groups(
+            _split_group,
+            X,
+            [np.concatenate(rows[part]) for part in self._slices],
+            [([len(batch) for batch in rows[part]], others[part]) for part in self._slices],
+        )
+
+    def map(
+        self, function: Callable[..., R], n_jobs: int | None = None, *, each: Sequence[Any] = ()
+    ) -> list[R]:
+        """Each batch's result. `each` may give one more argument for each batch."""
+        extras = [each[part] for part in self._slices]
+        run = functools.partial(_map_group, function)
+        if self._remote:
+            from nearwise import _dask
+
+            tasks = _dask.call_each(functools.partial(_in_task, run), self._groups, extras)
+            results = _dask.compute(tasks)
+        else:
+            results = map_blocks(
+                lambda both: run(*both), zip(self._groups, extras, strict=True), n_jobs
+            )
+        return [result for group in results for result in group]
+
+    def reduce(
+        self, function: Callable[..., R], merge: Callable[[R, R], R], n_jobs: int | None = None
+    ) -> R:
+        """The batches' results, merged in order."""
+
+        def run(group: list[tuple[Any, ...]]) -> R:
+            return functools.reduce(merge, (function(*batch) for batch in group))
+
+        if not self._remote:
+            return functools.reduce(merge, iter_blocks(run, self._groups, n_jobs))
+        from nearwise import _dask
+
+        tasks = _dask.call_each(functools.partial(_in_task, run), self._groups)
+        return _dask.merge_tasks(merge, tasks)
+
+
+def _split_group(X: Any, layout: tuple[list[int], list[tuple[Any, ...]]]) -> list[tuple[Any, ...]]:
+    sizes, others = layout
+    ends = np.cumsum(sizes)
+    return [
+        (X[end - size : end], *rest) for size, end, rest in zip(sizes, ends, others, strict=True)
+    ]
+
+
+def _map_group(
+    function: Callable[..., R], group: list[tuple[Any, ...]], each: Sequence[Any]
+) -> list[R]:
+    return [function(*batch, *each[at : at + 1]) for at, batch in enumerate(group)]

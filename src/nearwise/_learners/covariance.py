@@ -1,0 +1,121 @@
+"""`Covariance`: the classic Mahalanobis distance, and what it shares with RCA."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from nearwise._checks import check_choice, check_number, is_dask
+from nearwise._learners.space import Space
+from nearwise._learners.streaming import StreamingLearner
+from nearwise._learners.training import Training
+from nearwise._metric.value import Metric
+from nearwise._objectives.scatter import Scatters, class_scatters, merge
+from nearwise._solvers.whitening import Whitening, whiten
+from nearwise.exceptions import DataWarning
+
+
+class WhiteningLearner(StreamingLearner):
+    """A metric that is the inverse of some shrunk covariance."""
+
+    _takes_dask = True
+    _needs_pair_scatters = False
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        shrinkage: float | str = "auto",
+        scale: bool = True,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.n_components = n_components
+        self.shrinkage = shrinkage
+        self.scale = scale
+        self.n_jobs = n_jobs
+
+    def _groups(self, data: Training) -> np.ndarray | None:
+        """The code of each row's group, about whose mean it varies."""
+        return None
+
+    def _whiten(self, groups: Scatters, everything: Scatters, **options: Any) -> Whitening:
+        raise NotImplementedError
+
+    def _learn(self, data: Training) -> Metric:
+        self._check_settings()
+        labels, (n, d) = self._groups(data), data.X.shape
+        if n < d and data.unlabeled is None and not is_dask(data.X):
+            # The span of the rows holds all that can be learned, without a d × d matrix.
+            space, Z = Space.fit(data, scale=self.scale, n_jobs=self.n_jobs)
+            return self._solve(space, class_scatters(Z, labels), class_scatters(Z), None)
+        everything = groups = class_scatters(data.X, labels, n_jobs=self.n_jobs)
+        if groups.n_samples < n:
+            everything = class_scatters(data.X, n_jobs=self.n_jobs)
+        if data.unlabeled is not None:
+            extra = class_scatters(data.unlabeled, n_jobs=self.n_jobs)
+            everything = merge(everything, extra, sizes=np.zeros(1))
+        return self._from_scatters(groups, everything)
+
+    def _from_scatters(self, scatters: Scatters, everything: Scatters | None = None) -> Metric:
+        self._check_settings()
+        everything = everything or scatters
+        spread = everything.spread
+        if len(columns := np.flatnonzero(spread)) == 0:
+            raise ValueError("Every column of X is constant, so all rows are the same point.")
+        space = Space(everything.mean, spread, columns, np.ones(len(columns)))
+        unit = spread[columns] if self.scale else None
+        return self._solve(space, scatters.select(columns), everything.select(columns), unit)
+
+    def _solve(
+        self, space: Space, groups: Scatters, everything: Scatters, unit: np.ndarray | None
+    ) -> Metric:
+        L, self.shrinkage_ = self._whiten(
+            groups, everything, shrinkage=self.shrinkage, unit=unit, n_features=len(space.columns)
+        )
+        if self.shrinkage not in ("auto", self.shrinkage_):
+            message = (
+                f"The covariance is singular at shrinkage={self.shrinkage}, so "
+                f"{self.shrinkage_:.3g} was used. Pass shrinkage='auto' to accept that."
+            )
+            warnings.warn(message, DataWarning, stacklevel=5)
+        metric = space.metric(L, None, self.n_components)
+        return metric._replace(info={"shrinkage": self.shrinkage_})
+
+    def _check_settings(self) -> None:
+        check_choice("scale", self.scale, (True, False))
+        if isinstance(self.shrinkage, str):
+            check_choice("shrinkage", self.shrinkage, ("auto",))
+        else:
+            check_number("shrinkage", self.shrinkage, at_least=0, at_most=1)
+
+
+class Covariance(WhiteningLearner):
+    """The Mahalanobis distance: ``M`` is the inverse of the covariance. It needs no labels.
+
+    It reads X once, so X may be a memory map or a Dask array, or come through `partial_fit`.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        Keep this many principal axes.
+    shrinkage : float from 0 to 1, or "auto"
+        The share of the covariance to replace with a sphere. "auto" is the oracle-approximating
+        estimate of Chen et al. (2010), which fades as rows are added; 0 gives the plain inverse.
+    scale : bool
+        Measure that sphere in each column's standard deviation, so that units do not matter.
+    n_jobs : int, optional
+        Threads; by default, as many as BLAS may use.
+
+    Attributes
+    ----------
+    metric_ : Metric
+        The learned metric. Constant columns have no weight.
+    shrinkage_ : float
+        The shrinkage used.
+    """
+
+    _supervision = ()
+
+    def _whiten(self, groups: Scatters, everything: Scatters, **options: Any) -> Whitening:
+        n = everything.n_samples
+        return whiten(everything.total / (n - 1), n, **options)

@@ -1,0 +1,86 @@
+"""Whitening by a shrunk covariance, which is all that Covariance and RCA solve."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from nearwise._linalg import EPS, eigh_descending
+from nearwise._objectives.scatter import Scatters
+
+
+class Whitening(NamedTuple):
+    """A square L with ``LᵀL`` the inverse of the shrunk covariance, and the shrinkage used."""
+
+    components: np.ndarray
+    shrinkage: float
+
+
+def oas_shrinkage(covariance: np.ndarray, n_samples: int, n_features: int) -> float:
+    """The oracle-approximating shrinkage (Chen et al. 2010), which needs no second pass."""
+    # The mean square of the eigenvalues over their squared mean: 1 for a sphere.
+    unevenness = n_features * float(np.sum((covariance / np.trace(covariance)) ** 2))
+    excess = (n_samples + 1) * (unevenness - 1)
+    return (unevenness + n_features) / max(excess, unevenness + n_features)
+
+
+def whiten(
+    covariance: np.ndarray,
+    n_samples: int,
+    *,
+    shrinkage: float | str = "auto",
+    unit: np.ndarray | None = None,
+    order_by: np.ndarray | None = None,
+    n_features: int | None = None,
+) -> Whitening:
+    """Whiten `covariance`, shrunk toward a sphere in which each column is measured in `unit`.
+
+    If the `shrinkage` asked for leaves it singular, "auto" is used: compare the result's. The
+    first components keep most of the scatter `order_by`, or are the principal axes. Where the
+    matrix covers only the span of wider data, `n_features` gives the full width.
+    """
+    d = len(covariance)
+    unit = np.ones(d) if unit is None else unit
+    covariance = covariance / np.outer(unit, unit)
+    if not (level := np.trace(covariance) / (n_features or d)) > 0:
+        covariance, level, shrinkage = np.zeros((d, d)), 1.0, 1.0
+
+    def decompose(amount: float) -> np.ndarray | None:
+        shrunk = (1 - amount) * covariance + amount * level * np.eye(d)
+        # At unit diagonal, so that columns of very different sizes all keep their digits.
+        if not (root := np.sqrt(np.maximum(np.diag(shrunk), 0))).all():
+            return None
+        values, vectors = eigh_descending(shrunk / np.outer(root, root))
+        if values[-1] <= 100 * d * EPS * values[0]:
+            return None
+        return (vectors / np.sqrt(values)).T / root
+
+    if isinstance(shrinkage, str) or (L := decompose(shrinkage)) is None:
+        shrinkage = max(oas_shrinkage(covariance, n_samples, n_features or d), 1e3 * d * d * EPS)
+        L = decompose(shrinkage)
+        assert L is not None  # The floor on the shrinkage is above the test for singularity.
+    ranked = -L @ L.T if order_by is None else L @ (order_by / np.outer(unit, unit)) @ L.T
+    return Whitening(eigh_descending(ranked)[1].T @ L / unit, float(shrinkage))
+
+
+def whiten_within(chunks: Scatters, total: np.ndarray | None = None, **options: Any) -> Whitening:
+    """RCA (Bar-Hillel et al. 2003): whiten the covariance within chunklets.
+
+    The first components are Fisher's directions against the `total` scatter, by default that of
+    the chunklets' rows. `options` are those of `whiten`.
+    """
+    return whiten(
+        chunks.within / chunks.n_samples,
+        chunks.n_samples - len(chunks.counts),
+        order_by=chunks.total if total is None else total,
+        **options,
+    )
+
+
+def chunklets(similar: np.ndarray, n_samples: int) -> np.ndarray:
+    """A code for each set of rows that similar pairs connect, and −1 for rows in no pair."""
+    graph = sparse.coo_array((np.ones(len(similar)), tuple(similar.T)), (n_samples, n_samples))
+    component = connected_components(graph, directed=False)[1]
+    joined = np.bincount(component) > 1
+    return np.where(joined, np.cumsum(joined) - 1, -1)[component]

@@ -1,6 +1,6 @@
 """The coordinates in which dense learners work, and the way back to raw features."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -36,13 +36,8 @@ class Space:
     axes: np.ndarray | None = None
 
     @classmethod
-    def fit(
-        cls, data: Training, *, scale: bool, rotate: bool = True, n_jobs: int | None = None
-    ) -> tuple["Space", np.ndarray]:
-        """The space of `data`, and its labelled rows in it, in float64.
-
-        Pass ``rotate=False`` where the features themselves matter, as for a diagonal metric.
-        """
+    def measure(cls, data: Training, *, scale: bool, n_jobs: int | None = None) -> "Space":
+        """The space of `data`'s columns, from one pass over its rows."""
         check_choice("scale", scale, (True, False))
         moments = column_moments(data.X, n_jobs)
         if data.unlabeled is not None:
@@ -52,12 +47,22 @@ class Space:
         if len(columns) == 0:
             raise ValueError("Every column of X is constant, so all rows are the same point.")
         unit = spread[columns] if scale else np.ones(len(columns))
-        space = cls(moments.mean, spread, columns, unit)
+        return cls(moments.mean, spread, columns, unit)
+
+    @classmethod
+    def fit(
+        cls, data: Training, *, scale: bool, rotate: bool = True, n_jobs: int | None = None
+    ) -> tuple["Space", np.ndarray]:
+        """The space of `data`, and its labelled rows in it, in float64.
+
+        Pass ``rotate=False`` where the features themselves matter, as for a diagonal metric.
+        """
+        space = cls.measure(data, scale=scale, n_jobs=n_jobs)
         Z = space.encode(data.X)
         if rotate and Z.shape[1] > Z.shape[0]:
             ensure_fits(8 * Z.size + 32 * len(Z) ** 2, "Reducing X to its span", "Use SDML.")
             axes = fix_signs(principal_axes(Z)[1].T).T
-            return cls(moments.mean, spread, columns, unit, axes), Z @ axes
+            return replace(space, axes=axes), Z @ axes
         return space, Z
 
     def encode(self, X: Any) -> np.ndarray:

@@ -1,0 +1,104 @@
+"""Solving one dense block: fast where that works, with care where not."""
+
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from nearwise._linalg import EPS
+from nearwise._progress import Progress
+from nearwise._solvers.glasso.certificate import Answer, certify, salvage
+from nearwise._solvers.glasso.descent import Breakdown, Descent, Pace
+from nearwise._solvers.glasso.start import definite_start, toward
+
+BYTES_PER_ENTRY = 64
+_SMALL = 100  # Up to this size, float32 saves nothing and further sweeps cost next to nothing.
+
+
+class Stop(NamedTuple):
+    """When to stop, and whom to tell of each sweep."""
+
+    tol: float
+    max_iter: int
+    progress: Progress
+
+
+def solve_scaled(P: np.ndarray, alpha: Any, stop: Stop, warm: Answer | None = None) -> Answer:
+    """Solve at unit diagonal, which makes every threshold relative. Overwrites P and `warm`."""
+    variances = P.diagonal().copy()
+    spread = np.sqrt(variances)
+    # Equal variances, as in a correlation matrix, keep a scalar penalty scalar.
+    uniform = np.ptp(spread) <= 4 * EPS * spread[0]
+    units = variances[0] if uniform else np.outer(spread, spread)
+    penalty = np.divide(alpha, units)
+    if penalty.ndim:
+        np.fill_diagonal(penalty, 0)
+    else:
+        penalty = np.full((1, len(P)), penalty)
+    P /= units
+    np.fill_diagonal(P, 1)
+    if warm is not None:
+        warm = warm._replace(precision=warm.precision * units, covariance=warm.covariance / units)
+    answer = _solve(P, penalty, stop, warm)
+    np.divide(answer.precision, units, out=answer.precision)
+    np.multiply(answer.covariance, units, out=answer.covariance)
+    np.fill_diagonal(answer.covariance, variances)
+    return answer
+
+
+def _solve(P: np.ndarray, penalty: np.ndarray, stop: Stop, warm: Answer | None) -> Answer:
+    """`P` has a unit diagonal. `penalty` is d × d, or a single row of equal values."""
+    d = len(P)
+    if not penalty.any():
+        M = linalg.cho_solve(linalg.cho_factor(definite_start(P, penalty)), np.eye(d))
+        return certify(P, penalty, (M + M.T) / 2, P)._replace(history=(0.0,))
+
+    # The start is definite if P is semi-definite. Checking costs as much as a sweep or two,
+    # and a finite gap proves it afterwards, so it waits until something goes wrong.
+    W, distance = toward(P, penalty, None if warm is None else warm.covariance)
+    B = None if warm is None else np.eye(d) - warm.precision / warm.precision.diagonal()[:, None]
+    inner = 0.03 * max(distance, 1e-6)
+    history: list[float] = []
+    for dtype in [np.float64] if d <= _SMALL else [np.float32, np.float64]:
+        descent = Descent(P, penalty, W, B, dtype)
+        with suppress(Breakdown):
+            answer = _converge(P, penalty, descent, Pace(inner), stop, history)
+            if answer.gap <= stop.tol * d:
+                return answer
+            W, B, inner = descent.W, descent.B, min(inner, np.sqrt(history[-1]) / d)
+        if len(history) >= stop.max_iter:
+            break
+
+    start = definite_start(P, penalty)
+    best = salvage(P, penalty, descent.precision(), descent.W, start)
+    for care in (1e-2, 1e-6):
+        if len(history) >= stop.max_iter or best.gap <= max(stop.tol, 1e-12) * d:
+            break
+        descent = Descent(P, penalty, start, None, np.float64)
+        with suppress(Breakdown):
+            answer = _converge(P, penalty, descent, Pace(inner, care), stop, history)
+            best = min(best, answer, key=lambda found: found.gap)
+        answer = salvage(P, penalty, descent.precision(), descent.W, start)
+        best = min(best, answer, key=lambda found: found.gap)
+    return best._replace(history=tuple(history))
+
+
+def _converge(
+    P: np.ndarray, penalty: np.ndarray, descent: Descent, pace: Pace, stop: Stop, history: list
+) -> Answer:
+    """Sweep until the gap is small enough, or this precision or `max_iter` allows no more."""
+    d = len(P)
+    # The gap is usually below a tenth of a sweep's squared change, which is free to compute.
+    threshold = 10 * d * (min(stop.tol, 1e-15) if d <= _SMALL else stop.tol)
+    floor, patience = (1e-13 * d * d, 5) if descent.single else (1e-28 * d * d, 30)
+    while True:
+        change = descent.sweep(pace)
+        history.append(change)
+        stop.progress(len(history), change)
+        spent = len(history) >= stop.max_iter or change < floor or pace.stalled(patience)
+        if spent or change <= threshold or len(history) % 50 == 0:
+            answer = certify(P, penalty, descent.precision(), descent.W)
+            if spent or answer.gap <= stop.tol * d:
+                return answer._replace(history=tuple(history))
+            threshold = change * max(0.5 * stop.tol * d / answer.gap, 1e-4)

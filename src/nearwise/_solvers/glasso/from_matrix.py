@@ -1,0 +1,212 @@
+"""The graphical lasso on a given matrix."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from nearwise._blocks import map_blocks
+from nearwise._checks import as_matrix, check_number
+from nearwise._linalg import dense
+from nearwise._memory import ensure_fits
+from nearwise._progress import reporter
+from nearwise._solvers.glasso.certificate import Answer, log_det
+from nearwise._solvers.glasso.dense import BYTES_PER_ENTRY, Stop, solve_scaled
+from nearwise._solvers.glasso.result import GraphicalLassoResult, summarise, warn_if_unfinished
+from nearwise._solvers.glasso.screening import blocks, dense_components, separate
+from nearwise.exceptions import UnboundedProblemError
+
+
+def graphical_lasso(
+    P: Any,
+    alpha: Any = 0.1,
+    *,
+    init: Any = None,
+    tol: float = 1e-8,
+    max_iter: int = 1000,
+    n_jobs: int | None = None,
+    verbose: bool = False,
+) -> GraphicalLassoResult:
+    """Minimise ``tr(P M) − log det M + Σ_{i≠j} alpha_ij |M_ij|`` over positive definite M.
+
+    Parameters
+    ----------
+    P : array of shape (d, d)
+        A symmetric matrix, usually a covariance or correlation. It may be singular or indefinite.
+    alpha : float or array of shape (d, d), default=0.1
+        The penalty, in P's units. The diagonal is never penalised. Infinity forces a zero.
+    init : GraphicalLassoResult or array of shape (d, d), optional
+        A nearby solution, or its precision, to start from.
+    tol : float, default=1e-8
+        Stop once the duality gap is at most ``tol * d``.
+    max_iter : int, default=1000
+        The most sweeps over the columns.
+    n_jobs : int, optional
+        Threads, over independent components. None uses as many as BLAS may.
+    verbose : bool, default=False
+        Report progress on standard error.
+
+    Returns
+    -------
+    GraphicalLassoResult
+        With dense matrices. If it has not converged, a `ConvergenceWarning` says so.
+
+    Raises
+    ------
+    nearwise.exceptions.UnboundedProblemError
+        If the objective has no minimum.
+    """
+    stop = checked_stop(tol, max_iter, verbose)
+    P = _checked_matrix(P)
+    result = solve(P, _checked_penalty(alpha, len(P)), stop, n_jobs, _checked_init(init, len(P)))
+    warn_if_unfinished(result, tol, max_iter)
+    return result
+
+
+def graphical_lasso_path(
+    P: Any,
+    alphas: int | Sequence[Any] | np.ndarray = 10,
+    *,
+    tol: float = 1e-8,
+    max_iter: int = 1000,
+    n_jobs: int | None = None,
+    verbose: bool = False,
+) -> list[GraphicalLassoResult]:
+    """Solve for several penalties, from the largest down, each started from the last.
+
+    Parameters
+    ----------
+    P : array of shape (d, d)
+        As in `graphical_lasso`.
+    alphas : int or sequence, default=10
+        The penalties, or how many to space geometrically from the least that gives a diagonal
+        answer down to a twentieth of that.
+    tol, max_iter, n_jobs, verbose
+        As in `graphical_lasso`.
+
+    Returns
+    -------
+    list of GraphicalLassoResult
+        In the order of `alphas`.
+    """
+    stop = checked_stop(tol, max_iter, verbose)
+    P = _checked_matrix(P)
+    if isinstance(alphas, Integral):
+        check_number("alphas", alphas, at_least=1, integer=True)
+        alphas = np.abs(np.triu(P, 1)).max() * np.geomspace(1, 0.05, int(alphas))
+    if not np.iterable(alphas) or len(alphas) == 0:  # type: ignore[arg-type]
+        raise ValueError(f"alphas must be a count or a list of penalties; got {alphas!r}.")
+    penalties = [_checked_penalty(alpha, len(P)) for alpha in alphas]
+    remedy = "Use fewer alphas, or loop over graphical_lasso(P, alpha, init=last)."
+    ensure_fits(16 * P.size * len(penalties), "Keeping the whole path", remedy)
+    results, last = {}, None
+    for i in np.argsort([-np.minimum(alpha, 1e30).mean() for alpha in penalties], kind="stable"):
+        results[i] = result = solve(P, penalties[i], stop, n_jobs, last)
+        warn_if_unfinished(result, tol, max_iter)
+        last = Answer(result.precision, result.covariance, result.gap)
+    return [results[i] for i in range(len(penalties))]
+
+
+def solve(
+    P: np.ndarray, alpha: Any, stop: Stop, n_jobs: int | None = None, warm: Answer | None = None
+) -> GraphicalLassoResult:
+    """`graphical_lasso` on checked arguments, without the warning."""
+    d, variances = len(P), P.diagonal()
+    if (variances <= 0).any():
+        i = int((variances <= 0).argmax())
+        raise UnboundedProblemError(
+            f"The problem is unbounded: the diagonal entry P[{i}, {i}] = {variances[i]:.6g} is not "
+            "positive, and no alpha can mend that. Drop that variable, or add to P's diagonal."
+        )
+    linked = (P > alpha) | (P < -alpha)
+    np.fill_diagonal(linked, False)
+    labels = dense_components(linked)
+    groups = list(blocks(labels))
+    if groups:
+        size = len(groups[0])
+        ensure_fits(BYTES_PER_ENTRY * size**2, f"A component of {size:,} variables", "Raise alpha.")
+
+    def solve_block(members: np.ndarray) -> Answer:
+        def part(A: np.ndarray) -> np.ndarray:
+            block = A.copy() if whole(members) else A[members][:, members]
+            return separate(block, labels[members])
+
+        penalty = alpha[members][:, members] if np.ndim(alpha) else alpha
+        start = warm and Answer(part(warm.precision), part(warm.covariance), warm.gap)
+        return solve_scaled(part(P), penalty, stop, start)
+
+    def whole(members: np.ndarray) -> bool:
+        return len(members) == d and labels[members[0]] == labels[members[-1]]
+
+    answers = map_blocks(solve_block, groups, n_jobs)
+    if groups and whole(groups[0]):
+        return summarise(answers[0].precision, answers[0].covariance, alpha, answers, stop.tol)
+    precision, covariance = np.diag(1 / variances), np.diag(variances)
+    for members, answer in zip(groups, answers, strict=True):
+        block = np.ix_(members, members)
+        precision[block], covariance[block] = answer.precision, answer.covariance
+    return summarise(precision, covariance, alpha, answers, stop.tol)
+
+
+def checked_stop(tol: float, max_iter: int, verbose: bool) -> Stop:
+    """The stopping rule, from the public arguments."""
+    check_number("tol", tol, at_least=0)
+    check_number("max_iter", max_iter, at_least=1, integer=True)
+    return Stop(tol, max_iter, reporter(verbose, "graphical_lasso"))
+
+
+def _symmetric(A: np.ndarray, name: str, size: Any) -> np.ndarray:
+    """`A` without its rounding asymmetry, which is judged against `size`."""
+    if np.array_equal(A, A.T):
+        return A
+    with np.errstate(invalid="ignore"):
+        uneven = (np.abs(A - A.T) > 1e-6 * size()) | (np.isinf(A) != np.isinf(A.T))
+    if uneven.any():
+        i, j = np.argwhere(uneven)[0]
+        raise ValueError(
+            f"{name} must be symmetric, but {name}[{i}, {j}] = {A[i, j]:.6g} and {name}[{j}, {i}] "
+            f"= {A[j, i]:.6g}. Pass ({name} + {name}.T) / 2."
+        )
+    return (A + A.T) / 2
+
+
+def _checked_matrix(P: Any, name: str = "P") -> np.ndarray:
+    P = as_matrix(P, name)
+    if P.shape[0] != P.shape[1] or P.shape[0] == 0:
+        raise ValueError(
+            f"{name} must be square and not empty; got shape {P.shape}. For rows of data, use "
+            "graphical_lasso_from_data."
+        )
+    ensure_fits(24 * P.shape[0] ** 2, "A dense answer", "Use graphical_lasso_from_data.")
+    A = dense(P)
+    spread = np.sqrt(np.abs(A.diagonal()))
+    return _symmetric(A, name, lambda: np.outer(spread, spread))
+
+
+def _checked_penalty(alpha: Any, d: int) -> Any:
+    try:
+        penalty = dense(alpha)
+    except (TypeError, ValueError):
+        penalty = np.array(np.nan)
+    if not (penalty >= 0).all():
+        got = f"; got {alpha!r}" if penalty.ndim == 0 else ""
+        raise ValueError(f"alpha must be a number, or a matrix of numbers, at least 0{got}.")
+    if penalty.ndim == 0:
+        return float(penalty)
+    if penalty.shape != (d, d):
+        raise ValueError(f"alpha must be a number or have P's shape {(d, d)}; got {penalty.shape}.")
+    return _symmetric(penalty, "alpha", lambda: penalty)
+
+
+def _checked_init(init: Any, d: int) -> Answer | None:
+    if init is None:
+        return None
+    given = isinstance(init, GraphicalLassoResult)
+    M = _checked_matrix(init.precision if given else init, "init")
+    if len(M) != d:
+        raise ValueError(f"init must have P's shape {(d, d)}; got {M.shape}.")
+    if not given and log_det(M) == -np.inf:
+        raise ValueError("init must be positive definite. Pass an earlier result, or None.")
+    W = dense(init.covariance) if given else np.linalg.inv(M)
+    return Answer(M, W if given else (W + W.T) / 2, np.inf)

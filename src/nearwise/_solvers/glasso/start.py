@@ -1,0 +1,80 @@
+"""A positive definite covariance inside the box ``|W − P| ≤ penalty``, or proof of none."""
+
+from contextlib import suppress
+
+import numpy as np
+from scipy import linalg
+
+from nearwise._solvers.glasso.certificate import linear_part, log_det
+from nearwise._solvers.glasso.descent import Breakdown, Descent, Pace
+from nearwise.exceptions import UnboundedProblemError
+
+_SINGULAR = 1e-10  # An eigenvalue of a unit-diagonal matrix that rounding could explain.
+
+
+def toward(P: np.ndarray, penalty: np.ndarray, goal: np.ndarray | None) -> tuple[np.ndarray, float]:
+    """The box's last point on the way from `P` to `goal` (None: I), and its distance from `P`.
+
+    It is definite if `P` is semi-definite, `goal` is definite and the distance is not zero.
+    """
+    step = -P if goal is None else goal - P
+    np.fill_diagonal(step, 0)
+    length = max(step.max(), -step.min())
+    with np.errstate(divide="ignore", invalid="ignore"):
+        room = penalty[0, 0] / length if len(penalty) == 1 else penalty / np.abs(step)
+    share = float(np.fmin.reduce(room, axis=None, initial=1.0))
+    step *= share
+    step += P
+    return step, share * length
+
+
+def lowest_eigenvalue(A: np.ndarray) -> float:
+    """The least eigenvalue of a symmetric matrix."""
+    return float(linalg.eigvalsh(A, subset_by_index=[0, 0])[0])
+
+
+def definite_start(P: np.ndarray, penalty: np.ndarray) -> np.ndarray:
+    """A start that is checked to be definite. Raises `UnboundedProblemError` if none exists.
+
+    A shift of the diagonal makes any point definite. Sweeps on the shifted problem raise the
+    least eigenvalue, which lets the shift fall, until it is zero or provably cannot be.
+    """
+    identity = np.eye(len(P))
+    shrunk = P - np.clip(P, -penalty, penalty)
+    np.fill_diagonal(shrunk, 1)
+    lowest, W = max(
+        ((lowest_eigenvalue(W), W) for W in (toward(P, penalty, None)[0], shrunk)),
+        key=lambda start: start[0],
+    )
+    B, room = None, max(-lowest, 0.1)
+    while lowest <= _SINGULAR:
+        shift = max(room - lowest, 0)
+        if room < _SINGULAR or not penalty.any():
+            raise _unbounded(P, lowest)
+        shifted_P, shifted_W = ((A + shift * identity) / (1 + shift) for A in (P, W))
+        descent = Descent(shifted_P, penalty / (1 + shift), shifted_W, B, np.float64)
+        pace = Pace(room / (1 + shift), care=1e-4)
+        with suppress(Breakdown):
+            while descent.sweep(pace) > 1e-3 and len(pace.changes) < 50:
+                pass
+        B, M = descent.B, descent.precision()
+        if linear_part(P, penalty, M) < 0 and log_det(M) > -np.inf:
+            raise _unbounded(P, lowest)  # The objective falls for ever along multiples of M.
+        found = P + np.clip(descent.W * (1 + shift) - P, -penalty, penalty)
+        np.fill_diagonal(found, 1)
+        if np.isfinite(found).all() and (value := lowest_eigenvalue(found)) > lowest:
+            lowest, W = value, found
+        room = min(0.3 * (lowest + shift), 0.9 * room)
+    return W
+
+
+def _unbounded(P: np.ndarray, lowest: float) -> UnboundedProblemError:
+    # (1 − t) P + t I is definite for any t above this, so that box holds a definite point.
+    deficit = max(-lowest_eigenvalue(P), 0) + 1e-6
+    share = deficit / (1 + deficit)
+    return UnboundedProblemError(
+        "The problem is unbounded: no positive definite matrix has P's diagonal and lies within "
+        f"alpha of its other entries. Raise alpha ({1.01 * share:.3g} times the largest "
+        "off-diagonal |P[i, j]| is enough), or multiply P's diagonal by "
+        f"1 + {1.01 * max(-lowest, 1e-6):.3g} or more."
+    )

@@ -161,7 +161,8 @@ def find_columns(wanted: Iterable[str], names: Sequence[Any]) -> list[int | None
     if all(isinstance(name, int | np.integer) for name in names) and "0" not in wanted:
         # pandas numbers the columns of a file without a header from 0.
         names = [f"column{name + 1}" if str(name) not in wanted else name for name in names]
-    exact, loose = defaultdict(list), defaultdict(list)
+    exact = defaultdict[str, list[int]](list)
+    loose = defaultdict[str, list[int]](list)
     for position, name in enumerate(names):
         exact[as_text(name)].append(position)
     # A column that one wanted name matches exactly must not stand in for another.

@@ -93,7 +93,7 @@ def _read(path: Path) -> PeerFit:
     with np.load(path) as saved:
         return PeerFit(
             seconds=float(saved["seconds"]),
-            components=saved["components"] if "components" in saved else None,
+            components=saved.get("components"),
             capped="capped" in saved,
             error=str(saved["error"]) if "error" in saved else None,
         )

@@ -1,16 +1,17 @@
 """Distance metric learning through maximisation of the Jeffrey divergence."""
 
-import numpy as np
-
 from nearwise._learners.base import MetricLearner
 from nearwise._learners.space import Space
 from nearwise._learners.training import Training
-from nearwise._learners.tuple_inputs import ensure_dense_fit
+from nearwise._learners.tuple_inputs import (
+    check_shrinkage,
+    ensure_dense_fit,
+    local_pairs,
+    note_shrinkage,
+)
 from nearwise._linalg import pair_scatter
 from nearwise._metric.value import Metric
-from nearwise._nearest import class_neighbors
-from nearwise._solvers.discriminant import choose_shrinkage, jeffrey_axes, shrunk
-from nearwise.constraints._convert import as_pairs
+from nearwise._solvers.discriminant import jeffrey_axes
 
 
 class DMLMJ(MetricLearner):
@@ -27,7 +28,7 @@ class DMLMJ(MetricLearner):
         Neighbours of each kind for each row.
     shrinkage : float or "auto", default="auto"
         How far to blend both scatters toward a multiple of the identity, from 0 (the
-        paper) to 1. "auto" grows with the number of features for each row.
+        paper) to 1. "auto" is the oracle-approximating estimate, at most d / (d + n).
     scale : bool, default=True
         Standardise the columns first, so that their units do not matter.
     n_jobs : int, optional
@@ -56,28 +57,15 @@ class DMLMJ(MetricLearner):
         self.n_jobs = n_jobs
 
     def _learn(self, data: Training) -> Metric:
+        check_shrinkage(self.shrinkage)
         space, Z = Space.fit(data, scale=self.scale, n_jobs=self.n_jobs)
         ensure_dense_fit(Z)
-        sets = self._differences(data, Z)
-        informative = min(len(Z), len(sets[0][0]))
-        self.shrinkage_ = choose_shrinkage(self.shrinkage, informative, len(space.columns))
+        pairs = local_pairs(data, Z, self.n_neighbors, self.n_jobs)
         near, far = (
-            shrunk(pair_scatter(Z, pairs, weights / weights.sum()), self.shrinkage_)
-            for pairs, weights in sets
+            pair_scatter(Z, pairs.indices[kind], pairs.weights[kind] / pairs.weights[kind].sum())
+            for kind in (pairs.is_similar, ~pairs.is_similar)
         )
-        return space.metric(jeffrey_axes(near, far), None, self.n_components)
-
-    def _differences(self, data: Training, Z: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-        """The near pairs and the far pairs, with their weights."""
-        if data.labels is not None:
-            k = min(self.n_neighbors, len(Z))
-            found = class_neighbors(Z, data.labels, k, k, n_jobs=self.n_jobs)
-            return [(pairs, np.ones(len(pairs))) for pairs in (kind.pairs() for kind in found)]
-        assert data.constraints is not None
-        given = as_pairs(data.constraints)
-        if given.is_similar.all() or not given.is_similar.any():
-            raise ValueError("DMLMJ needs both similar and dissimilar pairs. Add the other kind.")
-        return [
-            (given.similar, given.similar_weights),
-            (given.dissimilar, given.dissimilar_weights),
-        ]
+        n, d = min(len(Z), len(pairs.similar)), len(space.columns)
+        axes, shrinkage = jeffrey_axes(near, far, n, d, self.shrinkage)
+        self.shrinkage_ = note_shrinkage(self.shrinkage, shrinkage)
+        return space.metric(axes, None, self.n_components)

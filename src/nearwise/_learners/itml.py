@@ -12,11 +12,13 @@ from nearwise._learners.tuple_inputs import (
     ensure_dense_fit,
     prior_factor,
     separable,
-    training_pairs,
 )
 from nearwise._metric.value import Metric
 from nearwise._objectives.pair_distances import PairDistances
 from nearwise._solvers.itml import itml_by_descent, itml_by_projections, squared_percentiles
+from nearwise.constraints._convert import as_pairs
+from nearwise.constraints._sampling import sample_pairs
+from nearwise.constraints._tuples import Pairs
 
 
 class ITML(MetricLearner):
@@ -36,7 +38,7 @@ class ITML(MetricLearner):
         The squared distances that similar pairs should stay below, and dissimilar pairs above.
         By default, the 5th and 95th percentiles of those between rows under the prior.
     prior : "identity", "covariance" or array of shape (n_features, n_features), default="identity"
-        The metric to stay near. "covariance" is the inverse of the Ledoit–Wolf estimate.
+        The metric to stay near. "covariance" is the inverse of the shrunk covariance.
     n_constraints : int, optional
         Pairs of each kind to draw from labels. By default three a row, from 1,000 to 100,000.
     solver : {"lbfgs", "projections"}, default="lbfgs"
@@ -98,7 +100,7 @@ class ITML(MetricLearner):
         ensure_dense_fit(Z)
         factor, self.shrinkage_ = prior_factor(self.prior, space, Z)
         mapped = Z if factor is None else Z @ factor.T
-        pairs = training_pairs(data, self.n_constraints, rng)
+        pairs = self._pairs(data, rng)
         pairs = pairs.select(separable(Z, pairs.indices, pairs.is_similar))
         similar, weights = pairs.is_similar, pairs.weights
         if data.labels is not None:
@@ -118,6 +120,12 @@ class ITML(MetricLearner):
         self._record(solution)
         L = solution.x if factor is None else solution.x @ factor
         return space.metric(L, Z, self.n_components)
+
+    def _pairs(self, data: Training, rng: np.random.Generator) -> Pairs:
+        if data.constraints is not None:
+            return as_pairs(data.constraints)
+        count = self.n_constraints or int(np.clip(3 * data.X.shape[0], 1000, 100_000))
+        return sample_pairs(data.labels, count, random_state=rng)
 
     def _check_settings(self) -> None:
         check_choice("solver", self.solver, ("lbfgs", "projections"))

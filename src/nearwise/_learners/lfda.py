@@ -4,15 +4,9 @@ from nearwise._checks import check_choice
 from nearwise._learners.base import MetricLearner
 from nearwise._learners.space import Space
 from nearwise._learners.training import Training
-from nearwise._learners.tuple_inputs import ensure_dense_fit
+from nearwise._learners.tuple_inputs import check_shrinkage, ensure_dense_fit, note_shrinkage
 from nearwise._metric.value import Metric
-from nearwise._solvers.discriminant import (
-    choose_shrinkage,
-    embed,
-    generalized_axes,
-    local_fisher_scatters,
-    shrunk,
-)
+from nearwise._solvers.discriminant import embed, fisher_axes, local_fisher_scatters
 
 
 class LFDA(MetricLearner):
@@ -30,7 +24,7 @@ class LFDA(MetricLearner):
         The directions times the roots of their eigenvalues, made orthonormal, or as they are.
     shrinkage : float or "auto", default="auto"
         How far to blend the within-class scatter toward a multiple of the identity, from 0 (the
-        paper) to 1. "auto" grows with the number of features for each row.
+        paper) to 1. "auto" is the oracle-approximating estimate, at most d / (d + n).
     scale : bool, default=True
         Standardise the columns first, so that their units do not matter.
     n_jobs : int, optional
@@ -64,10 +58,12 @@ class LFDA(MetricLearner):
 
     def _learn(self, data: Training) -> Metric:
         check_choice("embedding", self.embedding, ("weighted", "orthonormalized", "plain"))
+        check_shrinkage(self.shrinkage)
         assert data.labels is not None
         space, Z = Space.fit(data, scale=self.scale, n_jobs=self.n_jobs)
         ensure_dense_fit(Z)
-        self.shrinkage_ = choose_shrinkage(self.shrinkage, len(Z), len(space.columns))
         within, between = local_fisher_scatters(Z, data.labels, self.n_neighbors, self.n_jobs)
-        values, axes = generalized_axes(between / len(Z), shrunk(within / len(Z), self.shrinkage_))
+        n, d = len(Z), len(space.columns)
+        values, (axes, shrinkage) = fisher_axes(within / n, between / n, n, d, self.shrinkage)
+        self.shrinkage_ = note_shrinkage(self.shrinkage, shrinkage)
         return space.metric(embed(values, axes, self.embedding), None, self.n_components)

@@ -2,17 +2,15 @@
 
 from typing import Any
 
-import numpy as np
-
 from nearwise._checks import check_number
 from nearwise._learners.base import MetricLearner
 from nearwise._learners.space import Space
 from nearwise._learners.training import Training
-from nearwise._learners.tuple_inputs import ensure_dense_fit, prior_factor, sample_size
+from nearwise._learners.tuple_inputs import ensure_dense_fit, prior_factor
 from nearwise._metric.value import Metric
 from nearwise._solvers.lsml import solve_lsml
 from nearwise.constraints._convert import as_quadruplets
-from nearwise.constraints._sampling import sample_quadruplets
+from nearwise.constraints._sampling import mine_triplets
 
 
 class LSML(MetricLearner):
@@ -25,21 +23,21 @@ class LSML(MetricLearner):
     ----------
     n_components : int, optional
         Dimensions to keep: those that hold most of the learned distances.
-    regularization : float, default=1
-        The weight of the prior against a comparison of weight one. Those drawn from labels
-        weigh as much in all as one for each row.
+    regularization : float, default=3
+        The weight of the prior against a comparison of weight one.
     prior : "identity", "covariance" or array of shape (n_features, n_features), default="identity"
-        The metric to stay near. "covariance" is the inverse of the Ledoit–Wolf estimate.
-    n_constraints : int, optional
-        Quadruplets to draw from labels. By default three a row, from 1,000 to 100,000.
+        The metric to stay near. "covariance" is the inverse of the shrunk covariance.
+    n_neighbors : int, default=3
+        From labels, each row is joined to this many of its nearest classmates and nearest other
+        rows. For random tuples, as in the paper, pass them as constraints.
     scale : bool, default=True
         Standardise the columns first, so that their units do not matter.
     max_iter : int, default=500
         Most steps of the solver.
     tol : float, default=1e-3
         Stop when steps gain less than this share of the loss.
-    random_state : int, Generator or None, default=0
-        Seed for the quadruplets.
+    n_jobs : int, optional
+        Threads for the neighbour search. By default, as many as BLAS uses.
     verbose : bool, default=False
         Report progress on standard error.
 
@@ -56,23 +54,23 @@ class LSML(MetricLearner):
         self,
         n_components: int | None = None,
         *,
-        regularization: float = 1.0,
+        regularization: float = 3.0,
         prior: Any = "identity",
-        n_constraints: int | None = None,
+        n_neighbors: int = 3,
         scale: bool = True,
         max_iter: int = 500,
         tol: float = 1e-3,
-        random_state: Any = 0,
+        n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
         self.n_components = n_components
         self.regularization = regularization
         self.prior = prior
-        self.n_constraints = n_constraints
+        self.n_neighbors = n_neighbors
         self.scale = scale
         self.max_iter = max_iter
         self.tol = tol
-        self.random_state = random_state
+        self.n_jobs = n_jobs
         self.verbose = verbose
 
     def _learn(self, data: Training) -> Metric:
@@ -80,17 +78,14 @@ class LSML(MetricLearner):
         space, Z = Space.fit(data, scale=self.scale)
         ensure_dense_fit(Z)
         factor, self.shrinkage_ = prior_factor(self.prior, space, Z)
-        if data.constraints is not None:
-            comparisons = as_quadruplets(data.constraints)
-            weights = comparisons.weights
-        else:
-            count = sample_size(self.n_constraints, len(Z))
-            comparisons = sample_quadruplets(data.labels, count, random_state=self.random_state)
-            weights = np.full(count, len(Z) / count)
+        tuples, k = data.constraints, self.n_neighbors
+        if tuples is None:
+            tuples = mine_triplets(Z, data.labels, n_neighbors=k, n_negatives=k, n_jobs=self.n_jobs)
+        comparisons = as_quadruplets(tuples)
         solution = solve_lsml(
             Z if factor is None else Z @ factor.T,
             comparisons.indices,
-            weights / self.regularization,
+            comparisons.weights / self.regularization,
             max_iter=self.max_iter,
             tol=self.tol,
             progress=self._progress(),

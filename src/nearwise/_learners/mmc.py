@@ -1,14 +1,12 @@
 """The Mahalanobis metric for clustering."""
 
-from typing import Any
-
 import numpy as np
 
-from nearwise._checks import as_generator, check_choice
+from nearwise._checks import check_choice
 from nearwise._learners.base import MetricLearner
 from nearwise._learners.space import Space
 from nearwise._learners.training import Training
-from nearwise._learners.tuple_inputs import ensure_dense_fit, separable, training_pairs
+from nearwise._learners.tuple_inputs import ensure_dense_fit, local_pairs, separable
 from nearwise._metric.value import Metric
 from nearwise._objectives.pair_distances import PairDistances
 from nearwise._solvers.mmc import solve_mmc
@@ -17,7 +15,7 @@ from nearwise._solvers.mmc import solve_mmc
 class MMC(MetricLearner):
     """Draw similar pairs together while the dissimilar pairs, in sum, stay apart.
 
-    The method of Xing, Ng, Jordan and Russell (2002). It suits classes that form one cluster each.
+    The method of Xing, Ng, Jordan and Russell (2002).
 
     Parameters
     ----------
@@ -27,16 +25,17 @@ class MMC(MetricLearner):
         Learn one weight for each feature.
     regularization : float, default=1
         Pull toward the identity. 0 gives the paper's problem, whose answer has very low rank.
-    n_constraints : int, optional
-        Pairs of each kind to draw from labels. By default three a row, from 1,000 to 100,000.
+    n_neighbors : int, default=3
+        From labels, each row is joined to this many of its nearest classmates and nearest other
+        rows. For random tuples, as in the paper, pass them as constraints.
     scale : bool, default=True
         Standardise the columns first, so that their units do not matter.
     max_iter : int, default=500
         Most steps of the solver.
     tol : float, default=1e-5
         Stop when steps gain less than this share of the loss.
-    random_state : int, Generator or None, default=0
-        Seed for the pairs.
+    n_jobs : int, optional
+        Threads for the neighbour search. By default, as many as BLAS uses.
     verbose : bool, default=False
         Report progress on standard error.
 
@@ -53,21 +52,21 @@ class MMC(MetricLearner):
         *,
         diagonal: bool = False,
         regularization: float = 1.0,
-        n_constraints: int | None = None,
+        n_neighbors: int = 3,
         scale: bool = True,
         max_iter: int = 500,
         tol: float = 1e-5,
-        random_state: Any = 0,
+        n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
         self.n_components = n_components
         self.diagonal = diagonal
         self.regularization = regularization
-        self.n_constraints = n_constraints
+        self.n_neighbors = n_neighbors
         self.scale = scale
         self.max_iter = max_iter
         self.tol = tol
-        self.random_state = random_state
+        self.n_jobs = n_jobs
         self.verbose = verbose
 
     def _learn(self, data: Training) -> Metric:
@@ -75,9 +74,7 @@ class MMC(MetricLearner):
         space, Z = Space.fit(data, scale=self.scale, rotate=not self.diagonal)
         if not self.diagonal:
             ensure_dense_fit(Z)
-        pairs = training_pairs(data, self.n_constraints, as_generator(self.random_state))
-        if pairs.is_similar.all() or not pairs.is_similar.any():
-            raise ValueError("MMC needs both similar and dissimilar pairs. Add the other kind.")
+        pairs = local_pairs(data, Z, self.n_neighbors, self.n_jobs)
         pairs = pairs.select(separable(Z, pairs.indices, pairs.is_similar))
         d = Z.shape[1]
         solution = solve_mmc(

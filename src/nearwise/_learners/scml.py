@@ -23,7 +23,7 @@ class SCML(MetricLearner):
     ----------
     n_components : int, optional
         Dimensions to keep: those that hold most of the learned distances.
-    alpha : float, default=1e-3
+    alpha : float, default=1e-2
         The ℓ1 penalty on the weights: more leaves fewer bases.
     basis : "auto" or array of shape (n_bases, n_features), default="auto"
         The directions to mix. From labels, "auto" takes the discriminant directions of local
@@ -56,7 +56,7 @@ class SCML(MetricLearner):
         self,
         n_components: int | None = None,
         *,
-        alpha: float = 1e-3,
+        alpha: float = 1e-2,
         basis: Any = "auto",
         n_bases: int = 400,
         n_neighbors: int = 3,

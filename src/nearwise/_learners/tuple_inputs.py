@@ -1,22 +1,20 @@
-"""What the learners of pairs and comparisons share: their tuples and their prior."""
+"""What the classic learners share in preparing a fit: tuples, prior and shrinkage."""
 
 import warnings
 from typing import Any
 
 import numpy as np
-from sklearn.covariance import ledoit_wolf
 
-from nearwise._checks import check_choice
+from nearwise._checks import check_choice, check_number
 from nearwise._learners.space import Space
 from nearwise._learners.training import Training
-from nearwise._linalg import EPS, eigh_descending
+from nearwise._linalg import EPS
 from nearwise._memory import ensure_fits
+from nearwise._nearest import class_neighbors
+from nearwise._solvers.whitening import whiten
 from nearwise.constraints._convert import as_pairs
-from nearwise.constraints._sampling import sample_pairs
 from nearwise.constraints._tuples import Pairs
 from nearwise.exceptions import DataWarning
-
-_LEAST_SHRINKAGE = 1e-6
 
 
 def ensure_dense_fit(Z: np.ndarray) -> None:
@@ -29,16 +27,19 @@ def ensure_dense_fit(Z: np.ndarray) -> None:
     )
 
 
-def sample_size(n_constraints: int | None, n_rows: int) -> int:
-    """How many tuples to draw from labels."""
-    return n_constraints or int(np.clip(3 * n_rows, 1000, 100_000))
-
-
-def training_pairs(data: Training, n_constraints: int | None, rng: np.random.Generator) -> Pairs:
-    """The user's constraints as pairs, or a sample of each kind from the labels."""
-    if data.constraints is not None:
-        return as_pairs(data.constraints)
-    return sample_pairs(data.labels, sample_size(n_constraints, data.X.shape[0]), random_state=rng)
+def local_pairs(data: Training, Z: np.ndarray, k: int, n_jobs: int | None) -> Pairs:
+    """The user's constraints as pairs, or each row with its `k` nearest rows of either kind."""
+    if data.labels is not None:
+        k = min(k, len(Z))
+        same, other = class_neighbors(Z, data.labels, k, k, n_jobs=n_jobs)
+        return Pairs(same.pairs(), other.pairs(), n_samples=len(Z))
+    assert data.constraints is not None
+    pairs = as_pairs(data.constraints)
+    if pairs.is_similar.all() or not pairs.is_similar.any():
+        raise ValueError(
+            "This learner needs both similar and dissimilar pairs. Add the other kind."
+        )
+    return pairs
 
 
 def separable(Z: np.ndarray, pairs: np.ndarray, similar: np.ndarray) -> np.ndarray:
@@ -70,7 +71,24 @@ def prior_factor(prior: Any, space: Space, Z: np.ndarray) -> tuple[np.ndarray | 
     check_choice("prior", prior, ("identity", "covariance"))
     if prior == "identity":
         return None, 0.0
-    covariance, shrinkage = ledoit_wolf(Z)
-    values, vectors = eigh_descending(covariance)
-    values += _LEAST_SHRINKAGE * values.mean()
-    return (vectors / np.sqrt(values)).T, float(shrinkage) + _LEAST_SHRINKAGE
+    return whiten(Z.T @ Z / len(Z), len(Z), n_features=len(space.columns))
+
+
+def check_shrinkage(shrinkage: Any) -> None:
+    """Raise unless it is "auto" or a share."""
+    if isinstance(shrinkage, str):
+        check_choice("shrinkage", shrinkage, ("auto",))
+    else:
+        check_number("shrinkage", shrinkage, at_least=0, at_most=1)
+
+
+def note_shrinkage(asked: float | str, used: float) -> float:
+    """Warn if a singular scatter overrode the user's number, and return the one used."""
+    if asked not in ("auto", used):
+        warnings.warn(
+            f"The scatter is singular at shrinkage={asked}, so {used:.3g} was used. "
+            "Pass shrinkage='auto' to accept that.",
+            DataWarning,
+            stacklevel=4,
+        )
+    return used

@@ -77,12 +77,14 @@ def descend(
     max_iter: int,
     tol: float,
     min_iter: int = 0,
+    floor: float = 0.0,
     precondition: Transform = lambda gradient: gradient,
     refresh: Callable[[np.ndarray], None] | None = None,
     progress: Progress = silent,
 ) -> Solution:
     """Minimise a non-negative ``fun(x) -> (loss, gradient)`` until steps gain under `tol` of it.
 
+    A loss that can approach zero needs a `floor`, which stands in for any smaller value.
     If `fun` sees only an active set, ``refresh(x)`` must make it exact at `x`. It is called as
     often as the terms that were missed require, and always before the answer is accepted.
     """
@@ -104,14 +106,15 @@ def descend(
             curvature.add(found[0] - x, found[2] - gradient)
             x, loss, gradient = found
         earlier = history[-_WINDOW] if step >= max(_WINDOW, min_iter) else np.inf
-        done = found is None or abs(earlier - loss) <= _WINDOW * tol * loss
+        little = _WINDOW * tol * max(loss, floor)
+        done = found is None or abs(earlier - loss) <= little
         age += 1
         if refresh is not None and (done or age >= interval or step == max_iter):
             listed = loss
             refresh(x)
             loss, gradient = fun(x)
             missed, gained = loss - listed, checked[1] - listed
-            done = done and missed <= _WINDOW * tol * loss
+            done = done and missed <= little
             if missed <= 0.1 * gained:
                 interval = min(2 * interval, _MAX_INTERVAL)
             elif missed > 0.4 * gained:

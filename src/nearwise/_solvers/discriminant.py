@@ -1,13 +1,11 @@
 """LFDA and DMLMJ: two local scatters, and the directions along which they differ most."""
 
 import numpy as np
-from scipy import linalg
 
 from nearwise._blocks import map_blocks, row_slices
-from nearwise._checks import check_choice, check_number
 from nearwise._linalg import EPS, squared_norms
 from nearwise._nearest import class_members
-from nearwise.exceptions import UnboundedProblemError
+from nearwise._solvers.whitening import Whitening, oas_shrinkage, whiten
 
 _TILE_CELLS = 2**16
 
@@ -63,36 +61,20 @@ def local_fisher_scatters(
     return (within + within.T) / 2, (between + between.T) / 2
 
 
-def choose_shrinkage(shrinkage: float | str, n_rows: int, n_features: int) -> float:
-    """The user's number, or for "auto" the weight of the identity as if it were d rows of data."""
-    if isinstance(shrinkage, str):
-        check_choice("shrinkage", shrinkage, ("auto",))
-        return n_features / (n_features + n_rows)
-    check_number("shrinkage", shrinkage, at_least=0, at_most=1)
-    return float(shrinkage)
+def fisher_axes(
+    within: np.ndarray, between: np.ndarray, n_rows: int, n_features: int, shrinkage: float | str
+) -> tuple[np.ndarray, Whitening]:
+    """Solve ``between v = λ within v``: λ, largest first, and the v as rows that whiten `within`.
 
-
-def shrunk(scatter: np.ndarray, shrinkage: float) -> np.ndarray:
-    """A blend of a scatter with the multiple of the identity that has its trace."""
-    blend = (1 - shrinkage) * scatter
-    blend.flat[:: len(blend) + 1] += shrinkage * (np.trace(scatter) / len(scatter) or 1.0)
-    return blend
-
-
-def generalized_axes(A: np.ndarray, B: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Solutions of ``A v = λ B v`` with ``vᵀ B v = 1``, as rows, the largest λ first."""
-    try:
-        # Each pivot is the part of a column that earlier ones leave unexplained.
-        singular = (np.diag(np.linalg.cholesky(B)) ** 2 <= 1e-11 * np.diag(B)).any()
-    except np.linalg.LinAlgError:
-        singular = True
-    if singular:
-        raise UnboundedProblemError(
-            "Rows of one class do not differ along some direction, which would be stretched "
-            "without end. Raise shrinkage, or leave it at 'auto'."
-        )
-    values, vectors = linalg.eigh(A, B, check_finite=False)
-    return np.maximum(values[::-1], 0), vectors.T[::-1]
+    `n_features` is the width of the data, which the scatters may cover only the span of.
+    """
+    if shrinkage == "auto" and np.trace(within) > 0:
+        # On whitened data the few tight directions look like noise to OAS, so it gets a cap.
+        estimate = oas_shrinkage(within, n_rows, n_features)
+        shrinkage = min(estimate, n_features / (n_features + n_rows))
+    found = whiten(within, n_rows, shrinkage=shrinkage, order_by=between, n_features=n_features)
+    values = ((found.components @ between) * found.components).sum(axis=1)
+    return np.maximum(values, 0), found
 
 
 def embed(values: np.ndarray, axes: np.ndarray, embedding: str) -> np.ndarray:
@@ -102,8 +84,12 @@ def embed(values: np.ndarray, axes: np.ndarray, embedding: str) -> np.ndarray:
     return np.linalg.qr(axes.T)[0].T if embedding == "orthonormalized" else axes
 
 
-def jeffrey_axes(near: np.ndarray, far: np.ndarray) -> np.ndarray:
+def jeffrey_axes(
+    near: np.ndarray, far: np.ndarray, n_rows: int, n_features: int, shrinkage: float | str
+) -> Whitening:
     """The map of Nguyen, Morell and De Baets (2017): whiten `near`, and order by ``λ + 1/λ``."""
-    values, axes = generalized_axes(far, near)
-    values = np.maximum(values, EPS)
-    return axes[np.argsort(-(values + 1 / values), kind="stable")]
+    values, (axes, shrinkage) = fisher_axes(near, far, n_rows, n_features, shrinkage)
+    # Shrink `far` alike, or directions that neither set has seen would rank first, with λ = 0.
+    level = np.trace(far) / n_features
+    values = np.maximum((1 - shrinkage) * values + shrinkage * level * squared_norms(axes), EPS)
+    return Whitening(axes[np.argsort(-(values + 1 / values), kind="stable")], shrinkage)

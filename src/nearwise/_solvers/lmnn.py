@@ -40,6 +40,7 @@ def solve_lmnn(
         max_iter=max_iter,
         tol=tol,
         min_iter=min_iter,
+        floor=loss.pull.max(),
         precondition=right_inverse(loss.distances.scatter(loss.pull), weight),
         refresh=loss.refresh if isinstance(loss, ImpostorLoss) else None,
         progress=progress,

@@ -5,20 +5,23 @@ scatter of differences. That needs only W's row sums, its column sums and the pr
 strip costs two GEMMs and one compiled pass, and is dropped before the next is made.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from nearwise._blocks import iter_blocks, row_slices
+from nearwise._objectives.softmax_weights import Weights, weighted_covariance
 
 # A strip has enough rows to repay BLAS for packing the reference rows, and no more, for the cache.
 _STRIP_ROWS = 256
 _STRIP_BYTES = 2**25
 # Below this many scores a task does not repay its hand-over to a thread.
 _TASK_SCORES = 2**19
+_LIGHT_PAIR = 1 / 32
 
 
 @dataclass(frozen=True)
@@ -55,15 +58,23 @@ class Terms(NamedTuple):
     slope: float
 
 
-class Objective(Protocol):
+class Objective(ABC):
     """A loss summed over `n_terms` rows, as a function of L (k × d) or of diagonal weights (d)."""
 
-    @property
-    def n_terms(self) -> int:
-        """Rows that have a term."""
+    loss: Loss
+    n_terms: int
 
-    def __call__(self, L: np.ndarray, /) -> tuple[float, np.ndarray]:
-        """The loss and its gradient."""
+    def __call__(self, L: np.ndarray) -> tuple[float, np.ndarray]:
+        """The summed loss and its gradient."""
+        return self.terms(L, self.loss)[:2]
+
+    @abstractmethod
+    def terms(self, L: np.ndarray, loss: Loss) -> Terms:
+        """The terms of any loss on the same rows."""
+
+    @abstractmethod
+    def curvature(self, gamma: np.ndarray) -> np.ndarray:
+        """The Hessian of the loss "all" by diagonal weights, or an estimate of it."""
 
 
 def project(X: np.ndarray, L: np.ndarray) -> np.ndarray:
@@ -173,11 +184,8 @@ def _column_products(A: np.ndarray, B: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->j", A, B, dtype=np.float64)
 
 
-class SoftmaxObjective:
-    """The loss of rows with class codes or real targets `y`, among all the other rows.
-
-    With `batches` of row indices, a row's neighbours are those of its batch only.
-    """
+class SoftmaxObjective(Objective):
+    """The loss of rows with class codes or real targets `y`, each among all the others."""
 
     def __init__(
         self,
@@ -186,61 +194,40 @@ class SoftmaxObjective:
         loss: Loss,
         *,
         dtype: DTypeLike = np.float32,
-        batches: list[np.ndarray] | None = None,
         n_jobs: int | None = 1,
     ) -> None:
         self.loss, self.n_jobs = loss, n_jobs
-        self.batches = [np.arange(len(X))] if batches is None else batches
-        center = X.mean(axis=0, dtype=np.float64)
-        if loss.kind == "squared":
-            y = y - y.mean()
-        self.blocks = [((X[rows] - center).astype(dtype), y[rows]) for rows in self.batches]
-        self.n_terms = sum(
-            len(y) if loss.kind in ("squared", "logistic") else int(has_partner(y).sum())
-            for _, y in self.blocks
-        )
-
-    def __call__(self, L: np.ndarray, /) -> tuple[float, np.ndarray]:
-        """The summed loss, and its gradient by L (k × d) or by diagonal weights (d)."""
-        return self.terms(L, self.loss)[:2]
+        self.X = (X - X.mean(axis=0, dtype=np.float64)).astype(dtype)
+        self.y = y - y.mean() if loss.kind == "squared" else y
+        self.n_terms = count_terms(y, loss)
 
     def terms(self, L: np.ndarray, loss: Loss) -> Terms:
-        """The terms of any loss on the same rows."""
-        if len(self.blocks) == 1:
-            return block_terms(L, *self.blocks[0], loss, n_jobs=self.n_jobs)
-        value, gradient, slope = 0.0, np.zeros(L.shape), 0.0
-        for part in iter_blocks(lambda b: block_terms(L, *b, loss), self.blocks, self.n_jobs):
-            value += part.loss
-            gradient += part.gradient
-            slope += part.slope
-        return Terms(value, gradient, slope)
+        return block_terms(L, self.X, self.y, loss, n_jobs=self.n_jobs)
 
-    def weights(self, L: np.ndarray, loss: Loss) -> Iterator["Weights"]:
+    def weights(self, L: np.ndarray, loss: Loss) -> Iterator[Weights]:
         """Strips of the loss's derivatives by the scores: φ for "similar", and p for "all"."""
         from nearwise._kernels.softmax import label_strip
 
-        for indices, (X, y) in zip(self.batches, self.blocks, strict=True):
-            Z, y, own = project(X, L), y.astype(np.int32), np.arange(len(X))
-            left, right = score_factors(Z, Z)
-            for rows in row_slices(len(X), strip_rows(len(X), X.itemsize)):
-                W = left[rows] @ right.T
-                sums = np.empty(len(W), X.dtype), np.zeros(len(X), X.dtype)
-                label_strip(W, y[rows], y, own[rows], loss.form, float(loss.floor), *sums)
-                yield Weights(indices[rows, None], indices[None, :], W)
+        n, dtype = len(self.X), self.X.dtype
+        Z, y, own = project(self.X, L), self.y.astype(np.int32), np.arange(n)
+        left, right = score_factors(Z, Z)
+        for rows in row_slices(n, strip_rows(n, dtype.itemsize)):
+            W = left[rows] @ right.T
+            sums = np.empty(len(W), dtype), np.zeros(n, dtype)
+            label_strip(W, y[rows], y, own[rows], loss.form, float(loss.floor), *sums)
+            yield Weights(own[rows, None], own[None, :], W)
+
+    def curvature(self, gamma: np.ndarray) -> np.ndarray:
+        # All pairs would cost n² d². Light pairs are sampled in proportion to their weight.
+        rng = np.random.default_rng(0)
+        total = np.zeros((len(gamma), len(gamma)))
+        for strip in self.weights(gamma, Loss("all")):
+            chances = strip.values / _LIGHT_PAIR
+            first, second, p = strip.select(chances > rng.random(chances.shape, np.float32))
+            total += weighted_covariance(self.X, Weights(first, second, np.maximum(p, _LIGHT_PAIR)))
+        return total
 
 
-class Weights(NamedTuple):
-    """Weights of pairs of rows; the two index arrays broadcast against the values."""
-
-    first: np.ndarray
-    second: np.ndarray
-    values: np.ndarray
-
-    def select(self, mask: np.ndarray) -> "Weights":
-        """The pairs where `mask` holds, as flat arrays."""
-        return Weights(*(np.broadcast_to(array, mask.shape)[mask] for array in self))
-
-
-def has_partner(labels: np.ndarray) -> np.ndarray:
-    """Which rows share their class code with another row."""
-    return np.bincount(labels)[labels] > 1
+def count_terms(y: np.ndarray, loss: Loss) -> int:
+    """Rows that have a term: under a softmax, those that share their class with another."""
+    return len(y) if loss.kind in ("squared", "logistic") else int((np.bincount(y)[y] > 1).sum())

@@ -6,10 +6,11 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit
 
-from nearwise._objectives.softmax import Loss, Terms, Weights, project
+from nearwise._objectives.softmax import Loss, Objective, Terms, project
+from nearwise._objectives.softmax_weights import Weights, weighted_covariance
 
 
-class PairObjective:
+class PairObjective(Objective):
     """The loss of rows whose neighbours are their partners in `similar` and `dissimilar` (p × 2).
 
     Under a softmax, a weight multiplies its pair's kernel value, and only rows with partners of
@@ -49,12 +50,7 @@ class PairObjective:
         self._starts = np.unique(self._pointers)
         self.n_terms = len(self._starts) - 1
 
-    def __call__(self, L: np.ndarray, /) -> tuple[float, np.ndarray]:
-        """The summed loss, and its gradient by L (k × d) or by diagonal weights (d)."""
-        return self.terms(L, self.loss)[:2]
-
     def terms(self, L: np.ndarray, loss: Loss) -> Terms:
-        """The terms of any loss on the same pairs."""
         X, Z, n = self.X, project(self.X, L), len(self.X)
         value, slopes = self._differentiate(Z, loss)
         W = sparse.csr_array((slopes, self.second, self._pointers), shape=(n, n))
@@ -67,6 +63,9 @@ class PairObjective:
     def weights(self, L: np.ndarray, loss: Loss) -> Iterator[Weights]:
         """The loss's derivatives by the scores: φ for "similar", and p for "all"."""
         yield Weights(self.first, self.second, self._differentiate(project(self.X, L), loss)[1])
+
+    def curvature(self, gamma: np.ndarray) -> np.ndarray:
+        return weighted_covariance(self.X, next(self.weights(gamma, Loss("all"))))
 
     def scores(self, Z: np.ndarray) -> np.ndarray:
         """Negated squared distances of the pairs."""

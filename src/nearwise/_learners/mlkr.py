@@ -1,0 +1,83 @@
+"""Metric learning for kernel regression."""
+
+from typing import Any
+
+from nearwise._learners.softmax import SoftmaxLearner
+from nearwise._learners.training import Training
+from nearwise._metric.value import Metric
+from nearwise._objectives.softmax import Loss
+
+
+class MLKR(SoftmaxLearner):
+    """Minimise the leave-one-out squared error of kernel regression on a numeric target.
+
+    The method of Weinberger and Tesauro (2007). The target is standardised, so its units do not
+    matter either.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        Dimensions to learn. By default all, or the leading 128 to 512 of wide data.
+    init : "auto", "identity", array of shape (k, n_features) or Metric, default="auto"
+        The start, up to a bandwidth. "auto" whitens the differences of near rows of like y.
+    regularization : float, default=3
+        Pull toward the start. It fades as rows are added; 0 gives the paper's problem.
+    scale : bool, default=True
+        Standardise the columns first, so that their units do not matter.
+    batch_size : int, optional
+        Rows that are each other's neighbours. By default all of them up to 4,096 rows, and beyond
+        that random batches of 2,048, enlarged if they fail a check against the exact loss.
+    max_iter : int, default=200
+        Most steps of the solver.
+    tol : float, default=1e-4
+        Stop when a step lowers the mean loss of a row by less than this.
+    dtype : {"float32", "float64"}, optional
+        Precision of the pairwise work. By default float32, where that is safe and saves time.
+    random_state : int, default=0
+        Seed of the batches.
+    n_jobs : int, optional
+        Threads. By default, as many as BLAS uses.
+    verbose : bool, default=False
+        Report progress on standard error.
+
+    Attributes
+    ----------
+    metric_ : Metric
+    n_iter_, converged_, history_
+        Steps taken, whether `tol` was met, and a row's mean penalised loss after each step.
+    batch_size_, exact_gain_
+        The size of the batches used, and the fall in the exact loss of a row that they achieved,
+        measured on a probe of rows. The gain is None if the fit was exact.
+    """
+
+    _supervision = ("targets",)
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        init: Any = "auto",
+        regularization: float = 3.0,
+        scale: bool = True,
+        batch_size: int | None = None,
+        max_iter: int = 200,
+        tol: float = 1e-4,
+        dtype: Any = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_components = n_components
+        self.init = init
+        self.regularization = regularization
+        self.scale = scale
+        self.batch_size = batch_size
+        self.max_iter = max_iter
+        self.tol = tol
+        self.dtype = dtype
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _learn(self, data: Training) -> Metric:
+        return self._learn_factor(data, Loss("squared"), self.init)

@@ -1,0 +1,156 @@
+"""What LDM, NCA, MLKR and PGDM share: a start, a bandwidth, and batches that are checked."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from nearwise._checks import as_generator, check_choice, check_number
+from nearwise._learners.base import MetricLearner
+from nearwise._learners.basis import default_rank, given_factor
+from nearwise._learners.softmax_problem import Problem, pair_objective
+from nearwise._learners.training import Training
+from nearwise._memory import ensure_fits
+from nearwise._metric.value import Metric
+from nearwise._objectives.softmax import Loss, Objective
+from nearwise._objectives.softmax_batches import BatchObjective
+from nearwise._solvers.result import Solution
+from nearwise._solvers.softmax import fit_factor
+from nearwise._solvers.softmax_start import best_sharpness, leading_axes, neighbor_gap
+from nearwise.exceptions import DataWarning
+
+_EXACT_ROWS = 4096
+_BATCH_ROWS = 2048
+_LARGEST_BATCH = 8192
+_PROBE_ROWS = 512
+_PROBE_SHARPNESS = np.array([1.0, 2.0, 4.0])  # Denser rows suit a sharper kernel than a batch does.
+
+
+class SoftmaxLearner(MetricLearner):
+    """A learner on the tiled engine."""
+
+    _takes_dask = True
+
+    n_components: int | None
+    regularization: float
+    scale: bool
+    batch_size: int | None
+    max_iter: int
+    tol: float
+    dtype: Any
+    random_state: Any
+    n_jobs: int | None
+
+    def _problem(self, data: Training) -> Problem:
+        check_number("regularization", self.regularization, at_least=0)
+        check_number("max_iter", self.max_iter, at_least=1, integer=True)
+        check_number("tol", self.tol, at_least=0)
+        check_number("batch_size", self.batch_size, at_least=64, integer=True, optional=True)
+        if self.dtype is not None:
+            name = self.dtype if isinstance(self.dtype, str) else _dtype_name(self.dtype)
+            check_choice("dtype", name, ("float32", "float64", None))
+        n = data.X.shape[0]
+        size = self.batch_size or (n if n <= _EXACT_ROWS else _BATCH_ROWS)
+        rng = as_generator(self.random_state)
+        self.batch_size_ = min(size, n) if data.constraints is None else None
+        return Problem(data, scale=self.scale, batch_size=size, rng=rng, n_jobs=self.n_jobs)
+
+    def _options(self) -> dict[str, Any]:
+        """What every solver takes."""
+        return {
+            "regularization": self.regularization,
+            "max_iter": self.max_iter,
+            "tol": self.tol,
+            "progress": self._progress(),
+        }
+
+    def _learn_factor(self, data: Training, loss: Loss, init: Any) -> Metric:
+        """A full or low-rank L, learned within a frame in which the start is the identity."""
+        problem, k = self._problem(data), self.n_components
+        if isinstance(init, str):
+            check_choice("init", init, ("auto", "identity"))
+            if init == "auto":
+                frame = problem.discriminant_frame(max(default_rank(problem), k or 0))
+            else:
+                frame = leading_axes(problem.pool, None)
+            start = np.eye(len(frame))[:k]
+        else:
+            frame = leading_axes(problem.pool, None)
+            start = given_factor(problem.space, init, "init") @ frame.T
+            start /= np.linalg.norm(start) / np.sqrt(len(start)) or 1.0
+        ensure_fits(8 * 40 * start.size, "L-BFGS on a full L", "Set n_components, or init='auto'.")
+        # Softer than the kernel that fits best, which leaves most rows no margin to gain.
+        frame = frame * np.sqrt(kernel_scale(problem, start @ frame, loss, fixed=2.0))
+        solution = self._solve(
+            problem, frame, loss, start, lambda o: fit_factor(o, start, **self._options())
+        )
+        self._record(solution)
+        return problem.space.metric(solution.x @ frame, problem.sample, k)
+
+    def _solve(
+        self,
+        problem: Problem,
+        frame: np.ndarray,
+        loss: Loss,
+        start: np.ndarray,
+        solver: Callable[[Objective], Solution],
+    ) -> Solution:
+        """Run `solver`; on batches, check it against the exact loss and enlarge them if need be."""
+        self.exact_gain_ = None
+        while True:
+            objective = problem.objective(frame, loss, self.dtype)
+            solution = solver(objective)
+            if not isinstance(objective, BatchObjective):
+                return solution
+            self.exact_gain_, error = _exact_gain(objective, start, solution.x, problem.rng)
+            if self.exact_gain_ >= -3 * error - 1e-3:
+                return solution
+            assert self.batch_size_ is not None
+            if self.batch_size is not None or self.batch_size_ >= _LARGEST_BATCH:
+                warnings.warn(
+                    f"Batches of {self.batch_size_} rows misled {type(self).__name__}: among all "
+                    f"rows, its loss rose by {-self.exact_gain_:.3g} a row. Raise batch_size.",
+                    DataWarning,
+                    stacklevel=5,
+                )
+                return solution
+            self.batch_size_, self.exact_gain_ = min(_LARGEST_BATCH, len(problem.y)), None
+            problem.rebatch(self.batch_size_)
+
+
+def kernel_scale(
+    problem: Problem, frame: np.ndarray, loss: Loss, fixed: float | None = None
+) -> float:
+    """What to multiply d² along `frame` by at the start.
+
+    With labels it is `fixed` over the gap between near neighbours, if given. Else it is fitted.
+    """
+    Z = problem.first_batch(frame)
+    if problem.pairs is None:
+        unit = 1 / neighbor_gap(Z, problem.n_jobs)
+        if fixed is not None:
+            return fixed * unit
+    else:
+        squared = -pair_objective(Z, problem.pairs, loss).scores(Z)
+        unit = 1 / (max(squared.std(), 1e-3 * squared.mean()) or 1.0)
+    objective, ones = problem.first_objective(frame * np.sqrt(unit), loss), np.ones(len(frame))
+    return unit * best_sharpness(lambda sharpness: objective(sharpness * ones)[0])
+
+
+def _exact_gain(
+    objective: BatchObjective, start: np.ndarray, end: np.ndarray, rng: np.random.Generator
+) -> tuple[float, float]:
+    """The fall in the exact loss of a row, and its standard error, on a probe of rows."""
+    n = len(objective.y)
+    rows = np.sort(rng.choice(n, min(n, _PROBE_ROWS), replace=False))
+    before, after = (objective.exact_losses(L, rows, _PROBE_SHARPNESS) for L in (start, end))
+    gains = before[before.mean(axis=1).argmin()] - after[after.mean(axis=1).argmin()]
+    return float(gains.mean()), float(gains.std() / np.sqrt(len(rows)))
+
+
+def _dtype_name(dtype: Any) -> Any:
+    try:
+        return np.dtype(dtype).name
+    except TypeError:
+        return dtype

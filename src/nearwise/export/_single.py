@@ -1,0 +1,59 @@
+"""Rounding to float32, in which other systems work, without losing neighbours silently."""
+
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from nearwise._blocks import block_rows, row_slices
+from nearwise._checks import is_dask
+from nearwise._linalg import dense
+from nearwise._metric.value import Metric
+from nearwise.exceptions import DataWarning
+
+_ROUNDING = float(np.finfo(np.float32).eps) / 2
+_TOLERATED = 1e-3  # Rounding error, as a share of the rows' spread.
+_SQUARABLE = 1e17  # Beyond this, or below its inverse, float32 cannot sum squares.
+
+
+def single(values: np.ndarray, what: str) -> np.ndarray:
+    """`values` in float32, if their squares are within its range."""
+    largest = float(np.abs(values).max(initial=0))
+    if largest and not 1 / _SQUARABLE < largest < _SQUARABLE:
+        raise ValueError(
+            f"{what} reach {largest:.3g}, whose square float32 cannot hold. Rescale the features "
+            "and fit again."
+        )
+    return np.ascontiguousarray(values, np.float32)
+
+
+def warn_of_offsets(metric: Metric, remedy: str) -> None:
+    """Warn if float32 cannot tell raw rows apart, since they lie far from zero."""
+    if metric.center is None or metric._state.spread is None:
+        return
+    errors = _ROUNDING * np.abs(metric.center) * np.sqrt(metric._state.form.diagonal())
+    errors[metric._state.spread == 0] = 0
+    if np.linalg.norm(errors) > _TOLERATED * np.linalg.norm(metric.feature_weights()):
+        worst = int(errors.argmax())
+        name = worst if metric.feature_names is None else repr(metric.feature_names[worst])
+        message = (
+            f"Column {name} lies near {metric.center[worst]:.3g}, where float32 is too coarse for "
+            f"its spread, so neighbours may change. {remedy}"
+        )
+        warnings.warn(message, DataWarning, stacklevel=3)
+
+
+def transformed_blocks(metric: Metric, rows: Any) -> Iterator[np.ndarray]:
+    """Checked rows in the learned space and in float32, a block at a time."""
+    size = max(rows.chunks[0]) if is_dask(rows) else 4 * block_rows(metric.n_components)
+    for part in row_slices(rows.shape[0], size or 1):
+        Z = dense(metric.transform(rows[part]))
+        spread = float(np.ptp(Z, axis=0).max())
+        if part.start == 0 and 0 < _TOLERATED * spread < _ROUNDING * np.abs(Z).max():
+            message = (
+                "The transformed rows lie so far from zero that float32 blurs them, so neighbours "
+                "may change. Give the metric a center near the rows."
+            )
+            warnings.warn(message, DataWarning, stacklevel=3)
+        yield single(Z, "The transformed rows")

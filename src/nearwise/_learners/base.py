@@ -11,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 import nearwise
+from nearwise._blocks import checked_rows
 from nearwise._checks import as_matrix, check_finite, check_number, column_names, is_dask
 from nearwise._learners.training import Supervision, Training, supervise
 from nearwise._metric.value import Metric
@@ -98,8 +99,9 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         rows = as_matrix(X, name, finite=False)
         named = X if hasattr(X, "columns") else rows
         validate_data(self, named, reset=reset, skip_check_array=True)
-        if not is_dask(rows):
-            check_finite(rows, name, column_names(X))
+        if is_dask(rows):
+            return checked_rows(rows, name)
+        check_finite(rows, name, column_names(X))
         return rows
 
     def _prepare(self, X: Any, y: Any, constraints: Any, X_unlabeled: Any, marker: Any) -> Training:

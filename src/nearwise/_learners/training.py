@@ -6,7 +6,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+from nearwise._checks import is_dask
 from nearwise._labels import as_column, check_present, encode, looks_continuous, marked
+from nearwise._learners.lazy_labels import encode_lazily
 from nearwise.constraints._tuples import Tuples
 
 Supervision = Literal["labels", "targets", "constraints"]
@@ -15,7 +17,8 @@ Supervision = Literal["labels", "targets", "constraints"]
 @dataclass(frozen=True)
 class Training:
     """`X` and `unlabeled` are ndarrays of any real dtype, CSR arrays or Dask arrays: the user's
-    own memory, never to be written to. `labels` count from 0, and every number occurs.
+    own memory, never to be written to. `labels` count from 0, and every number occurs; they
+    may be a Dask array if `X` is.
     """
 
     X: Any
@@ -41,6 +44,8 @@ def supervise(
     if y is None:
         also = ", or constraints=Pairs(...)" if "constraints" in accepted else ""
         raise ValueError(f"{learner} requires y to be passed, but the target y is None{also}.")
+    if is_dask(X) and is_dask(y) and marker is None and "targets" not in accepted:
+        return _classified(X, *encode_lazily(y, X.shape[0]), None, learner)
     y, unlabeled = as_column(y, X.shape[0]), None
     if (skip := marked(y, marker)).all():
         raise ValueError("Every row is marked as unlabelled. Label some rows of two classes.")
@@ -49,15 +54,19 @@ def supervise(
     check_present(y)
     if "targets" in accepted and ("labels" not in accepted or looks_continuous(y)):
         return Training(X, targets=_targets(y, learner), unlabeled=unlabeled)
-    classes, labels = encode(y)
+    return _classified(X, *encode(y), unlabeled, learner)
+
+
+def _classified(X: Any, classes: np.ndarray, labels: Any, unlabeled: Any, learner: str) -> Training:
+    n = X.shape[0]
     if len(classes) < 2:
         raise ValueError(
             f"y has only one class ({classes.tolist()[0]!r}), and {learner} needs at least two to "
             "learn what tells them apart."
         )
-    if len(classes) == len(y) or (looks_continuous(y) and len(classes) > len(y) / 2):
+    if len(classes) == n or (looks_continuous(classes) and len(classes) > n / 2):
         raise ValueError(
-            f"y has {len(classes)} values in {len(y)} rows, so it looks like ids or a continuous "
+            f"y has {len(classes)} values in {n} rows, so it looks like ids or a continuous "
             "target, not like classes. For regression, use MLKR or AutoMetric."
         )
     return Training(X, labels=labels, classes=classes, unlabeled=unlabeled)

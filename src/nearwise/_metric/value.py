@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse as sp
 
-from nearwise._blocks import block_rows, row_slices
+from nearwise._blocks import block_rows, checked_rows, map_rows, row_slices
 from nearwise._checks import as_matrix, check_number, column_names, is_dask, listed
 from nearwise._linalg import dense, fix_signs, principal_axes, psd_factor, unit_rows
 from nearwise._memory import ensure_fits
@@ -155,8 +155,7 @@ class Metric:
         X = self._rows(X)
         k, center, L = self.n_components, self.center, self._state.form.factor
         if is_dask(X):
-            X = X.rechunk({1: -1})
-            return X.map_blocks(self.transform, chunks=(X.chunks[0], (k,)), meta=np.empty((0, 0)))
+            return map_rows(self.transform, checked_rows(X), n_columns=k)
         if sp.issparse(X) and sp.issparse(L) and center is None:
             Z = sp.csr_array(X @ L.T)
             return unit_rows(Z) if self.cosine else Z

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg
 
+from nearwise._checks import check_number
 from nearwise._linalg import EPS
-from nearwise._progress import Progress
+from nearwise._progress import Progress, silent
 from nearwise._solvers.glasso.certificate import Answer, certify, salvage
 from nearwise._solvers.glasso.descent import Breakdown, Descent, Pace
 from nearwise._solvers.glasso.start import definite_start, toward
@@ -22,6 +23,14 @@ class Stop(NamedTuple):
     tol: float
     max_iter: int
     progress: Progress
+    polish: bool = False
+
+    @classmethod
+    def of(cls, tol: float | None, max_iter: int, progress: Progress = silent) -> "Stop":
+        """Without a `tol`, demand 1e-8, and go on while further digits are cheap."""
+        check_number("tol", tol, at_least=0, optional=True)
+        check_number("max_iter", max_iter, at_least=1, integer=True)
+        return cls(1e-8 if tol is None else tol, max_iter, progress, polish=tol is None)
 
 
 def solve_scaled(P: np.ndarray, alpha: Any, stop: Stop, warm: Answer | None = None) -> Answer:
@@ -90,8 +99,8 @@ def _converge(
     """Sweep until the gap is small enough, or this precision or `max_iter` allows no more."""
     d = len(P)
     # The gap is usually below a tenth of a sweep's squared change, which is free to compute.
-    threshold = 10 * d * (min(stop.tol, 1e-15) if d <= _SMALL else stop.tol)
-    floor, patience = (1e-13 * d * d, 5) if descent.single else (1e-28 * d * d, 30)
+    threshold = 10 * d * ((1e-15 if d <= _SMALL else 1e-12) if stop.polish else stop.tol)
+    floor, patience = (1e-14 * d * d, 5) if descent.single else (1e-28 * d * d, 30)
     while True:
         change = descent.sweep(pace)
         history.append(change)

@@ -9,10 +9,10 @@ from nearwise._blocks import map_blocks
 from nearwise._checks import as_matrix, check_number, is_dask
 from nearwise._linalg import column_moments
 from nearwise._memory import ensure_fits
+from nearwise._progress import reporter
 from nearwise._solvers.glasso.certificate import Answer
 from nearwise._solvers.glasso.columns import Columns
-from nearwise._solvers.glasso.dense import BYTES_PER_ENTRY, solve_scaled
-from nearwise._solvers.glasso.from_matrix import checked_stop
+from nearwise._solvers.glasso.dense import BYTES_PER_ENTRY, Stop, solve_scaled
 from nearwise._solvers.glasso.giant import WATCHED, solve_giant
 from nearwise._solvers.glasso.result import GraphicalLassoResult, summarise, warn_if_unfinished
 from nearwise._solvers.glasso.screening import blocks, separate
@@ -26,7 +26,7 @@ def graphical_lasso_from_data(
     alpha: float = 0.1,
     *,
     scale: bool = True,
-    tol: float = 1e-8,
+    tol: float | None = None,
     max_iter: int = 1000,
     n_jobs: int | None = None,
     verbose: bool = False,
@@ -61,7 +61,7 @@ def graphical_lasso_from_data(
     """
     from scipy.sparse.csgraph import connected_components
 
-    stop = checked_stop(tol, max_iter, verbose)
+    stop = Stop.of(tol, max_iter, reporter(verbose, "graphical_lasso"))
     check_number("alpha", alpha, above=0)
     X = as_matrix(X)
     if is_dask(X):
@@ -101,8 +101,8 @@ def graphical_lasso_from_data(
     answers = map_blocks(solve_block, groups, n_jobs)
     precision = _assemble(groups, [answer.precision for answer in answers], 1 / units)
     covariance = _assemble(groups, [answer.covariance for answer in answers], units)
-    result = summarise(precision, covariance, alpha, answers, tol)
-    warn_if_unfinished(result, tol, max_iter)
+    result = summarise(precision, covariance, alpha, answers, stop.tol)
+    warn_if_unfinished(result, stop.tol, max_iter)
     return result
 
 

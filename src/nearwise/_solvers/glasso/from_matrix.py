@@ -23,7 +23,7 @@ def graphical_lasso(
     alpha: Any = 0.1,
     *,
     init: Any = None,
-    tol: float = 1e-8,
+    tol: float | None = None,
     max_iter: int = 1000,
     n_jobs: int | None = None,
     verbose: bool = False,
@@ -38,8 +38,9 @@ def graphical_lasso(
         The penalty, in P's units. The diagonal is never penalised. Infinity forces a zero.
     init : GraphicalLassoResult or array of shape (d, d), optional
         A nearby solution, or its precision, to start from.
-    tol : float, default=1e-8
-        Stop once the duality gap is at most ``tol * d``.
+    tol : float, optional
+        Stop once the duality gap is at most ``tol * d``. The default demands 1e-8, and sweeps on
+        to about 1e-12, which makes the entries right to about six digits.
     max_iter : int, default=1000
         The most sweeps over the columns.
     n_jobs : int, optional
@@ -57,10 +58,10 @@ def graphical_lasso(
     nearwise.exceptions.UnboundedProblemError
         If the objective has no minimum.
     """
-    stop = checked_stop(tol, max_iter, verbose)
+    stop = Stop.of(tol, max_iter, reporter(verbose, "graphical_lasso"))
     P = _checked_matrix(P)
     result = solve(P, _checked_penalty(alpha, len(P)), stop, n_jobs, _checked_init(init, len(P)))
-    warn_if_unfinished(result, tol, max_iter)
+    warn_if_unfinished(result, stop.tol, max_iter)
     return result
 
 
@@ -68,7 +69,7 @@ def graphical_lasso_path(
     P: Any,
     alphas: int | Sequence[Any] | np.ndarray = 10,
     *,
-    tol: float = 1e-8,
+    tol: float | None = None,
     max_iter: int = 1000,
     n_jobs: int | None = None,
     verbose: bool = False,
@@ -90,7 +91,7 @@ def graphical_lasso_path(
     list of GraphicalLassoResult
         In the order of `alphas`.
     """
-    stop = checked_stop(tol, max_iter, verbose)
+    stop = Stop.of(tol, max_iter, reporter(verbose, "graphical_lasso"))
     P = _checked_matrix(P)
     if isinstance(alphas, Integral):
         check_number("alphas", alphas, at_least=1, integer=True)
@@ -103,7 +104,7 @@ def graphical_lasso_path(
     results, last = {}, None
     for i in np.argsort([-np.minimum(alpha, 1e30).mean() for alpha in penalties], kind="stable"):
         results[i] = result = solve(P, penalties[i], stop, n_jobs, last)
-        warn_if_unfinished(result, tol, max_iter)
+        warn_if_unfinished(result, stop.tol, max_iter)
         last = Answer(result.precision, result.covariance, result.gap)
     return [results[i] for i in range(len(penalties))]
 
@@ -147,13 +148,6 @@ def solve(
         block = np.ix_(members, members)
         precision[block], covariance[block] = answer.precision, answer.covariance
     return summarise(precision, covariance, alpha, answers, stop.tol)
-
-
-def checked_stop(tol: float, max_iter: int, verbose: bool) -> Stop:
-    """The stopping rule, from the public arguments."""
-    check_number("tol", tol, at_least=0)
-    check_number("max_iter", max_iter, at_least=1, integer=True)
-    return Stop(tol, max_iter, reporter(verbose, "graphical_lasso"))
 
 
 def _symmetric(A: np.ndarray, name: str, size: Any) -> np.ndarray:

@@ -1,0 +1,189 @@
+"""Sparse distance metric learning (Qi, Tang, Zha, Chua and Zhang, 2009)."""
+
+from typing import Any
+
+import numpy as np
+
+from nearwise._checks import check_choice, check_number
+from nearwise._learners.sdml_base import BaseSDML, check_auto, is_full_matrix
+from nearwise._learners.streaming import StreamingLearner
+from nearwise._learners.training import Training
+from nearwise._metric.value import Metric
+from nearwise._objectives import pair_statistics
+from nearwise._objectives.pair_statistics import PairStatistics
+from nearwise._objectives.scatter import Scatters
+from nearwise._solvers.glasso.dense import Stop
+from nearwise._solvers.sdml import Fit, Problem
+from nearwise.exceptions import UnboundedProblemError
+
+
+class SDML(BaseSDML, StreamingLearner):
+    """A sparse metric, from the graphical lasso on ``P = M0⁻¹ + a Σ_S − b Σ_D``.
+
+    ``M0`` is the prior; ``Σ_S`` and ``Σ_D`` are the scatters of the differences of similar and of
+    dissimilar pairs. Unless `eta` is given, a and b are chosen so that a solution always exists.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        Keep only this many directions, as a dense factor. By default M stays sparse.
+    alpha : float, default=0.05
+        The ℓ1 penalty on M's off-diagonal, with P scaled to a unit diagonal: 0 gives a full M,
+        and 1 a diagonal one. With `eta`, it is the paper's absolute λ.
+    pairs : {"all", "local"}, default="all"
+        The pairs that labels stand for: all of them, which are never formed, or each row's
+        `n_neighbors` nearest rows of its own class and of others, among at most 10,000 rows.
+    n_neighbors : int, default=5
+        For ``pairs="local"``.
+    prior : {"auto", "relevance", "identity", "covariance"}, array or Metric, default="auto"
+        ``M0``. "relevance" weights each feature by how well it alone tells the classes apart.
+        "covariance" is the inverse covariance. An array is ``M0`` on raw features, or its
+        diagonal. "auto" is "relevance", or with `eta`, "identity".
+    regularization : float or "auto", default="auto"
+        The prior's weight against the similar pairs. "auto" takes the one that best separates
+        similar from dissimilar distances under a Gaussian model.
+    strength : float in [0, 1), default=0.7
+        The dissimilar pairs' weight, as a share of the most that keeps P positive definite.
+    dissimilar_weight : float, optional
+        Fix ``b / a``; the paper has 1. Then ``a = strength × eta_max_``, capped by
+        `regularization`.
+    eta : float, optional
+        The paper's absolute η, which is a. The problem may then be unbounded.
+    scale : bool, default=True
+        Standardise the features, so that their units change no neighbour.
+    shrinkage : float or "auto", default="auto"
+        Of the covariance prior, toward its diagonal.
+    cosine : bool or "auto", default="auto"
+        Compare the directions of rows, not their lengths. "auto" does so for text: a sparse
+        matrix of over 1,000 columns that is under 5% full.
+    max_features : int, None or "auto", default="auto"
+        How many features, the most relevant, may interact. Others get only a weight. None is
+        all. "auto" is 1,000, or all with `eta` or a full prior.
+    max_iter : int, default=1000
+        The most sweeps of the graphical lasso.
+    tol : float, default=1e-8
+        Its duality gap for each interacting feature.
+    random_state : int, Generator or None, default=0
+        Picks the rows for ``pairs="local"`` when there are over 10,000.
+    n_jobs : int, optional
+        Threads. None uses as many as BLAS may.
+    verbose : bool, default=False
+        Report progress on standard error.
+
+    Attributes
+    ----------
+    metric_ : Metric
+    pair_weights_ : (float, float)
+        The a and b that were used.
+    regularization_ : float or None
+        The one that was used; None with `eta`.
+    eta_max_ : float or None
+        With `eta` or `dissimilar_weight`, the η below which P is positive definite.
+    shrinkage_ : float
+        Of the covariance prior; 0 for other priors.
+    cosine_ : bool
+    gap_, converged_, n_iter_, history_
+        As in `GraphicalLassoResult`.
+    """
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        alpha: float = 0.05,
+        pairs: str = "all",
+        n_neighbors: int = 5,
+        prior: Any = "auto",
+        regularization: float | str = "auto",
+        strength: float = 0.7,
+        dissimilar_weight: float | None = None,
+        eta: float | None = None,
+        scale: bool = True,
+        shrinkage: float | str = "auto",
+        cosine: bool | str = "auto",
+        max_features: int | str | None = "auto",
+        max_iter: int = 1000,
+        tol: float = 1e-8,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_components = n_components
+        self.alpha = alpha
+        self.pairs = pairs
+        self.n_neighbors = n_neighbors
+        self.prior = prior
+        self.regularization = regularization
+        self.strength = strength
+        self.dissimilar_weight = dissimilar_weight
+        self.eta = eta
+        self.scale = scale
+        self.shrinkage = shrinkage
+        self.cosine = cosine
+        self.max_features = max_features
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _check_settings(self) -> tuple[Stop, int]:
+        check_number("alpha", self.alpha, at_least=0)
+        check_choice("pairs", self.pairs, ("all", "local"))
+        check_auto("regularization", self.regularization, above=0)
+        check_number("strength", self.strength, at_least=0, below=1)
+        check_number("dissimilar_weight", self.dissimilar_weight, at_least=0, optional=True)
+        check_number("eta", self.eta, at_least=0, optional=True)
+        return self._check_shared(), self._limit(self.eta is not None or is_full_matrix(self.prior))
+
+    def _learn(self, data: Training) -> Metric:
+        stop, limit = self._check_settings()
+        data = self._oriented(data)
+        return self._solve(self._statistics(data, limit), stop, data)
+
+    def _from_scatters(self, scatters: Scatters) -> Metric:
+        stop, limit = self._check_settings()
+        if self.pairs == "local" or self.cosine not in ("auto", False):
+            raise ValueError("partial_fit needs pairs='all' and no cosine. Otherwise use fit.")
+        self.cosine_ = False
+        return self._solve(pair_statistics.from_scatters(scatters, limit), stop, Training(None))
+
+    def _solve(self, statistics: PairStatistics, stop: Stop, data: Training) -> Metric:
+        name = self.prior
+        if isinstance(name, str) and name == "auto":
+            name = "relevance" if self.eta is None else "identity"
+        prior = self._prior(name, statistics)
+        if self.pairs == "local" and data.labels is not None:
+            statistics = self._localised(data, statistics, prior)
+        problem = Problem(statistics, prior)
+        if self.eta is None:
+            fit = self._solve_safely(problem, stop)
+        else:
+            fit = self._solve_as_given(problem, self.eta, stop)
+        self._report(fit, prior)
+        return self._metric(fit, statistics, data.X)
+
+    def _solve_safely(self, problem: Problem, stop: Stop) -> Fit:
+        ratio, pull = self.dissimilar_weight, self.regularization
+        pull = problem.best_regularization(ratio) if isinstance(pull, str) else pull
+        weights = problem.safe_weights(pull, self.strength, ratio)
+        self.regularization_: float | None = pull
+        self.eta_max_ = None if ratio is None else problem.eta_max(ratio)
+        self.pair_weights_ = problem.per_pair(weights)
+        return problem.solve(weights, self.alpha, stop, n_jobs=self.n_jobs)
+
+    def _solve_as_given(self, problem: Problem, eta: float, stop: Stop) -> Fit:
+        ratio = 1.0 if self.dissimilar_weight is None else self.dissimilar_weight
+        self.regularization_, self.eta_max_ = None, problem.eta_max(ratio)
+        self.pair_weights_ = (eta, eta * ratio)
+        spread = problem.statistics.moments.spread
+        unit = np.where(self.scale & (spread > 0), spread, 1)
+        weights = problem.absolute_weights(eta, ratio)
+        try:
+            return problem.solve(weights, self.alpha, stop, unit=unit, n_jobs=self.n_jobs)
+        except UnboundedProblemError:
+            raise UnboundedProblemError(
+                f"SDML's problem is unbounded at eta={eta:.6g} and alpha={self.alpha:.6g}: the "
+                f"dissimilar pairs outweigh the prior. Any eta below {self.eta_max_:.6g} is safe. "
+                "Or leave eta unset, and the weights are chosen safely."
+            ) from None

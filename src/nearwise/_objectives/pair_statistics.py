@@ -1,0 +1,187 @@
+"""All that SDML needs of the data: the scatters of similar and of dissimilar differences.
+
+Every column gets its own sums. Cross products are kept for at most `limit` columns, the most
+relevant, so that wide data needs no d × d matrix.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from nearwise._blocks import block_rows, reduce_rows, row_slices, take_rows
+from nearwise._checks import is_dask
+from nearwise._linalg import Moments, column_moments, dense, merge_moments, pair_scatter
+from nearwise._memory import ensure_fits
+from nearwise._objectives.scatter import Scatters, class_scatters, class_sizes
+from nearwise.constraints._tuples import Pairs
+
+
+class Differences(NamedTuple):
+    """The mean of ``δ δᵀ`` over one kind of pair: its whole diagonal, and one block of it."""
+
+    count: float
+    diagonal: np.ndarray
+    block: np.ndarray
+
+    @classmethod
+    def of_sums(cls, count: float, diagonal: np.ndarray, block: np.ndarray) -> "Differences":
+        return cls(float(count), np.maximum(diagonal, 0) / (count or 1), block / (count or 1))
+
+
+@dataclass(frozen=True)
+class PairStatistics:
+    """In raw units. Blocks cover `columns`; `total` is their scatter about the mean."""
+
+    moments: Moments
+    relevance: np.ndarray
+    columns: np.ndarray
+    total: np.ndarray
+    similar: Differences
+    dissimilar: Differences
+
+
+def from_scatters(scatters: Scatters, limit: int) -> PairStatistics:
+    """The statistics of all pairs of labelled rows, from their full scatters."""
+    moments = Moments(scatters.n_samples, scatters.mean, np.maximum(np.diag(scatters.total), 0))
+    relevance = _class_relevance(np.diag(scatters.between), moments, len(scatters.counts))
+    columns = _leading(relevance, moments, limit)
+    part = scatters if len(columns) == len(relevance) else scatters.select(columns)
+    return _of_classes(moments, relevance, columns, np.diag(scatters.similar), part)
+
+
+def from_labels(X: Any, labels: Any, limit: int, n_jobs: int | None) -> PairStatistics:
+    """The statistics of all pairs of labelled rows: one pass, or three for wide data."""
+    d = X.shape[1]
+    _ensure_room(min(d, limit))
+    if d <= limit:
+        return from_scatters(class_scatters(X, labels, n_jobs=n_jobs), limit)
+    moments, sizes = column_moments(X, n_jobs), class_sizes(labels)
+    ensure_fits(32 * len(sizes) * d, "A mean for each class", "Pass pairs in place of labels.")
+    # A sparse column is centred only if its offset dwarfs its spread, and then it has no zeros.
+    full = moments.mean**2 > 4 * moments.squares
+    origin = moments.mean * full if sparse.issparse(X) else moments.mean
+    size = X.shape[0] if sparse.issparse(X) else max(block_rows(d), len(sizes))
+    block = partial(_class_sums, origin=origin, sizes=sizes)
+    sums = reduce_rows(block, np.add, X, labels, n_jobs=n_jobs, size=size)
+    squares, sums = sums[0], sums[1:]
+    between = sizes @ (sums / sizes[:, None] - (moments.mean - origin)) ** 2
+    relevance = _class_relevance(between, moments, len(sizes))
+    columns = _leading(relevance, moments, limit)
+    part = class_scatters(X[:, columns], labels, n_jobs=n_jobs)
+    return _of_classes(moments, relevance, columns, squares - (sums**2).sum(axis=0), part)
+
+
+def from_pairs(X: Any, pairs: Pairs, limit: int, n_jobs: int | None) -> PairStatistics:
+    """The statistics of the given pairs."""
+    _ensure_room(min(X.shape[1], limit))
+    moments = column_moments(X, n_jobs)
+    rows, kinds = _by_kind(X, pairs)
+    means = [_mean_squares(rows, *kind) for kind in kinds]
+    # Random pairs stand in for a kind that is missing.
+    near, far = (
+        mean if len(weights) else 2 * moments.squares / (moments.n_rows - 1)
+        for mean, (_, weights) in zip(means, kinds, strict=True)
+    )
+    explained = 1 - np.divide(near, far, out=np.ones_like(near), where=far > 0)
+    noise = np.sqrt(sum(2 * (w @ w) / w.sum() ** 2 for _, w in kinds if len(w)))
+    relevance = _relevance(explained, 0.0, noise)
+    columns = _leading(relevance, moments, limit)
+    total = class_scatters(X if len(columns) == X.shape[1] else X[:, columns], n_jobs=n_jobs).total
+    return PairStatistics(moments, relevance, columns, total, *_listed(rows, kinds, columns, means))
+
+
+def with_pairs(statistics: PairStatistics, X: Any, pairs: Pairs) -> PairStatistics:
+    """The same columns and relevance, with other pairs."""
+    rows, kinds = _by_kind(X, pairs)
+    means = [_mean_squares(rows, *kind) for kind in kinds]
+    similar, dissimilar = _listed(rows, kinds, statistics.columns, means)
+    return replace(statistics, similar=similar, dissimilar=dissimilar)
+
+
+def with_unlabeled(statistics: PairStatistics, X: Any, n_jobs: int | None) -> PairStatistics:
+    """The same pairs, with more rows in the moments and the total scatter."""
+    own, more, columns = statistics.moments, column_moments(X, n_jobs), statistics.columns
+    moments, shift = merge_moments(own, more), (more.mean - own.mean)[columns]
+    total = statistics.total + class_scatters(X[:, columns], n_jobs=n_jobs).total
+    total += np.outer(shift, shift) * (own.n_rows * more.n_rows / moments.n_rows)
+    return replace(statistics, moments=moments, total=total)
+
+
+def _ensure_room(size: int) -> None:
+    ensure_fits(130 * size**2, f"Letting {size:,} features interact", "Lower max_features.")
+
+
+def _relevance(explained: np.ndarray, chance: float, noise: float) -> np.ndarray:
+    """A positive weight for each column, from the share of its variance that classes explain."""
+    explained = np.clip(explained, 0, 1)
+    ratio = np.maximum(explained - chance, 0) / (1.02 - explained)
+    # A column that says nothing alone may still cancel another's noise, so none is left out.
+    ratio += FLOOR[0] * ratio.mean() + FLOOR[1] * noise
+    return ratio / ratio.mean()
+
+
+FLOOR = [0.02, 0.3]
+
+
+def _class_relevance(between: np.ndarray, moments: Moments, n_classes: int) -> np.ndarray:
+    explained = np.zeros_like(between)
+    np.divide(between, moments.squares, out=explained, where=moments.spread > 0)
+    chance = (n_classes - 1) / (moments.n_rows - 1)
+    return _relevance(explained, chance, np.sqrt(2 * (n_classes - 1)) / (moments.n_rows - 1))
+
+
+def _leading(relevance: np.ndarray, moments: Moments, limit: int) -> np.ndarray:
+    if not moments.spread.any():
+        raise ValueError("Every column of X is constant, so all rows are the same point.")
+    # In float32, so that rounding does not decide between equally relevant columns.
+    rank = np.where(moments.spread > 0, relevance, 0).astype(np.float32)
+    return np.sort(np.argsort(-rank, kind="stable")[:limit])
+
+
+def _of_classes(
+    moments: Moments, relevance: np.ndarray, columns: np.ndarray, same: np.ndarray, part: Scatters
+) -> PairStatistics:
+    other = moments.n_rows * moments.squares - same
+    similar = Differences.of_sums(part.n_similar, same, part.similar)
+    dissimilar = Differences.of_sums(part.n_dissimilar, other, part.dissimilar)
+    return PairStatistics(moments, relevance, columns, part.total, similar, dissimilar)
+
+
+def _class_sums(X: Any, labels: np.ndarray, *, origin: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """A row of squares weighted by class size, above each class's sum, all about `origin`."""
+    n = len(labels)
+    if sparse.issparse(X):
+        X = sparse.csr_array((X.data - origin[X.indices], X.indices, X.indptr), shape=X.shape)
+    else:
+        X = X - origin
+    members = sparse.csr_array((np.ones(n), (labels, np.arange(n))), shape=(len(sizes), n))
+    return np.vstack([sizes[labels] @ (X * X), dense(members @ X)])
+
+
+def _by_kind(X: Any, pairs: Pairs) -> tuple[Any, list[tuple[np.ndarray, np.ndarray]]]:
+    """Rows in memory, and the indices and weights of each kind of pair among them."""
+    indices, alike = pairs.indices, pairs.is_similar
+    if is_dask(X):
+        used, places = np.unique(indices, return_inverse=True)
+        ensure_fits(16 * len(used) * X.shape[1], "Fetching the paired rows", "Use fewer pairs.")
+        X, indices = take_rows(X, used), places.reshape(-1, 2)
+    return X, [(indices[kind], pairs.weights[kind]) for kind in (alike, ~alike)]
+
+
+def _mean_squares(X: Any, pairs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    total = np.zeros(X.shape[1])
+    for part in row_slices(len(pairs), block_rows(X.size // X.shape[0])):
+        delta = X[pairs[part, 0]].astype(np.float64) - X[pairs[part, 1]].astype(np.float64)
+        total += weights[part] @ (delta * delta)
+    return total / (weights.sum() or 1)
+
+
+def _listed(X: Any, kinds: list, columns: np.ndarray, means: list) -> list[Differences]:
+    X = X if len(columns) == X.shape[1] else X[:, columns]
+    return [
+        Differences(weights.sum(), mean, pair_scatter(X, pairs, weights) / (weights.sum() or 1))
+        for (pairs, weights), mean in zip(kinds, means, strict=True)
+    ]

@@ -1,0 +1,90 @@
+"""Curves of scores and of penalties."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from nearwise.plot._style import COLORS, MARKERS, axes_or_new, legend, open_frame
+
+_MOST_ENTRIES = 40
+
+
+def retrieval_curves(results: Mapping[str, Any], *, ax: Any = None) -> Any:
+    """Precision against rank, with a band of one standard deviation over the folds.
+
+    Parameters
+    ----------
+    results : mapping of name to Evaluation or array
+        As from `evaluation.compare`. An array is one curve, as from `evaluation.precision_curve`,
+        or has a curve for each fold.
+    ax : matplotlib Axes, optional
+    """
+    curves = [np.atleast_2d(getattr(r, "precision_curves", r)) for r in results.values()]
+    if not curves or not all(folds.size for folds in curves):
+        raise ValueError("There is no precision curve to draw. Only class labels give one.")
+    ax = axes_or_new(ax, (5.6, 4))
+    lines = []
+    for k, folds in enumerate(curves):
+        ranks, mean = np.arange(1, folds.shape[1] + 1), folds.mean(axis=0)
+        color, marker = COLORS[k % len(COLORS)], MARKERS[k % len(MARKERS)]
+        lines += ax.plot(ranks, mean, color=color, marker=marker, markersize=4)
+        if len(folds) > 1:
+            spread = folds.std(axis=0, ddof=1)
+            band = np.clip([mean - spread, mean + spread], 0, 1)
+            ax.fill_between(ranks, *band, color=color, alpha=0.4 / (1 + len(curves)), linewidth=0)
+    legend(ax, lines, list(results), ncols=1 + (len(lines) > 5))
+    ax.set(title="Neighbours of the same class", xlabel="nearest k rows", ylabel="precision")
+    ax.locator_params(axis="x", integer=True)
+    ax.grid(axis="y", alpha=0.25)
+    open_frame(ax)
+    return ax
+
+
+def regularization_path(path: Any, *, ax: Any = None) -> Any:
+    """How the ℓ1 penalty thins out the matrix.
+
+    Parameters
+    ----------
+    path : fitted SDMLCV, or the results of `graphical_lasso_path`
+        For results, the 40 strongest partial correlations are drawn against the penalty. For
+        `SDMLCV`, the validation score is, with the chosen setting marked.
+    ax : matplotlib Axes, optional
+    """
+    results = sorted(path, key=lambda result: np.max(result.alpha))
+    if not results:
+        raise ValueError("The path is empty. Pass the results of graphical_lasso_path.")
+    ax = axes_or_new(ax, (5.6, 4))
+    alphas = [float(np.max(result.alpha)) for result in results]
+    matrices = [_partial_correlations(result.precision) for result in results]
+    total = sparse.coo_array(sum(abs(matrix) for matrix in matrices))
+    for k in np.argsort(-total.data, kind="stable")[:_MOST_ENTRIES]:
+        values = [matrix[total.row[k], total.col[k]] for matrix in matrices]
+        ax.plot(alphas, values, color=COLORS[int(values[0] < 0)], linewidth=1, alpha=0.7)
+    ax.axhline(0, color="black", linewidth=0.8)
+    _penalty_axis(ax, alphas)
+    ax.set_ylabel("partial correlation")
+    counts = ax.secondary_xaxis("top")
+    shown = np.unique(np.linspace(0, len(alphas) - 1, 6).round().astype(int))
+    counts.set_xticks([alphas[k] for k in shown], [f"{matrices[k].nnz:,}" for k in shown])
+    counts.minorticks_off()
+    counts.set_xlabel("pairs of features that interact")
+    return ax
+
+
+def _partial_correlations(precision: Any) -> sparse.csr_array:
+    scale = precision.diagonal() ** -0.5
+    upper = sparse.csr_array(sparse.triu(sparse.csr_array(precision), 1) * scale[:, None] * -scale)
+    upper.eliminate_zeros()
+    return upper
+
+
+def _penalty_axis(ax: Any, alphas: Any) -> None:
+    if min(alphas) > 0:
+        ax.set_xscale("log")
+    elif max(alphas) > 0:
+        ax.set_xscale("symlog", linthresh=min(alpha for alpha in alphas if alpha > 0))
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.set_xlabel("penalty α")
+    open_frame(ax)

@@ -144,3 +144,10 @@ def as_generator(random_state: Any) -> np.random.Generator:
     if not isinstance(random_state, np.random.Generator):
         check_number("random_state", random_state, at_least=0, integer=True, optional=True)
     return np.random.default_rng(random_state)
+
+
+def row_indexable(X: Any) -> Any:
+    """An object whose ``[rows]`` gives those rows of `X`. A DataFrame stays one."""
+    if hasattr(X, "iloc"):
+        return X.iloc
+    return sparse.csr_array(X) if sparse.issparse(X) else np.asarray(X)

@@ -8,10 +8,11 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.validation import check_is_fitted
 
-from nearwise._checks import as_generator, as_matrix, check_number
+from nearwise._checks import as_matrix, row_indexable
 from nearwise._metric.value import Metric
 from nearwise._objectives.scores import pair_distances
 from nearwise._solvers.threshold import best_threshold, check_strategy
+from nearwise.constraints._split import tuple_folds
 from nearwise.constraints._tuples import Pairs
 
 
@@ -21,19 +22,19 @@ class PairClassifier(BaseEstimator):
     Parameters
     ----------
     learner : estimator, Metric or None
-        A learner is fitted on most of the pairs, and the rest set the threshold, because
-        training pairs look better than new ones. A `Metric`, or None for Euclidean distance, is
-        used as it is, and all pairs set the threshold.
+        A learner is fitted on all the pairs. Its threshold comes from cross-validated distances,
+        because training pairs look better than new ones. A `Metric`, or None for Euclidean
+        distance, is used as it is.
     strategy : {"accuracy", "f_beta", "min_precision", "min_recall", "min_specificity"}
         What the threshold is best at. The last three keep that rate at `min_rate` or above.
     beta : float
         For "f_beta": how many times more recall matters than precision.
     min_rate : float
         The required rate, from 0 to 1.
-    validation_fraction : float
-        About this share of the pairs is held out from a learner.
+    cv : int
+        Folds of rows or, where those would keep too few pairs, of pairs.
     random_state : int, Generator or None
-        Chooses the held-out pairs.
+        Seed of the folds.
 
     Attributes
     ----------
@@ -48,41 +49,51 @@ class PairClassifier(BaseEstimator):
         strategy: str = "accuracy",
         beta: float = 1.0,
         min_rate: float | None = None,
-        validation_fraction: float = 0.3,
+        cv: int = 3,
         random_state: Any = 0,
     ) -> None:
         self.learner = learner
         self.strategy = strategy
         self.beta = beta
         self.min_rate = min_rate
-        self.validation_fraction = validation_fraction
+        self.cv = cv
         self.random_state = random_state
 
     def fit(self, X: Any, y: Pairs) -> Self:
         """Learn the metric and the threshold from the `Pairs` `y`."""
         check_strategy(self.strategy, self.beta, self.min_rate)
-        check_number("validation_fraction", self.validation_fraction, above=0, below=1)
+        pairs = _marked(y)
         if self.learner is None or isinstance(self.learner, Metric):
             self.learner_ = self.learner
-            return self.calibrate(X, y)
-        held = self._held_out(_marked(y))
-        self.learner_ = clone(self.learner).fit(X, y.select(~held))
-        return self.calibrate(X, y.select(held))
+            return self.calibrate(X, pairs)
+        self.learner_ = clone(self.learner).fit(X, pairs)
+        typical = self.distances(X, pairs).mean()
+        held_out = []
+        rows = row_indexable(X)
+        for train, known, test, tested in tuple_folds(pairs, self.cv, None, self.random_state):
+            Z = as_matrix(clone(self.learner).fit(rows[train], known).transform(X))
+            # Each fit has its own overall scale, which the same pairs' mean distance reveals.
+            unit = pair_distances(Z, pairs.indices).mean() or 1.0
+            distances = pair_distances(Z[test], tested.indices) * (typical / unit)
+            held_out.append((distances, tested.is_similar, tested.weights))
+        return self._calibrate(*map(np.concatenate, zip(*held_out, strict=True)))
 
     def calibrate(self, X: Any, y: Pairs) -> Self:
         """Set the threshold and the probabilities again, from pairs new to the metric."""
-        distances, alike = self.distances(X, _marked(y)), y.is_similar
+        return self._calibrate(self.distances(X, _marked(y)), y.is_similar, y.weights)
+
+    def _calibrate(self, distances: np.ndarray, alike: np.ndarray, weights: np.ndarray) -> Self:
         self.threshold_ = best_threshold(
             distances,
             alike,
             self.strategy,
-            weights=y.weights,
+            weights=weights,
             beta=self.beta,
             min_rate=self.min_rate,
         )
         middle, unit = distances.mean(), distances.std() or 1.0
         standard = ((distances - middle) / unit)[:, None]
-        curve = LogisticRegression(C=100).fit(standard, alike, y.weights / y.weights.mean())
+        curve = LogisticRegression(C=100).fit(standard, alike, weights / weights.mean())
         slope = curve.coef_[0, 0] / unit
         self._logit = (slope, curve.intercept_[0] - slope * middle)
         return self
@@ -112,19 +123,6 @@ class PairClassifier(BaseEstimator):
     def score(self, X: Any, y: Pairs) -> float:
         """The weighted share of pairs classified rightly."""
         return float(np.average(self.predict(X, _marked(y)) == y.is_similar, weights=y.weights))
-
-    def _held_out(self, pairs: Pairs) -> np.ndarray:
-        rng, alike = as_generator(self.random_state), pairs.is_similar
-        if min(alike.sum(), (~alike).sum()) < 2:
-            raise ValueError("A learner needs at least two similar and two dissimilar pairs.")
-        # Holding out rows, with all their pairs, keeps the threshold honest for new rows.
-        new = rng.random(pairs.n_samples) > np.sqrt(1 - self.validation_fraction)
-        held = new[pairs.indices].any(axis=1)
-        for kind in (alike, ~alike):
-            if held[kind].all() or not held[kind].any():
-                count = np.clip(round(self.validation_fraction * kind.sum()), 1, kind.sum() - 1)
-                held[kind] = rng.permutation(kind.sum()) < count
-        return held
 
 
 def _marked(y: Any) -> Pairs:

@@ -7,9 +7,12 @@ import numpy as np
 
 from nearwise._checks import as_generator, check_number
 from nearwise.constraints._convert import as_quadruplets
+from nearwise.constraints._folds import row_folds
 from nearwise.constraints._tuples import Pairs, Tuples, pair_keys
 
 T = TypeVar("T", bound=Tuples)
+
+_ENOUGH_TO_TEST = 30
 
 
 def split_tuples(tuples: T, n_splits: int = 5, *, random_state: Any = 0) -> Iterator[tuple[T, T]]:
@@ -32,3 +35,26 @@ def split_tuples(tuples: T, n_splits: int = 5, *, random_state: Any = 0) -> Iter
     order = order[np.argsort(alike[first][order], kind="stable")]  # Deals each kind out evenly.
     fold = (np.argsort(order) % n_splits)[inverse.ravel()]
     return ((tuples.select(fold != k), tuples.select(fold == k)) for k in range(n_splits))
+
+
+def tuple_folds(
+    tuples: T, n_splits: int, groups: Any, random_state: Any
+) -> list[tuple[np.ndarray, T, np.ndarray, T]]:
+    """(Rows, tuples) to train on, then to test on, for validation inside a fit.
+
+    They are folds of rows, the stricter test, unless too few tuples would lie within a fold.
+    """
+    n, rng = tuples.n_samples, as_generator(random_state)
+    if groups is not None or n >= n_splits:
+        rows = row_folds(n, n_splits, None, groups, rng)
+        folds = [(train, tuples[train], test, tuples[test]) for train, test in rows]
+        if groups is not None or sum(_rarer_kind(fold[3]) for fold in folds) >= _ENOUGH_TO_TEST:
+            return folds
+    every = np.arange(n)
+    return [(every, a, every, b) for a, b in split_tuples(tuples, n_splits, random_state=rng)]
+
+
+def _rarer_kind(tuples: Tuples) -> int:
+    if isinstance(tuples, Pairs):
+        return min(len(tuples.similar), len(tuples.dissimilar))
+    return tuples.n_tuples

@@ -7,12 +7,11 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import clone
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import has_fit_parameter
 
-from nearwise._checks import as_generator, as_matrix, check_choice, check_number
+from nearwise._checks import as_generator, as_matrix, check_choice, check_number, row_indexable
 from nearwise._labels import as_column, check_present, encode, looks_continuous
 from nearwise._metric.value import Metric
 from nearwise._nearest import nearest
@@ -131,9 +130,7 @@ def compare(
     check_choice("split", split, ("rows", "tuples"))
     check_number("n_neighbors", n_neighbors, at_least=1, integer=True)
     check_number("k", k, at_least=1, integer=True)
-    if not hasattr(X, "iloc"):
-        X = sparse.csr_array(X) if sparse.issparse(X) else np.asarray(X)
-    n, labels = X.shape[0], None
+    n, labels = np.shape(X)[0], None
     groups = None if groups is None else as_column(groups, n, "groups")
     judge: Judge = _judge_tuples
     if not isinstance(y, Tuples):
@@ -146,7 +143,7 @@ def compare(
                 raise ValueError("y has only one class, and neighbour scores need at least two.")
     else:
         y._check_rows(n)
-    splits = _splits(X, y, labels, cv, groups, split, random_state)
+    splits = _splits(n, y, labels, cv, groups, split, random_state)
     return {
         name: _evaluate(learner, X, splits, groups, judge, verbose and name)
         for name, learner in learners.items()
@@ -154,15 +151,15 @@ def compare(
 
 
 def _splits(
-    X: Any, y: Any, labels: np.ndarray | None, cv: Any, groups: Any, split: str, random_state: Any
+    n: int, y: Any, labels: np.ndarray | None, cv: Any, groups: Any, split: str, random_state: Any
 ) -> list[Split]:
-    everything, rng = np.arange(X.shape[0]), as_generator(random_state)
+    everything, rng = np.arange(n), as_generator(random_state)
     if split == "tuples":
         if not isinstance(y, Tuples) or groups is not None:
             raise ValueError("split='tuples' needs tuples as y, and takes no groups.")
         return [(everything, a, everything, b) for a, b in split_tuples(y, cv, random_state=rng)]
     if isinstance(cv, Integral):
-        cv = row_folds(len(everything), int(cv), labels, groups, rng)
+        cv = row_folds(n, int(cv), labels, groups, rng)
     elif hasattr(cv, "split"):
         cv = cv.split(everything, None if isinstance(y, Tuples) else y, groups)
     folds = [(everything[train], everything[test]) for train, test in cv]
@@ -178,7 +175,7 @@ def _splits(
 def _evaluate(
     learner: Any, X: Any, splits: list[Split], groups: Any, judge: Judge, name: Any
 ) -> Evaluation:
-    rows, progress = getattr(X, "iloc", X), reporter(bool(name), name)
+    rows, progress = row_indexable(X), reporter(bool(name), name)
     scores, curves, seconds = [], [], []
     for train, y_train, test, y_test in splits:
         started, model = time.perf_counter(), learner

@@ -159,3 +159,21 @@ def joined(chunks: Sequence[Table]) -> Table:
 def widened(block: Any, width: int) -> Any:
     """A CSR matrix with empty columns added on the right."""
     return sparse.csr_array((block.data, block.indices, block.indptr), (block.shape[0], width))
+
+
+def check_matrix(table: Table) -> None:
+    """Raise at a matrix's first NaN or infinity, by its row in the file."""
+    values = table.matrix.data if sparse.issparse(table.matrix) else table.matrix
+    if values.dtype.kind != "f" or np.isfinite(values).all():
+        return
+    first = int(np.isfinite(values).argmin())
+    if sparse.issparse(table.matrix):
+        row = int(np.searchsorted(table.matrix.indptr, first, "right")) - 1
+        column = table.matrix.indices[first] - table.open_ended
+    else:
+        row, column = divmod(first, values.shape[1])
+    kind = "NaN" if np.isnan(values.flat[first]) else "infinite"
+    raise ValueError(
+        f"row {table.rows[row]}, column {column + 1} is {kind}. Replace it: only the "
+        "missing cells of a table, such as CSV or Parquet, are filled in."
+    )

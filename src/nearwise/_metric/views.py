@@ -1,5 +1,6 @@
 """Summaries of a metric, for plots, reports and the command."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -57,3 +58,16 @@ def standardized(X: Any) -> Metric:
     moments = column_moments(X)
     spread = np.where(moments.spread > 0, moments.spread, 1.0)
     return Metric.from_diagonal(spread**-2.0, center=None if sparse.issparse(X) else moments.mean)
+
+
+def largest_shares(names: Sequence[str], shares: np.ndarray, count: int = 3) -> str:
+    """The columns that most of one distance comes from, in words."""
+    if not (total := shares.sum()) > 0:
+        return "nothing"
+    largest = np.argsort(-shares, kind="stable")[:count]
+    return ", ".join(f"{names[j]} {shares[j] / total:.0%}" for j in largest if shares[j] > 0)
+
+
+def short(value: Any) -> str:
+    """A setting or a score, for a table."""
+    return "" if value is None else f"{value:.4g}" if isinstance(value, float) else str(value)

@@ -52,6 +52,8 @@ def regularization_path(path: Any, *, ax: Any = None) -> Any:
         `SDMLCV`, the validation score is, with the chosen setting marked.
     ax : matplotlib Axes, optional
     """
+    if hasattr(path, "get_params"):
+        return _validated_path(path, ax)
     results = sorted(path, key=lambda result: np.max(result.alpha))
     if not results:
         raise ValueError("The path is empty. Pass the results of graphical_lasso_path.")
@@ -65,12 +67,32 @@ def regularization_path(path: Any, *, ax: Any = None) -> Any:
     ax.axhline(0, color="black", linewidth=0.8)
     _penalty_axis(ax, alphas)
     ax.set_ylabel("partial correlation")
-    counts = ax.secondary_xaxis("top")
-    shown = np.unique(np.linspace(0, len(alphas) - 1, 6).round().astype(int))
-    counts.set_xticks([alphas[k] for k in shown], [f"{matrices[k].nnz:,}" for k in shown])
-    counts.minorticks_off()
-    counts.set_xlabel("pairs of features that interact")
+    _mark_density(ax, alphas, [f"{matrix.nnz:,}" for matrix in matrices])
     return ax
+
+
+def _validated_path(search: Any, ax: Any) -> Any:
+    if not hasattr(search, "path_scores_"):
+        raise TypeError(f"Pass a fitted SDMLCV, or graphical_lasso_path's results; got {search!r}.")
+    ax = axes_or_new(ax, (5.6, 4))
+    alphas, scores = search.alphas_, search.path_scores_
+    mean, error = scores.mean(axis=1), scores.std(axis=1) / np.sqrt(max(scores.shape[1] - 1, 1))
+    ax.fill_between(alphas, mean - error, mean + error, color=COLORS[0], alpha=0.15, linewidth=0)
+    lines = ax.plot(alphas, mean, color=COLORS[0], marker="o", markersize=4)
+    lines.append(ax.axvline(search.alpha_, color=COLORS[1], linestyle="--"))
+    legend(ax, lines, ["mean ± standard error", "chosen"])
+    _penalty_axis(ax, alphas)
+    ax.set_ylabel("validation score")
+    _mark_density(ax, alphas, [f"{share:.0%}" for share in search.path_density_.mean(1)])
+    return ax
+
+
+def _mark_density(ax: Any, alphas: Any, texts: list[str]) -> None:
+    top = ax.secondary_xaxis("top")
+    shown = np.unique(np.linspace(0, len(alphas) - 1, 6).round().astype(int))
+    top.set_xticks([alphas[k] for k in shown], [texts[k] for k in shown])
+    top.minorticks_off()
+    top.set_xlabel("pairs of features that interact")
 
 
 def _partial_correlations(precision: Any) -> sparse.csr_array:
@@ -85,6 +107,9 @@ def _penalty_axis(ax: Any, alphas: Any) -> None:
         ax.set_xscale("log")
     elif max(alphas) > 0:
         ax.set_xscale("symlog", linthresh=min(alpha for alpha in alphas if alpha > 0))
-    ax.xaxis.set_major_formatter("{x:g}")
+    if len(alphas) <= 7:
+        ax.set_xticks(alphas)
+    ax.xaxis.set_major_formatter("{x:.2g}")
+    ax.minorticks_off()
     ax.set_xlabel("penalty α")
     open_frame(ax)

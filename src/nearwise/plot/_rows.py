@@ -47,7 +47,7 @@ def projection(
     rows = np.random.default_rng(0).permutation(X.shape[0])[:max_rows]
     y = None if y is None else as_column(y, X.shape[0])[rows]
     axes = axes_or_new(axes, (9, 4.4), 2)
-    views = {"Before: standardised": standardized(X), "After: learned": metric}
+    views = {"Before: standardized": standardized(X), "After: learned": metric}
     for ax, (title, view) in zip(axes, views.items(), strict=True):
         points = _plane(view.transform(X[rows]))
         style = {"s": np.clip(4000 / len(rows), 7, 24), "alpha": 0.75, "linewidths": 0}
@@ -56,7 +56,7 @@ def projection(
         elif looks_continuous(y) if regression is None else regression:
             dots = ax.scatter(*points.T, c=y, cmap="viridis", **style)
             if view is metric:
-                ax.figure.colorbar(dots, ax=list(axes), shrink=0.8, label="target")
+                ax.figure.colorbar(dots, ax=ax, shrink=0.8, label="target")
         else:
             _by_class(ax, points, y, style, with_legend=view is metric)
         ax.set(title=title, xticks=[], yticks=[])

@@ -1,0 +1,1 @@
+"""The ``nearwise`` command. Until a command runs, nothing here imports NumPy."""

@@ -1,0 +1,36 @@
+"""The entry point: it runs a command, and turns a refusal into one line."""
+
+import io
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from nearwise._cli import console
+from nearwise._cli.commands import app
+from nearwise._cli.interrupts import stop_at_once
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run the command, and exit with its status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    console.notes.clear()
+    with stop_at_once(), warnings.catch_warnings():
+        warnings.showwarning = lambda message, *place, **more: console.note(str(message))
+        try:
+            app(arguments, prog_name="nearwise")
+        except (ValueError, OSError, MemoryError, ImportError) as error:
+            if os.environ.get("NEARWISE_TRACEBACK"):
+                raise
+            console.message(f"Error: {_explained(error)}")
+            sys.exit(1)
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}. Check the name and the folder."
+    if isinstance(error, MemoryError) and not isinstance(error, ValueError):
+        detail = f" ({error})" if str(error) else ""
+        return f"Out of memory{detail}. Use fewer rows or columns, or a machine with more memory."
+    return str(error)

@@ -8,9 +8,18 @@ from scipy import sparse
 from nearwise._learners.softmax_problem import Problem
 from nearwise._learners.space import Space
 from nearwise._metric.value import Metric
-from nearwise._solvers.softmax_start import leading_axes
+from nearwise._objectives.softmax import Loss
+from nearwise._solvers.softmax_start import (
+    class_frame,
+    class_weights,
+    contrast_weights,
+    leading_axes,
+    pair_frame,
+    relevance,
+)
 
 BASES = ("eigen", "pca", "features", "discriminant", "sdml")
+FLOOR = 0.2
 
 
 def default_rank(problem: Problem) -> int:
@@ -26,6 +35,28 @@ def given_factor(space: Space, value: Any, name: str) -> np.ndarray:
     return L
 
 
+def discriminant_frame(problem: Problem, most: int) -> np.ndarray:
+    """Up to `most` directions that tell nearby rows apart, the best first."""
+    Z, pairs = problem.sample, problem.pairs
+    if pairs is None:
+        labels = problem.strata[problem.rows]
+        weights, evidence = class_weights(Z, labels), len(problem.batches[0])
+    else:
+        similar = pairs.similar, pairs.similar_weights
+        dissimilar = pairs.dissimilar, pairs.dissimilar_weights
+        weights = contrast_weights(Z, similar, dissimilar)
+        evidence = len(np.intersect1d(pairs.similar, pairs.dissimilar))
+    if evidence >= 2 * len(weights):  # With fewer rows, a weight for each column overfits.
+        loss = Loss(floor=FLOOR) if problem.data.targets is None else Loss("squared")
+        frame = weights * np.sqrt(problem.kernel_scale(weights, loss, fixed=1.0))
+        variances = problem.first_batch(frame).var(axis=0)
+        weights = weights * relevance(problem.first_objective(frame, loss), variances)
+    axes = leading_axes(problem.pool * weights, most) * weights
+    if pairs is None:
+        return class_frame(Z @ axes.T, labels, problem.n_jobs) @ axes
+    return pair_frame(Z @ axes.T, similar, dissimilar) @ axes
+
+
 def basis_frame(problem: Problem, basis: Any, n_components: int | None, scale: bool) -> np.ndarray:
     """The vectors of `basis` as rows; for the features themselves, a 1-D array of ones."""
     space, rank = problem.space, default_rank(problem)
@@ -39,7 +70,7 @@ def basis_frame(problem: Problem, basis: Any, n_components: int | None, scale: b
     if basis == "eigen":
         return leading_axes(problem.pool, most, space.center[space.columns] / space.unit)
     if basis == "discriminant":
-        return problem.discriminant_frame(max(most, rank))[:most]
+        return discriminant_frame(problem, max(most, rank))[:most]
     from nearwise._learners.sdml import SDML
 
     y = problem.y[problem.rows] if problem.pairs is None else problem.pairs

@@ -7,8 +7,8 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from nearwise._checks import check_choice, check_number
-from nearwise._learners.basis import BASES, basis_frame, weighted_metric
-from nearwise._learners.softmax import SoftmaxLearner, kernel_scale
+from nearwise._learners.basis import BASES, FLOOR, basis_frame, weighted_metric
+from nearwise._learners.softmax import SoftmaxLearner
 from nearwise._learners.softmax_problem import pair_objective
 from nearwise._learners.training import Training, supervise
 from nearwise._linalg import dense
@@ -20,8 +20,6 @@ from nearwise._solvers.bound import maximize_bounds
 from nearwise._solvers.result import Solution
 from nearwise._solvers.softmax import fit_weights
 from nearwise.constraints._convert import as_pairs
-
-_FLOOR = 0.2
 
 
 class LDM(SoftmaxLearner):
@@ -44,8 +42,9 @@ class LDM(SoftmaxLearner):
     init : "auto", "identity", array of shape (k, n_features) or Metric, default="auto"
         The start, up to a bandwidth. "auto" whitens the differences between near classmates.
         Only for the full form: a basis starts with equal weights.
-    regularization : float, default=10
-        Pull toward the start, which keeps the metric finite on separable data.
+    regularization : float, optional
+        Pull toward the start, which keeps the metric finite on separable data. It fades as rows
+        are added. By default 10 for the full form, and 0.3 with a basis.
     floor : float, optional
         Each row adds ``log(p + floor)``, so that a mislabelled one has bounded influence.
         By default 0.2 for the full form, and the paper's 0 with a basis.
@@ -86,7 +85,7 @@ class LDM(SoftmaxLearner):
         basis: Any = "auto",
         solver: str = "lbfgs",
         init: Any = "auto",
-        regularization: float = 10.0,
+        regularization: float | None = None,
         floor: float | None = None,
         scale: bool = True,
         batch_size: int | None = None,
@@ -129,24 +128,24 @@ class LDM(SoftmaxLearner):
         self.basis_: Any = None
         self.weights_: np.ndarray | None = None
         if full:
-            floor = _FLOOR if self.floor is None else self.floor
-            return self._learn_factor(data, Loss(floor=floor), self.init)
+            floor = FLOOR if self.floor is None else self.floor
+            return self._learn_factor(data, Loss(floor=floor), self.init, self._options(10.0))
         if not (isinstance(self.init, str) and self.init == "auto"):
             raise ValueError("init applies to basis='full' only. Pass the directions as basis.")
         return self._learn_weights(data, Loss(floor=self.floor or 0.0), basis)
 
     def _learn_weights(self, data: Training, loss: Loss, basis: Any) -> Metric:
-        problem = self._problem(data)
+        problem, options = self._problem(data), self._options(0.3)
         vectors = basis_frame(problem, basis, self.n_components, self.scale)
-        sharpness = kernel_scale(problem, vectors, loss)
+        sharpness = problem.kernel_scale(vectors, loss)
         frame, k = np.sqrt(sharpness) * vectors, len(vectors)
 
         def solve(objective: Objective) -> Solution:
             if self.solver == "lbfgs":
                 variances = problem.first_batch(frame).var(axis=0)
-                return fit_weights(objective, variances, **self._options())
+                return fit_weights(objective, variances, **options)
             ensure_fits(48 * k**2, "Newton's method on this basis", "Use solver='lbfgs'.")
-            return maximize_bounds(objective, k, **self._options())
+            return maximize_bounds(objective, k, **options)
 
         solution = self._solve(problem, frame, loss, np.ones(k), solve)
         self._record(solution)

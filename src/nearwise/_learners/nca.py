@@ -20,7 +20,7 @@ class NCA(SoftmaxLearner):
         Dimensions to learn. By default all, or the leading 128 to 512 of wide data.
     init : "auto", "identity", array of shape (k, n_features) or Metric, default="auto"
         The start, up to a bandwidth. "auto" whitens the differences between near classmates.
-    regularization : float, default=3
+    regularization : float, default=5
         Pull toward the start. It fades as rows are added; 0 gives the paper's problem.
     scale : bool, default=True
         Standardise the columns first, so that their units do not matter.
@@ -55,7 +55,7 @@ class NCA(SoftmaxLearner):
         n_components: int | None = None,
         *,
         init: Any = "auto",
-        regularization: float = 3.0,
+        regularization: float = 5.0,
         scale: bool = True,
         batch_size: int | None = None,
         max_iter: int = 200,
@@ -78,4 +78,4 @@ class NCA(SoftmaxLearner):
         self.verbose = verbose
 
     def _learn(self, data: Training) -> Metric:
-        return self._learn_factor(data, Loss("linear"), self.init)
+        return self._learn_factor(data, Loss("linear"), self.init, self._options())

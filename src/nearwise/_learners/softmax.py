@@ -8,8 +8,8 @@ import numpy as np
 
 from nearwise._checks import as_generator, check_choice, check_number
 from nearwise._learners.base import MetricLearner
-from nearwise._learners.basis import default_rank, given_factor
-from nearwise._learners.softmax_problem import Problem, pair_objective
+from nearwise._learners.basis import default_rank, discriminant_frame, given_factor
+from nearwise._learners.softmax_problem import Problem
 from nearwise._learners.training import Training
 from nearwise._memory import ensure_fits
 from nearwise._metric.value import Metric
@@ -17,14 +17,15 @@ from nearwise._objectives.softmax import Loss, Objective
 from nearwise._objectives.softmax_batches import BatchObjective
 from nearwise._solvers.result import Solution
 from nearwise._solvers.softmax import fit_factor
-from nearwise._solvers.softmax_start import best_sharpness, leading_axes, neighbor_gap
+from nearwise._solvers.softmax_start import leading_axes
 from nearwise.exceptions import DataWarning
 
 _EXACT_ROWS = 4096
 _BATCH_ROWS = 2048
 _LARGEST_BATCH = 8192
 _PROBE_ROWS = 512
-_PROBE_SHARPNESS = np.array([1.0, 2.0, 4.0])  # Denser rows suit a sharper kernel than a batch does.
+# All the rows lie closer together than those of a batch, and so suit a sharper kernel.
+_PROBE_SHARPNESS = np.array([1.0, 2.0, 4.0, 16.0, 256.0])
 
 
 class SoftmaxLearner(MetricLearner):
@@ -33,7 +34,7 @@ class SoftmaxLearner(MetricLearner):
     _takes_dask = True
 
     n_components: int | None
-    regularization: float
+    regularization: float | None
     scale: bool
     batch_size: int | None
     max_iter: int
@@ -43,9 +44,6 @@ class SoftmaxLearner(MetricLearner):
     n_jobs: int | None
 
     def _problem(self, data: Training) -> Problem:
-        check_number("regularization", self.regularization, at_least=0)
-        check_number("max_iter", self.max_iter, at_least=1, integer=True)
-        check_number("tol", self.tol, at_least=0)
         check_number("batch_size", self.batch_size, at_least=64, integer=True, optional=True)
         if self.dtype is not None:
             name = self.dtype if isinstance(self.dtype, str) else _dtype_name(self.dtype)
@@ -56,22 +54,29 @@ class SoftmaxLearner(MetricLearner):
         self.batch_size_ = min(size, n) if data.constraints is None else None
         return Problem(data, scale=self.scale, batch_size=size, rng=rng, n_jobs=self.n_jobs)
 
-    def _options(self) -> dict[str, Any]:
-        """What every solver takes."""
+    def _options(self, regularization: float | None = None) -> dict[str, Any]:
+        """What every solver takes. `regularization` is what the parameter's None stands for."""
+        if self.regularization is not None:
+            regularization = self.regularization
+        check_number("regularization", regularization, at_least=0)
+        check_number("max_iter", self.max_iter, at_least=1, integer=True)
+        check_number("tol", self.tol, at_least=0)
         return {
-            "regularization": self.regularization,
+            "regularization": regularization,
             "max_iter": self.max_iter,
             "tol": self.tol,
             "progress": self._progress(),
         }
 
-    def _learn_factor(self, data: Training, loss: Loss, init: Any) -> Metric:
+    def _learn_factor(
+        self, data: Training, loss: Loss, init: Any, options: dict[str, Any]
+    ) -> Metric:
         """A full or low-rank L, learned within a frame in which the start is the identity."""
         problem, k = self._problem(data), self.n_components
         if isinstance(init, str):
             check_choice("init", init, ("auto", "identity"))
             if init == "auto":
-                frame = problem.discriminant_frame(max(default_rank(problem), k or 0))
+                frame = discriminant_frame(problem, max(default_rank(problem), k or 0))
             else:
                 frame = leading_axes(problem.pool, None)
             start = np.eye(len(frame))[:k]
@@ -81,9 +86,9 @@ class SoftmaxLearner(MetricLearner):
             start /= np.linalg.norm(start) / np.sqrt(len(start)) or 1.0
         ensure_fits(8 * 40 * start.size, "L-BFGS on a full L", "Set n_components, or init='auto'.")
         # Softer than the kernel that fits best, which leaves most rows no margin to gain.
-        frame = frame * np.sqrt(kernel_scale(problem, start @ frame, loss, fixed=2.0))
+        frame = frame * np.sqrt(problem.kernel_scale(start @ frame, loss, fixed=2.0))
         solution = self._solve(
-            problem, frame, loss, start, lambda o: fit_factor(o, start, **self._options())
+            problem, frame, loss, start, lambda o: fit_factor(o, start, **options)
         )
         self._record(solution)
         return problem.space.metric(solution.x @ frame, problem.sample, k)
@@ -117,25 +122,6 @@ class SoftmaxLearner(MetricLearner):
                 return solution
             self.batch_size_, self.exact_gain_ = min(_LARGEST_BATCH, len(problem.y)), None
             problem.rebatch(self.batch_size_)
-
-
-def kernel_scale(
-    problem: Problem, frame: np.ndarray, loss: Loss, fixed: float | None = None
-) -> float:
-    """What to multiply d² along `frame` by at the start.
-
-    With labels it is `fixed` over the gap between near neighbours, if given. Else it is fitted.
-    """
-    Z = problem.first_batch(frame)
-    if problem.pairs is None:
-        unit = 1 / neighbor_gap(Z, problem.n_jobs)
-        if fixed is not None:
-            return fixed * unit
-    else:
-        squared = -pair_objective(Z, problem.pairs, loss).scores(Z)
-        unit = 1 / (max(squared.std(), 1e-3 * squared.mean()) or 1.0)
-    objective, ones = problem.first_objective(frame * np.sqrt(unit), loss), np.ones(len(frame))
-    return unit * best_sharpness(lambda sharpness: objective(sharpness * ones)[0])
 
 
 def _exact_gain(

@@ -11,7 +11,7 @@ from nearwise._learners.training import Training
 from nearwise._objectives.softmax import Loss, Objective, SoftmaxObjective
 from nearwise._objectives.softmax_batches import BatchObjective, make_batches
 from nearwise._objectives.softmax_pairs import PairObjective
-from nearwise._solvers.softmax_start import class_frame, pair_frame
+from nearwise._solvers.softmax_start import best_sharpness, neighbor_gap
 from nearwise.constraints import Pairs
 from nearwise.constraints._convert import as_pairs
 
@@ -72,35 +72,39 @@ class Problem:
             rows = np.sort(self.rng.choice(rows, self._most, replace=False))
         return self.space.encode(take_rows(X, rows))
 
-    def discriminant_frame(self, most: int) -> np.ndarray:
-        """Up to `most` directions that tell nearby rows apart, the best first."""
-        if (pairs := self.pairs) is None:
-            return class_frame(self.sample, self.strata[self.rows], self.pool, most, self.n_jobs)
-        similar = pairs.similar, pairs.similar_weights
-        dissimilar = pairs.dissimilar, pairs.dissimilar_weights
-        return pair_frame(self.sample, similar, dissimilar, self.pool, most)
-
     def first_batch(self, frame: np.ndarray) -> np.ndarray:
         """The first batch's rows along `frame`."""
         return along(self.sample[: len(self.batches[0])], frame)
 
-    def first_objective(self, frame: np.ndarray, loss: Loss, dtype: Any = np.float64) -> Objective:
+    def first_objective(self, frame: np.ndarray, loss: Loss, dtype: Any = None) -> Objective:
         """The first batch's loss, as a function of a map of the coordinates along `frame`."""
         Z = self.first_batch(frame)
         if self.pairs is None:
-            y = self.y[self.batches[0]]
+            y, dtype = self.y[self.batches[0]], _precision(Z, dtype)
             return SoftmaxObjective(Z, y, loss, dtype=dtype, n_jobs=self.n_jobs)
         return pair_objective(Z, self.pairs, loss)
 
+    def kernel_scale(self, frame: np.ndarray, loss: Loss, fixed: float | None = None) -> float:
+        """What to multiply d² along `frame` by at the start.
+
+        With labels it is `fixed` over the gap between near neighbours, if given. Else it is fitted.
+        """
+        Z = self.first_batch(frame)
+        if self.pairs is None:
+            unit = 1 / neighbor_gap(Z, self.n_jobs)
+            if fixed is not None:
+                return fixed * unit
+        else:
+            squared = -pair_objective(Z, self.pairs, loss).scores(Z)
+            unit = 1 / (max(squared.std(), 1e-3 * squared.mean()) or 1.0)
+        objective, ones = self.first_objective(frame * np.sqrt(unit), loss), np.ones(len(frame))
+        return unit * best_sharpness(lambda sharpness: objective(sharpness * ones)[0])
+
     def objective(self, frame: np.ndarray, loss: Loss, dtype: Any = None) -> Objective:
         """The same for all rows. With no `dtype`, it is float32 where that is safe and pays."""
-        if dtype is None:
-            Z = self.first_batch(frame)
-            reach = np.einsum("ij,ij->", Z, Z) / len(Z)
-            safe = self.data.X.shape[0] > _FEW_ROWS and reach < _FLOAT32_REACH
-            dtype = np.float32 if safe else np.float64
         if len(self.batches) == 1:
             return self.first_objective(frame, loss, dtype)
+        dtype = _precision(self.first_batch(frame), dtype)
         project = partial(_project, self.space, frame)
         Z = map_rows(project, self.data.X, n_columns=len(frame), dtype=dtype, n_jobs=self.n_jobs)
         return BatchObjective(Z, self.y, loss, self.batches, self.n_jobs)
@@ -109,6 +113,13 @@ class Problem:
 def along(Z: np.ndarray, frame: np.ndarray) -> np.ndarray:
     """Coordinates along the rows of `frame`. A 1-D frame scales the columns themselves."""
     return Z * frame if frame.ndim == 1 else Z @ frame.T
+
+
+def _precision(Z: np.ndarray, asked: Any) -> Any:
+    if asked is not None:
+        return asked
+    safe = len(Z) > _FEW_ROWS and np.einsum("ij,ij->", Z, Z) / len(Z) < _FLOAT32_REACH
+    return np.float32 if safe else np.float64
 
 
 def _project(space: Space, frame: np.ndarray, X: Any) -> np.ndarray:

@@ -20,6 +20,10 @@ from nearwise._linalg import (
     principal_axes,
 )
 from nearwise._nearest import class_neighbors, nearest
+from nearwise._objectives.softmax import Objective
+from nearwise._solvers.softmax import fit_weights
+
+Weighted = tuple[np.ndarray, np.ndarray]  # Pairs, and their weights.
 
 _EXACT_AXES = 1500  # Above this many rows and columns, a randomised SVD is much quicker.
 _NEIGHBORS = 5
@@ -44,43 +48,46 @@ def leading_axes(Z: np.ndarray, most: int | None, offset: np.ndarray | None = No
     return fix_signs(axes[kept][:most])
 
 
-def class_frame(
-    Z: np.ndarray, labels: np.ndarray, pool: np.ndarray, most: int, n_jobs: int | None = None
-) -> np.ndarray:
-    """Discriminant directions of nearby rows, within the leading axes of the rows `pool`."""
+def class_weights(Z: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """A weight for each column, from the share of its variance that the classes explain."""
     n = len(Z)
     _, labels, counts = np.unique(labels, return_inverse=True, return_counts=True)
     centred = Z - Z.mean(axis=0)
     sums = sparse.csr_array((np.ones(n), (labels, np.arange(n)))) @ centred
-    total = np.einsum("ij,ij->j", centred, centred)
-    explained = _ratio((1 / counts) @ sums**2, total, 0.0)
+    explained = _ratio((1 / counts) @ sums**2, np.einsum("ij,ij->j", centred, centred), 0.0)
     chance = max(len(counts) - 1, 1) / n
-    axes = _weighted_axes(pool, (explained - chance) / (1 - chance), chance, most)
-    T = centred @ axes.T
-    same, other = class_neighbors(
-        T.astype(np.float32), labels, _NEIGHBORS, _NEIGHBORS, n_jobs=n_jobs
-    )
-    within, between = (pair_scatter(T, p) / max(len(p), 1) for p in (same.pairs(), other.pairs()))
-    return _discriminants(within, between, n) @ axes
+    return _column_weights((explained - chance) / (1 - chance), chance)
 
 
-def pair_frame(
-    Z: np.ndarray,
-    similar: tuple[np.ndarray, np.ndarray],
-    dissimilar: tuple[np.ndarray, np.ndarray],
-    pool: np.ndarray,
-    most: int,
-) -> np.ndarray:
-    """The same from (pairs, weights) of each kind."""
-    kinds = [(pairs, weights / weights.sum()) for pairs, weights in (similar, dissimilar)]
-    near, far = (_mean_squares(Z, *kind) for kind in kinds)
-    n = min(len(Z), len(similar[0]), len(dissimilar[0]))
+def contrast_weights(Z: np.ndarray, similar: Weighted, dissimilar: Weighted) -> np.ndarray:
+    """The same, from how much less similar pairs differ than dissimilar ones."""
+    near, far = (_mean_squares(Z, pairs, w / w.sum()) for pairs, w in (similar, dissimilar))
     # A ratio of two variances is far noisier than a share of explained variance.
-    chance = min(1 / np.sqrt(n), 0.5)
-    axes = _weighted_axes(pool, 1 - _ratio(near, far, 1.0) - chance, chance, most)
-    T = Z @ axes.T
-    within, between = (pair_scatter(T, *kind) for kind in kinds)
-    return _discriminants(within, between, n) @ axes
+    chance = min(min(len(Z), len(similar[0]), len(dissimilar[0])) ** -0.5, 0.5)
+    return _column_weights(1 - _ratio(near, far, 1.0) - chance, chance)
+
+
+def relevance(objective: Objective, variances: np.ndarray) -> np.ndarray:
+    """A further factor for each column, from a few steps on a diagonal metric.
+
+    It finds columns that matter only together, and drops noise that a full metric would fit.
+    """
+    gamma = fit_weights(objective, variances, regularization=0.2, max_iter=20, tol=3e-4).x
+    return np.sqrt(gamma / (gamma.mean() or 1.0) + 0.02)
+
+
+def class_frame(T: np.ndarray, labels: np.ndarray, n_jobs: int | None = None) -> np.ndarray:
+    """Directions that tell each row's nearest classmates from its nearest rows of other classes."""
+    rounded = (T - T.mean(axis=0)).astype(np.float32)
+    same, other = class_neighbors(rounded, labels, _NEIGHBORS, _NEIGHBORS, n_jobs=n_jobs)
+    within, between = (pair_scatter(T, p) / max(len(p), 1) for p in (same.pairs(), other.pairs()))
+    return _discriminants(within, between, len(T))
+
+
+def pair_frame(T: np.ndarray, similar: Weighted, dissimilar: Weighted) -> np.ndarray:
+    """Directions that tell similar pairs from dissimilar ones."""
+    within, between = (pair_scatter(T, pairs, w / w.sum()) for pairs, w in (similar, dissimilar))
+    return _discriminants(within, between, min(len(T), len(similar[0]), len(dissimilar[0])))
 
 
 def _ratio(a: np.ndarray, b: np.ndarray, otherwise: float) -> np.ndarray:
@@ -94,13 +101,11 @@ def _mean_squares(Z: np.ndarray, pairs: np.ndarray, weights: np.ndarray) -> np.n
     return total
 
 
-def _weighted_axes(pool: np.ndarray, explained: np.ndarray, chance: float, most: int) -> np.ndarray:
-    """Principal axes after each column is weighted by the share of it that the classes explain."""
+def _column_weights(explained: np.ndarray, chance: float) -> np.ndarray:
     share = np.clip(explained, 0, 1)
     odds = share / (1.02 - share)
     # No column is silenced: one with equal class means can still matter along with others.
-    weights = np.sqrt(odds + 0.5 * odds.mean() + chance / 3)
-    return leading_axes(pool * weights, most) * weights
+    return np.sqrt(odds + 0.5 * odds.mean() + chance / 3)
 
 
 def _discriminants(within: np.ndarray, between: np.ndarray, n: int) -> np.ndarray:

@@ -115,6 +115,11 @@ def call_each(function: Callable[..., Any], held: list[Any], *extras: Sequence[A
     return [task(group, *map(_Opaque, own)) for group, *own in zip(held, *extras, strict=True)]
 
 
+def call_on(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    """A task ``function(item)`` for each small item."""
+    return call_each(function, [_Opaque(item) for item in items])
+
+
 def compute(tasks: list[Any]) -> list[Any]:
     """The tasks' results, on the client."""
     return list(dask.compute(*tasks))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nearwise._blocks import reduce_rows
-from nearwise._labels import as_column, encode
+from nearwise._labels import as_column, encode, missing
 
 
 def encode_lazily(y: Any, n_rows: int) -> tuple[np.ndarray, Any]:
@@ -27,10 +27,13 @@ def _row_numbers(chunk: Any, block_info: Any = None) -> np.ndarray:
 
 
 def _classes(labels: Any, rows: np.ndarray) -> np.ndarray:
-    try:
-        return encode(np.asarray(labels))[0]
-    except ValueError as error:
-        raise ValueError(f"In the rows from {rows[0]} on: {error}") from None
+    labels = np.asarray(labels)
+    if (bad := ~np.isfinite(labels) if labels.dtype.kind == "f" else missing(labels)).any():
+        raise ValueError(
+            f"y contains NaN, infinity or a missing value at row {rows[bad.argmax()]}. "
+            "Drop such rows, or pass them as X_unlabeled."
+        )
+    return encode(labels)[0]
 
 
 def _union(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -1,0 +1,101 @@
+import os
+import pickle
+import signal
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import nearwise as nw
+
+da = pytest.importorskip("dask.array")
+
+
+def lazy_rows(n_chunks, size, d=8, before_chunk=lambda at: None):
+    """Rows and labels that the workers generate."""
+
+    def chunk(block_id):
+        before_chunk(block_id[0])
+        rows = np.random.default_rng(block_id[0]).normal(size=(size, d)) + 1000
+        rows[:, :2] += 2 * np.eye(3, 2)[np.arange(size) % 3]
+        return rows
+
+    X = da.map_blocks(chunk, chunks=((size,) * n_chunks, (d,)), meta=np.empty((0, 0)))
+    return X, da.arange(n_chunks * size, chunks=size) % size % 3
+
+
+def assert_as_local(learner, X, y, rtol):
+    X, y = X.compute(scheduler="sync"), y.compute(scheduler="sync")
+    local = type(learner)(**learner.get_params()).fit(X, y)
+    assert_allclose(learner.metric_.pairwise(X[:30]), local.metric_.pairwise(X[:30]), rtol=rtol)
+
+
+@pytest.fixture
+def fetched(client, monkeypatch):
+    """The sizes of all results that reach the client."""
+    sizes, gather = [], client.gather
+
+    def counted(*arguments, **options):
+        result = gather(*arguments, **options)
+        sizes.append(len(pickle.dumps(result)))
+        return result
+
+    monkeypatch.setattr(client, "gather", counted)
+    return sizes
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "size", "rtol"),
+    [
+        ("SDML", {}, 6000, 1e-7),
+        ("RCA", {}, 6000, 1e-7),
+        ("LDM", {"batch_size": 256, "tol": 1e-3}, 6000, 1e-3),
+        ("AutoMetric", {}, 6000, 1e-3),
+    ],
+)
+def test_a_cluster_learns_the_local_metric_without_gathering_the_rows(
+    fetched, name, settings, size, rtol
+):
+    X, y = lazy_rows(10, size)
+    learner = getattr(nw, name)(**settings).fit(X, y)
+    assert 0 < sum(fetched) < X.nbytes / 3
+    assert_as_local(learner, X, y, rtol)
+
+
+def test_transform_stays_on_the_workers(fetched):
+    X, y = lazy_rows(4, 300)
+    local = X.compute(scheduler="sync")
+    learner = nw.SDML(2).fit(local, y.compute(scheduler="sync"))
+    Z = learner.transform(X)
+    assert (Z.shape, fetched) == ((1200, 2), [])
+    assert_allclose(Z.compute(), learner.transform(local))
+
+
+def test_sdml_survives_a_worker_killed_in_the_pass(client, tmp_path):
+    def die_once(at):
+        if at == 5 and not (tmp_path / "died").exists():
+            (tmp_path / "died").write_text(str(os.getpid()))
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    workers = set(client.run(os.getpid).values())
+    learner = nw.SDML().fit(*lazy_rows(12, 300, before_chunk=die_once))
+    assert int((tmp_path / "died").read_text()) in workers
+    assert_as_local(learner, *lazy_rows(12, 300), rtol=1e-7)
+
+
+def test_ldm_survives_losing_the_worker_that_holds_its_batches(client, monkeypatch):
+    X, y = lazy_rows(6, 1000)
+    learner, killed = nw.LDM(batch_size=256), []
+
+    def kill_at_second_step(step, value):
+        if step == 2 and not killed:
+            held = client.has_what()
+            address = max(held, key=lambda worker: len(held[worker]))
+            killed.append(len(held[address]))
+            os.kill(client.run(os.getpid)[address], signal.SIGKILL)
+
+    monkeypatch.setattr(learner, "_progress", lambda: kill_at_second_step)
+    learner.fit(X, y)
+    assert killed[0] > 0
+    assert learner.n_iter_ > 2
+    assert_as_local(learner, X, y, rtol=1e-3)

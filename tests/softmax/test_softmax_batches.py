@@ -79,16 +79,16 @@ def test_dask_gives_the_local_metric():
 
 
 def stripes(n, count):
-    """Classes alternate finely along one column, and another column is a weak, coarse hint."""
+    """Classes alternate finely along one column, and another column is a coarse hint."""
     rng = np.random.default_rng(0)
     stripe = rng.integers(count, size=n)
     y = stripe % 2
-    return np.column_stack([stripe, y + rng.normal(size=n)]), y
+    return np.column_stack([stripe, y + rng.normal(size=n) / 2]), y
 
 
 def test_misleading_batches_are_enlarged_or_reported(monkeypatch):
-    X, y = stripes(1500, 300)
-    settings = {"init": np.diag([1, 1e-3]), "regularization": 0, "scale": False}
+    X, y = stripes(1500, 100)
+    settings = {"init": np.diag([1, 0.1]), "regularization": 0, "scale": False}
     with pytest.warns(DataWarning, match="Raise batch_size"):
         misled = nw.LDM(batch_size=64, **settings).fit(X, y)
     assert misled.exact_gain_ < 0

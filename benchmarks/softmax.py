@@ -1,0 +1,187 @@
+"""The softmax engine and its learners. Parts: engine, threads, large, scaling, peers."""
+
+import json
+import time
+import warnings
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.datasets import make_classification
+from sklearn.decomposition import PCA
+from sklearn.model_selection import train_test_split
+from sklearn.neighbors import NeighborhoodComponentsAnalysis
+from sklearn.preprocessing import StandardScaler, scale
+
+import nearwise as nw
+from benchmarks import protocol
+from benchmarks.harness import Table, geometric_mean, isolated, peak_memory, timed
+from benchmarks.peers import fit_peer, peer_python
+from nearwise._objectives.softmax import Loss, SoftmaxObjective, strip_rows
+
+PEER_SETS = ("vehicle", "digits", "satellite", "isolet")
+PEER_CAP = 30
+
+
+def cached(options, name, measure):
+    if options.cache is None:
+        return measure()
+    path = options.cache / f"softmax-{name}.json"
+    if not path.exists():
+        path.write_text(json.dumps(measure()))
+    return json.loads(path.read_text())
+
+
+def engine_problem(n=10_000, d=64):
+    rng = np.random.default_rng(0)
+    return rng.normal(size=(d, d)) / 16, rng.normal(size=(n, d)), rng.integers(10, size=n)
+
+
+def bare_gemms(X):
+    """The two products of each strip, and nothing else."""
+    buffer = np.empty((strip_rows(len(X), X.itemsize), len(X)), X.dtype)
+    for start in range(0, len(X), len(buffer)):
+        rows = X[start : start + len(buffer)]
+        np.matmul(rows, X.T, out=buffer[: len(rows)]) @ X
+
+
+def engine(options):
+    L, X, y = engine_problem()
+    peer = NeighborhoodComponentsAnalysis()
+    peer.n_iter_ = 1
+    # One evaluation has no public entry point. Its mask of labels is built outside the timing.
+    same = y[:, None] == y
+    theirs, (_, expected) = timed(lambda: peer._loss_grad_lbfgs(L.ravel(), X, same, -1.0))
+    rows = []
+    for dtype in (np.float64, np.float32):
+        objective = SoftmaxObjective(X, y, Loss("linear"), dtype=dtype)
+        ours, (_, gradient) = timed(lambda o=objective: o(L), repeats=5, budget=20)
+        gemms, _ = timed(lambda o=objective: bare_gemms(o.X), repeats=5)
+        error = np.linalg.norm(gradient.ravel() - expected) / np.linalg.norm(expected)
+        ratios = f"{theirs / ours:.1f}×", f"{ours / gemms:.2f}×"
+        rows.append([dtype.__name__, f"{ours:.2f}", f"{theirs:.2f}", *ratios, f"{error:.0e}"])
+    header = ["Precision", "nearwise, s", "scikit-learn (float64), s", "Faster by"]
+    return Table("softmax-engine", [*header, "Time ÷ bare GEMMs", "Gradient's error"], rows)
+
+
+def threads(options):
+    L, X, y = engine_problem()
+    objectives = [SoftmaxObjective(X, y, Loss(), n_jobs=n_jobs) for n_jobs in (1, 2)]
+    one, two = (
+        timed(lambda o=o: o(L), repeats=8, budget=20, clock=time.perf_counter)[0]
+        for o in objectives
+    )
+    row = [f"{one:.2f}", f"{two:.2f}", f"{one / two:.2f}×"]
+    return Table("softmax-threads", ["One thread, s", "Two threads, s", "Gain"], [row])
+
+
+def measure_fit(name, source, folder):
+    """CPU seconds, bytes beyond the data, bytes in all, and steps, in a fresh process."""
+    if isinstance(source, int):
+        X, y = make_classification(source, 50, n_informative=20, n_classes=10, random_state=0)
+    else:
+        X, y = protocol.read(source, folder)
+    model = getattr(nw, name)()
+    clone(model).fit(X[:600, :10], y[:600])  # Loads the compiled code.
+    extra, total, (seconds, _) = peak_memory(lambda: timed(lambda: model.fit(X, y), repeats=1))
+    return seconds, extra, total, model.n_iter_
+
+
+def nca_on_a_quarter(name, folder):
+    X, y = protocol.read(name, folder)
+    X, _, y, _ = train_test_split(scale(X), y, train_size=0.25, stratify=y, random_state=0)
+    return timed(lambda: NeighborhoodComponentsAnalysis().fit(X, y), repeats=1)[0]
+
+
+def large(options):
+    rows = []
+    for learner, name in [
+        ("LDM", "letter"),
+        ("LDM", "usps"),
+        ("NCA", "letter"),
+        ("MLKR", "letter"),
+    ]:
+        seconds, extra, total, _ = isolated(measure_fit, learner, name, options.data)
+        peer = cached(options, f"quarter-{name}", lambda n=name: nca_on_a_quarter(n, options.data))
+        memory = f"{extra / 1e6:.0f}", f"{total / 1e6:.0f}"
+        rows.append([f"`{learner}()`", name, f"{seconds:.1f}", f"{peer:.1f}", *memory])
+    header = ["Learner", "Set", "Fit, s", "scikit-learn's NCA on a quarter, s"]
+    return Table("softmax-large", [*header, "MB beyond the data", "MB in all"], rows)
+
+
+def scaling(options):
+    fits = {n: isolated(measure_fit, "LDM", n, options.data) for n in (20_000, 200_000)}
+    base = fits[20_000][0]
+    rows = [
+        [f"{n:,}", f"{seconds:.1f}", f"{seconds / base:.1f}×", steps, f"{total / 1e6:.0f}"]
+        for n, (seconds, _, total, steps) in fits.items()
+    ]
+    return Table("softmax-scaling", ["Rows", "Fit, s", "Ratio", "Steps", "MB in all"], rows)
+
+
+def prepared_splits(name, folder, count):
+    """The protocol's first splits, with the help that it gives to peers."""
+    for X, y, X_new, y_new in list(protocol.splits(*protocol.load(name, folder)))[:count]:
+        steps = [StandardScaler()]
+        if X.shape[1] > 300:
+            steps.append(PCA(min(100, len(X) // 2), random_state=0))
+        for step in steps:
+            X, X_new = step.fit_transform(X), step.transform(X_new)
+        yield X, y, X_new, y_new
+
+
+def score(fit, splits):
+    """Mean seconds and error of ``fit(X, y) -> (seconds, L)``. No L gives no error."""
+    results = []
+    for X, y, X_new, y_new in splits:
+        seconds, L = fit(X, y)
+        error = np.nan if L is None else protocol.knn_error(X @ L.T, y, X_new @ L.T, y_new)
+        results.append((seconds, error))
+    return np.mean(results, axis=0).tolist()
+
+
+def local(model, repeats):
+    def fit(X, y):
+        seconds, fitted = timed(lambda: clone(model).fit(X, y), repeats=repeats)
+        return seconds, fitted.components_
+
+    return fit
+
+
+def remote(name):
+    def fit(X, y):
+        found = fit_peer(f"metric_learn:{name}", {}, X, y, cap=PEER_CAP)
+        if found.error:
+            raise RuntimeError(found.error)
+        return found.seconds, found.components
+
+    return fit
+
+
+def peers(options):
+    contests = [("NCA", "scikit-learn", local(NeighborhoodComponentsAnalysis(), 1), 5)]
+    if peer_python():
+        contests += [(name, "metric-learn", remote(name), 1) for name in ("NCA", "MLKR")]
+    else:
+        warnings.warn("metric-learn is left out: see benchmarks/peers.py.", stacklevel=1)
+    rows = []
+    for learner, library, fit, count in contests:
+        ratios = []
+        for name in PEER_SETS:
+            splits = list(prepared_splits(name, options.data, count))
+            ours, our_error = score(local(getattr(nw, learner)(), 2), splits)
+            key = f"{learner}-{library}-{name}"
+            theirs, error = cached(options, key, lambda f=fit, s=splits: score(f, s))
+            ratios.append(theirs / ours)
+            over, shown = ("> ", "–") if np.isnan(error) else ("", f"{error:.1f}")
+            times = f"{ours:.3f}", f"{over}{theirs:.2f}", f"{over}{theirs / ours:.1f}×"
+            rows.append([learner, library, name, *times, f"{our_error:.1f}", shown])
+        mean = f"**{geometric_mean(ratios):.1f}×**"
+        rows.append([learner, library, "geometric mean", "", "", mean, "", ""])
+    header = ["Learner", "Peer", "Set", "nearwise, s", "Peer, s", "Faster by"]
+    return Table("softmax-peers", [*header, "nearwise's error, %", "Peer's error, %"], rows)
+
+
+def run(options):
+    for part in (engine, threads, large, scaling, peers):
+        if options.wants(part.__name__):
+            yield part(options)

@@ -155,11 +155,14 @@ class KernelKNNClassifier(ClassifierMixin, BaseEstimator):
     def _validated_bandwidth(self, labels: np.ndarray) -> float:
         n = len(labels)
         own = np.linspace(0, n - 1, min(n, _VALIDATION_ROWS)).round().astype(np.intp)
-        bandwidths = _WIDTHS * neighbor_gap(self._reference, self.n_jobs)
+        # A learner has seen these rows. Where they are few, that flatters sharp kernels.
+        learned = not (self.learner is None or isinstance(self.learner, Metric))
+        widths = _WIDTHS[_WIDTHS >= 0.25] if learned and n < 50 * self.n_features_in_ else _WIDTHS
+        bandwidths = widths * neighbor_gap(self._reference, self.n_jobs)
         shares = self._vote(self._reference[own], bandwidths, own)
         shares[:, np.arange(len(own)), labels[own]] -= 1
         errors = (shares**2).sum(axis=2).mean(axis=1)
-        # A learner has seen these rows, which flatters sharp kernels: near ties go to the widest.
+        # Near ties go to the widest.
         return float(bandwidths[np.argmax(errors <= errors.min() + 2e-3)])
 
     def __sklearn_is_fitted__(self) -> bool:

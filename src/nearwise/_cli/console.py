@@ -97,7 +97,7 @@ def working(what: str, *, quiet: bool = False) -> Iterator[Callable[[str], None]
         spinner.update(text=Text(_one_line(f"{what}: {detail}")))
 
     live = Live(spinner, console=screen, transient=True, redirect_stdout=False)
-    with live, redirect_stderr(_Detail(show)):  # type: ignore[type-var]
+    with live, redirect_stderr(_Detail(show)):
         screen.show_cursor()  # Ctrl-C leaves no chance to restore it.
         _progress.append(live)
         try:

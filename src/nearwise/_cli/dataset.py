@@ -145,7 +145,7 @@ def supervised(
     if weak:
         read = read_pairs if task.pairs else read_triplets
         tuples = read(weak, id_finder(ids, id_column), Reading(note=console.note))
-    record = {"id": id_column, "label": label, "columns": list(table.columns)}
+    record: dict[str, Any] = {"id": id_column, "label": label, "columns": list(table.columns)}
     if labels is not None:
         record |= {"regression": labels.classes is None, "unlabeled": task.unlabeled}
     return Dataset(display_name(path), source, ids, labels, tuples, groups, record)

@@ -63,7 +63,7 @@ Method = Annotated[
     Text, flag("--method -m", "NAME", f"By default auto. One of: {', '.join(METHODS)}.", LEARNING)
 ]
 Scheduler = Annotated[
-    Text, flag("--scheduler", "ADDRESS", "Work on a Parquet folder with this Dask cluster.")
+    Text, flag("--scheduler", "WHERE", "Use Dask on Parquet: threads, local or an address.")
 ]
 Id = Annotated[Text, flag("--id", "COLUMN", "The column that names the rows.", COLUMNS)]
 Ignore = Annotated[Texts, flag("--ignore", "COLUMNS", "Columns to leave out: a,b,c.", COLUMNS)]
@@ -194,7 +194,9 @@ class Destination:
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show Typer each field of a dataclass parameter as a flag of its own."""
     own = inspect.signature(command).parameters
-    groups = {n: p.annotation for n, p in own.items() if dataclasses.is_dataclass(p.annotation)}
+    groups: dict[str, Any] = {
+        name: p.annotation for name, p in own.items() if dataclasses.is_dataclass(p.annotation)
+    }
     flat = [
         parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
         for name in own
@@ -208,7 +210,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
         made: dict[str, Any] = {}
         for name, group in groups.items():
             fields = inspect.signature(group).parameters
-            made[name] = group(**{field: values.pop(field) for field in fields})  # type: ignore[operator]
+            made[name] = group(**{field: values.pop(field) for field in fields})
         command(**values, **made)
 
     call.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]

@@ -1,5 +1,7 @@
 """``--report``."""
 
+from pathlib import Path
+
 from nearwise._atomic import atomic_write
 from nearwise._cli import console
 from nearwise._cli.dataset import Dataset
@@ -33,7 +35,9 @@ def report_page(
         regression=data.regression,
     )
     with console.working("Drawing the report"):
-        return render(data.name, rows, metric, method, results, scoring.neighbors, console.notes)
+        return render(
+            Path(data.name).name, rows, metric, method, results, scoring.neighbors, console.notes
+        )
 
 
 def save_report(path: str | None, page: str | None) -> None:

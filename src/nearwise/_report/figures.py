@@ -44,7 +44,7 @@ def _picture(figure: Figure, caption: str) -> Picture:
 def of_scores(results: Mapping[str, Evaluation], key: str, name: str) -> list[Picture]:
     """The main score fold by fold, and the precision curves if there are any."""
     curves = next(iter(results.values())).precision_curves.size
-    figure = _figure(max(3.4 if curves else 2.2, 1 + 0.3 * len(results)))
+    figure = _figure(max(3.7 if curves else 2.2, 1 + 0.3 * len(results)))
     ax = figure.subplots()
     for place, result in enumerate(results.values()):
         folds, color = result.scores[key], COLORS[place % len(COLORS)]
@@ -57,7 +57,7 @@ def of_scores(results: Mapping[str, Evaluation], key: str, name: str) -> list[Pi
     open_frame(ax)
     pictures = [_picture(figure, "Each dot is a held-out fold, and the bar is their mean.")]
     if curves:
-        plot.retrieval_curves(results, ax=(figure := _figure(3.4)).subplots())
+        plot.retrieval_curves(results, ax=(figure := _figure(3.7)).subplots())
         caption = "The share of a held-out row's nearest rows that are of its class."
         pictures.append(_picture(figure, caption))
     return pictures

@@ -34,7 +34,8 @@ def retrieval_curves(results: Mapping[str, Any], *, ax: Any = None) -> Any:
             spread = folds.std(axis=0, ddof=1)
             band = np.clip([mean - spread, mean + spread], 0, 1)
             ax.fill_between(ranks, *band, color=color, alpha=0.4 / (1 + len(curves)), linewidth=0)
-    legend(ax, lines, list(results), ncols=1 + (len(lines) > 5))
+    below = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.2), "columnspacing": 1}
+    legend(ax, lines, list(results), ncols=min(3, len(lines)), **below)
     ax.set(title="Neighbours of the same class", xlabel="nearest k rows", ylabel="precision")
     ax.locator_params(axis="x", integer=True)
     ax.grid(axis="y", alpha=0.25)

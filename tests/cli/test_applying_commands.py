@@ -1,0 +1,137 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import nearwise as nw
+from nearwise._io import table as tables
+
+pytestmark = pytest.mark.usefixtures("fitted")
+
+
+def coordinates(outcome):
+    return pd.DataFrame(outcome.rows()).filter(regex=r"^z\d").astype(float).to_numpy()
+
+
+def test_transform_agrees_with_the_library_on_a_frame(run, plants, monkeypatch):
+    monkeypatch.setattr(tables, "CHUNK_CELLS", 16)
+    outcome = run("transform p.metric plants.csv --keep species")
+    expected = nw.load("p.metric").transform(pd.read_csv("plants.csv"))
+    np.testing.assert_allclose(coordinates(outcome), expected, atol=1e-12)
+    assert [row["tag"] for row in outcome.rows()] == plants.tag.tolist()
+    assert [row["species"] for row in outcome.rows()] == plants.species.tolist()
+
+
+def test_new_files_match_by_name_or_else_by_position(run, plants):
+    expected = coordinates(run("transform p.metric plants.csv"))
+    other = plants.iloc[:, ::-1].rename(columns=str.upper).assign(extra="x")
+    other.to_csv("new.csv", index=False, sep=";", decimal=",", encoding="utf-16")
+    plants.drop(columns="species").to_csv("bare.csv", index=False, header=False)
+    plants[:1].to_csv("one.csv", index=False)
+    for name, n in {"new.csv": 90, "bare.csv": 90, "one.csv": 1}.items():
+        outcome = run(f"transform p.metric {name}")
+        np.testing.assert_allclose(coordinates(outcome), expected[:n], atol=1e-12)
+        assert outcome.out.splitlines()[1].startswith("007,")
+
+
+def test_wrong_columns_and_cells_leave_the_output_alone(run, plants, monkeypatch):
+    monkeypatch.setattr(tables, "CHUNK_CELLS", 16)
+    Path("z.csv").write_text("old")
+    plants.drop(columns="mass").to_csv("short.csv", index=False)
+    Path("late.csv").write_text(Path("plants.csv").read_text() + "999,l,2,3,clay,TRUE,ash\n")
+    Path("cut.metric").write_bytes(Path("p.metric").read_bytes()[:-30])
+    for arguments, words in {
+        "p.metric short.csv": "needs the column 'mass'",
+        "p.metric late.csv": "row 92, column 'width': 'l'",
+        "cut.metric plants.csv": "cut.metric",
+        "plants.csv p.metric": "not a nearwise metric",
+    }.items():
+        assert words in run(f"transform {arguments} -o z.csv", status=1).err
+    assert Path("z.csv").read_text() == "old"
+    assert not list(Path().glob(".*"))
+
+
+def test_an_unknown_category_is_reported(run, plants):
+    plants[:2].assign(soil="sand").to_csv("new.csv", index=False)
+    result = run("transform p.metric new.csv -o z.csv --json").json()
+    assert result["rows"] == 2
+    assert "'soil' has 2 cells" in result["notes"][0]
+
+
+def test_metrics_saved_from_python_apply_to_tables(run, plants):
+    numbers = plants[["noise", "width"]]
+    named, bare = (nw.Covariance().fit(rows).metric_ for rows in (numbers, numbers.to_numpy()))
+    named.save("named.metric")
+    bare.save("bare.metric")
+    expected = named.transform(numbers)
+    np.testing.assert_allclose(coordinates(run("transform named.metric plants.csv")), expected)
+    numbers.assign(label="a").to_csv("two.csv", index=False)
+    np.testing.assert_allclose(coordinates(run("transform bare.metric two.csv")), expected)
+    assert "learned on 2" in run("transform bare.metric plants.csv", status=1).err
+    numbers.assign(width=plants.mass).to_csv("gap.csv", index=False)
+    assert "row 5, column 'width' is empty" in run("transform named.metric gap.csv", status=1).err
+
+
+def test_predict_gives_the_kernel_classifiers_probabilities(run, plants):
+    known = plants[plants.species != ""]
+    classifier = nw.KernelKNNClassifier(nw.load("p.metric")).fit(known, known.species)
+    result = pd.DataFrame(run("predict p.metric plants.csv plants.csv --json").json())
+    shares = result[["p(ash)", "p(elm)", "p(oak)"]]
+    np.testing.assert_allclose(shares, classifier.predict_proba(plants), atol=1e-9)
+    assert result.probability.tolist() == shares.max(axis=1).tolist()
+    blanks = run("predict p.metric plants.csv").rows()
+    assert [(row["tag"], row["prediction"]) for row in blanks] == [("011", "elm"), ("012", "oak")]
+
+
+def test_search_finds_the_nearest_other_rows_and_says_why(run, plants):
+    distances = nw.load("p.metric").pairwise(plants)
+    result = pd.DataFrame(run("search p.metric plants.csv -k 3 --why --json").json())
+    nearest = distances.argsort(axis=1)[:, 1:4]
+    assert result.match.tolist() == plants.tag.to_numpy()[nearest].ravel().tolist()
+    assert result.species.tolist() == plants.species.to_numpy()[nearest].ravel().tolist()
+    np.testing.assert_allclose(result.distance, np.sort(distances)[:, 1:4].ravel())
+    shares = result.filter(like="share:")
+    assert list(shares) == [f"share:{name}" for name in plants.columns[1:-1]]
+    np.testing.assert_allclose(shares.sum(axis=1), result.distance)
+
+
+def test_search_by_id_by_file_and_among_duplicates(run, plants):
+    assert {row["query"] for row in run("search p.metric plants.csv -r 009").rows()} == {"009"}
+    assert "Did you mean '009'" in run("search p.metric plants.csv -r 9", status=1).err
+    plants[2:3].assign(tag="new", soil="clay", wild="TRUE").to_csv("q.csv", index=False)
+    plants[2:3].assign(soil="löss", wild="TRUE").to_csv("one.csv", index=False)
+    (match,) = run("search p.metric one.csv q.csv --why --json").json()
+    assert (match["query"], match["match"]) == ("new", "009")
+    assert match["share:soil"] == pytest.approx(match["distance"])
+    plants.loc[[0] * 5].assign(tag=list("abcde")).to_csv("same.csv", index=False)
+    rows = run("search p.metric same.csv -k 2").rows()
+    assert len(rows) == 10
+    assert all(row["query"] != row["match"] for row in rows)
+
+
+def test_inspect_reports_the_metrics_own_numbers(run, plants):
+    metric, result = nw.load("p.metric"), run("inspect p.metric --top 2 --json").json()
+    weights = {entry["feature"]: entry["weight"] for entry in result["weights"]}
+    assert weights == dict(zip(metric.feature_names, metric.feature_weights(), strict=True))
+    spread = metric.feature_weights() / np.sqrt(metric.matrix().diagonal())
+    M = metric.matrix() * spread * spread[:, None]
+    strongest = np.sort(np.abs(np.triu(M, 1)), axis=None)[::-1][:2] / M.max()
+    np.testing.assert_allclose([abs(e["strength"]) for e in result["interactions"]], strongest)
+    text = run("inspect -", stdin=Path("p.metric").read_bytes()).out
+    assert "LFDA" in text
+    assert "category: 'None', 'clay', 'löss'" in text
+
+
+def test_exports_give_the_metrics_neighbours(run, plants):
+    faiss, runtime = pytest.importorskip("faiss"), pytest.importorskip("onnxruntime")
+    metric = nw.load("p.metric")
+    X = metric._rows(plants)
+    run("export p.metric -o p.onnx --double")
+    (Z,) = runtime.InferenceSession("p.onnx").run(None, {"X": X})
+    np.testing.assert_allclose(Z, metric.transform(plants), atol=1e-9)
+    assert run("export p.metric plants.csv -o p.faiss --json").json()["rows"] == 90
+    found = faiss.read_index("p.faiss").search(X.astype(np.float32), 2)[1]
+    np.testing.assert_array_equal(found - 1, metric.pairwise(plants).argsort(axis=1)[:, :2])
+    assert "needs --database and --table" in run("export p.metric --to pgvector", status=1).err
+    assert "--index does not apply" in run("export p.metric -o p.onnx --index Flat", status=1).err

@@ -23,7 +23,10 @@ def test_faiss_finds_the_metrics_neighbours_from_raw_rows(case, assert_nearest, 
         assert_nearest(metric, X, queries, rows, np.sqrt(squared), rtol=1e-3)
 
 
-@pytest.mark.parametrize("kind", ["Flat", "HNSW16", "IVF4,Flat", "IDMap,Flat", "PCA4,Flat"])
+@pytest.mark.parametrize(
+    "kind",
+    ["Flat", "HNSW16", "IVF4,Flat", "IDMap,Flat", "PCA4,Flat", "IVF2,SQ8,RFlat", "PCA4,IDMap,Flat"],
+)
 def test_ids_work_with_every_kind_of_index(kind):
     ids = 2**40 + np.arange(400)[::-1]
     index = to_faiss(nw.Covariance().fit(ROWS), ROWS, ids=ids, index=kind)
@@ -59,6 +62,7 @@ def test_what_float32_would_spoil_is_reported():
     [
         ({"index": "Nonsense"}, "cannot build 'Nonsense'"),
         ({"index": "IVF1000,Flat"}, "cannot train this index on 400 rows: Number of training"),
+        ({"index": "IDMap,Flat"}, "with ids"),
         ({"index": faiss.IndexFlatL2(3)}, "4 components"),
         ({"index": faiss.IndexFlatIP(4)}, "METRIC_L2"),
         ({"ids": np.arange(400) - 1}, "non-negative"),

@@ -117,13 +117,17 @@ def _filled(faiss: Any, index: Any, metric: Metric, rows: Any, ids: Any) -> Any:
             f"FAISS cannot train this index on {n} rows: {_reason(error)}. Pass more rows, or use "
             "'Flat' or 'HNSW32'."
         ) from error
-    if ids is None:
-        index.add(Z)
-        return index
-    # Inverted files keep ids themselves, and a map in front of them would break removal.
-    if faiss.try_extract_index_ivf(index) is None and not isinstance(index, faiss.IndexIDMap):
+    try:
+        if ids is None:
+            index.add(Z)
+        else:
+            index.add_with_ids(Z, ids)
+    except RuntimeError as error:
+        if ids is None:
+            raise ValueError(f"FAISS refuses the rows: {_reason(error)}. Try with ids.") from error
+        # Only some kinds keep ids themselves. Those must, as a map in front would break removal.
         index = faiss.IndexIDMap2(index)
-    index.add_with_ids(Z, ids)
+        index.add_with_ids(Z, ids)
     return index
 
 

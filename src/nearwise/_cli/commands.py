@@ -64,9 +64,15 @@ def fit(
     as_json: o.Json = False,
 ) -> None:
     """Learn a metric from labels, a target, pairs or triplets, and save it."""
-    from nearwise._cli.fit import run
+    method = method or "auto"
+    if scheduler is None:
+        from nearwise._cli.fit import run
 
-    run(data, output, method or "auto", report, scheduler, task, learning, files, as_json)
+        run(data, output, method, report, task, learning, files, as_json)
+    else:
+        from nearwise._cli import on_cluster
+
+        on_cluster.fit(data, output, method, report, scheduler, task, learning, files, as_json)
 
 
 @_command("transform plants.metric new.csv -o coordinates.csv")
@@ -85,9 +91,15 @@ def transform(
     as_json: o.Json = False,
 ) -> None:
     """Map rows into the learned space, where ordinary distance is the learned distance."""
-    from nearwise._cli.transform import run
+    roles = o.Roles(id=id, ignore=ignore)
+    if scheduler is None:
+        from nearwise._cli.transform import run
 
-    run(metric, data, output, o.Roles(id=id, ignore=ignore), keep, scheduler, files, as_json)
+        run(metric, data, output, roles, keep, files, as_json)
+    else:
+        from nearwise._cli import on_cluster
+
+        on_cluster.transform(metric, data, output, roles, keep, scheduler, files, as_json)
 
 
 @_command("predict plants.metric plants.csv new.csv -o predictions.csv")

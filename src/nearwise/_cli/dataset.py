@@ -165,7 +165,14 @@ def load_dataset(
     """The rows to learn from. Unless supervision is `optional`, its absence is an error."""
     text = (task.label, task.id, task.group, *split_names(task.categorical))
     options = reading(files, *text, *(USUAL_NAMES[:3] if task.label is None else ()))
-    table = with_columns(read_all(path, options), task)
+    return as_dataset(path, read_all(path, options), task, regression=regression, optional=optional)
+
+
+def as_dataset(
+    path: str, table: Table, task: Task, *, regression: bool | None, optional: bool
+) -> Dataset:
+    """`load_dataset` for rows that have been read."""
+    table = with_columns(table, task)
     with naming(path):
         if task.categorical and _is_dense(table):
             table = table.spread()

@@ -22,7 +22,6 @@ def run(
     output: str,
     method: str,
     report: str | None,
-    scheduler: str | None,
     task: Task,
     learning: Learning,
     files: Files,

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -61,14 +62,24 @@ def labels_from_file(path: str, n_rows: int, roles: Roles) -> Labels:
         return read_labels(table, column or names[0], roles)
 
 
+def blank_labels(texts: Iterable[str], unlabeled: list[str] | None) -> set[str]:
+    """The labels that mean "none": the blank, and those given or else the usual ones."""
+    if unlabeled is not None:
+        return {"", *map(str, unlabeled)}
+    # "None" and "-" are common names of classes, such as no disease or a negative test.
+    return {"", *(t for t in texts if is_missing(t) and t.casefold() not in ("none", "-"))}
+
+
+def sorted_classes(texts: set[str]) -> list[str]:
+    """Words in order, then whole numbers by value."""
+    return sorted(texts, key=lambda text: (text.isdecimal() and len(text), text))
+
+
 def read_labels(table: Table, column: str, roles: Roles) -> Labels:
     """Interpret a column. A blank cell is an unlabelled row."""
     texts = table.texts(column)
     counts = Counter(texts.tolist())
-    markers = {"", *(roles.unlabeled or ())}
-    if roles.unlabeled is None:
-        # "None" and "-" are common names of classes, such as no disease or a negative test.
-        markers |= {t for t in counts if is_missing(t) and t.casefold() not in ("none", "-")}
+    markers = blank_labels(counts, roles.unlabeled)
     known = np.flatnonzero([text not in markers for text in texts.tolist()])
     if not len(known):
         raise ValueError(f"no row has a label in column {shown(column)}. Label some rows.")
@@ -90,7 +101,7 @@ def read_labels(table: Table, column: str, roles: Roles) -> Labels:
     given = objects([twins.get(text, text) for text in given.tolist()])  # 1.0 is the class 1.
     for rare, usual in list(stray_spellings(given).items())[:3]:
         note(f"The label {shown(rare)} is a class of its own. If it means {shown(usual)}, fix it.")
-    classes = sorted(set(given.tolist()), key=lambda t: (t.isdecimal() and len(t), t))
+    classes = sorted_classes(set(given.tolist()))
     if len(classes) < 2:
         raise ValueError(
             f"column {shown(column)} has only one class, {shown(classes[0])}. "

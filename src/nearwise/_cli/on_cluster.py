@@ -139,9 +139,10 @@ def _target(
 ) -> _Target | None:
     if column is None or not learner._accepted():
         return None
-    regression = regression if task.regression is None else task.regression
+    if task.regression is None:
+        task = replace(task, regression=regression)
     labelled = sample.take(_Target(column, False, task.unlabeled).known(sample))
-    regression = read_labels(labelled, column, task, regression).classes is None
+    regression = read_labels(labelled, column, task).classes is None
     if ("targets" if regression else "labels") not in learner._accepted():
         kind = "a quantity. Use mlkr or --classes" if regression else "classes. Use --regression"
         raise ValueError(f"this method cannot learn from {kind}.")

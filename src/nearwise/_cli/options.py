@@ -63,7 +63,10 @@ Method = Annotated[
     Text, flag("--method -m", "NAME", f"By default auto. One of: {', '.join(METHODS)}.", LEARNING)
 ]
 Scheduler = Annotated[
-    Text, flag("--scheduler", "WHERE", "Use Dask on Parquet: threads, local or an address.")
+    Text,
+    flag(
+        "--scheduler", "WHERE", "Work on a Parquet folder with Dask: an address, local or threads."
+    ),
 ]
 Id = Annotated[Text, flag("--id", "COLUMN", "The column that names the rows.", COLUMNS)]
 Ignore = Annotated[Texts, flag("--ignore", "COLUMNS", "Columns to leave out: a,b,c.", COLUMNS)]

@@ -20,7 +20,6 @@ def run(
     output: str,
     roles: Roles,
     keep: list[str] | None,
-    scheduler: str | None,
     files: Files,
     as_json: bool,
 ) -> None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -20,25 +21,29 @@ def read_parquet(source: IO[bytes] | Path, reading: Reading) -> Iterator[Table]:
     arrow = require("pyarrow", "parquet")
     try:
         total, batches = _folder(source) if isinstance(source, Path) else _file(source)
-        names: list[str] = []
         start = 0
         for batch in filter(len, batches):
-            names = names or distinct_names([*map(as_text, batch.schema.names)], reading)
-            as_typed = typed_columns(names, reading)
-            columns: dict[str, np.ndarray] = {}
-            categorical = set()
-            for name, array in zip(names, batch.columns, strict=True):
-                if arrow.types.is_dictionary(array.type):
-                    array = array.dictionary_decode()
-                    categorical.add(name)
-                columns |= _columns(arrow.types, name, array, name in as_typed)
-            rows = np.arange(start, start := start + len(batch)) + 1
-            done = start / max(total, start)
-            yield Table(columns, rows, categorical=frozenset(categorical), done=done)
+            table = batch_table(batch, reading, np.arange(start, start := start + len(batch)) + 1)
+            yield replace(table, done=start / max(total, start))
     except MemoryError:
         raise
     except (arrow.ArrowException, OSError) as error:
         raise ValueError(f"this is not sound Parquet ({error}). Export it again.") from error
+
+
+def batch_table(batch: Any, reading: Reading, rows: np.ndarray) -> Table:
+    """An Arrow record batch, whose rows have these numbers."""
+    types = require("pyarrow", "parquet").types
+    names = distinct_names([*map(as_text, batch.schema.names)], reading)
+    as_typed = typed_columns(names, reading)
+    columns: dict[str, np.ndarray] = {}
+    categorical = set()
+    for name, array in zip(names, batch.columns, strict=True):
+        if types.is_dictionary(array.type):
+            array = array.dictionary_decode()
+            categorical.add(name)
+        columns |= _columns(types, name, array, name in as_typed)
+    return Table(columns, rows, categorical=frozenset(categorical))
 
 
 def _file(stream: IO[bytes]) -> tuple[int, Iterator[Any]]:
@@ -59,13 +64,13 @@ def _folder(path: Path) -> tuple[int, Iterator[Any]]:
     size = chunk_rows(len(data.schema))
     batches = (
         batch
-        for part in sorted(data.get_fragments(), key=lambda part: _natural(part.path))
+        for part in sorted(data.get_fragments(), key=lambda part: natural_order(part.path))
         for batch in part.to_batches(schema=data.schema, batch_size=size, batch_readahead=1)
     )
     return data.count_rows(), batches
 
 
-def _natural(path: str) -> list[Any]:
+def natural_order(path: str) -> list[Any]:
     """A sort key that puts part.2 before part.10."""
     return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", path)]
 

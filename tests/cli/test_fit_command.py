@@ -70,6 +70,24 @@ def test_a_whole_number_target_is_a_quantity(run, plants, method):
     assert np.abs(predicted.prediction - 1000 * plants.width).mean() < 100
 
 
+@pytest.mark.parametrize(
+    ("values", "words"),
+    [
+        (np.arange(90) // 3, "taken as classes"),
+        (np.arange(90) ** 2 // 220 * 3 + (np.arange(90) == 0), "as a quantity"),
+    ],
+)
+def test_numbered_classes_are_told_from_counts(run, plants, values, words):
+    plants.assign(species=values).to_csv("n.csv", index=False)
+    assert words in run("fit n.csv -l species -m covariance -o n.metric").err
+
+
+def test_the_same_seed_gives_the_same_file(run, plants):
+    for name in "ab":
+        run(f"fit plants.csv -l species --seed 5 -o {name}.metric")
+    assert Path("a.metric").read_bytes() == Path("b.metric").read_bytes()
+
+
 def test_pairs_and_triplets_are_matched_by_id(run, plants):
     plants.drop(columns=["soil", "wild", "mass", "species"]).to_csv("bare.csv", index=False)
     rows, tags = plants[["width", "noise"]].to_numpy(), plants.tag.to_numpy()

@@ -74,8 +74,9 @@ def test_absent_and_doubled_columns_are_named():
     [
         (["1,234.5", "2,000", "12,34,567"], [1234.5, 2000, 1234567]),
         (["1.234,5", "2.000", "1\xa0234,5"], [1234.5, 2000, 1234.5]),
-        (["(1.5)", "2-", "\u22123", "-$4", "$-5", "6 €"], [-1.5, -2, -3, -4, -5, 6]),
-        (["12%", "\uff11\uff12", "1e3", ".5", "n/a"], [0.12, 12, 1000, 0.5, np.nan]),
+        (["(1.5)", "2-", "\u22123", "-$4", "$-5", "6 $"], [-1.5, -2, -3, -4, -5, 6]),
+        (["12%", "0", "-3.5 %"], [0.12, 0, -0.035]),
+        (["\uff11\uff12", "1e3", ".5", "n/a"], [12, 1000, 0.5, np.nan]),
     ],
 )
 def test_numbers_as_people_write_them(cells, expected):
@@ -88,6 +89,11 @@ def test_ambiguous_and_inconsistent_marks_are_never_guessed():
     assert read_numbers(np.array(["1,234", "5"], dtype=object))[2].tolist() == [0]
     assert read_numbers(np.array(["1,234"], dtype=object), ",")[0].tolist() == [1.234]
     assert read_numbers(np.array(["1.5", "2,5", "3.5", "1_0"], dtype=object))[1].tolist() == [1, 3]
+
+
+@pytest.mark.parametrize("cells", [["4", "5%", 6], ["4%", "5", "6%"], ["$4", "€5", "$6"]])
+def test_a_cell_in_another_scale_is_wrong(cells):
+    assert read_numbers(np.array(cells, dtype=object))[1].tolist() == [1]
 
 
 def test_json_round_trip():

@@ -164,6 +164,11 @@ def test_headers_that_are_numbers(read, header):
     assert ",".join(read(header + "\n" + f"5.5,1,9,{last}\n" * 8).columns) == header
 
 
+def test_a_table_of_words_with_and_without_a_header(read):
+    body = "red,S,x\nblue,M,y\nred,M,x\nblue,S,y\n"
+    assert len(read(body)) == len(read("colour,size,kind\n" + body)) == 4
+
+
 def test_single_spaces_separate_a_matrix_of_numbers(read):
     assert encoded(read(" 1.5  2 a\n-3.0  4 b\n")).tolist() == [[1.5, 2], [-3, 4]]
 

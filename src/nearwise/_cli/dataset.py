@@ -187,6 +187,8 @@ def as_dataset(
             if name is not None and not (flag == "--label" and task.labels)
         }
         label = named.get("--label")
+        if label is not None and label in (named.get("--id"), *ignored):
+            raise ValueError(f"column {shown(label)} is the label, so not for --id or --ignore.")
         if not (label or task.pairs or task.triplets or task.labels):
             free = {n: c for n, c in table.columns.items() if n not in [*ignored, *named.values()]}
             if (label := usual_label(replace(table, columns=free))) is None and not optional:

@@ -13,6 +13,14 @@ from nearwise._metric.recipe import CategoryColumn
 from nearwise._metric.value import Metric
 
 _LEADERS = 8
+_BOARD = {
+    "candidate": "candidate",
+    "loss": "loss",
+    "gain": "gain",
+    "standard_error": "±",
+    "weight": "weight",
+    "folds": "folds",
+}
 
 
 def run(path: str, top: int, as_json: bool) -> None:
@@ -95,10 +103,15 @@ def print_leaderboard(metric: Metric, *, then_blank: bool = False) -> None:
     board = metric.info.get("leaderboard")
     if not (isinstance(board, list) and board and all(isinstance(row, dict) for row in board)):
         return
-    rows = ([views.short(row.get(key)) for key in board[0]] for row in board[:_LEADERS])
-    console.print_table([key.replace("_", " ") for key in board[0]], rows)
+    keys = [key for key in _BOARD if key in board[0]]
+    rows = ([_cell(row.get(key)) for key in keys] for row in board[:_LEADERS])
+    console.print_table([_BOARD[key] for key in keys], rows)
     if len(board) > _LEADERS:
         console.say(f"... and {len(board) - _LEADERS:,} more; --json lists all.")
     console.say(str(metric.info.get("summary", "")))
     if then_blank:
         console.say()
+
+
+def _cell(value: Any) -> str:
+    return f"{value:.3f}" if isinstance(value, float) else views.short(value)

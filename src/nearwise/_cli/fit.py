@@ -44,9 +44,11 @@ def run(
     X = data.encode(np.arange(len(data.ids)), fitted.metric_._state.recipe)
     metric = recorded(fitted.learner_, fitted.metric_, data.record | {"rows": fingerprint(X)})
     results = page = None
+    units = data.known if data.groups is None else np.unique(data.groups[data.known])
+    scoring = Scoring(folds=int(np.clip(len(units), 2, Scoring.folds)))
     if report is not None:
-        results = cross_validated(data, learners, Scoring(), learning)
-        page = report_page(data, results, method, metric, Scoring())
+        results = cross_validated(data, learners, scoring, learning)
+        page = report_page(data, results, method, metric, scoring)
     save_metric(metric, output)
     save_report(report, page)
     if as_json:
@@ -56,7 +58,7 @@ def run(
     if output != "-":
         print_leaderboard(metric)
         if results is not None:
-            print_scores(results, data, Scoring())
+            print_scores(results, data, scoring)
     announce(metric, method, output, seconds, _learned_from(data))
 
 
@@ -64,7 +66,9 @@ def recorded(learner: Any, metric: Metric, table: dict[str, Any]) -> Metric:
     """The metric, with what later commands need to know of this file and this fit."""
     info = metric.info | {"table": table}
     if hasattr(learner, "leaderboard_"):
-        loose = json.dumps(learner.leaderboard_, default=lambda number: number.item())
+        # Without timings, the same seed gives the same file.
+        rows = [{k: v for k, v in row.items() if k != "seconds"} for row in learner.leaderboard_]
+        loose = json.dumps(rows, default=lambda number: number.item())
         board = json.loads(loose, parse_constant=lambda nan: None)
         info |= {"leaderboard": board, "summary": learner.summary_}
     return metric._replace(info=info)

@@ -113,13 +113,16 @@ def read_labels(table: Table, column: str, roles: Roles) -> Labels:
 
 
 def _is_quantity(column: str, texts: np.ndarray, decimal: str | None) -> bool:
-    distinct = objects(sorted(set(texts.tolist())))
+    counts = Counter(texts.tolist())
+    distinct = objects(list(counts))
     values, wrong, _ = read_numbers(distinct, decimal or ".")
-    if 2 * len(wrong) >= len(distinct):
+    if 2 * len(wrong) >= len(distinct) or not np.isfinite(values).any():
         return False
     many = len(distinct) > _MOST_NUMBERED_CLASSES
     fractions = bool((np.abs(values - np.trunc(values)) > 0).any())
-    if (fractions and many) or (len(distinct) > len(texts) / 2 and len(distinct) > 5):
+    # Numbered classes run without gaps, or else each has several rows.
+    scattered = np.nanmax(values) - np.nanmin(values) >= len(values) and 1 in counts.values()
+    if (many and (fractions or scattered)) or len(distinct) > max(5, len(texts) / 2):
         note(f"The label {shown(column)} is taken as a quantity; --classes says otherwise.")
         return True
     if many or fractions:

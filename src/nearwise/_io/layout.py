@@ -136,15 +136,17 @@ def _is_header(head: _Head, top: int, reading: Reading) -> bool:
     if _names_wanted(cells, reading):
         return True
     values, words = head.over_numbers(top)
-    if not values:
-        return bool(words) or not head.numeric
-    recurs = strange = False
+    if not values and head.numeric and words:
+        return True
+    recurs, strange = 0, False
     for j in head.textual:
         counts = Counter(row[j] for row in below)
         if not is_missing(cells[j]):
-            recurs |= cells[j] in counts
+            recurs += cells[j] in counts
             strange |= cells[j] not in counts and 4 * len(counts) <= len(below)
-    if recurs:
+    if not head.numeric:
+        return 2 * recurs <= len(head.textual)
+    if recurs or not values:
         return False
     if words > len(values):
         return True

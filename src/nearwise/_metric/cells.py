@@ -23,6 +23,7 @@ MISSING = frozenset(
 CURRENCIES = "$€£¥₹₩₽₺₪"
 
 _INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00\u200b\ufeff]")
+_SIGN = re.compile(f"[%{CURRENCIES}]")
 _EXPONENT = r"(?:[eE][+-]?\d+)?"
 _FORMS = {
     # Groups of two digits are the Indian lakh and crore.
@@ -123,6 +124,7 @@ def read_numbers(
     values = np.full(len(cells), np.nan)
     found: dict[int, dict[str, float]] = {}
     known: dict[str, dict[str, float]] = {}
+    texts = []
     for position, cell in enumerate(cells.tolist()):
         if isinstance(cell, Number | np.bool_) and not isinstance(cell, complex):
             values[position] = float(cell)  # type: ignore[arg-type]
@@ -130,10 +132,14 @@ def read_numbers(
             if text not in known:
                 known[text] = readings(text, unit)
             found[position] = known[text]
+            texts.append(text)
     mark = decimal_mark(found.values()) or decimal
+    odd = _odd_signs(Counter(texts), len(texts) + int(np.isfinite(values).sum()))
     wrong, ambiguous = [], []
-    for position, options in found.items():
-        if mark is not None and mark in options:
+    for (position, options), text in zip(found.items(), texts, strict=True):
+        if text in odd:
+            wrong.append(position)
+        elif mark is not None and mark in options:
             values[position] = options[mark]
         elif len(options) < 2:
             wrong.append(position)
@@ -142,6 +148,18 @@ def read_numbers(
         else:
             ambiguous.append(position)
     return values, np.array(wrong, np.intp), np.array(ambiguous, np.intp)
+
+
+def _odd_signs(texts: Counter[str], total: int) -> set[str]:
+    """The cells in another scale than their column: a stray %, or a second currency."""
+    signs = {text: sign[0] for text in texts if (sign := _SIGN.search(text))}
+    counts = Counter[str]()
+    for text, sign in signs.items():
+        counts[sign] += texts[text]
+    if 2 * counts["%"] > total:  # Then it is the plain numbers that stand out, except zero.
+        return {text for text in texts if signs.get(text) != "%" and text.strip("0.,")}
+    usual = max(CURRENCIES, key=counts.__getitem__)
+    return {text for text, sign in signs.items() if sign != usual}
 
 
 def shown(cell: Any) -> str:
@@ -169,7 +187,7 @@ def finite_numbers(
     """Read a column as numbers, or raise a ValueError that gives a bad cell's row and column."""
     values, wrong, ambiguous = read_numbers(cells, decimal, unit)
     for positions, problem, advice in (
-        (wrong, "is not a number", remedy),
+        (wrong, "is not a number like the others", remedy),
         (np.flatnonzero(np.isinf(values)), "is infinite", "Correct the cell or leave it empty."),
         (
             ambiguous,

@@ -63,7 +63,7 @@ def standardized(X: Any) -> Metric:
 def largest_shares(names: Sequence[str], shares: np.ndarray, count: int = 3) -> str:
     """The columns that most of one distance comes from, in words."""
     if not (total := shares.sum()) > 0:
-        return "nothing"
+        return ""
     largest = np.argsort(-shares, kind="stable")[:count]
     return ", ".join(f"{names[j]} {shares[j] / total:.0%}" for j in largest if shares[j] > 0)
 

@@ -91,7 +91,9 @@ def _by_class(
         for k in range(looks.max() + 1)
     ]
     if with_legend and len(classes) <= _MOST_NAMES:
-        placement = {"loc": "upper left", "bbox_to_anchor": (1, 1), "handletextpad": 0.1}
+        longest = max(len(label(name)) for name in classes)
+        placement = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "handletextpad": 0.1}
+        placement |= {"ncols": min(len(classes), 56 // (longest + 4)), "columnspacing": 0.8}
         legend(ax, handles, list(classes), markerscale=(36 / style["s"]) ** 0.5, **placement)
 
 

@@ -1,6 +1,6 @@
 """What an experiment returns: tables, and figures that are drawn only if they can be."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -32,7 +32,7 @@ class Findings:
     figures: dict[str, Callable[[Any], None]] = field(default_factory=dict)
 
 
-def spread(values: Sequence[float]) -> str:
+def spread(values: Any) -> str:
     """Mean ± standard deviation."""
     return f"{np.mean(values):.1f} ± {np.std(values, ddof=min(1, len(values) - 1)):.1f}"
 

@@ -20,7 +20,7 @@ from nearwise._reproduce.findings import Findings, Table, draw_lines, spread
 
 REPEATS = 5
 STRENGTHS = (0.5, 0.9, 0.98)  # The paper's η, as a share of the most that keeps P definite.
-ALPHAS = (0.03, 0.3)
+ALPHAS = (0.001, 0.01, 0.1)
 IMAGE_ROWS = (20, 30, 40, 50, 60)
 
 _SETS = {"iris": "iris", "ionosphere": "ionosphere.csv", "wine": "wine", "sonar": "sonar.csv"}

@@ -3,6 +3,9 @@
 The negated log-likelihood is ``all(γ) − similar(γ)``, two convex sums of log-sum-exps. The
 tangent of the second at the current γ, whose slopes are the φ-weighted squared differences, leaves
 a convex bound that touches the loss there. So whatever lowers the bound lowers the loss.
+
+Near separable data the bound is far more curved than the loss, and its steps are short. They are
+lengthened while that lowers the loss further (Salakhutdinov and Roweis, 2003).
 """
 
 from collections.abc import Callable
@@ -17,8 +20,9 @@ from nearwise._solvers.softmax import weight_penalty
 
 Function = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
-_NEWTON_STEPS = 3  # Solving one bound more exactly gains less than moving to the next.
+_NEWTON_STEPS = 2  # Solving one bound more exactly gains less than moving to the next.
 _HALVINGS = 30
+_DOUBLINGS = 6
 
 
 def maximize_bounds(
@@ -53,6 +57,12 @@ def maximize_bounds(
         similar, tangent, _ = objective.terms(point[0], Loss("similar"))
         if not (loss := (point[1] - similar) / n) < history[-1]:
             return Solution(gamma, history, True, "no lower loss within rounding error")
+        for _ in range(_DOUBLINGS):
+            farther = np.maximum(2 * point[0] - gamma, 0)
+            convex, terms = convex_part(farther), objective.terms(farther, Loss("similar"))
+            if not (lower := (convex[0] - terms.loss) / n) < loss:
+                break
+            point, tangent, loss = (farther, *convex), terms.gradient, lower
         gamma, value, gradient = point
         history.append(loss)
         progress(step, loss)

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from nearwise._kernels.jit import kernel
 
 LANES = 8
 _FAST = ("reassoc", "contract")
+intrinsic: Any = extending.intrinsic  # Its annotations count the typing context as an argument.
 
 
 def _vectors(context: Any, builder: Any, kind: Any, array: Any, row: Any) -> tuple[Any, Any]:

@@ -11,6 +11,7 @@ from nearwise._learners.training import Training
 from nearwise._learners.tuple_inputs import (
     ensure_dense_fit,
     prior_factor,
+    require_numbers,
     separable,
 )
 from nearwise._metric.value import Metric
@@ -94,6 +95,7 @@ class ITML(MetricLearner):
         self.verbose = verbose
 
     def _learn(self, data: Training) -> Metric:
+        require_numbers(self)
         self._check_settings()
         rng = as_generator(self.random_state)
         space, Z = Space.fit(data, scale=self.scale)
@@ -111,7 +113,7 @@ class ITML(MetricLearner):
         solution = solve(
             PairDistances(mapped, pairs.indices),
             np.where(similar, 1.0, -1.0),
-            np.where(similar, *self.bounds_),
+            self.bounds_[np.where(similar, 0, 1)],
             weights / self.regularization if self.regularization else weights * np.inf,
             max_iter=self.max_iter,
             tol=self.tol,

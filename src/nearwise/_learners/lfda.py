@@ -4,9 +4,14 @@ from nearwise._checks import check_choice
 from nearwise._learners.base import MetricLearner
 from nearwise._learners.space import Space
 from nearwise._learners.training import Training
-from nearwise._learners.tuple_inputs import check_shrinkage, ensure_dense_fit, note_shrinkage
+from nearwise._learners.tuple_inputs import (
+    check_shrinkage,
+    ensure_dense_fit,
+    note_shrinkage,
+    require_numbers,
+)
 from nearwise._metric.value import Metric
-from nearwise._solvers.discriminant import embed, fisher_axes, local_fisher_scatters
+from nearwise._solvers.discriminant import EMBEDDINGS, embed, fisher_axes, local_fisher_scatters
 
 
 class LFDA(MetricLearner):
@@ -57,7 +62,8 @@ class LFDA(MetricLearner):
         self.n_jobs = n_jobs
 
     def _learn(self, data: Training) -> Metric:
-        check_choice("embedding", self.embedding, ("weighted", "orthonormalized", "plain"))
+        require_numbers(self)
+        check_choice("embedding", self.embedding, EMBEDDINGS)
         check_shrinkage(self.shrinkage)
         assert data.labels is not None
         space, Z = Space.fit(data, scale=self.scale, n_jobs=self.n_jobs)

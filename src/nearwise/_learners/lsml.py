@@ -2,11 +2,18 @@
 
 from typing import Any
 
+import numpy as np
+
 from nearwise._checks import check_number
 from nearwise._learners.base import MetricLearner
 from nearwise._learners.space import Space
 from nearwise._learners.training import Training
-from nearwise._learners.tuple_inputs import ensure_dense_fit, prior_factor
+from nearwise._learners.tuple_inputs import (
+    by_contrast,
+    ensure_dense_fit,
+    prior_factor,
+    require_numbers,
+)
 from nearwise._metric.value import Metric
 from nearwise._solvers.lsml import solve_lsml
 from nearwise.constraints._convert import as_quadruplets
@@ -22,7 +29,7 @@ class LSML(MetricLearner):
     Parameters
     ----------
     n_components : int, optional
-        Dimensions to keep: those that hold most of the learned distances.
+        Dimensions to keep: those in which far pairs differ most from near ones.
     regularization : float, default=3
         The weight of the prior against a comparison of weight one.
     prior : "identity", "covariance" or array of shape (n_features, n_features), default="identity"
@@ -74,6 +81,7 @@ class LSML(MetricLearner):
         self.verbose = verbose
 
     def _learn(self, data: Training) -> Metric:
+        require_numbers(self)
         check_number("regularization", self.regularization, above=0)
         space, Z = Space.fit(data, scale=self.scale)
         ensure_dense_fit(Z)
@@ -92,4 +100,6 @@ class LSML(MetricLearner):
         )
         self._record(solution)
         L = solution.x if factor is None else solution.x @ factor
-        return space.metric(L, Z, self.n_components)
+        signed = np.outer(comparisons.weights, [-1, 1]).ravel()
+        L = by_contrast(L, Z, comparisons.indices.reshape(-1, 2), signed)
+        return space.metric(L, None, self.n_components)

@@ -6,7 +6,13 @@ from nearwise._checks import check_choice
 from nearwise._learners.base import MetricLearner
 from nearwise._learners.space import Space
 from nearwise._learners.training import Training
-from nearwise._learners.tuple_inputs import ensure_dense_fit, local_pairs, separable
+from nearwise._learners.tuple_inputs import (
+    by_contrast,
+    ensure_dense_fit,
+    local_pairs,
+    require_numbers,
+    separable,
+)
 from nearwise._metric.value import Metric
 from nearwise._objectives.pair_distances import PairDistances
 from nearwise._solvers.mmc import solve_mmc
@@ -20,7 +26,7 @@ class MMC(MetricLearner):
     Parameters
     ----------
     n_components : int, optional
-        Dimensions to keep: those that hold most of the learned distances.
+        Dimensions to keep: those in which far pairs differ most from near ones.
     diagonal : bool, default=False
         Learn one weight for each feature.
     regularization : float, default=1
@@ -70,6 +76,7 @@ class MMC(MetricLearner):
         self.verbose = verbose
 
     def _learn(self, data: Training) -> Metric:
+        require_numbers(self)
         check_choice("diagonal", self.diagonal, (True, False))
         space, Z = Space.fit(data, scale=self.scale, rotate=not self.diagonal)
         if not self.diagonal:
@@ -89,6 +96,8 @@ class MMC(MetricLearner):
         )
         self._record(solution)
         if not self.diagonal:
-            return space.metric(solution.x, Z, self.n_components)
+            signed = np.where(pairs.is_similar, -pairs.weights, pairs.weights)
+            L = by_contrast(solution.x, Z, pairs.indices, signed)
+            return space.metric(L, None, self.n_components)
         metric = space.diagonal_metric(solution.x**2)
         return metric if self.n_components is None else metric.truncate(self.n_components)

@@ -8,13 +8,20 @@ import numpy as np
 from nearwise._checks import check_choice, check_number
 from nearwise._learners.space import Space
 from nearwise._learners.training import Training
-from nearwise._linalg import EPS
+from nearwise._linalg import EPS, eigh_descending
 from nearwise._memory import ensure_fits
 from nearwise._nearest import class_neighbors
+from nearwise._objectives.pair_distances import PairDistances
 from nearwise._solvers.whitening import whiten
 from nearwise.constraints._convert import as_pairs
 from nearwise.constraints._tuples import Pairs
 from nearwise.exceptions import DataWarning
+
+
+def require_numbers(learner: Any) -> None:
+    """Refuse None and words, which the base class lets through, where only numbers make sense."""
+    for name in ("n_neighbors", "regularization", "max_iter", "tol"):
+        check_number(name, getattr(learner, name, 0))
 
 
 def ensure_dense_fit(Z: np.ndarray) -> None:
@@ -58,6 +65,16 @@ def separable(Z: np.ndarray, pairs: np.ndarray, similar: np.ndarray) -> np.ndarr
             stacklevel=4,
         )
     return ~same
+
+
+def by_contrast(L: np.ndarray, Z: np.ndarray, pairs: np.ndarray, signed: np.ndarray) -> np.ndarray:
+    """`L` rotated so that far pairs (positive weights) outspread near ones most in its first rows.
+
+    A metric learned from neighbours can be nearly round, and its widest directions then mere noise.
+    """
+    far = signed > 0
+    weights = signed / np.where(far, signed[far].sum(), -signed[~far].sum())
+    return eigh_descending(L @ PairDistances(Z, pairs).scatter(weights) @ L.T)[1].T @ L
 
 
 def prior_factor(prior: Any, space: Space, Z: np.ndarray) -> tuple[np.ndarray | None, float]:

@@ -139,8 +139,8 @@ class ComparisonLoss:
         self.distances = PairDistances(X, pairs)
         self._weights, self._push = weights, push
         # As with labels, a target is pulled once, however many impostors it is compared with.
-        uses = np.bincount(self._near, minlength=len(pairs))
-        self.pull = np.bincount(self._near, weights, len(pairs)) / np.maximum(uses, 1)
+        target = 2 * self._near + (quadruplets[:, 0] > quadruplets[:, 1])
+        self.pull = np.bincount(self._near, weights / np.bincount(target)[target], len(pairs))
 
     def __call__(self, L: np.ndarray) -> tuple[float, np.ndarray]:
         squared = self.distances.squared(L)

@@ -51,10 +51,15 @@ class PairDistances:
         return 2 * (np.einsum("ij,ij->j", forces, self.X) if self._diagonal else forces.T @ self.X)
 
     def scatter(self, weights: np.ndarray) -> np.ndarray:
-        """``Σ w (x_i − x_j)(x_i − x_j)ᵀ``, which is half the gradient at the identity."""
-        self.squared(np.eye(self.X.shape[1]))
-        twice = self.gradient(weights)
-        return (twice + twice.T) / 4
+        """``Σ w (x_i − x_j)(x_i − x_j)ᵀ``."""
+        from nearwise._kernels.differences import pair_forces
+
+        n, d = self.X.shape
+        rows, forces = padded_zeros(n, d), padded_zeros(n, d)
+        rows[:, :d] = self.X
+        pair_forces(rows, self.pairs, weights, forces)
+        total = forces[:, :d].T @ self.X
+        return (total + total.T) / 2
 
 
 def compared_pairs(quadruplets: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

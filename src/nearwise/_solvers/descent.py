@@ -77,14 +77,14 @@ def descend(
     max_iter: int,
     tol: float,
     min_iter: int = 0,
-    floor: float = 0.0,
+    atol: float = 0.0,
     precondition: Transform = lambda gradient: gradient,
     refresh: Callable[[np.ndarray], None] | None = None,
     progress: Progress = silent,
 ) -> Solution:
     """Minimise a non-negative ``fun(x) -> (loss, gradient)`` until steps gain under `tol` of it.
 
-    A loss that can approach zero needs a `floor`, which stands in for any smaller value.
+    A loss that can approach zero needs `atol`, a gain that counts as none.
     If `fun` sees only an active set, ``refresh(x)`` must make it exact at `x`. It is called as
     often as the terms that were missed require, and always before the answer is accepted.
     """
@@ -106,7 +106,7 @@ def descend(
             curvature.add(found[0] - x, found[2] - gradient)
             x, loss, gradient = found
         earlier = history[-_WINDOW] if step >= max(_WINDOW, min_iter) else np.inf
-        little = _WINDOW * tol * max(loss, floor)
+        little = _WINDOW * (tol * loss + atol)
         done = found is None or abs(earlier - loss) <= little
         age += 1
         if refresh is not None and (done or age >= interval or step == max_iter):

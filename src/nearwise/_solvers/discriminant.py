@@ -7,6 +7,7 @@ from nearwise._linalg import EPS, squared_norms
 from nearwise._nearest import class_members
 from nearwise._solvers.whitening import Whitening, oas_shrinkage, whiten
 
+EMBEDDINGS = ("weighted", "orthonormalized", "plain")
 _TILE_CELLS = 2**16
 
 
@@ -68,6 +69,9 @@ def fisher_axes(
 
     `n_features` is the width of the data, which the scatters may cover only the span of.
     """
+    # A column that is constant in each class is left with rounding error, not to be whitened.
+    varies = np.diag(within) > 1e3 * EPS * np.diag(between)
+    within = within * np.outer(varies, varies)
     if shrinkage == "auto" and np.trace(within) > 0:
         # On whitened data the few tight directions look like noise to OAS, so it gets a cap.
         estimate = oas_shrinkage(within, n_rows, n_features)

@@ -23,6 +23,7 @@ def solve_lmnn(
     regularization: float = 0.0,
     max_iter: int,
     tol: float,
+    atol: float | None = None,
     min_iter: int = 0,
     progress: Progress = silent,
 ) -> Solution:
@@ -40,7 +41,7 @@ def solve_lmnn(
         max_iter=max_iter,
         tol=tol,
         min_iter=min_iter,
-        floor=loss.pull.max(),
+        atol=tol * loss.pull.max() if atol is None else atol,
         precondition=right_inverse(loss.distances.scatter(loss.pull), weight),
         refresh=loss.refresh if isinstance(loss, ImpostorLoss) else None,
         progress=progress,

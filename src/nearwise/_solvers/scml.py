@@ -6,6 +6,7 @@ The paper stores a vector over the bases for each triplet, and samples them. Goi
 instead makes a pass over all triplets so cheap that a deterministic solver can be used.
 """
 
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -17,12 +18,13 @@ from nearwise._objectives.pair_distances import PairDistances, compared_pairs
 from nearwise._progress import Progress, silent
 from nearwise._solvers.lbfgs import minimize
 from nearwise._solvers.result import Solution
+from nearwise.exceptions import DataWarning
 
 _REGION_SIZES = (10, 20, 50)  # Rows of each class about a centre, as in the paper.
 _REGION_CLASSES = 32  # A region holds its nearest classes only.
 _SHRINKAGE = 0.1
 _LLOYD_STEPS = 3
-_ROUNDING = 0.05
+_ROUNDING = 0.05  # The width of the hinge's corner, in margins.
 
 
 def _centres(X: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -93,7 +95,7 @@ def compose(bases: np.ndarray, weights: np.ndarray) -> np.ndarray:
     used = weights > 0
     L = bases[used] * np.sqrt(weights[used])[:, None]
     if len(L) > L.shape[1]:
-        return np.linalg.qr(L, mode="r")
+        return np.asarray(np.linalg.qr(L, mode="r"))
     return L if len(L) else np.zeros((1, bases.shape[1]))
 
 
@@ -106,10 +108,9 @@ def solve_scml(
     alpha: float,
     max_iter: int,
     tol: float,
-    rounding: float = _ROUNDING,
     progress: Progress = silent,
 ) -> Solution:
-    """The weight of each basis, by L-BFGS-B. The hinge's corner is rounded over `rounding`."""
+    """The weight of each basis, by L-BFGS-B. The hinge's corner is slightly rounded."""
     pairs, near, far = compared_pairs(quadruplets)
     distances, weights = PairDistances(X, pairs), weights / weights.sum()
     # Each weight is measured in units of its own basis's spread, which evens the curvature.
@@ -119,9 +120,9 @@ def solve_scml(
     def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
         squared = distances.squared(compose(bases, x * units))
         excess = 1 + squared[near] - squared[far]
-        slope = np.clip(excess / rounding + 0.5, 0, 1)
+        slope = np.clip(excess / _ROUNDING + 0.5, 0, 1)
         force = weights * slope
-        value = force @ (excess + rounding / 2 * (1 - slope)) + alpha * (x @ units)
+        value = force @ (excess + _ROUNDING / 2 * (1 - slope)) + alpha * (x @ units)
         net = np.bincount(near, force, len(pairs)) - np.bincount(far, force, len(pairs))
         gradient = ((bases @ distances.scatter(net)) * bases).sum(axis=1) + alpha
         return float(value), gradient * units
@@ -130,4 +131,17 @@ def solve_scml(
     found = minimize(
         objective, start, max_iter=max_iter, tol=tol, bounds=(0, np.inf), progress=progress
     )
+    if alpha and not found.x.any():
+        warnings.warn(
+            f"An ℓ1 penalty of {alpha:g} removes every basis at this scale, so none was applied.",
+            DataWarning,
+            stacklevel=4,
+        )
+        alpha = 0.0
+        found = minimize(objective, start, max_iter=max_iter, tol=tol, bounds=(0, np.inf))
+    if not (found.x * units).any():
+        raise ValueError(
+            "No basis puts more of the comparisons in order than out of it. Check their order "
+            "(near before far), or pass another basis."
+        )
     return replace(found, x=found.x * units)

@@ -1,0 +1,85 @@
+"""Relevant component analysis."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from nearwise._checks import check_number
+from nearwise._objectives.scatter import class_scatters
+from nearwise._solvers.whitening import whiten_within
+from nearwise.compat.metric_learn._inputs import UNSET, adjusted, class_codes
+from nearwise.compat.metric_learn._starts import column_units, output_width
+from nearwise.compat.metric_learn.base_metric import MetricTransformer
+from nearwise.compat.metric_learn.constraints import Constraints, possible_chunks
+
+__all__ = ["RCA", "RCA_Supervised"]
+
+
+class RCA(MetricTransformer):
+    """Whiten the differences within chunks of points that are known to be alike.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        Dimensions to learn; by default, all.
+    preprocessor : array or callable, optional
+        Turns indices into points.
+    """
+
+    def __init__(self, n_components: int | None = None, preprocessor: Any = None) -> None:
+        self.n_components = n_components
+        self.preprocessor = preprocessor
+
+    def fit(self, X: Any, chunks: Any) -> Self:
+        """Learn from each point's chunk, where −1 means none."""
+        X = self._training_points(X)
+        return self._solve(X, class_codes(chunks, len(X), partial=True))
+
+    def _solve(self, X: np.ndarray, chunks: np.ndarray) -> Self:
+        k = output_width(self.n_components, X.shape[1])
+        if np.bincount(chunks[chunks >= 0], minlength=1).max() < 2:
+            raise ValueError("No chunk has two points, so there is nothing to learn. Enlarge some.")
+        L, shrinkage = whiten_within(class_scatters(X, chunks), shrinkage=0, unit=column_units(X))
+        if shrinkage:
+            adjusted(
+                f"The chunks' covariance is singular, so it has a shrinkage of {shrinkage:.3g}."
+            )
+        if k == len(L):  # Rotate to the symmetric root, which is what the original returns.
+            left, _, right = np.linalg.svd(L)
+            L = (left @ right).T @ L
+        self.components_ = L[:k]
+        return self
+
+
+class RCA_Supervised(RCA):
+    """`RCA` on `n_chunks` random chunks of `chunk_size` classmates, or on as many as exist.
+
+    A negative label marks an unlabelled row.
+    """
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        n_chunks: int = 100,
+        chunk_size: int = 2,
+        preprocessor: Any = None,
+        random_state: Any = None,
+        num_chunks: Any = UNSET,
+    ) -> None:
+        super().__init__(n_components, preprocessor)
+        self.n_chunks = n_chunks
+        self.chunk_size = chunk_size
+        self.random_state = random_state
+        self._accept_old_names(num_chunks=num_chunks)
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Draw chunks from the labels, and learn from them."""
+        X = self._training_points(X)
+        check_number("n_chunks", self.n_chunks, at_least=1, integer=True)
+        codes = class_codes(y, len(X), partial=True)
+        count = min(self.n_chunks, possible_chunks(codes, self.chunk_size))
+        if count == 0:
+            raise ValueError(f"No class has {self.chunk_size} rows. Lower chunk_size.")
+        if count < self.n_chunks:
+            adjusted(f"The labels allow {count} chunks, not {self.n_chunks}, so those were used.")
+        return self._solve(X, Constraints(codes).chunks(count, self.chunk_size, self.random_state))

@@ -13,7 +13,7 @@ from nearwise._objectives import pair_statistics
 from nearwise._objectives.pair_statistics import PairStatistics
 from nearwise._objectives.scatter import Scatters
 from nearwise._solvers.glasso.dense import Stop
-from nearwise._solvers.sdml import Fit, Problem
+from nearwise._solvers.sdml import REGULARIZATIONS, Fit, Problem, usual_alpha
 from nearwise.exceptions import UnboundedProblemError
 
 
@@ -27,9 +27,10 @@ class SDML(BaseSDML, StreamingLearner):
     ----------
     n_components : int, optional
         Keep only this many directions, as a dense factor. By default M stays sparse.
-    alpha : float, default=0.05
+    alpha : float or "auto", default="auto"
         The ℓ1 penalty on M's off-diagonal, with P scaled to a unit diagonal: 0 gives a full M,
-        and 1 a diagonal one. With `eta`, it is the paper's absolute λ.
+        and 1 a diagonal one. With `eta`, it is the paper's absolute λ. "auto" is 0.03 where up
+        to 300 features interact, and 0 where more do.
     pairs : {"all", "local"}, default="all"
         The pairs that labels stand for: all of them, which are never formed, or each row's
         `n_neighbors` nearest rows of its own class and of others, among at most 10,000 rows.
@@ -41,7 +42,7 @@ class SDML(BaseSDML, StreamingLearner):
         diagonal. "auto" is "relevance", or with `eta`, "identity".
     regularization : float or "auto", default="auto"
         The prior's weight against the similar pairs. "auto" takes the one that best separates
-        similar from dissimilar distances under a Gaussian model.
+        similar from dissimilar distances under a Gaussian model; for text, 10.
     strength : float in [0, 1), default=0.7
         The dissimilar pairs' weight, as a share of the most that keeps P positive definite.
     dissimilar_weight : float, optional
@@ -54,15 +55,15 @@ class SDML(BaseSDML, StreamingLearner):
     shrinkage : float or "auto", default="auto"
         Of the covariance prior, toward its diagonal.
     cosine : bool or "auto", default="auto"
-        Compare the directions of rows, not their lengths. "auto" does so for text: a sparse
-        matrix of over 1,000 columns that is under 5% full.
+        Compare the directions of rows, not their lengths. "auto" does so for text: X in
+        memory, with over 1,000 columns, and under 5% of it not zero.
     max_features : int, None or "auto", default="auto"
         How many features, the most relevant, may interact. Others get only a weight. None is
-        all. "auto" is 1,000, or all with `eta` or a full prior.
+        all. "auto" is 1,000, or 300 for text, or all with `eta` or a full prior.
     max_iter : int, default=1000
         The most sweeps of the graphical lasso.
-    tol : float, default=1e-8
-        Its duality gap for each interacting feature.
+    tol : float, optional
+        Its tolerance; see `graphical_lasso`.
     random_state : int, Generator or None, default=0
         Picks the rows for ``pairs="local"`` when there are over 10,000.
     n_jobs : int, optional
@@ -73,6 +74,8 @@ class SDML(BaseSDML, StreamingLearner):
     Attributes
     ----------
     metric_ : Metric
+    alpha_ : float
+        The one that was used.
     pair_weights_ : (float, float)
         The a and b that were used.
     regularization_ : float or None
@@ -90,7 +93,7 @@ class SDML(BaseSDML, StreamingLearner):
         self,
         n_components: int | None = None,
         *,
-        alpha: float = 0.05,
+        alpha: float | str = "auto",
         pairs: str = "all",
         n_neighbors: int = 5,
         prior: Any = "auto",
@@ -103,7 +106,7 @@ class SDML(BaseSDML, StreamingLearner):
         cosine: bool | str = "auto",
         max_features: int | str | None = "auto",
         max_iter: int = 1000,
-        tol: float = 1e-8,
+        tol: float | None = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
         verbose: bool = False,
@@ -127,26 +130,30 @@ class SDML(BaseSDML, StreamingLearner):
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _check_settings(self) -> tuple[Stop, int]:
-        check_number("alpha", self.alpha, at_least=0)
+    def _check_settings(self) -> Stop:
+        check_auto("alpha", self.alpha, at_least=0)
         check_choice("pairs", self.pairs, ("all", "local"))
         check_auto("regularization", self.regularization, above=0)
         check_number("strength", self.strength, at_least=0, below=1)
         check_number("dissimilar_weight", self.dissimilar_weight, at_least=0, optional=True)
         check_number("eta", self.eta, at_least=0, optional=True)
-        return self._check_shared(), self._limit(self.eta is not None or is_full_matrix(self.prior))
+        return self._check_shared()
+
+    def _block_size(self) -> int:
+        return self._limit(whole=self.eta is not None or is_full_matrix(self.prior))
 
     def _learn(self, data: Training) -> Metric:
-        stop, limit = self._check_settings()
+        stop = self._check_settings()
         data = self._oriented(data)
-        return self._solve(self._statistics(data, limit), stop, data)
+        return self._solve(self._statistics(data, self._block_size()), stop, data)
 
     def _from_scatters(self, scatters: Scatters) -> Metric:
-        stop, limit = self._check_settings()
+        stop = self._check_settings()
         if self.pairs == "local" or self.cosine not in ("auto", False):
             raise ValueError("partial_fit needs pairs='all' and no cosine. Otherwise use fit.")
-        self.cosine_ = False
-        return self._solve(pair_statistics.from_scatters(scatters, limit), stop, Training(None))
+        self.cosine_ = self._text = False
+        statistics = pair_statistics.from_scatters(scatters, self._block_size())
+        return self._solve(statistics, stop, Training(None))
 
     def _solve(self, statistics: PairStatistics, stop: Stop, data: Training) -> Metric:
         name = self.prior
@@ -156,6 +163,7 @@ class SDML(BaseSDML, StreamingLearner):
         if self.pairs == "local" and data.labels is not None:
             statistics = self._localised(data, statistics, prior)
         problem = Problem(statistics, prior)
+        self.alpha_ = usual_alpha(statistics) if isinstance(self.alpha, str) else self.alpha
         if self.eta is None:
             fit = self._solve_safely(problem, stop)
         else:
@@ -165,12 +173,16 @@ class SDML(BaseSDML, StreamingLearner):
 
     def _solve_safely(self, problem: Problem, stop: Stop) -> Fit:
         ratio, pull = self.dissimilar_weight, self.regularization
-        pull = problem.best_regularization(ratio) if isinstance(pull, str) else pull
+        if isinstance(pull, str):
+            # With a ratio it is only a cap. Word counts are too far from Gaussian to be modelled.
+            fixed = REGULARIZATIONS[0] if ratio is not None else REGULARIZATIONS[-1]
+            modelled = ratio is None and not self._text
+            pull = problem.best_regularization() if modelled else float(fixed)
         weights = problem.safe_weights(pull, self.strength, ratio)
         self.regularization_: float | None = pull
         self.eta_max_ = None if ratio is None else problem.eta_max(ratio)
         self.pair_weights_ = problem.per_pair(weights)
-        return problem.solve(weights, self.alpha, stop, n_jobs=self.n_jobs)
+        return problem.solve(weights, self.alpha_, stop, n_jobs=self.n_jobs)
 
     def _solve_as_given(self, problem: Problem, eta: float, stop: Stop) -> Fit:
         ratio = 1.0 if self.dissimilar_weight is None else self.dissimilar_weight
@@ -180,10 +192,10 @@ class SDML(BaseSDML, StreamingLearner):
         unit = np.where(self.scale & (spread > 0), spread, 1)
         weights = problem.absolute_weights(eta, ratio)
         try:
-            return problem.solve(weights, self.alpha, stop, unit=unit, n_jobs=self.n_jobs)
+            return problem.solve(weights, self.alpha_, stop, unit=unit, n_jobs=self.n_jobs)
         except UnboundedProblemError:
             raise UnboundedProblemError(
-                f"SDML's problem is unbounded at eta={eta:.6g} and alpha={self.alpha:.6g}: the "
+                f"SDML's problem is unbounded at eta={eta:.6g} and alpha={self.alpha_:.6g}: the "
                 f"dissimilar pairs outweigh the prior. Any eta below {self.eta_max_:.6g} is safe. "
                 "Or leave eta unset, and the weights are chosen safely."
             ) from None

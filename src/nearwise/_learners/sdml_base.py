@@ -27,6 +27,7 @@ from nearwise.constraints._tuples import Pairs
 from nearwise.exceptions import DataWarning
 
 _INTERACTING = 1000
+_INTERACTING_WORDS = 300  # More would fill the transformed rows, and gain no accuracy.
 _LOCAL_ROWS = 10_000  # Neighbour search is quadratic, so more rows than this are sampled.
 _WIDE = 1000
 _TEXT_DENSITY = 0.05
@@ -36,6 +37,7 @@ class BaseSDML(MetricLearner):
     """The steps of a fit, which SDMLCV repeats in each fold."""
 
     _takes_dask = True
+    _text = False
     n_components: int | None
     n_neighbors: int
     scale: bool
@@ -43,7 +45,7 @@ class BaseSDML(MetricLearner):
     cosine: bool | str
     max_features: int | str | None
     max_iter: int
-    tol: float
+    tol: float | None
     random_state: Any
     n_jobs: int | None
 
@@ -58,16 +60,16 @@ class BaseSDML(MetricLearner):
     def _limit(self, whole: bool) -> int:
         """How many columns may interact. `whole` says that the problem is about all of them."""
         if isinstance(self.max_features, str):
-            return self.n_features_in_ if whole else _INTERACTING
+            return (
+                self.n_features_in_ if whole else _INTERACTING_WORDS if self._text else _INTERACTING
+            )
         return self.max_features or self.n_features_in_
 
     def _oriented(self, data: Training) -> Training:
         """`data`, with rows of equal length if the metric is to compare their directions."""
         X = data.X
-        text = (
-            sparse.issparse(X) and X.shape[1] > _WIDE and X.nnz < _TEXT_DENSITY * np.prod(X.shape)
-        )
-        self.cosine_ = bool(text if isinstance(self.cosine, str) else self.cosine)
+        self._text = _looks_like_text(X)
+        self.cosine_ = bool(self._text if isinstance(self.cosine, str) else self.cosine)
         if not self.cosine_:
             return data
         moments = column_moments(X, self.n_jobs)
@@ -138,7 +140,7 @@ class BaseSDML(MetricLearner):
         options = {"center": None if uncentred else moments.mean, "cosine": self.cosine_}
         if self.n_components is None:
             return Metric.from_matrix(fit.matrix, **options)._replace(spread=moments.spread)
-        L = leading_components(fit.matrix, statistics, self.n_components)
+        L = leading_components(fit, statistics, self.n_components)
         return Metric(L, **options)._replace(spread=moments.spread, ordered=True)
 
     def _report(self, fit: Fit, prior: Prior) -> None:
@@ -160,6 +162,15 @@ def check_auto(name: str, value: Any, **bounds: Any) -> None:
     """Raise unless `value` is "auto" or a number within the bounds."""
     if not (isinstance(value, str) and value == "auto"):
         check_number(f"{name}, unless 'auto',", value, **bounds)
+
+
+def _looks_like_text(X: Any) -> bool:
+    n, d = X.shape
+    if is_dask(X) or d <= _WIDE:
+        return False
+    rows = X[:: max(1, n // 1000)]
+    filled = np.count_nonzero(rows.data if sparse.issparse(rows) else rows)
+    return bool(filled < _TEXT_DENSITY * rows.shape[0] * d)
 
 
 def is_full_matrix(prior: Any) -> bool:

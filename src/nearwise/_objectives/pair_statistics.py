@@ -119,11 +119,8 @@ def _relevance(explained: np.ndarray, chance: float, noise: float) -> np.ndarray
     explained = np.clip(explained, 0, 1)
     ratio = np.maximum(explained - chance, 0) / (1.02 - explained)
     # A column that says nothing alone may still cancel another's noise, so none is left out.
-    ratio += FLOOR[0] * ratio.mean() + FLOOR[1] * noise
+    ratio += 0.02 * ratio.mean() + 0.3 * noise
     return ratio / ratio.mean()
-
-
-FLOOR = [0.02, 0.3]
 
 
 def _class_relevance(between: np.ndarray, moments: Moments, n_classes: int) -> np.ndarray:
@@ -171,17 +168,27 @@ def _by_kind(X: Any, pairs: Pairs) -> tuple[Any, list[tuple[np.ndarray, np.ndarr
     return X, [(indices[kind], pairs.weights[kind]) for kind in (alike, ~alike)]
 
 
+def _differences(X: Any, pairs: np.ndarray) -> Any:
+    return X[pairs[:, 0]].astype(np.float64) - X[pairs[:, 1]].astype(np.float64)
+
+
 def _mean_squares(X: Any, pairs: np.ndarray, weights: np.ndarray) -> np.ndarray:
     total = np.zeros(X.shape[1])
     for part in row_slices(len(pairs), block_rows(X.size // X.shape[0])):
-        delta = X[pairs[part, 0]].astype(np.float64) - X[pairs[part, 1]].astype(np.float64)
-        total += weights[part] @ (delta * delta)
+        total += weights[part] @ _differences(X, pairs[part]) ** 2
     return total / (weights.sum() or 1)
+
+
+def _block(X: Any, pairs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    if not sparse.issparse(X):
+        return pair_scatter(X, pairs, weights)
+    delta = _differences(X, pairs)  # Sparse rows cannot be centred, and an offset cancels digits.
+    return dense(delta.T @ (delta * weights[:, None]))
 
 
 def _listed(X: Any, kinds: list, columns: np.ndarray, means: list) -> list[Differences]:
     X = X if len(columns) == X.shape[1] else X[:, columns]
     return [
-        Differences(weights.sum(), mean, pair_scatter(X, pairs, weights) / (weights.sum() or 1))
+        Differences(weights.sum(), mean, _block(X, pairs, weights) / (weights.sum() or 1))
         for (pairs, weights), mean in zip(kinds, means, strict=True)
     ]

@@ -5,6 +5,7 @@ coordinates where ``M0⁻¹`` has a unit diagonal. Columns that do not interact 
 penalty off the diagonal, so that their part of M is ``1 / diag P``.
 """
 
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -20,7 +21,7 @@ from nearwise._solvers.glasso.result import GraphicalLassoResult
 from nearwise._solvers.sdml_prior import Prior
 from nearwise.exceptions import UnboundedProblemError
 
-_REGULARIZATIONS = np.geomspace(0.03, 10, 12)
+REGULARIZATIONS = np.geomspace(0.03, 10, 12)
 
 
 class Weights(NamedTuple):
@@ -31,10 +32,25 @@ class Weights(NamedTuple):
 
 
 class Fit(NamedTuple):
-    """M on raw features, and the graphical lasso's result for its interacting block."""
+    """M on raw features: ``gain_i gain_j`` times the result's precision on `columns`, and
+    ``gain_i²`` on the rest of the diagonal.
+    """
 
-    matrix: sparse.csr_array
     result: GraphicalLassoResult
+    columns: np.ndarray
+    gain: np.ndarray
+
+    @property
+    def matrix(self) -> sparse.csr_array:
+        block, d = sparse.coo_array(self.result.precision), len(self.gain)
+        alone = np.setdiff1d(np.arange(d), self.columns)
+        i, j = (np.append(self.columns[places], alone) for places in block.coords)
+        values = np.append(block.data, np.ones(len(alone))) * (self.gain[i] * self.gain[j])
+        return sparse.csr_array((values, (i, j)), shape=(d, d))
+
+    def factor(self) -> np.ndarray:
+        """L of the interacting block, on raw features."""
+        return linalg.cholesky(self.result.precision, check_finite=False) * self.gain[self.columns]
 
 
 class Problem:
@@ -73,21 +89,18 @@ class Problem:
             return 0.0
         return float(total * (own / own.sum()) @ (own / own.sum()))
 
-    def best_regularization(self, ratio: float | None = None) -> float:
+    def best_regularization(self) -> float:
         """The one under which dissimilar distances stand furthest out from similar ones.
 
         For Gaussian differences, a similar pair's squared distance has the variance
         ``2 tr((M S)²)``, and a dissimilar pair's is larger by ``tr(M (D − S))`` on average.
-        Under a `ratio` it is only a cap, so it is the least.
         """
-        if ratio is not None:
-            return float(_REGULARIZATIONS[0])
         if not self._typical or not self._D.count:
             return 1.0
         S = np.append(self._spectrum[0], self._S.diagonal)
         D = np.append(self._spectrum[1].diagonal(), self._D.diagonal)
-        M = 1 / (S + _REGULARIZATIONS[:, None] * self._typical)
-        return float(_REGULARIZATIONS[np.argmax(M @ (D - S) / np.linalg.norm(M * S, axis=1))])
+        M = 1 / (S + REGULARIZATIONS[:, None] * self._typical)
+        return float(REGULARIZATIONS[np.argmax(M @ (D - S) / np.linalg.norm(M * S, axis=1))])
 
     def _steepest(self, a: float, pull: float, push: float) -> float:
         """The top eigenvalue of ``push D − pull S`` against ``M0⁻¹ + a S``; 0 if not above it."""
@@ -95,7 +108,7 @@ class Problem:
         root = (1 + a * values) ** -0.5
         block = (push * D - np.diag(pull * values)) * np.outer(root, root)
         alone = (push * self._D.diagonal - pull * self._S.diagonal) / (1 + a * self._S.diagonal)
-        top = linalg.eigvalsh(block, subset_by_index=[len(block) - 1] * 2)[0]
+        top = _top_eigenvalue(block)
         return float(alone.max(initial=max(top, 0)))
 
     def eta_max(self, ratio: float) -> float:
@@ -151,35 +164,38 @@ class Problem:
         root = np.sqrt(diagonal[columns])
         P /= np.outer(root, root)
         np.fill_diagonal(P, 1)
-        gain = self._gain[columns] / root
-        penalty: Any = alpha if unit is None else alpha * np.outer(*[gain * unit[columns]] * 2)
+        gain = self._gain / np.sqrt(diagonal)
+        penalty: Any = alpha if unit is None else alpha * np.outer(*[(gain * unit)[columns]] * 2)
         start = warm and Answer(warm.result.precision, warm.result.covariance, np.inf)
-        result = solve(P, penalty, stop, n_jobs, start)
-
-        i, j = np.nonzero(result.precision)
-        alone = np.flatnonzero(self._alone)
-        values = result.precision[i, j] * (gain[i] * gain[j]), (self._gain**2 / diagonal)[alone]
-        ends = np.append(columns[i], alone), np.append(columns[j], alone)
-        return Fit(sparse.csr_array((np.append(*values), ends), shape=(len(diagonal),) * 2), result)
+        return Fit(solve(P, penalty, stop, n_jobs, start), columns, gain)
 
 
-def leading_components(M: sparse.csr_array, statistics: PairStatistics, k: int) -> np.ndarray:
+def usual_alpha(statistics: PairStatistics) -> float:
+    """A light penalty, or none for a large block: there even 0.005 costs accuracy."""
+    return 0.03 if len(statistics.columns) <= 300 else 0.0
+
+
+def _top_eigenvalue(A: np.ndarray) -> float:
+    if len(A) > 200 and A.any():
+        from scipy.sparse.linalg import ArpackError, eigsh
+
+        start = np.random.default_rng(0).standard_normal(len(A))
+        with suppress(ArpackError):
+            return float(eigsh(A, 1, which="LA", v0=start, maxiter=10, tol=1e-12)[0][0])
+    return float(linalg.eigvalsh(A)[-1])
+
+
+def leading_components(fit: Fit, statistics: PairStatistics, k: int) -> np.ndarray:
     """The k rows of a factor of M that keep most of the dissimilar pairs' distances."""
-    moments, columns, kind = statistics.moments, statistics.columns, statistics.dissimilar
+    kind, factor, size = statistics.dissimilar, fit.factor(), len(fit.columns)
     if not kind.count:
-        kind = Differences(1, moments.squares, statistics.total)
-    block = M[columns][:, columns].toarray()
-    live = np.flatnonzero(block.diagonal())
-    both = np.ix_(live, live)
-    factor = linalg.cholesky(block[both])
-    kept, axes = eigh_descending(factor @ kind.block[both] @ factor.T)
-    own = M.diagonal()
-    own[columns] = 0
-    alone = np.flatnonzero(own)
-    order = np.argsort(-np.append(kept, (own * kind.diagonal)[alone]), kind="stable")[:k]
-    L = np.zeros((k, len(own)))
-    mixed, single = np.flatnonzero(order < len(live)), np.flatnonzero(order >= len(live))
-    L[np.ix_(mixed, columns[live])] = axes[:, order[mixed]].T @ factor
-    picked = alone[order[single] - len(live)]
-    L[single, picked] = np.sqrt(own[picked])
-    return fix_signs(L, moments.spread)
+        kind = Differences(1, statistics.moments.squares, statistics.total)
+    kept, axes = eigh_descending(factor @ kind.block @ factor.T)
+    alone = np.setdiff1d(np.arange(len(fit.gain)), fit.columns)
+    order = np.argsort(-np.append(kept, (fit.gain**2 * kind.diagonal)[alone]), kind="stable")[:k]
+    mixed, single = np.flatnonzero(order < size), np.flatnonzero(order >= size)
+    L = np.zeros((k, len(fit.gain)))
+    L[np.ix_(mixed, fit.columns)] = axes[:, order[mixed]].T @ factor
+    picked = alone[order[single] - size]
+    L[single, picked] = fit.gain[picked]
+    return fix_signs(L, statistics.moments.spread)

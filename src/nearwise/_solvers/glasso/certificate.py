@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
+from nearwise._blocks import row_slices
 from nearwise._linalg import EPS
 
 
@@ -42,11 +43,13 @@ def certify(P: np.ndarray, penalty: np.ndarray, M: np.ndarray, W: np.ndarray) ->
     objective's linear part, so the gap is of second order in the error, as the objective is.
     """
     at = _support(M)
-    dual = W - P
-    bound = penalty[0, 0] if len(penalty) == 1 else penalty
-    np.clip(dual, -bound, bound, out=dual)
-    dual[at] = np.copysign(np.broadcast_to(penalty, M.shape)[at], M[at])
-    dual += P
+    dual = np.empty(M.shape)
+    for rows in row_slices(len(M), 32):  # Each strip stays in cache through all three steps.
+        bound = penalty[0, 0] if len(penalty) == 1 else penalty[rows]
+        strip = np.subtract(W[rows], P[rows], out=dual[rows])
+        np.clip(strip, -bound, bound, out=strip)
+        strip += P[rows]
+    dual[at] = P[at] + np.copysign(np.broadcast_to(penalty, M.shape)[at], M[at])
     np.fill_diagonal(dual, 1)
     return Answer(M, dual, _gap(M, dual, np.append(dual[at] * M[at], M.diagonal() - 1)))
 

@@ -23,7 +23,11 @@ class Columns:
         """From dense or CSR data and each column's mean and standard deviation."""
         factor = 1 / (spread * np.sqrt(X.shape[0]))
         if sparse.issparse(X):
-            return cls(sparse.csr_array(sparse.diags_array(factor) @ X.T), mean / spread)
+            # A column whose offset dwarfs its spread has no zeros, and is centred as it stands.
+            origin = mean * (np.abs(mean) * factor > 2)
+            values = (X.data - origin[X.indices]) * factor[X.indices]
+            scaled = sparse.csr_array((values, X.indices, X.indptr), shape=X.shape)
+            return cls(sparse.csr_array(scaled.T), (mean - origin) / spread)
         rows = np.subtract(X.T, mean[:, None], order="C")
         rows *= factor[:, None]
         return cls(rows, np.zeros(len(mean)))

@@ -4,14 +4,14 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg
+from scipy.linalg import lapack
 
 from nearwise._checks import check_number
 from nearwise._linalg import EPS
 from nearwise._progress import Progress, silent
-from nearwise._solvers.glasso.certificate import Answer, certify, salvage
+from nearwise._solvers.glasso.certificate import Answer, certify, log_det, salvage
 from nearwise._solvers.glasso.descent import Breakdown, Descent, Pace
-from nearwise._solvers.glasso.start import definite_start, toward
+from nearwise._solvers.glasso.start import SINGULAR, definite_start, toward
 
 BYTES_PER_ENTRY = 64
 _SMALL = 100  # Up to this size, float32 saves nothing and further sweeps cost next to nothing.
@@ -60,8 +60,7 @@ def _solve(P: np.ndarray, penalty: np.ndarray, stop: Stop, warm: Answer | None) 
     """`P` has a unit diagonal. `penalty` is d × d, or a single row of equal values."""
     d = len(P)
     if not penalty.any():
-        M = linalg.cho_solve(linalg.cho_factor(definite_start(P, penalty)), np.eye(d))
-        return certify(P, penalty, (M + M.T) / 2, P)._replace(history=(0.0,))
+        return _invert(P, penalty)
 
     # The start is definite if P is semi-definite. Checking costs as much as a sweep or two,
     # and a finite gap proves it afterwards, so it waits until something goes wrong.
@@ -93,6 +92,17 @@ def _solve(P: np.ndarray, penalty: np.ndarray, stop: Stop, warm: Answer | None) 
     return best._replace(history=tuple(history))
 
 
+def _invert(P: np.ndarray, penalty: np.ndarray) -> Answer:
+    factor, failed = lapack.dpotrf(P)
+    half = lapack.dpotri(factor)[0]
+    if failed or not half.trace() < 1 / SINGULAR:  # The trace bounds 1 / the least eigenvalue.
+        definite_start(P, penalty)  # Raises if P is singular.
+    M = np.add(half, half.T, order="C")
+    np.fill_diagonal(M, half.diagonal())
+    gap = np.vdot(P, M) - len(P) - log_det(M) - 2 * np.log(factor.diagonal()).sum()
+    return Answer(M, P, float(max(gap, EPS * M.trace())), (0.0,))
+
+
 def _converge(
     P: np.ndarray, penalty: np.ndarray, descent: Descent, pace: Pace, stop: Stop, history: list
 ) -> Answer:
@@ -100,12 +110,11 @@ def _converge(
     d = len(P)
     # The gap is usually below a tenth of a sweep's squared change, which is free to compute.
     threshold = 10 * d * ((1e-15 if d <= _SMALL else 1e-12) if stop.polish else stop.tol)
-    floor, patience = (1e-14 * d * d, 5) if descent.single else (1e-28 * d * d, 30)
     while True:
         change = descent.sweep(pace)
         history.append(change)
         stop.progress(len(history), change)
-        spent = len(history) >= stop.max_iter or change < floor or pace.stalled(patience)
+        spent = len(history) >= stop.max_iter or descent.exhausted(pace)
         if spent or change <= threshold or len(history) % 50 == 0:
             answer = certify(P, penalty, descent.precision(), descent.W)
             if spent or answer.gap <= stop.tol * d:

@@ -35,11 +35,6 @@ class Pace:
                 best = 2 / (1 + np.sqrt(max(1 - jacobi, 0))) - 1
                 self.momentum = min(best, self.momentum + 0.2, 0.85)
 
-    def stalled(self, patience: int) -> bool:
-        """Whether the last `patience` sweeps set no new low."""
-        lowest = int(np.argmin(self.changes))
-        return self.changes[lowest] == 0 or len(self.changes) - lowest > patience
-
 
 def _aligned(shape: tuple[int, int], dtype: Any) -> np.ndarray:
     """Zeros that start on a cache line."""
@@ -66,6 +61,7 @@ class Descent:
         self.B = np.zeros((d, d), dtype) if B is None else np.array(B, dtype, order="C")
         self.theta = np.ones(d, dtype)
         self.single = dtype == np.float32
+        self._finest = 3e-7 if self.single else 1e-14
         self._P = np.require(P, dtype, "CW")
         self._penalty = np.require(np.minimum(penalty, 1e30), dtype, "CW")
         self._scratch = (
@@ -80,7 +76,7 @@ class Descent:
         from nearwise._kernels.glasso import sweep
 
         arrays = (self._padded, self._P, self._penalty, self.B, self.theta, *self._scratch)
-        d, tol = len(self.W), max(pace.tol, 3e-7 if self.single else 1e-14)
+        d, tol = len(self.W), max(pace.tol, self._finest)
         column, total, rescues = 0, 0.0, 0
         while column < d:
             last = min(d, column - column % self._chunk + self._chunk)
@@ -96,6 +92,13 @@ class Descent:
             raise Breakdown
         pace.update(total, self.theta)
         return total
+
+    def exhausted(self, pace: Pace) -> bool:
+        """Whether rounding, or a stall, leaves nothing to gain from more sweeps."""
+        *earlier, last = pace.changes
+        if last == 0 or (earlier and pace.tol < self._finest / 3 and last > earlier[-1] / 2):
+            return True
+        return len(earlier) - int(np.argmin(pace.changes)) >= (8 if self.single else 30)
 
     def _solve_on_support(self, j: int, momentum: float) -> None:
         """Minimise column j's lasso exactly over its non-zeros, where descent would crawl."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nearwise._blocks import map_blocks
+from nearwise._blocks import map_blocks, row_slices
 from nearwise._checks import as_matrix, check_number
 from nearwise._linalg import dense
 from nearwise._memory import ensure_fits
@@ -120,7 +120,7 @@ def solve(
             f"The problem is unbounded: the diagonal entry P[{i}, {i}] = {variances[i]:.6g} is not "
             "positive, and no alpha can mend that. Drop that variable, or add to P's diagonal."
         )
-    linked = (P > alpha) | (P < -alpha)
+    linked = (alpha < P) | (-alpha > P)
     np.fill_diagonal(linked, False)
     labels = dense_components(linked)
     groups = list(blocks(labels))
@@ -135,7 +135,10 @@ def solve(
 
         penalty = alpha[members][:, members] if np.ndim(alpha) else alpha
         start = warm and Answer(part(warm.precision), part(warm.covariance), warm.gap)
-        return solve_scaled(part(P), penalty, stop, start)
+        try:
+            return solve_scaled(part(P), penalty, stop, start)
+        except UnboundedProblemError as error:
+            raise UnboundedProblemError(f"{error}{_worst_pair(P, alpha)}") from None
 
     def whole(members: np.ndarray) -> bool:
         return len(members) == d and labels[members[0]] == labels[members[-1]]
@@ -150,19 +153,33 @@ def solve(
     return summarise(precision, covariance, alpha, answers, stop.tol)
 
 
-def _symmetric(A: np.ndarray, name: str, size: Any) -> np.ndarray:
-    """`A` without its rounding asymmetry, which is judged against `size`."""
-    if np.array_equal(A, A.T):
-        return A
-    with np.errstate(invalid="ignore"):
-        uneven = (np.abs(A - A.T) > 1e-6 * size()) | (np.isinf(A) != np.isinf(A.T))
-    if uneven.any():
-        i, j = np.argwhere(uneven)[0]
-        raise ValueError(
-            f"{name} must be symmetric, but {name}[{i}, {j}] = {A[i, j]:.6g} and {name}[{j}, {i}] "
-            f"= {A[j, i]:.6g}. Pass ({name} + {name}.T) / 2."
-        )
-    return (A + A.T) / 2
+def _worst_pair(P: np.ndarray, alpha: Any) -> str:
+    """A sentence on an entry that alone makes the problem unbounded, if there is one."""
+    spread = np.sqrt(P.diagonal())
+    excess = np.triu((np.abs(P) - alpha) / np.outer(spread, spread), 1)
+    i, j = np.unravel_index(excess.argmax(), P.shape)
+    if excess[i, j] < 1 - 1e-12:
+        return ""
+    least = max(abs(P[i, j]) - spread[i] * spread[j], 0)
+    return f" P[{i}, {j}] = {P[i, j]:.6g} alone needs an alpha above {least:.6g}."
+
+
+def _symmetric(A: np.ndarray, name: str, spread: np.ndarray | None = None) -> np.ndarray:
+    """`A` without its rounding asymmetry, which is judged against the spreads, or else itself."""
+    mean = np.empty(A.shape)
+    for rows in row_slices(len(A), 32):  # Strips keep the transposed reads in cache.
+        strip = np.add(A[rows], A[:, rows].T, out=mean[rows])
+        strip /= 2
+        size = A[rows] if spread is None else np.outer(spread[rows], spread)
+        with np.errstate(invalid="ignore"):  # Two infinite penalties agree.
+            uneven = np.abs(strip - A[rows]) > 1e-6 * size
+        if uneven.any():
+            i, j = np.argwhere(uneven)[0] + (rows.start, 0)
+            raise ValueError(
+                f"{name} must be symmetric, but {name}[{i}, {j}] = {A[i, j]:.6g} and "
+                f"{name}[{j}, {i}] = {A[j, i]:.6g}. Pass ({name} + {name}.T) / 2."
+            )
+    return mean
 
 
 def _checked_matrix(P: Any, name: str = "P") -> np.ndarray:
@@ -174,8 +191,7 @@ def _checked_matrix(P: Any, name: str = "P") -> np.ndarray:
         )
     ensure_fits(24 * P.shape[0] ** 2, "A dense answer", "Use graphical_lasso_from_data.")
     A = dense(P)
-    spread = np.sqrt(np.abs(A.diagonal()))
-    return _symmetric(A, name, lambda: np.outer(spread, spread))
+    return _symmetric(A, name, np.sqrt(np.abs(A.diagonal())))
 
 
 def _checked_penalty(alpha: Any, d: int) -> Any:
@@ -190,7 +206,7 @@ def _checked_penalty(alpha: Any, d: int) -> Any:
         return float(penalty)
     if penalty.shape != (d, d):
         raise ValueError(f"alpha must be a number or have P's shape {(d, d)}; got {penalty.shape}.")
-    return _symmetric(penalty, "alpha", lambda: penalty)
+    return _symmetric(penalty, "alpha")
 
 
 def _checked_init(init: Any, d: int) -> Answer | None:

@@ -9,7 +9,7 @@ from nearwise._solvers.glasso.certificate import linear_part, log_det
 from nearwise._solvers.glasso.descent import Breakdown, Descent, Pace
 from nearwise.exceptions import UnboundedProblemError
 
-_SINGULAR = 1e-10  # An eigenvalue of a unit-diagonal matrix that rounding could explain.
+SINGULAR = 1e-10  # An eigenvalue of a unit-diagonal matrix that rounding could explain.
 
 
 def toward(P: np.ndarray, penalty: np.ndarray, goal: np.ndarray | None) -> tuple[np.ndarray, float]:
@@ -47,9 +47,9 @@ def definite_start(P: np.ndarray, penalty: np.ndarray) -> np.ndarray:
         key=lambda start: start[0],
     )
     B, room = None, max(-lowest, 0.1)
-    while lowest <= _SINGULAR:
+    while lowest <= SINGULAR:
         shift = max(room - lowest, 0)
-        if room < _SINGULAR or not penalty.any():
+        if room < SINGULAR or not penalty.any():
             raise _unbounded(P, lowest)
         shifted_P, shifted_W = ((A + shift * identity) / (1 + shift) for A in (P, W))
         descent = Descent(shifted_P, penalty / (1 + shift), shifted_W, B, np.float64)

@@ -1,0 +1,285 @@
+"""SDML with its settings chosen by cross-validation along warm-started paths."""
+
+from collections.abc import Callable, Sequence
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from nearwise._blocks import map_blocks, serial_blas, take_rows
+from nearwise._checks import as_generator, check_choice, check_number, is_dask
+from nearwise._learners.sdml_base import BaseSDML, is_full_matrix, sample_rows
+from nearwise._learners.training import Training
+from nearwise._metric.value import Metric
+from nearwise._objectives.pair_statistics import PairStatistics
+from nearwise._objectives.scores import tuple_score
+from nearwise._objectives.vote import vote_score
+from nearwise._progress import silent
+from nearwise._solvers.glasso.dense import Stop
+from nearwise._solvers.sdml import Fit, Problem, usual_alpha
+from nearwise.constraints._folds import row_folds
+from nearwise.constraints._split import split_tuples
+
+_VALIDATION_ROWS = 5000
+_VALIDATION_TOL = 1e-3  # Neighbours settle long before the digits do.
+_START_STRENGTH = 0.7
+
+
+class _Setting(NamedTuple):
+    """`prior` is a position in `priors`."""
+
+    pairs: str
+    prior: int
+    regularization: float
+    strength: float
+    alpha: float
+
+
+class SDMLCV(BaseSDML):
+    """`SDML`, with its pairs, prior, regularization, strength and alpha cross-validated.
+
+    The search takes three steps: a path of `regularizations` for each kind of pairs and each
+    prior; then of `strengths`; then of `alphas`. Each solve starts from the one before. Labels
+    are scored by a kernel vote of the nearest training rows, and tuples as in `score`.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        As in `SDML`.
+    alphas, regularizations, strengths, pairs, priors : sequences
+        The values to try for `SDML`'s parameters of these names.
+    cv : int, splitter or iterable of (train, test) rows, default=3
+        A count makes stratified folds of at most about 5,000 rows, or folds of the tuples. To
+        keep groups apart, pass ``list(GroupKFold().split(X, y, groups))``.
+    n_neighbors, scale, shrinkage, cosine, max_features, max_iter, tol
+        As in `SDML`.
+    random_state : int, Generator or None, default=0
+        For the folds and any sample of rows.
+    n_jobs : int, optional
+        Threads, over folds. None uses as many as BLAS may.
+    verbose : bool, default=False
+        Report progress on standard error.
+
+    Attributes
+    ----------
+    metric_ : Metric
+        Refitted on all rows.
+    best_params_ : dict
+        The chosen settings, as `SDML` takes them.
+    best_score_ : float
+        Their mean score over the folds, higher being better.
+    alpha_ : float
+        The chosen alpha.
+    alphas_ : ndarray of shape (n_alphas,)
+        The last path, from the largest down.
+    path_scores_, path_density_ : ndarray of shape (n_alphas, n_folds)
+        Along it: the scores, and the share of the interacting pairs of features that M links.
+    cv_results_ : dict of lists
+        Each setting tried, with "mean_score" and "std_score"; ready for a DataFrame.
+    shrinkage_, cosine_, gap_, converged_, n_iter_, history_
+        Of the final fit, as in `SDML`.
+    """
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        alphas: Sequence[float] = (0.4, 0.2, 0.1, 0.03, 0),
+        regularizations: Sequence[float] = (10, 2, 0.4, 0.1, 0.02),
+        strengths: Sequence[float] = (0, 0.4, 0.7, 0.9),
+        pairs: Sequence[str] = ("all", "local"),
+        priors: Sequence[Any] = ("relevance", "identity"),
+        cv: Any = 3,
+        n_neighbors: int = 5,
+        scale: bool = True,
+        shrinkage: float | str = "auto",
+        cosine: bool | str = "auto",
+        max_features: int | str | None = "auto",
+        max_iter: int = 1000,
+        tol: float | None = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_components = n_components
+        self.alphas = alphas
+        self.regularizations = regularizations
+        self.strengths = strengths
+        self.pairs = pairs
+        self.priors = priors
+        self.cv = cv
+        self.n_neighbors = n_neighbors
+        self.scale = scale
+        self.shrinkage = shrinkage
+        self.cosine = cosine
+        self.max_features = max_features
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def _learn(self, data: Training) -> Metric:
+        stop = self._check_shared()
+        alphas = _numbers("alphas", self.alphas, at_least=0)
+        pulls = _numbers("regularizations", self.regularizations, above=0)
+        strengths = _numbers("strengths", self.strengths, at_least=0, below=1)
+        kinds, priors = _listed("pairs", self.pairs), _listed("priors", self.priors)
+        for kind in kinds:
+            check_choice("Each of pairs", kind, ("all", "local"))
+        kinds = kinds if data.constraints is None else ["all"]
+        data = self._oriented(data)
+        limit = self._limit(whole=any(map(is_full_matrix, priors)))
+        statistics = self._statistics(data, limit)
+        quick = Stop(max(stop.tol, _VALIDATION_TOL), stop.max_iter, silent)
+        folds = [_Fold(self, *split, limit, quick) for split in self._splits(data)]
+        folds = [fold for fold in folds if fold.usable]
+        if not folds:
+            raise ValueError("No fold has rows to learn from and rows to score. Use SDML.")
+        tried: dict[_Setting, np.ndarray] = {}
+
+        def search(path: list[_Setting]) -> _Setting:
+            for setting in path:
+                if setting not in tried:
+                    with serial_blas():  # Or rounding, and so a tie, would depend on n_jobs.
+                        found = map_blocks(lambda f, s=setting: f.score(s), folds, self.n_jobs)
+                    tried[setting] = np.array(found).T
+                    stop.progress(len(tried), 1 - max(t[0].mean() for t in tried.values()))
+            return max(path, key=lambda setting: tried[setting][0].mean())
+
+        start = _closest(strengths, _START_STRENGTH), _closest(alphas, usual_alpha(statistics))
+        families = [(kind, prior) for kind in kinds for prior in range(len(priors))]
+        best = search([_Setting(*family, pull, *start) for family in families for pull in pulls])
+        best = search([best._replace(strength=strength) for strength in strengths])
+        best = search(path := [best._replace(alpha=alpha) for alpha in alphas])
+        self._expose(tried, path, best, priors)
+
+        problem = self._problem(data, statistics, best)
+        weights = problem.safe_weights(best.regularization, best.strength, None)
+        fit = problem.solve(weights, best.alpha, stop._replace(progress=silent), n_jobs=self.n_jobs)
+        self._report(fit, problem.prior)
+        return self._metric(fit, problem.statistics, data.X)
+
+    def _problem(self, data: Training, statistics: PairStatistics, setting: _Setting) -> Problem:
+        prior = self._prior(_listed("priors", self.priors)[setting.prior], statistics)
+        if setting.pairs == "local":
+            statistics = self._localised(data, statistics, prior)
+        return Problem(statistics, prior)
+
+    def _splits(self, data: Training) -> list[tuple[Training, Training]]:
+        """The training and the held-out part of each fold, in memory."""
+        X, labels, tuples = data.X, data.labels, data.constraints
+        seed = int(as_generator(self.random_state).integers(2**31))
+        if is_dask(X) and (tuples is not None or not isinstance(self.cv, Integral)):
+            raise ValueError("On a Dask array, SDMLCV needs labels and a count as cv. Use SDML.")
+        if isinstance(self.cv, Integral):
+            check_number("cv", self.cv, at_least=2, integer=True)
+            if tuples is not None:
+                parts = split_tuples(tuples, int(self.cv), random_state=seed)
+                return [(Training(X, constraints=a), Training(X, constraints=b)) for a, b in parts]
+            X, labels = sample_rows(data, _VALIDATION_ROWS, seed)
+            splits = row_folds(len(labels), min(int(self.cv), len(labels)), labels, None, seed)
+        elif isinstance(self.cv, str) or not (hasattr(self.cv, "split") or np.iterable(self.cv)):
+            raise ValueError(
+                f"cv must be a count, a splitter or a list of splits; got {self.cv!r}."
+            )
+        else:
+            splits = self.cv.split(X, labels) if hasattr(self.cv, "split") else self.cv
+
+        def part(rows: np.ndarray) -> Training:
+            if tuples is not None:
+                return Training(take_rows(X, rows), constraints=tuples[rows])
+            return Training(take_rows(X, rows), labels=np.asarray(labels)[rows])
+
+        return [(part(train), part(test)) for train, test in splits]
+
+    def _expose(self, tried: dict, path: list[_Setting], best: _Setting, priors: list) -> None:
+        def named(setting: _Setting) -> dict[str, Any]:
+            return {**setting._asdict(), "prior": priors[setting.prior]}
+
+        self.best_params_, self.best_score_ = named(best), float(tried[best][0].mean())
+        self.alpha_, self.alphas_ = best.alpha, np.array([setting.alpha for setting in path])
+        self.path_scores_, self.path_density_ = np.stack([tried[s] for s in path], axis=1)
+        self.cv_results_ = {name: [named(s)[name] for s in tried] for name in _Setting._fields}
+        self.cv_results_["mean_score"] = [float(found[0].mean()) for found in tried.values()]
+        self.cv_results_["std_score"] = [float(found[0].std()) for found in tried.values()]
+
+
+class _Fold:
+    """One fold, which keeps its last problem and fit so that the next setting starts warm."""
+
+    def __init__(
+        self, learner: SDMLCV, train: Training, test: Training, limit: int, stop: Stop
+    ) -> None:
+        self._learner, self._train, self._test, self._stop = learner, train, test, stop
+        self._family: tuple | None = None
+        self._fit: Fit | None = None
+        if train.labels is not None:  # A class may be missing from the fold.
+            train = Training(train.X, labels=np.unique(train.labels, return_inverse=True)[1])
+        self._renumbered = train
+        try:
+            self._statistics = learner._statistics(train, limit)
+            if test.constraints is not None:
+                tuple_score(np.zeros((len(test.constraints), 1)), test.constraints)
+            self.usable = True
+        except ValueError as error:  # Too few rows or tuples fell on one side.
+            if isinstance(error, MemoryError):
+                raise
+            self.usable = False
+
+    def score(self, setting: _Setting) -> tuple[float, float]:
+        """The held-out score, and the density of M's interacting block."""
+        if setting[:2] != self._family:
+            self._problem = self._learner._problem(self._renumbered, self._statistics, setting)
+            self._family, self._fit = setting[:2], None
+        weights = self._problem.safe_weights(setting.regularization, setting.strength, None)
+        self._fit = self._problem.solve(
+            weights, setting.alpha, self._stop, warm=self._fit, n_jobs=1
+        )
+        M = self._fit.result.precision
+        density = (np.count_nonzero(M) - len(M)) / max(M.size - len(M), 1)
+        return self._score(self._transform(self._fit)), density
+
+    def _transform(self, fit: Fit) -> Callable[[Any], Any]:
+        """The fit's map of rows. For dense rows it skips building a sparse matrix."""
+        learner, statistics = self._learner, self._problem.statistics
+        if learner.n_components or learner.cosine_ or sparse.issparse(self._train.X):
+            return learner._metric(fit, statistics, self._train.X).transform
+        factor = fit.factor()
+
+        def transform(X: np.ndarray) -> np.ndarray:
+            Z = X - statistics.moments.mean
+            mixed = Z[:, fit.columns] @ factor.T
+            Z *= fit.gain
+            Z[:, fit.columns] = mixed
+            return Z
+
+        return transform
+
+    def _score(self, transform: Callable[[Any], Any]) -> float:
+        train, test = self._train, self._test
+        Z = transform(test.X)
+        if test.constraints is not None:
+            return tuple_score(Z, test.constraints)
+        return vote_score(transform(train.X), train.labels, Z, test.labels)
+
+
+def _listed(name: str, values: Any) -> list[Any]:
+    values = [values] if isinstance(values, str) or not np.iterable(values) else list(values)
+    if not values:
+        raise ValueError(f"{name} is empty. Give at least one value to try.")
+    return values
+
+
+def _numbers(name: str, values: Any, **bounds: Any) -> list[float]:
+    """The distinct values, largest first."""
+    if not np.iterable(values):
+        raise ValueError(f"{name} must be a list of values to try; got {values!r}.")
+    for value in (values := _listed(name, values)):
+        check_number(f"Each of {name}", value, **bounds)
+    return sorted(set(map(float, values)), reverse=True)
+
+
+def _closest(values: list[float], goal: float) -> float:
+    return min(values, key=lambda value: abs(value - goal))

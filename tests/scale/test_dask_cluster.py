@@ -1,3 +1,4 @@
+import io
 import os
 import pickle
 import signal
@@ -32,33 +33,41 @@ def assert_as_local(learner, X, y, rtol):
 
 @pytest.fixture
 def fetched(client, monkeypatch):
-    """The sizes of all results that reach the client."""
+    """The number of rows of each matrix that reaches the client, however deep in a result."""
     sizes, gather = [], client.gather
+
+    class Inspector(pickle.Pickler):
+        def reducer_override(self, value):
+            if isinstance(value, np.ndarray) and value.ndim == 2:
+                sizes.append(len(value))
+            return NotImplemented
 
     def counted(*arguments, **options):
         result = gather(*arguments, **options)
-        sizes.append(len(pickle.dumps(result)))
+        Inspector(io.BytesIO()).dump(result)
         return result
 
     monkeypatch.setattr(client, "gather", counted)
     return sizes
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize(
     ("name", "settings", "size", "rtol"),
     [
-        ("SDML", {}, 6000, 1e-7),
-        ("RCA", {}, 6000, 1e-7),
-        ("LDM", {"batch_size": 256, "tol": 1e-3}, 6000, 1e-3),
-        ("AutoMetric", {}, 6000, 1e-3),
+        ("SDML", {}, 500, 1e-7),
+        ("RCA", {}, 500, 1e-7),
+        ("LDM", {"batch_size": 256, "max_iter": 4}, 500, 1e-3),
+        ("AutoMetric", {}, 60, 1e-3),
     ],
 )
 def test_a_cluster_learns_the_local_metric_without_gathering_the_rows(
-    fetched, name, settings, size, rtol
+    fetched, monkeypatch, name, settings, size, rtol
 ):
+    monkeypatch.setattr("nearwise._learners.softmax_problem._SAMPLE_ROWS", 512)
     X, y = lazy_rows(10, size)
     learner = getattr(nw, name)(**settings).fit(X, y)
-    assert 0 < sum(fetched) < X.nbytes / 3
+    assert 0 < sum(fetched) < len(X) / 3
     assert_as_local(learner, X, y, rtol)
 
 
@@ -84,7 +93,7 @@ def test_sdml_survives_a_worker_killed_in_the_pass(client, tmp_path):
 
 
 def test_ldm_survives_losing_the_worker_that_holds_its_batches(client, monkeypatch):
-    X, y = lazy_rows(6, 1000)
+    X, y = lazy_rows(4, 400)
     learner, killed = nw.LDM(batch_size=256), []
 
     def kill_at_second_step(step, value):

@@ -1,7 +1,7 @@
 """``fit`` and ``transform`` with ``--scheduler``: the workers read the folder, not this process."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -9,20 +9,19 @@ import numpy as np
 
 from nearwise._cli import console
 from nearwise._cli import fit as local
-from nearwise._cli.dataset import columns_for, split_names
+from nearwise._cli.dataset import as_dataset, columns_for, split_names
 from nearwise._cli.describe import print_leaderboard
 from nearwise._cli.interrupts import unwind_first
-from nearwise._cli.labels import USUAL_NAMES, blank_labels, read_labels, sorted_classes, usual_label
+from nearwise._cli.labels import USUAL_NAMES, blank_labels, sorted_classes
 from nearwise._cli.matching import Matcher
-from nearwise._cli.methods import make_learners, wants_quantity
+from nearwise._cli.methods import check_suits, make_learners, wants_quantity
 from nearwise._cli.options import Files, Learning, Roles, Task
 from nearwise._cli.paths import check_paths, load_metric, reading, save_metric
 from nearwise._cli.results import side_by_side
 from nearwise._distributed.cluster import connect
 from nearwise._distributed.parquet import Folder, Piece
-from nearwise._io.infer import find_features
 from nearwise._io.read import naming
-from nearwise._io.table import Table, column_for
+from nearwise._io.table import Table
 from nearwise._io.write import write_table
 from nearwise._labels import looks_continuous
 from nearwise._linalg import dense
@@ -60,21 +59,25 @@ def fit(
     with unwind_first(), connect(scheduler):
         with naming(path), console.working("Sampling the folder"):
             sample = folder.sample()
-            if len(sample) < folder.n_rows:
-                console.note(
-                    f"The columns' kinds, medians and categories come from {len(sample):,} of the "
-                    f"{folder.n_rows:,} rows. Other categories count as the average row."
-                )
-            recipe, record = _recipe(sample, task, needs_label=bool(learner._accepted()))
-            target = _target(sample, record["label"], task, wants_quantity(learners), learner)
+        if len(sample) < folder.n_rows:
+            console.note(
+                f"The columns' kinds, medians and categories come from {len(sample):,} of the "
+                f"{folder.n_rows:,} rows, as do the counts below. Other categories count as the "
+                "average row."
+            )
+        regression, optional = wants_quantity(learners), not learner._accepted()
+        data = as_dataset(path, sample, task, regression=regression, optional=optional)
+        check_suits(method, learner, data)
+        recipe, target = data.source.recipe(), None
+        if data.labels is not None and not optional:
+            target = _Target(data.record["label"], data.regression, task.unlabeled)
+        with naming(path):
             X, y, extra = _arrays(folder, recipe, target)
         started = time.perf_counter()
         with console.working(f"Fitting {method}"):
             learner.fit(X, y, **extra)
     seconds = time.perf_counter() - started
-    if target is not None:
-        record |= {"regression": target.regression, "unlabeled": task.unlabeled}
-    metric = local.recorded(learner, learner.metric_._replace(recipe=recipe), record)
+    metric = local.recorded(learner, learner.metric_._replace(recipe=recipe), data.record)
     save_metric(metric, output)
     if as_json:
         console.print_json(local.summary(metric, method, output, seconds))
@@ -82,28 +85,6 @@ def fit(
     if output != "-":
         print_leaderboard(metric)
     local.announce(metric, method, output, seconds, f"{X.shape[0]:,} rows")
-
-
-def _recipe(sample: Table, task: Task, *, needs_label: bool) -> tuple[Recipe, dict[str, Any]]:
-    label = None if task.label is None else column_for("--label", task.label, sample)
-    id_column = None if task.id is None else column_for("--id", task.id, sample)
-    taken = {label, id_column, *columns_for("--ignore", task.ignore, sample)}
-    free = {name: cells for name, cells in sample.columns.items() if name not in taken}
-    if (
-        label is None
-        and needs_label
-        and (label := usual_label(replace(sample, columns=free))) is None
-    ):
-        raise ValueError("there is nothing to learn from. Name the column of classes with --label.")
-    features = find_features(
-        sample,
-        [name for name in free if name != label],
-        console.note,
-        numeric=columns_for("--numeric", task.numeric, sample),
-        categorical=columns_for("--categorical", task.categorical, sample),
-    )
-    id_column = id_column or next(iter(features.ids), None)
-    return features.recipe(), {"id": id_column, "label": label, "columns": list(sample.columns)}
 
 
 @dataclass(frozen=True)
@@ -134,21 +115,6 @@ class _Target:
         return np.array([codes[text] for text in texts.tolist()], np.int64)
 
 
-def _target(
-    sample: Table, column: str | None, task: Task, regression: bool | None, learner: Any
-) -> _Target | None:
-    if column is None or not learner._accepted():
-        return None
-    if task.regression is None:
-        task = replace(task, regression=regression)
-    labelled = sample.take(_Target(column, False, task.unlabeled).known(sample))
-    regression = read_labels(labelled, column, task).classes is None
-    if ("targets" if regression else "labels") not in learner._accepted():
-        kind = "a quantity. Use mlkr or --classes" if regression else "classes. Use --regression"
-        raise ValueError(f"this method cannot learn from {kind}.")
-    return _Target(column, regression, task.unlabeled)
-
-
 def _arrays(
     folder: Folder, recipe: Recipe, target: _Target | None
 ) -> tuple[Any, Any, dict[str, Any]]:
@@ -165,7 +131,6 @@ def _arrays(
         y = y - y.min() + 0.5  # Whole numbers would pass for classes; a shift is harmless.
     if not (rest := sizes - counts).any():
         return X, y, {}
-    console.note(f"Rows without a label: {rest.sum():,} of {folder.n_rows:,}.")
     unlabeled = folder.array(partial(_encoded, recipe, target, False), rest.tolist(), empty)
     return X, y, {"X_unlabeled": unlabeled}
 
@@ -188,29 +153,34 @@ def transform(
     as_json: bool,
 ) -> None:
     """As `transform.run`, into a new folder of Parquet files in the same order of rows."""
-    if output == "-" or as_json:
+    if output == "-":
         raise ValueError("With --scheduler the result is a Parquet folder. Name it with -o.")
     check_paths([metric_path, path], [])
     metric = load_metric(metric_path)
     new_matcher = partial(Matcher, metric, path, roles, files, *split_names(keep))
     names = [f"z{j + 1}" for j in range(metric.n_components)]
 
-    def write(piece: Piece, name: str) -> Gaps:
+    def write(piece: Piece, name: str) -> tuple[Gaps, list[str]]:
         matcher, table = new_matcher(), piece.read()
         Z = dense(metric.transform(matcher.encode(table)))
         with naming(path):
             copied = [matcher.column("id", table), *columns_for("--keep", keep, table)]
         texts = {name: table.texts(name) for name in copied if name is not None}
-        write_table(name, [side_by_side(texts, dict(zip(names, Z.T, strict=True)))])
-        return matcher._gaps
+        columns = side_by_side(texts, dict(zip(names, Z.T, strict=True)))
+        write_table(name, [columns])
+        return matcher._gaps, list(columns)
 
     overall = new_matcher()
     with naming(path):
         folder = Folder(path, overall._reading)
     with unwind_first(), connect(scheduler), console.working("Transforming"):
-        for gaps in folder.write(output, write):
-            overall._gaps.missing += gaps.missing
-            overall._gaps.unknown += gaps.unknown
-            overall._gaps.example |= gaps.example
+        results = folder.write(output, write)
+    for gaps, _ in results:
+        overall._gaps.missing += gaps.missing
+        overall._gaps.unknown += gaps.unknown
+        overall._gaps.example |= gaps.example
     overall.report()
-    console.message(f"Wrote {folder.n_rows:,} rows to the folder {output}.")
+    if as_json:
+        console.print_json({"output": output, "rows": folder.n_rows, "columns": results[0][1]})
+    else:
+        console.message(f"Wrote {folder.n_rows:,} rows to the folder {output}.")

@@ -1,0 +1,1 @@
+"""Dask clusters and Parquet folders, for the command's --scheduler."""

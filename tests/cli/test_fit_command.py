@@ -207,3 +207,9 @@ def test_demo_learns_something(run):
     accuracy = run("demo --json").json()["accuracy"]
     means = pd.DataFrame(accuracy).map(lambda score: score["mean"]).mean(axis=1)
     assert means["sdml"] > means["standardized"] > means["euclidean"]
+
+
+def test_reproduce_writes_and_prints_its_report(run):
+    outcome = run("reproduce --data . --only ldm-toy -o papers")
+    assert outcome.out == Path("papers/report.md").read_text(encoding="utf-8")
+    assert "lacks" in run("reproduce --data .", status=1).err

@@ -228,6 +228,15 @@ def test_pairs_by_id(tmp_path, text):
     assert (pairs.similar.tolist(), pairs.dissimilar.tolist()) == ([[0, 1]], [[0, 2]])
 
 
+@pytest.mark.parametrize(("rows", "first"), [("1,2,3", 1), ("0,1,2", 0)])
+def test_row_numbers_count_from_one_unless_there_is_a_zero(tmp_path, rows, first):
+    (path := tmp_path / "t.csv").write_text(f"anchor,near,far\n{rows}\n")
+    notes = []
+    triplets = read_triplets(str(path), RowIds(list("123"), None), Reading(note=notes.append))
+    assert triplets.indices.tolist() == [[0, 1, 2]]
+    assert f"count from {first}" in notes[0]
+
+
 def test_triplets_by_role_with_weights(tmp_path):
     triplets = tuples(tmp_path, read_triplets, "weight,far,anchor,near\n0.5,x,007,008\n")
     assert (triplets.indices.tolist(), triplets.weights.tolist()) == ([[0, 1, 2]], [0.5])

@@ -26,7 +26,7 @@ class RowIds:
     """Finds rows by id. Without an id column, the ids are the rows' places, from 1."""
 
     def __init__(self, ids: Sequence[str], column: str | None) -> None:
-        self._column = column
+        self.column = column
         self._places: dict[str, int] = {}
         for place, text in enumerate(ids):
             self._places[text] = -1 if text in self._places else place
@@ -39,18 +39,19 @@ class RowIds:
     def find(self, text: str) -> int:
         """The place of the one row with this id, from 0."""
         place = self._places.get(text)
-        if place is None and self._column is None:
+        if place is None and self.column is None:
+            numbers = list(self._places)
             raise ValueError(
-                f"{shown(text)} is not a row number from 1 to {self.count:,}. "
+                f"{shown(text)} is not a row number from {numbers[0]} to {numbers[-1]}. "
                 "If it is an id, name the id column with --id."
             )
         if place is None:
             like = [known for known in self._places if known.lstrip("0") == text.lstrip("0")]
             hint = f"Did you mean {shown(like[0])}?" if like else "Ids must match as typed."
-            raise ValueError(f"no row has the id {shown(text)} in {shown(self._column)}. {hint}")
+            raise ValueError(f"no row has the id {shown(text)} in {shown(self.column)}. {hint}")
         if place < 0:
             raise ValueError(
-                f"several rows have the id {shown(text)} in {shown(self._column)}. "
+                f"several rows have the id {shown(text)} in {shown(self.column)}. "
                 "Make the ids unique, or choose another column with --id."
             )
         return place
@@ -61,7 +62,7 @@ def read_pairs(path: str, ids: RowIds, reading: Reading) -> Pairs:
     table, names, weights = _read(path, ids, reading, "two ids and a verdict (1 or 0)")
     with naming(path):
         verdict = next((n for n in names if name_key(n) in _VERDICTS | _OPPOSITE), names[2])
-        pairs = _places(table, [name for name in names if name != verdict], ids)
+        pairs = _places(table, [name for name in names if name != verdict], ids, reading)
         marks = [text.casefold() for text in table.texts(verdict)]
         for row, mark in zip(table.rows, marks, strict=True):
             if mark not in _SIMILAR | _DIFFERENT:
@@ -92,7 +93,7 @@ def read_triplets(path: str, ids: RowIds, reading: Reading) -> Triplets:
         by_role = [[name for name in names if keys[name] in role] for role in _ROLES]
         if all(len(found) == 1 for found in by_role):
             names = [found[0] for found in by_role]
-        rows = _places(table, names, ids)
+        rows = _places(table, names, ids, reading)
         if (bad := (rows[:, 2:] == rows[:, :2]).any(axis=1)).any():
             raise ValueError(
                 f"row {table.rows[bad][0]}: the far row is also the anchor or the near row, "
@@ -107,9 +108,14 @@ def _read(
     # Ids look like anything, so the header is the first row unless that row names known ids.
     reading = replace(reading, header=False, text=tuple(map(str, range(1, 21))))
     table = read_table(path, reading)
-    table = table if table.matrix is None else table.spread()
+    from_array = table.matrix is not None
+    table = table.spread() if from_array else table
     first = [as_text(cells[0]) for cells in table.columns.values()]
+    # pandas writes the header 0,1,2, which could also be a triplet of row numbers from 0.
     numbers = first == [str(i) for i in range(len(first))] and "0" not in ids
+    if numbers and ids.column is None and not table.has_header and not from_array:
+        raise ValueError(f"{path}: the first row, 0,1,2, could be names or data. Name the columns.")
+    numbers = numbers and not from_array
     words = not any(cell in ids or cell.isdecimal() for cell in first)
     if not table.has_header and len(table) > 1 and (numbers or words):
         columns = dict(zip(distinct_names(first, reading), table.columns.values(), strict=True))
@@ -133,7 +139,11 @@ def _read(
         return table, names[:3], weights
 
 
-def _places(table: Table, names: list[str], ids: RowIds) -> np.ndarray:
+def _places(table: Table, names: list[str], ids: RowIds, reading: Reading) -> np.ndarray:
+    if ids.column is None:
+        first = 0 if any("0" in table.texts(name) for name in names) else 1
+        reading.note(f"Without --id, tuples are read as row numbers that count from {first}.")
+        ids = RowIds([str(first + place) for place in range(ids.count)], None)
     places = np.empty((len(table), len(names)), np.int64)
     for j, name in enumerate(names):
         for i, text in enumerate(table.texts(name)):

@@ -187,7 +187,7 @@ def finite_numbers(
     """Read a column as numbers, or raise a ValueError that gives a bad cell's row and column."""
     values, wrong, ambiguous = read_numbers(cells, decimal, unit)
     for positions, problem, advice in (
-        (wrong, "is not a number like the others", remedy),
+        (wrong, "is not a number in the column's own format", remedy),
         (np.flatnonzero(np.isinf(values)), "is infinite", "Correct the cell or leave it empty."),
         (
             ambiguous,

@@ -89,11 +89,11 @@ def _validated_path(search: Any, ax: Any) -> Any:
 
 
 def _mark_density(ax: Any, alphas: Any, texts: list[str]) -> None:
-    top = ax.secondary_xaxis("top")
-    shown = np.unique(np.linspace(0, len(alphas) - 1, 6).round().astype(int))
-    top.set_xticks([alphas[k] for k in shown], [texts[k] for k in shown])
-    top.minorticks_off()
-    top.set_xlabel("pairs of features that interact")
+    # As text, since a secondary axis does not follow a scale that is linear near zero.
+    above = {"xytext": (0, 2), "textcoords": "offset points", "ha": "center", "va": "bottom"}
+    for k in np.unique(np.linspace(0, len(alphas) - 1, 6).round().astype(int)):
+        ax.annotate(texts[k], (alphas[k], 1), xycoords=ax.get_xaxis_transform(), **above)
+    ax.set_title("pairs of features that interact", fontsize="medium", pad=20)
 
 
 def _partial_correlations(precision: Any) -> sparse.csr_array:
@@ -107,7 +107,9 @@ def _penalty_axis(ax: Any, alphas: Any) -> None:
     if min(alphas) > 0:
         ax.set_xscale("log")
     elif max(alphas) > 0:
-        ax.set_xscale("symlog", linthresh=min(alpha for alpha in alphas if alpha > 0))
+        least = min(alpha for alpha in alphas if alpha > 0)
+        ax.set_xscale("symlog", linthresh=least, linscale=0.4)
+        ax.set_xlim(-0.15 * least, 1.15 * max(alphas))
     if len(alphas) <= 7:
         ax.set_xticks(alphas)
     ax.xaxis.set_major_formatter("{x:.2g}")

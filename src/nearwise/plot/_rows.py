@@ -50,7 +50,7 @@ def projection(
     views = {"Before: standardized": standardized(X), "After: learned": metric}
     for ax, (title, view) in zip(axes, views.items(), strict=True):
         points = _plane(view.transform(X[rows]))
-        style = {"s": np.clip(4000 / len(rows), 7, 24), "alpha": 0.75, "linewidths": 0}
+        style = {"s": np.clip(7000 / len(rows), 8, 26), "alpha": 0.75, "linewidths": 0}
         if y is None:
             ax.scatter(*points.T, color=COLORS[0], **style)
         elif looks_continuous(y) if regression is None else regression:

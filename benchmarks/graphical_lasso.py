@@ -91,10 +91,8 @@ def against_glasso_fast(options):
         default, result = timed(lambda P=P, alpha=alpha: nw.graphical_lasso(P, alpha))
         ratios.append((theirs / ours, theirs / default))
         links = np.count_nonzero(result.precision) / len(P) - 1
-        rows.append(
-            [name, f"{len(P):,}", alpha, f"{links:.0f}", f"{theirs:.3f}"]
-            + [f"{ours:.3f}", f"{theirs / ours:.1f}×", f"{default:.3f}", f"{theirs / default:.1f}×"]
-        )
+        cells = [cell for t in (ours, default) for cell in (f"{t:.3f}", f"{theirs / t:.1f}×")]
+        rows.append([name, f"{len(P):,}", alpha, f"{links:.0f}", f"{theirs:.3f}", *cells])
     equal, default = (f"**{geometric_mean(column):.1f}×**" for column in zip(*ratios, strict=True))
     rows.append(["**Geometric mean**", "", "", "", "", "", equal, "", default])
     header = ["Problem", "d", "α", "Links a variable", "glassoFast, s"]

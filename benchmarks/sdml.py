@@ -42,8 +42,10 @@ def shapes(options):
     for name, size in (("prostate", "102 × 5,966"), ("colon", "62 × 2,000")):
         seconds, _, peak = isolated(gene_fit, name, options.data)
         rows.append(
-            [f"{name}, {size}", f"{seconds:.2f}", f"`inv` at 5,966²: {inverse:.1f}"]
-            + [f"{seconds / inverse:.2f}", f"{peak / 1e6:.0f} MB in all"]
+            [
+                *(f"{name}, {size}", f"{seconds:.2f}", f"`inv` at 5,966²: {inverse:.1f}"),
+                *(f"{seconds / inverse:.2f}", f"{peak / 1e6:.0f} MB in all"),
+            ]
         )
     return Table("sdml-shapes", ["Data", "`SDML()`, s", "Yardstick, s", "Ratio", "Memory"], rows)
 

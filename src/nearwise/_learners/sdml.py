@@ -177,7 +177,7 @@ class SDML(BaseSDML, StreamingLearner):
             # With a ratio it is only a cap. Word counts are too far from Gaussian to be modelled.
             fixed = REGULARIZATIONS[0] if ratio is not None else REGULARIZATIONS[-1]
             modelled = ratio is None and not self._text
-            pull = problem.best_regularization() if modelled else float(fixed)
+            pull = problem.best_regularization(self.alpha_) if modelled else float(fixed)
         weights = problem.safe_weights(pull, self.strength, ratio)
         self.regularization_: float | None = pull
         self.eta_max_ = None if ratio is None else problem.eta_max(ratio)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from numbers import Integral
+from operator import methodcaller
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -143,7 +144,7 @@ class SDMLCV(BaseSDML):
             for setting in path:
                 if setting not in tried:
                     with serial_blas():  # Or rounding, and so a tie, would depend on n_jobs.
-                        found = map_blocks(lambda f, s=setting: f.score(s), folds, self.n_jobs)
+                        found = map_blocks(methodcaller("score", setting), folds, self.n_jobs)
                     tried[setting] = np.array(found).T
                     stop.progress(len(tried), 1 - max(t[0].mean() for t in tried.values()))
             return max(path, key=lambda setting: tried[setting][0].mean())

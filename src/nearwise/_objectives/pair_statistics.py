@@ -11,24 +11,31 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from nearwise._blocks import block_rows, reduce_rows, row_slices, take_rows
+from nearwise._blocks import block_rows, reduce_rows, take_rows
 from nearwise._checks import is_dask
 from nearwise._linalg import Moments, column_moments, dense, merge_moments, pair_scatter
 from nearwise._memory import ensure_fits
+from nearwise._objectives.relevance import column_relevance, differences, mean_squares
 from nearwise._objectives.scatter import Scatters, class_scatters, class_sizes
 from nearwise.constraints._tuples import Pairs
 
 
 class Differences(NamedTuple):
-    """The mean of ``δ δᵀ`` over one kind of pair: its whole diagonal, and one block of it."""
+    """The mean of ``δ δᵀ`` over one kind of pair: its whole diagonal, and one block of it.
+
+    `count` is the pairs' total weight, and `n_pairs` their number.
+    """
 
     count: float
     diagonal: np.ndarray
     block: np.ndarray
+    n_pairs: int = 0
 
     @classmethod
-    def of_sums(cls, count: float, diagonal: np.ndarray, block: np.ndarray) -> "Differences":
-        return cls(float(count), np.maximum(diagonal, 0) / (count or 1), block / (count or 1))
+    def of_sums(cls, count: int, diagonal: np.ndarray, block: np.ndarray) -> "Differences":
+        return cls(
+            float(count), np.maximum(diagonal, 0) / (count or 1), block / (count or 1), count
+        )
 
 
 @dataclass(frozen=True)
@@ -79,7 +86,7 @@ def from_pairs(X: Any, pairs: Pairs, limit: int, n_jobs: int | None) -> PairStat
     _ensure_room(min(X.shape[1], limit))
     moments = column_moments(X, n_jobs)
     rows, kinds = _by_kind(X, pairs)
-    means = [_mean_squares(rows, *kind) for kind in kinds]
+    means = [mean_squares(rows, *kind) for kind in kinds]
     # Random pairs stand in for a kind that is missing.
     near, far = (
         mean if len(weights) else 2 * moments.squares / (moments.n_rows - 1)
@@ -87,7 +94,7 @@ def from_pairs(X: Any, pairs: Pairs, limit: int, n_jobs: int | None) -> PairStat
     )
     explained = 1 - np.divide(near, far, out=np.ones_like(near), where=far > 0)
     noise = np.sqrt(sum(2 * (w @ w) / w.sum() ** 2 for _, w in kinds if len(w)))
-    relevance = _relevance(explained, 0.0, noise)
+    relevance = column_relevance(explained, 0.0, noise)
     columns = _leading(relevance, moments, limit)
     total = class_scatters(X if len(columns) == X.shape[1] else X[:, columns], n_jobs=n_jobs).total
     return PairStatistics(moments, relevance, columns, total, *_listed(rows, kinds, columns, means))
@@ -96,7 +103,7 @@ def from_pairs(X: Any, pairs: Pairs, limit: int, n_jobs: int | None) -> PairStat
 def with_pairs(statistics: PairStatistics, X: Any, pairs: Pairs) -> PairStatistics:
     """The same columns and relevance, with other pairs."""
     rows, kinds = _by_kind(X, pairs)
-    means = [_mean_squares(rows, *kind) for kind in kinds]
+    means = [mean_squares(rows, *kind) for kind in kinds]
     similar, dissimilar = _listed(rows, kinds, statistics.columns, means)
     return replace(statistics, similar=similar, dissimilar=dissimilar)
 
@@ -114,20 +121,11 @@ def _ensure_room(size: int) -> None:
     ensure_fits(130 * size**2, f"Letting {size:,} features interact", "Lower max_features.")
 
 
-def _relevance(explained: np.ndarray, chance: float, noise: float) -> np.ndarray:
-    """A positive weight for each column, from the share of its variance that classes explain."""
-    explained = np.clip(explained, 0, 1)
-    ratio = np.maximum(explained - chance, 0) / (1.02 - explained)
-    # A column that says nothing alone may still cancel another's noise, so none is left out.
-    ratio += 0.02 * ratio.mean() + 0.3 * noise
-    return ratio / ratio.mean()
-
-
 def _class_relevance(between: np.ndarray, moments: Moments, n_classes: int) -> np.ndarray:
     explained = np.zeros_like(between)
     np.divide(between, moments.squares, out=explained, where=moments.spread > 0)
     chance = (n_classes - 1) / (moments.n_rows - 1)
-    return _relevance(explained, chance, np.sqrt(2 * (n_classes - 1)) / (moments.n_rows - 1))
+    return column_relevance(explained, chance, np.sqrt(2 * (n_classes - 1)) / (moments.n_rows - 1))
 
 
 def _leading(relevance: np.ndarray, moments: Moments, limit: int) -> np.ndarray:
@@ -168,27 +166,16 @@ def _by_kind(X: Any, pairs: Pairs) -> tuple[Any, list[tuple[np.ndarray, np.ndarr
     return X, [(indices[kind], pairs.weights[kind]) for kind in (alike, ~alike)]
 
 
-def _differences(X: Any, pairs: np.ndarray) -> Any:
-    return X[pairs[:, 0]].astype(np.float64) - X[pairs[:, 1]].astype(np.float64)
-
-
-def _mean_squares(X: Any, pairs: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    total = np.zeros(X.shape[1])
-    for part in row_slices(len(pairs), block_rows(X.size // X.shape[0])):
-        total += weights[part] @ _differences(X, pairs[part]) ** 2
-    return total / (weights.sum() or 1)
-
-
 def _block(X: Any, pairs: np.ndarray, weights: np.ndarray) -> np.ndarray:
     if not sparse.issparse(X):
         return pair_scatter(X, pairs, weights)
-    delta = _differences(X, pairs)  # Sparse rows cannot be centred, and an offset cancels digits.
+    delta = differences(X, pairs)  # Sparse rows cannot be centred, and an offset cancels digits.
     return dense(delta.T @ (delta * weights[:, None]))
 
 
 def _listed(X: Any, kinds: list, columns: np.ndarray, means: list) -> list[Differences]:
     X = X if len(columns) == X.shape[1] else X[:, columns]
     return [
-        Differences(weights.sum(), mean, _block(X, pairs, weights) / (weights.sum() or 1))
-        for (pairs, weights), mean in zip(kinds, means, strict=True)
+        Differences(w.sum(), mean, _block(X, pairs, w) / (w.sum() or 1), len(pairs))
+        for (pairs, w), mean in zip(kinds, means, strict=True)
     ]

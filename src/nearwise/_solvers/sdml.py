@@ -70,7 +70,7 @@ class Problem:
         gain = self._gain * (self.statistics.moments.spread > 0)
         inner = gain[self.statistics.columns]
         block = (kind.block + kind.block.T) / 2 * np.outer(inner, inner)
-        return Differences(kind.count, (kind.diagonal * gain**2)[self._alone], block)
+        return kind._replace(diagonal=(kind.diagonal * gain**2)[self._alone], block=block)
 
     @cached_property
     def _spectrum(self) -> tuple[np.ndarray, np.ndarray]:
@@ -89,7 +89,7 @@ class Problem:
             return 0.0
         return float(total * (own / own.sum()) @ (own / own.sum()))
 
-    def best_regularization(self) -> float:
+    def best_regularization(self, alpha: float = 0.0) -> float:
         """The one under which dissimilar distances stand furthest out from similar ones.
 
         For Gaussian differences, a similar pair's squared distance has the variance
@@ -99,8 +99,13 @@ class Problem:
             return 1.0
         S = np.append(self._spectrum[0], self._S.diagonal)
         D = np.append(self._spectrum[1].diagonal(), self._D.diagonal)
-        M = 1 / (S + REGULARIZATIONS[:, None] * self._typical)
-        return float(REGULARIZATIONS[np.argmax(M @ (D - S) / np.linalg.norm(M * S, axis=1))])
+        # As features come to outnumber rows, S is too small along the directions it has not seen,
+        # and the model would overfit. Far past that point whitening is benign again, if exact.
+        crowding = len(self._C) / min(self.statistics.moments.n_rows, self._S.n_pairs)
+        least = 0.0 if crowding > 4 and alpha == 0 else min(crowding, 1) ** 4
+        options = REGULARIZATIONS[least <= REGULARIZATIONS]
+        M = 1 / (S + options[:, None] * self._typical)
+        return float(options[np.argmax(M @ (D - S) / np.linalg.norm(M * S, axis=1))])
 
     def _steepest(self, a: float, pull: float, push: float) -> float:
         """The top eigenvalue of ``push D − pull S`` against ``M0⁻¹ + a S``; 0 if not above it."""

@@ -62,8 +62,8 @@ class Descent:
         self.theta = np.ones(d, dtype)
         self.single = dtype == np.float32
         self._finest = 3e-7 if self.single else 1e-14
-        self._P = np.require(P, dtype, "CW")
-        self._penalty = np.require(np.minimum(penalty, 1e30), dtype, "CW")
+        self._P = np.require(P, dtype, ["C", "W"])
+        self._penalty = np.require(np.minimum(penalty, 1e30), dtype, ["C", "W"])
         self._scratch = (
             _aligned((6, stride + LANES), dtype),
             _aligned((d, stride), dtype).ravel(),

@@ -89,8 +89,8 @@ def graphical_lasso_from_data(
         part, size = columns.take(members), len(members)
         if size > _GIANT:
             inside = (labels[i] == labels[members[0]]) & (labels[i] == labels[j])
-            ends = np.searchsorted(members, (i[inside], j[inside]))
-            if (answer := solve_giant(part, reach[members], *ends, stop)) is not None:
+            first, second = np.searchsorted(members, (i[inside], j[inside]))
+            if (answer := solve_giant(part, reach[members], first, second, stop)) is not None:
                 return answer
         ensure_fits(BYTES_PER_ENTRY * size**2, f"A component of {size:,} variables", "Raise alpha.")
         penalty = alpha if scale else np.outer(reach[members], reach[members])

@@ -96,7 +96,7 @@ def graphical_lasso_path(
     if isinstance(alphas, Integral):
         check_number("alphas", alphas, at_least=1, integer=True)
         alphas = np.abs(np.triu(P, 1)).max() * np.geomspace(1, 0.05, int(alphas))
-    if not np.iterable(alphas) or len(alphas) == 0:  # type: ignore[arg-type]
+    if not np.iterable(alphas) or len(alphas) == 0:
         raise ValueError(f"alphas must be a count or a list of penalties; got {alphas!r}.")
     penalties = [_checked_penalty(alpha, len(P)) for alpha in alphas]
     remedy = "Use fewer alphas, or loop over graphical_lasso(P, alpha, init=last)."

@@ -12,7 +12,7 @@ _BUNDLE = 64
 def dense_components(linked: np.ndarray) -> np.ndarray:
     """A component label for each variable, from a symmetric boolean matrix."""
     labels = np.arange(len(linked))
-    unseen = linked.any(axis=1)
+    unseen = np.array(linked.any(axis=1))
     while unseen.any():
         frontier = np.array([root := unseen.argmax()])
         while len(frontier):

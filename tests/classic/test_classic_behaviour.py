@@ -31,7 +31,7 @@ def noisy_classes(n, seed=0):
 @pytest.mark.parametrize("seed", range(3))
 def test_impostor_loss_equals_the_sum_over_all_triples(monkeypatch, stored, apart, seed):
     monkeypatch.setattr(margin, "_STORED_CANDIDATES", stored)
-    monkeypatch.setattr(margin, "_TILE_CELLS", 2**11)
+    monkeypatch.setattr(margin, "_BLOCK_ROWS", 32)
     monkeypatch.setattr(margin, "_PART_ROWS", 60)
     rng = np.random.default_rng(seed)
     y = rng.permutation(np.repeat(range(5), [1, 2, 40, 110, 97]))

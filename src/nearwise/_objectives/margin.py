@@ -8,8 +8,7 @@ from nearwise._blocks import map_blocks, row_slices
 from nearwise._linalg import squared_norms
 from nearwise._objectives.pair_distances import PairDistances, compared_pairs, padded_zeros
 
-_TILE_CELLS = 2**17  # A float32 tile stays in the L2 cache between the product and the comparison.
-_MIN_BLOCK_ROWS = 32
+_BLOCK_ROWS = 128  # Their factor stays in the L1 cache while the other streams past.
 _PART_ROWS = 2500  # Fewer rows than this do not repay a thread and its own gradient.
 _MAX_PARTS = 8
 _STORED_CANDIDATES = 2**25  # 128 MB. Blocks over their share are searched at each evaluation.
@@ -38,17 +37,21 @@ class ImpostorLoss:
         push: float,
         n_jobs: int | None = None,
     ) -> None:
+        from nearwise._kernels.impostors import TILE_COLUMNS
+
         # Sorted by class, a block's own class is a run of columns that the search can skip.
         order = np.argsort(labels, kind="stable")
         place = np.argsort(order)
-        targets, self._labels = targets[order], labels[order]
+        targets, labels = targets[order], labels[order]
         self._exists = targets >= 0
         pairs = np.column_stack([np.nonzero(self._exists)[0], place[targets[self._exists]]])
         self.distances = PairDistances(X[order], pairs)
         self.pull = np.ones(len(pairs))
         self._push, self._n_jobs = push, n_jobs
         n = len(X)
-        self._blocks = row_slices(n, max(_MIN_BLOCK_ROWS, min(128, _TILE_CELLS // n)))
+        own = np.column_stack([np.searchsorted(labels, labels, side) for side in ("left", "right")])
+        self._own = np.pad(own, ((0, -n % TILE_COLUMNS), (0, 0)), "edge")
+        self._blocks = row_slices(n, _BLOCK_ROWS)
         n_parts = min(_MAX_PARTS, 2 ** int(np.log2(max(1, n // _PART_ROWS))))
         self._parts = [range(part, len(self._blocks), n_parts) for part in range(n_parts)]
         self._lists: list[_Candidates | None] = [None] * len(self._blocks)
@@ -97,36 +100,32 @@ class ImpostorLoss:
         return reach
 
     def _sides(self, reach: np.ndarray, rank: int, slack: float) -> tuple[np.ndarray, ...]:
-        """Two matrices whose product is ``d²(i, l) − slack · radius²(i)``."""
+        """Two factors, laid out for the search, of ``d²(i, l) − slack · radius²(i)``."""
+        from nearwise._kernels.impostors import TILE_COLUMNS
+
         Z = self.distances.Z[:, :rank]
-        norms, radius = squared_norms(Z), reach.max(axis=1)
+        n, norms, radius = len(Z), squared_norms(Z), reach.max(axis=1)
         # The product cancels digits: single precision serves while its error is well under 1%.
-        single = norms.max() < 1e30 and bool((norms < 2e3 * np.abs(radius)).all())
-        left = np.empty((len(Z), rank + 2), np.float32 if single else np.float64)
-        right = np.empty_like(left)
-        left[:, :rank], left[:, -2], left[:, -1] = -2 * Z, 1, norms - slack * radius
-        right[:, :rank], right[:, -2], right[:, -1] = Z, norms, 1
-        return left, right
+        single = norms.max() < 1e30 and bool(((norms < 2e3 * radius) | (radius < 0)).all())
+        # Rows of zeros fill the last tile: their products are not negative.
+        left, right = np.zeros((2, len(self._own), rank + 2), np.float32 if single else np.float64)
+        right[:n, :rank], right[:n, -2], right[:n, -1] = Z, norms, 1
+        np.multiply(right, -2, out=left)
+        left[:n, -2], left[:n, -1] = 1, norms - slack * radius
+        return left, np.ascontiguousarray(right.reshape(-1, TILE_COLUMNS, rank + 2).swapaxes(1, 2))
 
     def _search(self, rows: slice, *sides: np.ndarray) -> _Candidates:
-        left, right = sides
-        labels, n = self._labels, len(right)
-        inside = np.zeros((rows.stop - rows.start, n), dtype=bool)
-        edges = [np.searchsorted(labels, labels[rows], side) for side in ("left", "right")]
-        pure = edges[0][0] == edges[0][-1]
-        width = _TILE_CELLS // len(inside)
-        for begin, end in ((0, edges[0][0]), (edges[1][0], n)) if pure else ((0, n),):
-            for start in range(begin, end, width):
-                columns = slice(start, min(start + width, end))
-                np.less(left[rows] @ right[columns].T, 0, out=inside[:, columns])
-        if not pure:
-            own = slice(edges[0][0], edges[1][-1])
-            inside[:, own] &= labels[rows, None] != labels[own]
-        hits = np.flatnonzero(inside)
-        origins = np.arange(len(inside) + 1) * n
-        starts = np.searchsorted(hits, origins)
-        hits -= np.repeat(origins[:-1], np.diff(starts))
-        return _Candidates(starts, hits.astype(np.int32))
+        from nearwise._kernels.impostors import TILE_ROWS, list_marked, mark_negative
+
+        left, panels = sides
+        tiles = slice(rows.start, rows.stop + -rows.stop % TILE_ROWS)
+        words = np.zeros((tiles.stop - tiles.start, len(panels)), np.uint32)
+        count = mark_negative(left[tiles], panels, self._own[tiles], words)
+        found = _Candidates(
+            np.zeros(rows.stop - rows.start + 1, np.intp), np.empty(count, np.int32)
+        )
+        list_marked(words, *found)
+        return found
 
 
 class ComparisonLoss:

@@ -17,7 +17,6 @@ Loss = Callable[[np.ndarray], tuple[float, np.ndarray]]
 Transform = Callable[[np.ndarray], np.ndarray]
 
 _MEMORY = 10
-_WINDOW = 5  # Single steps gain little at a kink, so progress is judged over several.
 _TRIALS = 40
 _MAX_INTERVAL = 32
 
@@ -77,6 +76,7 @@ def descend(
     max_iter: int,
     tol: float,
     min_iter: int = 0,
+    window: int = 2,
     atol: float = 0.0,
     precondition: Transform = lambda gradient: gradient,
     refresh: Callable[[np.ndarray], None] | None = None,
@@ -84,6 +84,7 @@ def descend(
 ) -> Solution:
     """Minimise a non-negative ``fun(x) -> (loss, gradient)`` until steps gain under `tol` of it.
 
+    Gains are averaged over `window` steps: a loss with kinks needs more than a smooth one.
     A loss that can approach zero needs `atol`, a gain that counts as none.
     If `fun` sees only an active set, ``refresh(x)`` must make it exact at `x`. It is called as
     often as the terms that were missed require, and always before the answer is accepted.
@@ -99,14 +100,14 @@ def descend(
     for step in range(1, max_iter + 1):
         direction = curvature.direction(gradient)
         if not curvature.pairs and direction.any() and x.any():
-            direction *= 0.2 * np.linalg.norm(x) / np.linalg.norm(direction)
+            direction *= min(1.0, float(0.2 * np.linalg.norm(x) / np.linalg.norm(direction)))
         slope = float(np.vdot(gradient, direction))
         found = _line_search(fun, x, loss, direction, slope) if slope < 0 else None
         if found is not None:
             curvature.add(found[0] - x, found[2] - gradient)
             x, loss, gradient = found
-        earlier = history[-_WINDOW] if step >= max(_WINDOW, min_iter) else np.inf
-        little = _WINDOW * (tol * loss + atol)
+        earlier = history[-window] if step >= max(window, min_iter) else np.inf
+        little = window * (tol * loss + atol)
         done = found is None or abs(earlier - loss) <= little
         age += 1
         if refresh is not None and (done or age >= interval or step == max_iter):

@@ -41,6 +41,7 @@ def solve_lmnn(
         max_iter=max_iter,
         tol=tol,
         min_iter=min_iter,
+        window=5,
         atol=tol * loss.pull.max() if atol is None else atol,
         precondition=right_inverse(loss.distances.scatter(loss.pull), weight),
         refresh=loss.refresh if isinstance(loss, ImpostorLoss) else None,

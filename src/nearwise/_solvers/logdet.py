@@ -53,6 +53,7 @@ def solve_logdet(
 
     def relative(gradient: np.ndarray) -> np.ndarray:
         # Steps of the form A·L: the barrier's Hessian is then the same at every L.
+        gradient = gradient / (4 * regularization)
         return gradient * latest**2 if start.ndim == 1 else gradient @ latest.T @ latest
 
     return descend(

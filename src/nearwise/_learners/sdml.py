@@ -159,17 +159,14 @@ class SDML(BaseSDML, StreamingLearner):
         name = self.prior
         if isinstance(name, str) and name == "auto":
             name = "relevance" if self.eta is None else "identity"
-        prior = self._prior(name, statistics)
-        if self.pairs == "local" and data.labels is not None:
-            statistics = self._localised(data, statistics, prior)
-        problem = Problem(statistics, prior)
+        problem = self._problem(data, statistics, name, self.pairs)
         self.alpha_ = usual_alpha(statistics) if isinstance(self.alpha, str) else self.alpha
         if self.eta is None:
             fit = self._solve_safely(problem, stop)
         else:
             fit = self._solve_as_given(problem, self.eta, stop)
-        self._report(fit, prior)
-        return self._metric(fit, statistics, data.X)
+        self._report(fit, problem.prior)
+        return self._metric(fit, problem.statistics, data.X)
 
     def _solve_safely(self, problem: Problem, stop: Stop) -> Fit:
         ratio, pull = self.dissimilar_weight, self.regularization

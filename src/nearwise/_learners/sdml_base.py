@@ -20,7 +20,7 @@ from nearwise._objectives import pair_statistics
 from nearwise._objectives.pair_statistics import PairStatistics
 from nearwise._solvers.glasso.dense import Stop
 from nearwise._solvers.result import Solution
-from nearwise._solvers.sdml import Fit, leading_components
+from nearwise._solvers.sdml import Fit, Problem, leading_components
 from nearwise._solvers.sdml_prior import PRIORS, Prior, given_prior, named_prior
 from nearwise.constraints._convert import as_pairs
 from nearwise.constraints._tuples import Pairs
@@ -100,6 +100,15 @@ class BaseSDML(MetricLearner):
         if data.unlabeled is None:
             return found
         return pair_statistics.with_unlabeled(found, data.unlabeled, self.n_jobs)
+
+    def _problem(
+        self, data: Training, statistics: PairStatistics, prior: Any, pairs: str
+    ) -> Problem:
+        """The problem under a prior, on the tuples or on the pairs that labels stand for."""
+        prior = self._prior(prior, statistics)
+        if pairs == "local" and data.labels is not None:
+            statistics = self._localised(data, statistics, prior)
+        return Problem(statistics, prior)
 
     def _prior(self, prior: Any, statistics: PairStatistics) -> Prior:
         if isinstance(prior, str) or prior is None:

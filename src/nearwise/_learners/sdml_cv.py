@@ -1,40 +1,27 @@
 """SDML with its settings chosen by cross-validation along warm-started paths."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from numbers import Integral
 from operator import methodcaller
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from nearwise._blocks import map_blocks, serial_blas, take_rows
 from nearwise._checks import as_generator, check_choice, check_number, is_dask
 from nearwise._learners.sdml_base import BaseSDML, is_full_matrix, sample_rows
+from nearwise._learners.sdml_fold import Fold, Setting
 from nearwise._learners.training import Training
 from nearwise._metric.value import Metric
-from nearwise._objectives.pair_statistics import PairStatistics
-from nearwise._objectives.scores import tuple_score
-from nearwise._objectives.vote import vote_score
 from nearwise._progress import silent
 from nearwise._solvers.glasso.dense import Stop
-from nearwise._solvers.sdml import Fit, Problem, usual_alpha
+from nearwise._solvers.sdml import usual_alpha
 from nearwise.constraints._folds import row_folds
 from nearwise.constraints._split import split_tuples
 
 _VALIDATION_ROWS = 5000
 _VALIDATION_TOL = 1e-3  # Neighbours settle long before the digits do.
 _START_STRENGTH = 0.7
-
-
-class _Setting(NamedTuple):
-    """`prior` is a position in `priors`."""
-
-    pairs: str
-    prior: int
-    regularization: float
-    strength: float
-    alpha: float
 
 
 class SDMLCV(BaseSDML):
@@ -134,13 +121,16 @@ class SDMLCV(BaseSDML):
         limit = self._limit(whole=any(map(is_full_matrix, priors)))
         statistics = self._statistics(data, limit)
         quick = Stop(max(stop.tol, _VALIDATION_TOL), stop.max_iter, silent)
-        folds = [_Fold(self, *split, limit, quick) for split in self._splits(data)]
+        folds = [Fold(self, *split, priors, limit, quick) for split in self._splits(data)]
         folds = [fold for fold in folds if fold.usable]
         if not folds:
-            raise ValueError("No fold has rows to learn from and rows to score. Use SDML.")
-        tried: dict[_Setting, np.ndarray] = {}
+            raise ValueError(
+                "No fold can be both learned from and scored: that takes two classes, or both "
+                "similar and dissimilar pairs, in each part. Use SDML."
+            )
+        tried: dict[Setting, np.ndarray] = {}
 
-        def search(path: list[_Setting]) -> _Setting:
+        def search(path: list[Setting]) -> Setting:
             for setting in path:
                 if setting not in tried:
                     with serial_blas():  # Or rounding, and so a tie, would depend on n_jobs.
@@ -151,22 +141,16 @@ class SDMLCV(BaseSDML):
 
         start = _closest(strengths, _START_STRENGTH), _closest(alphas, usual_alpha(statistics))
         families = [(kind, prior) for kind in kinds for prior in range(len(priors))]
-        best = search([_Setting(*family, pull, *start) for family in families for pull in pulls])
+        best = search([Setting(*family, pull, *start) for family in families for pull in pulls])
         best = search([best._replace(strength=strength) for strength in strengths])
         best = search(path := [best._replace(alpha=alpha) for alpha in alphas])
         self._expose(tried, path, best, priors)
 
-        problem = self._problem(data, statistics, best)
+        problem = self._problem(data, statistics, priors[best.prior], best.pairs)
         weights = problem.safe_weights(best.regularization, best.strength, None)
         fit = problem.solve(weights, best.alpha, stop._replace(progress=silent), n_jobs=self.n_jobs)
         self._report(fit, problem.prior)
         return self._metric(fit, problem.statistics, data.X)
-
-    def _problem(self, data: Training, statistics: PairStatistics, setting: _Setting) -> Problem:
-        prior = self._prior(_listed("priors", self.priors)[setting.prior], statistics)
-        if setting.pairs == "local":
-            statistics = self._localised(data, statistics, prior)
-        return Problem(statistics, prior)
 
     def _splits(self, data: Training) -> list[tuple[Training, Training]]:
         """The training and the held-out part of each fold, in memory."""
@@ -195,75 +179,16 @@ class SDMLCV(BaseSDML):
 
         return [(part(train), part(test)) for train, test in splits]
 
-    def _expose(self, tried: dict, path: list[_Setting], best: _Setting, priors: list) -> None:
-        def named(setting: _Setting) -> dict[str, Any]:
+    def _expose(self, tried: dict, path: list[Setting], best: Setting, priors: list) -> None:
+        def named(setting: Setting) -> dict[str, Any]:
             return {**setting._asdict(), "prior": priors[setting.prior]}
 
         self.best_params_, self.best_score_ = named(best), float(tried[best][0].mean())
         self.alpha_, self.alphas_ = best.alpha, np.array([setting.alpha for setting in path])
         self.path_scores_, self.path_density_ = np.stack([tried[s] for s in path], axis=1)
-        self.cv_results_ = {name: [named(s)[name] for s in tried] for name in _Setting._fields}
+        self.cv_results_ = {name: [named(s)[name] for s in tried] for name in Setting._fields}
         self.cv_results_["mean_score"] = [float(found[0].mean()) for found in tried.values()]
         self.cv_results_["std_score"] = [float(found[0].std()) for found in tried.values()]
-
-
-class _Fold:
-    """One fold, which keeps its last problem and fit so that the next setting starts warm."""
-
-    def __init__(
-        self, learner: SDMLCV, train: Training, test: Training, limit: int, stop: Stop
-    ) -> None:
-        self._learner, self._train, self._test, self._stop = learner, train, test, stop
-        self._family: tuple | None = None
-        self._fit: Fit | None = None
-        if train.labels is not None:  # A class may be missing from the fold.
-            train = Training(train.X, labels=np.unique(train.labels, return_inverse=True)[1])
-        self._renumbered = train
-        try:
-            self._statistics = learner._statistics(train, limit)
-            if test.constraints is not None:
-                tuple_score(np.zeros((len(test.constraints), 1)), test.constraints)
-            self.usable = True
-        except ValueError as error:  # Too few rows or tuples fell on one side.
-            if isinstance(error, MemoryError):
-                raise
-            self.usable = False
-
-    def score(self, setting: _Setting) -> tuple[float, float]:
-        """The held-out score, and the density of M's interacting block."""
-        if setting[:2] != self._family:
-            self._problem = self._learner._problem(self._renumbered, self._statistics, setting)
-            self._family, self._fit = setting[:2], None
-        weights = self._problem.safe_weights(setting.regularization, setting.strength, None)
-        self._fit = self._problem.solve(
-            weights, setting.alpha, self._stop, warm=self._fit, n_jobs=1
-        )
-        M = self._fit.result.precision
-        density = (np.count_nonzero(M) - len(M)) / max(M.size - len(M), 1)
-        return self._score(self._transform(self._fit)), density
-
-    def _transform(self, fit: Fit) -> Callable[[Any], Any]:
-        """The fit's map of rows. For dense rows it skips building a sparse matrix."""
-        learner, statistics = self._learner, self._problem.statistics
-        if learner.n_components or learner.cosine_ or sparse.issparse(self._train.X):
-            return learner._metric(fit, statistics, self._train.X).transform
-        factor = fit.factor()
-
-        def transform(X: np.ndarray) -> np.ndarray:
-            Z = X - statistics.moments.mean
-            mixed = Z[:, fit.columns] @ factor.T
-            Z *= fit.gain
-            Z[:, fit.columns] = mixed
-            return Z
-
-        return transform
-
-    def _score(self, transform: Callable[[Any], Any]) -> float:
-        train, test = self._train, self._test
-        Z = transform(test.X)
-        if test.constraints is not None:
-            return tuple_score(Z, test.constraints)
-        return vote_score(transform(train.X), train.labels, Z, test.labels)
 
 
 def _listed(name: str, values: Any) -> list[Any]:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
+from scipy.linalg import lapack
 
 from nearwise._linalg import eigh_descending, fix_signs
 from nearwise._objectives.pair_statistics import Differences, PairStatistics
@@ -144,6 +145,20 @@ class Problem:
         )
         return self.absolute_weights(eta if np.isfinite(eta) else 0.0, ratio)
 
+    def _pseudo_covariance(self, weights: Weights) -> tuple[np.ndarray, np.ndarray]:
+        """P's block at a unit diagonal, and what each raw column is multiplied by to get there."""
+        a, b = weights
+        columns = self.statistics.columns
+        P = self._C + a * self._S.block - b * self._D.block
+        diagonal = np.empty(len(self._gain))
+        diagonal[columns] = P.diagonal()
+        diagonal[self._alone] = 1 + a * self._S.diagonal - b * self._D.diagonal
+        if (diagonal <= 0).any():
+            raise UnboundedProblemError(f"P's diagonal is not positive at {diagonal.argmin()}.")
+        P /= np.outer(*[np.sqrt(diagonal[columns])] * 2)
+        np.fill_diagonal(P, 1)
+        return P, self._gain / np.sqrt(diagonal)
+
     def solve(
         self,
         weights: Weights,
@@ -155,24 +170,16 @@ class Problem:
         n_jobs: int | None = None,
     ) -> Fit:
         """Penalise P's correlations by `alpha`; or, given `unit`, M on columns divided by it."""
-        a, b = weights
-        columns = self.statistics.columns
-        P = self._C + a * self._S.block - b * self._D.block
-        diagonal = np.empty(len(self._gain))
-        diagonal[columns] = P.diagonal()
-        diagonal[self._alone] = 1 + a * self._S.diagonal - b * self._D.diagonal
-        if (diagonal <= 0).any():
-            raise UnboundedProblemError(
-                f"The problem is unbounded: P's diagonal is not positive at column "
-                f"{int(diagonal.argmin())}."
-            )
-        root = np.sqrt(diagonal[columns])
-        P /= np.outer(root, root)
-        np.fill_diagonal(P, 1)
-        gain = self._gain / np.sqrt(diagonal)
+        (P, gain), columns = self._pseudo_covariance(weights), self.statistics.columns
         penalty: Any = alpha if unit is None else alpha * np.outer(*[(gain * unit)[columns]] * 2)
         start = warm and Answer(warm.result.precision, warm.result.covariance, np.inf)
         return Fit(solve(P, penalty, stop, n_jobs, start), columns, gain)
+
+    def unpenalised(self, weights: Weights) -> tuple[np.ndarray, np.ndarray]:
+        """`Fit.factor` and `Fit.gain` at an alpha of 0, in a quarter of the time of a solve."""
+        P, gain = self._pseudo_covariance(weights)
+        inverse = lapack.dtrtri(linalg.cholesky(P, lower=True, check_finite=False), lower=True)[0]
+        return inverse * gain[self.statistics.columns], gain
 
 
 def usual_alpha(statistics: PairStatistics) -> float:
@@ -193,7 +200,7 @@ def _top_eigenvalue(A: np.ndarray) -> float:
 def leading_components(fit: Fit, statistics: PairStatistics, k: int) -> np.ndarray:
     """The k rows of a factor of M that keep most of the dissimilar pairs' distances."""
     kind, factor, size = statistics.dissimilar, fit.factor(), len(fit.columns)
-    if not kind.count:
+    if not kind.diagonal.any():
         kind = Differences(1, statistics.moments.squares, statistics.total)
     kept, axes = eigh_descending(factor @ kind.block @ factor.T)
     alone = np.setdiff1d(np.arange(len(fit.gain)), fit.columns)

@@ -36,7 +36,7 @@ class SCML(MetricLearner):
         Standardise the columns first, so that their units do not matter.
     max_iter : int, default=1000
         Most steps of the solver.
-    tol : float, default=1e-4
+    tol : float, default=1e-3
         Stop when steps gain less than this share of the loss.
     random_state : int, Generator or None, default=0
         Seed for the bases.
@@ -63,7 +63,7 @@ class SCML(MetricLearner):
         n_negatives: int = 10,
         scale: bool = True,
         max_iter: int = 1000,
-        tol: float = 1e-4,
+        tol: float = 1e-3,
         random_state: Any = 0,
         verbose: bool = False,
     ) -> None:

@@ -24,6 +24,7 @@ _REGION_SIZES = (10, 20, 50)  # Rows of each class about a centre, as in the pap
 _REGION_CLASSES = 32  # A region holds its nearest classes only.
 _SHRINKAGE = 0.1
 _LLOYD_STEPS = 3
+_MAGNIFY = 1e6  # L-BFGS-B's tolerance is relative only above one, and this loss can be tiny.
 _ROUNDING = 0.05  # The width of the hinge's corner, in margins.
 
 
@@ -125,12 +126,20 @@ def solve_scml(
         value = force @ (excess + _ROUNDING / 2 * (1 - slope)) + alpha * (x @ units)
         net = np.bincount(near, force, len(pairs)) - np.bincount(far, force, len(pairs))
         gradient = ((bases @ distances.scatter(net)) * bases).sum(axis=1) + alpha
-        return float(value), gradient * units
+        return _MAGNIFY * float(value), _MAGNIFY * gradient * units
 
-    start = np.full(len(bases), 4 / len(bases))
-    found = minimize(
-        objective, start, max_iter=max_iter, tol=tol, bounds=(0, np.inf), progress=progress
-    )
+    def solve() -> Solution:
+        found = minimize(
+            objective,
+            np.full(len(bases), 4 / len(bases)),
+            max_iter=max_iter,
+            tol=tol,
+            bounds=(0, np.inf),
+            progress=lambda step, value: progress(step, value / _MAGNIFY),
+        )
+        return replace(found, x=found.x * units, history=[v / _MAGNIFY for v in found.history])
+
+    found = solve()
     if alpha and not found.x.any():
         warnings.warn(
             f"An ℓ1 penalty of {alpha:g} removes every basis at this scale, so none was applied.",
@@ -138,10 +147,10 @@ def solve_scml(
             stacklevel=4,
         )
         alpha = 0.0
-        found = minimize(objective, start, max_iter=max_iter, tol=tol, bounds=(0, np.inf))
-    if not (found.x * units).any():
+        found = solve()
+    if not found.x.any():
         raise ValueError(
             "No basis puts more of the comparisons in order than out of it. Check their order "
             "(near before far), or pass another basis."
         )
-    return replace(found, x=found.x * units)
+    return found

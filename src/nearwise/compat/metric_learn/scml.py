@@ -14,7 +14,7 @@ from nearwise.compat.metric_learn.constraints import Constraints
 
 __all__ = ["SCML", "SCML_Supervised"]
 
-_TOL = 1e-5
+_TOL = 1e-4
 
 
 class _SCML(MahalanobisMixin):

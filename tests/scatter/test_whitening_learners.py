@@ -54,6 +54,14 @@ def test_reduced_rca_gives_fishers_directions():
     assert_allclose(np.abs(np.corrcoef(found.T, expected.T)[:2, 2:]), np.eye(2), atol=1e-8)
 
 
+def test_shrinkage_keeps_the_one_tight_direction_of_whitened_data():
+    rng, labels = np.random.default_rng(0), np.arange(1000) % 2
+    rows = rng.normal(size=(1000, 60))
+    rows[:, 0] = 2 * labels + 0.1 * rng.normal(size=1000)
+    weights = np.diag(nw.RCA().fit(rows, labels).metric_.matrix())
+    assert weights[0] > 10 * weights[1:].mean()
+
+
 def test_chains_of_similar_pairs_are_chunklets():
     first = np.array([i for i in range(120) if i % 4 != 3])
     pairs = nw.Pairs(np.column_stack([first, first + 1]), [[0, 150]], n_samples=len(X))

@@ -6,8 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from nearwise._blocks import checked_rows
-from nearwise._checks import check_number, column_names, is_dask
+from nearwise._checks import check_number
 from nearwise._labels import as_column, encode
 from nearwise._learners.base import MetricLearner
 from nearwise._linalg import dense
@@ -47,7 +46,6 @@ class StreamingLearner(MetricLearner):
         name, stream = type(self).__name__, self.__dict__.get("_stream")
         fitted = self.__sklearn_is_fitted__()
         rows = self._check_rows(X, reset=stream is None and not fitted)
-        rows = checked_rows(rows, "X", column_names(X)) if is_dask(rows) else rows
         n, d = rows.shape
         if min(n, d) == 0:
             raise ValueError(f"X has shape {rows.shape}, and a batch needs a row and a column.")

@@ -33,17 +33,21 @@ def whiten(
     unit: np.ndarray | None = None,
     order_by: np.ndarray | None = None,
     n_features: int | None = None,
+    capped: bool = False,
 ) -> Whitening:
     """Whiten `covariance`, shrunk toward a sphere in which each column is measured in `unit`.
 
     If the `shrinkage` asked for leaves it singular, "auto" is used: compare the result's. The
     first components keep most of the scatter `order_by`, or are the principal axes. Where the
     matrix covers only the span of wider data, `n_features` gives the full width.
+
+    `capped` holds "auto" below d / (d + n). In whitened data, the few directions in which classes
+    are tight look like noise to the estimate, which would erase them.
     """
-    d = len(covariance)
+    d, width = len(covariance), n_features or len(covariance)
     unit = np.ones(d) if unit is None else unit
     covariance = covariance / np.outer(unit, unit)
-    if not (level := np.trace(covariance) / (n_features or d)) > 0:
+    if not (level := np.trace(covariance) / width) > 0:
         covariance, level, shrinkage = np.zeros((d, d)), 1.0, 1.0
 
     def decompose(amount: float) -> np.ndarray | None:
@@ -57,7 +61,8 @@ def whiten(
         return (vectors / np.sqrt(values)).T / root
 
     if isinstance(shrinkage, str) or (L := decompose(shrinkage)) is None:
-        shrinkage = max(oas_shrinkage(covariance, n_samples, n_features or d), 1e3 * d * d * EPS)
+        most = width / (width + n_samples) if capped else 1.0
+        shrinkage = max(min(oas_shrinkage(covariance, n_samples, width), most), 1e3 * d * d * EPS)
         L = decompose(shrinkage)
         assert L is not None  # The floor on the shrinkage is above the test for singularity.
     ranked = -L @ L.T if order_by is None else L @ (order_by / np.outer(unit, unit)) @ L.T
@@ -74,6 +79,7 @@ def whiten_within(chunks: Scatters, total: np.ndarray | None = None, **options: 
         chunks.within / chunks.n_samples,
         chunks.n_samples - len(chunks.counts),
         order_by=chunks.total if total is None else total,
+        capped=True,
         **options,
     )
 

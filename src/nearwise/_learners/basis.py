@@ -24,7 +24,7 @@ FLOOR = 0.2
 
 def default_rank(problem: Problem) -> int:
     """Directions to keep of wide data. Weaker ones are mostly noise, which whitening amplifies."""
-    return int(np.clip(problem.data.X.shape[0] // 32, 128, 512))
+    return int(np.clip(problem.data.X.shape[0] // 64, 128, 512))
 
 
 def given_factor(space: Space, value: Any, name: str) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The checked input of a fit: rows, and exactly one kind of supervision."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -27,6 +27,7 @@ class Training:
     targets: np.ndarray | None = None
     constraints: Tuples | None = None
     unlabeled: Any = None
+    labelled: np.ndarray | None = None  # A mask of the given rows, if some were set aside.
 
 
 def supervise(
@@ -45,19 +46,20 @@ def supervise(
         also = ", or constraints=Pairs(...)" if "constraints" in accepted else ""
         raise ValueError(f"{learner} requires y to be passed, but the target y is None{also}.")
     if is_dask(X) and is_dask(y) and marker is None and "targets" not in accepted:
-        return _classified(X, *encode_lazily(y, X.shape[0]), None, learner)
-    y, unlabeled = as_column(y, X.shape[0]), None
+        return _classified(X, *encode_lazily(y, X.shape[0]), learner)
+    y = as_column(y, X.shape[0])
     if (skip := marked(y, marker)).all():
         raise ValueError("Every row is marked as unlabelled. Label some rows of two classes.")
     if skip.any():
-        X, y, unlabeled = X[~skip], y[~skip], X[skip]
+        data = supervise(X[~skip], y[~skip], None, None, accepted, learner)
+        return replace(data, unlabeled=X[skip], labelled=~skip)
     check_present(y)
     if "targets" in accepted and ("labels" not in accepted or looks_continuous(y)):
-        return Training(X, targets=_targets(y, learner), unlabeled=unlabeled)
-    return _classified(X, *encode(y), unlabeled, learner)
+        return Training(X, targets=_targets(y, learner))
+    return _classified(X, *encode(y), learner)
 
 
-def _classified(X: Any, classes: np.ndarray, labels: Any, unlabeled: Any, learner: str) -> Training:
+def _classified(X: Any, classes: np.ndarray, labels: Any, learner: str) -> Training:
     n = X.shape[0]
     if len(classes) < 2:
         raise ValueError(
@@ -69,7 +71,7 @@ def _classified(X: Any, classes: np.ndarray, labels: Any, unlabeled: Any, learne
             f"y has {len(classes)} values in {n} rows, so it looks like ids or a continuous "
             "target, not like classes. For regression, use MLKR or AutoMetric."
         )
-    return Training(X, labels=labels, classes=classes, unlabeled=unlabeled)
+    return Training(X, labels=labels, classes=classes)
 
 
 def _checked(constraints: Any, n_rows: int) -> Tuples:

@@ -1,0 +1,178 @@
+"""One call that chooses the metric."""
+
+import time
+import warnings
+from contextlib import nullcontext
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from nearwise._blocks import Batches, serial_blas, thread_count
+from nearwise._checks import as_generator, check_choice, check_number
+from nearwise._labels import as_column, encode
+from nearwise._learners.base import MetricLearner
+from nearwise._learners.training import Supervision, Training
+from nearwise._linalg import column_moments
+from nearwise._memory import ensure_fits
+from nearwise._metric.value import Metric
+from nearwise._selection.blend import MOST_COMPONENTS, fit_blend
+from nearwise._selection.candidates import BASELINES, candidate_names, is_sparse_candidate
+from nearwise._selection.sampling import make_folds, subsample, task_of
+from nearwise._selection.tournament import Standings, play
+from nearwise.exceptions import DataWarning
+
+_VALIDATION_ROWS = 2500
+_TRAINING_ROWS = 20_000
+_VALIDATION_SHARE = 0.6  # Of a time budget; the rest is for the final fit.
+_SOME_GAIN, _CLEAR_GAIN = 1.0, 2.5  # In standard errors, allowing for a choice among many.
+_GOALS: dict[str, tuple[Supervision, ...]] = {
+    "auto": ("labels", "targets", "constraints"),
+    "classification": ("labels", "constraints"),
+    "retrieval": ("labels", "constraints"),
+    "regression": ("targets",),
+}
+
+
+class AutoMetric(MetricLearner):
+    """Validate about twenty metrics on inner folds, and blend the best into one.
+
+    The candidates are unlearned baselines, column weightings, discriminants, SDML, LDM and the
+    gradients of a kernel model. If none beats the best baseline, that baseline is the result.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        Dimensions of the result. Candidates are compared at that size.
+    goal : {"auto", "classification", "retrieval", "regression"}, default="auto"
+        What to be good at: the vote of a few neighbours, the ranking of a whole class (MAP@R),
+        or a quantity. "auto" is regression if `y` holds fractions, and else classification.
+        Tuples are always judged by how many come out in the right order.
+    time_budget : float, optional
+        Seconds to aim for, by trying fewer candidates and folds and learning from fewer rows.
+        The result then depends on the machine's speed.
+    random_state : int, Generator or None, default=0
+        Seed of the folds and samples.
+    n_jobs : int, optional
+        Threads. None uses as many as BLAS may.
+    verbose : bool, default=False
+        Report progress on standard error.
+
+    Attributes
+    ----------
+    metric_ : Metric
+    leaderboard_ : list of dict
+        Best first: each ``candidate``, its held-out ``loss``, its ``gain`` over the baseline with
+        that gain's ``standard_error``, the ``folds`` it played, its ``weight`` and ``seconds``.
+    baseline_ : {"standardised", "raw", "whitened"}
+        The best unlearned metric.
+    improved_ : bool
+        Whether a learned metric clearly beat it.
+    summary_ : str
+        The outcome in words.
+    """
+
+    _takes_dask = True
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        goal: str = "auto",
+        time_budget: float | None = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_components = n_components
+        self.goal = goal
+        self.time_budget = time_budget
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        constraints: Any = None,
+        groups: Any = None,
+        X_unlabeled: Any = None,
+        unlabeled: Any = None,
+    ) -> Self:
+        """Learn a metric, as any learner's ``fit`` does. Unlabelled rows play no part.
+
+        Parameters
+        ----------
+        groups : array of shape (n_samples,), optional
+            Rows of one group, such as one patient's, are never on both sides of an inner fold.
+        """
+        started = time.monotonic()
+        check_choice("goal", self.goal, _GOALS)
+        check_number("time_budget", self.time_budget, above=0, optional=True)
+        data = self._prepare(X, y, constraints, X_unlabeled, unlabeled)
+        if groups is not None:
+            groups = encode(as_column(groups, np.shape(X)[0], "groups"), "groups")[1]
+            groups = groups if data.labelled is None else groups[data.labelled]
+        with serial_blas() if thread_count(self.n_jobs) == 1 else nullcontext():
+            return self._keep(self._choose(data, groups, started), data.X.shape[0])
+
+    def _accepted(self) -> tuple[Supervision, ...]:
+        return _GOALS[self.goal]
+
+    def _choose(self, data: Training, groups: np.ndarray | None, started: float) -> Metric:
+        X, task, rng = data.X, task_of(data, self.goal), as_generator(self.random_state)
+        if not column_moments(X, self.n_jobs).spread.any():
+            raise ValueError("Every column of X is constant, so all rows are the same point.")
+        stored = min(X.shape[0], _TRAINING_ROWS) * X.size / X.shape[0]
+        needed = 40 * (stored + min(X.shape[0], MOST_COMPONENTS) * X.shape[1])
+        ensure_fits(needed, "AutoMetric", "Use SDML, or fewer columns.")
+        budget = self.time_budget or np.inf
+        sample, sampled = subsample(task, _VALIDATION_ROWS, rng)
+        standings = play(
+            X,
+            sample,
+            make_folds(sampled, None if groups is None else groups[sample], rng),
+            candidate_names(sampled),
+            n_components=self.n_components,
+            deadline=started + _VALIDATION_SHARE * budget,
+            n_jobs=self.n_jobs,
+            progress=self._progress(),
+        )
+        weights = self._decide(standings, wide=min(X.shape) > MOST_COMPONENTS)
+        most = _TRAINING_ROWS
+        if self.time_budget and standings.losses:
+            # Neighbour searches are quadratic, and refining costs about as much as the fits.
+            per_fit = 3 * sum(standings.seconds[n] / len(standings.losses[n]) for n in weights)
+            room = max((started + budget - time.monotonic()) / max(per_fit, 1e-6), 1)
+            most = int(min(most, _VALIDATION_ROWS * np.sqrt(room)))
+        rows, final = subsample(task, most, rng)
+        if len(rows) < X.shape[0]:
+            self.summary_ += f" It was fitted on {len(rows):,} of the {X.shape[0]:,} rows."
+        learned = not set(weights) <= set(BASELINES)
+        fit = partial(fit_blend, weights, self.n_components, learned)
+        (metric,) = Batches(X, [rows]).map(fit, each=[final])
+        return metric._replace(info={"summary": self.summary_, "weights": weights})
+
+    def _decide(self, standings: Standings, wide: bool) -> dict[str, float]:
+        """The blend's weights, with the attributes that explain them."""
+        if not standings.losses:
+            self.baseline_, self.improved_ = BASELINES[0], False
+            self.leaderboard_: list[dict[str, Any]] = []
+            self.summary_ = "Too little to validate on, so the metric is standardised distance."
+            warnings.warn(f"{self.summary_} Add labels or tuples.", DataWarning, stacklevel=4)
+            return {self.baseline_: 1.0}
+        self.baseline_, weights = standings.baseline, standings.weights()
+        leader = next(iter(weights))
+        gain, error = standings.gain(leader)
+        self.improved_ = gain > _CLEAR_GAIN * error
+        if gain <= _SOME_GAIN * error:
+            weights = {self.baseline_: 1.0}
+        elif wide:  # A sparse metric of this size cannot join a dense factor of modest rank.
+            dense = {name: w for name, w in weights.items() if not is_sparse_candidate(name)}
+            weights = dense if leader in dense else {leader: 1.0}
+        weights = {name: weight / sum(weights.values()) for name, weight in weights.items()}
+        self.leaderboard_ = standings.leaderboard(weights)
+        self.summary_ = standings.summary(weights, self.improved_)
+        return weights

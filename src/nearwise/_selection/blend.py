@@ -1,0 +1,68 @@
+"""From weighted candidates to one metric."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from nearwise._linalg import dense, eigh_descending, fix_signs, principal_axes, psd_factor
+from nearwise._metric.value import Metric
+from nearwise._selection.candidates import BASELINES, Candidate, Pool, refine
+from nearwise._selection.tasks import Task
+from nearwise._selection.views import DIMENSIONS
+
+MOST_COMPONENTS = 1024
+_REFINE = [8, 10]
+
+
+def fit_blend(
+    weights: Mapping[str, float], n_components: int | None, polish: bool, X: Any, task: Task
+) -> Metric:
+    """Fit the candidates on all of `X`, add up their matrices, and refine the sum."""
+    pool = Pool(X, task, n_components)
+    fitted = [(pool.fit(name), weight) for name, weight in weights.items()]
+    first = fitted[0][0]
+    # A sparse metric of many rows and columns has no faithful dense factor of modest size.
+    if min(X.shape) > MOST_COMPONENTS or set(weights) <= set(BASELINES):
+        if len(fitted) == 1 and first.view.metric.is_sparse and n_components is None:
+            return first.view.metric._replace(spread=pool.moments.spread)
+    L = _sum(fitted, X, pool.moments.mean)
+    Z = Metric(L, center=pool.moments.mean).transform(X)
+    variances, axes = eigh_descending(Z.T @ Z)
+    L, Z = axes.T @ L, Z @ axes
+    if polish and task.refinable:
+        head = min(len(L), max(DIMENSIONS, n_components or 0))
+        A = refine(Z[:, :head], task, n_components, *_REFINE)
+        L, Z = np.vstack([A @ L[:head], L[head:]]), np.hstack([Z[:, :head] @ A.T, Z[:, head:]])
+        L, Z = L[:n_components], Z[:, :n_components]
+        L = eigh_descending(Z.T @ Z)[1].T @ L
+    full = np.zeros((n_components or len(L), X.shape[1]))
+    full[: len(L)] = L[: len(full)]
+    spread = pool.moments.spread
+    metric = Metric(fix_signs(full, spread), center=pool.moments.mean)
+    return metric._replace(spread=spread, ordered=True)
+
+
+def _sum(fitted: list[tuple[Candidate, float]], X: Any, mean: np.ndarray) -> np.ndarray:
+    """A factor of ``Σ weight · M``; for wide data, of its part that the training rows span."""
+
+    def times(rows: np.ndarray) -> np.ndarray:
+        total = np.zeros_like(rows)
+        for view in {id(candidate.view): candidate.view for candidate, _ in fitted}.values():
+            inner = sum(w * np.dot(A, np.transpose(A)) for (v, A), w in fitted if v is view)
+            form = view.metric._state.form
+            if np.ndim(inner):
+                total += rows @ form.factor.T @ inner @ form.factor
+            else:
+                total += inner * form.times(rows)
+        return total
+
+    n, d = X.shape
+    if d <= min(n, MOST_COMPONENTS):
+        L = psd_factor(times(np.eye(d)))
+        return L[L.any(axis=1)]
+    rows = dense(X[np.sort(np.random.default_rng(0).permutation(n)[:MOST_COMPONENTS])]) - mean
+    image = times(rows)
+    values, vectors = eigh_descending(image @ rows.T)
+    kept = values > 1e-10 * values[0]
+    return (vectors[:, kept] / np.sqrt(values[kept])).T @ image

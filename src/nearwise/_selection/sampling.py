@@ -1,0 +1,58 @@
+"""The rows that AutoMetric learns from, and the folds that it validates on."""
+
+from typing import Any
+
+import numpy as np
+
+from nearwise._learners.training import Training
+from nearwise._objectives.softmax_batches import make_batches
+from nearwise._selection.tasks import Compared, Labelled, Task
+from nearwise._selection.tournament import Fold
+from nearwise.constraints._folds import row_folds
+from nearwise.constraints._split import tuple_folds
+
+_FOLDS = 5
+_TUPLES_PER_ROW = 20
+
+
+def task_of(data: Training, goal: str) -> Task:
+    """The supervision of all of `data`'s rows."""
+    if data.constraints is not None:
+        return Compared(data.constraints)
+    if data.targets is not None:
+        return Labelled.of_targets(data.targets)
+    return Labelled(np.asarray(data.labels, dtype=np.intp), retrieval=goal == "retrieval")
+
+
+def subsample(task: Task, most: int, rng: np.random.Generator) -> tuple[np.ndarray, Task]:
+    """About `most` rows at most, in which classes keep several rows and tuples stay whole."""
+    if isinstance(task, Labelled):
+        rows = make_batches(task.labels, most, rng)[0]
+        return rows, task[rows]
+    tuples = task.tuples
+    if tuples.n_tuples > _TUPLES_PER_ROW * most:
+        tuples = tuples.select(np.sort(rng.permutation(tuples.n_tuples)[: _TUPLES_PER_ROW * most]))
+    if tuples.n_samples <= most:
+        return np.arange(tuples.n_samples), Compared(tuples)
+    mentioned = tuples.indices[rng.permutation(tuples.n_tuples)].ravel()
+    first = np.sort(np.unique(mentioned, return_index=True)[1])
+    rows = np.sort(mentioned[first[:most]])
+    return rows, Compared(tuples[rows])
+
+
+def make_folds(task: Task, groups: Any, rng: np.random.Generator) -> list[Fold]:
+    """The folds that leave something to learn and something to test; none if data is tiny."""
+    if groups is not None and len(np.unique(groups)) < 2:
+        raise ValueError("groups has one value, so no group can be held out. Leave groups out.")
+    most = _FOLDS if groups is None else min(_FOLDS, len(np.unique(groups)))
+    if isinstance(task, Labelled):
+        n = len(task.labels)
+        rows = row_folds(n, min(most, n), task.labels, groups, rng)
+        folds = [Fold(train, task[train], test, task[test]) for train, test in rows]
+    elif task.tuples.n_tuples < 2 * _FOLDS:
+        return []
+    else:
+        # Fewer folds, since a fold of rows keeps only the tuples that lie wholly inside it.
+        parts = tuple_folds(task.tuples, min(most, 3), groups, rng)
+        folds = [Fold(a, Compared(s), b, Compared(t)) for a, s, b, t in parts if t.n_tuples]
+    return [fold for fold in folds if fold.known.learnable]

@@ -1,0 +1,186 @@
+"""Labels, regression targets and tuples, behind the few questions that AutoMetric asks of them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.stats import rankdata
+
+from nearwise._linalg import pair_scatter
+from nearwise._nearest import class_neighbors, nearest
+from nearwise._objectives import pair_statistics
+from nearwise._objectives.pair_statistics import PairStatistics
+from nearwise._objectives.scores import margins, pair_distances
+from nearwise._objectives.softmax import Loss, Objective, SoftmaxObjective
+from nearwise._objectives.softmax_batches import BatchObjective, make_batches
+from nearwise._objectives.softmax_pairs import PairObjective
+from nearwise.constraints._convert import as_pairs
+from nearwise.constraints._tuples import Pairs, Tuples
+
+_NEIGHBORS = 7
+_VOTES = 0.7 ** np.arange(15)  # By rank, so that no bandwidth has to be chosen.
+_SHARPNESS = (0.5, 1.0, 2.0, 4.0)
+_RETRIEVAL_DEPTH = 64
+_SLICES = 8
+_BATCH = 2500
+_MOST_OUTPUTS = 64
+_LIKELIHOOD = Loss(floor=0.5)
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """Rows with classes. Regression targets are sliced into classes wherever those are needed."""
+
+    labels: np.ndarray
+    targets: np.ndarray | None = None
+    retrieval: bool = False
+
+    @classmethod
+    def of_targets(cls, targets: np.ndarray) -> "Labelled":
+        """Targets are brought to the variance of a class indicator, so that penalties carry over."""
+        slices = min(_SLICES, max(2, len(targets) // 10))
+        levels = np.unique(targets, return_inverse=True)[1]
+        quantiles = ((rankdata(targets) - 1) * slices // len(targets)).astype(int)
+        labels = quantiles if quantiles.min() < quantiles.max() else levels
+        standard = (targets - targets.mean()) / (2 * targets.std())
+        return cls(np.unique(labels, return_inverse=True)[1], standard)
+
+    def __getitem__(self, rows: np.ndarray) -> "Labelled":
+        targets = None if self.targets is None else self.targets[rows]
+        return Labelled(self.labels[rows], targets, self.retrieval)
+
+    @property
+    def learnable(self) -> bool:
+        return 1 < len(np.unique(self.labels)) < len(self.labels)
+
+    @property
+    def refinable(self) -> bool:
+        """LDM's likelihood rewards the first few neighbours only, and so can harm a ranking."""
+        return not self.retrieval
+
+    @property
+    def _codes(self) -> np.ndarray:
+        return np.unique(self.labels, return_inverse=True)[1]
+
+    def statistics(self, X: Any, limit: int) -> PairStatistics:
+        return pair_statistics.from_labels(X, self._codes, limit, None)
+
+    def local_scatters(self, Z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Mean scatters of the differences to near rows of the same class, and of others."""
+        same, other = (f.pairs() for f in class_neighbors(Z, self.labels, _NEIGHBORS, _NEIGHBORS))
+        return pair_scatter(Z, same) / len(same), pair_scatter(Z, other) / len(other)
+
+    def global_scatters(self, Z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The covariances within and between classes."""
+        codes = self._codes
+        sums = np.zeros((codes.max() + 1, Z.shape[1]))
+        np.add.at(sums, codes, Z)
+        means = (sums / np.bincount(codes)[:, None])[codes]
+        residuals, means = Z - means, means - means.mean(axis=0)
+        return residuals.T @ residuals / len(Z), means.T @ means / len(Z)
+
+    def outputs(self) -> np.ndarray | None:
+        """What a kernel model should predict. Many classes get random codes, not indicators."""
+        if self.targets is not None:
+            return self.targets[:, None]
+        codes = self._codes
+        if (count := codes.max() + 1) > _MOST_OUTPUTS:
+            return np.random.default_rng(0).normal(size=(count, _MOST_OUTPUTS))[codes]
+        return np.eye(count)[codes, int(count == 2) :]
+
+    def objective(self, Z: np.ndarray) -> Objective:
+        codes, Z = self._codes, (Z - Z.mean(axis=0)).astype(np.float32)
+        y, loss = (codes, _LIKELIHOOD) if self.targets is None else (self.targets, Loss("squared"))
+        batches = make_batches(codes, _BATCH, np.random.default_rng(0))
+        if len(batches) == 1:
+            return SoftmaxObjective(Z, y, loss, n_jobs=None)
+        return BatchObjective(Z, y, loss, batches, None)
+
+    def losses(self, Z: Any, held_out: "Labelled", Z_held_out: Any) -> np.ndarray:
+        """Each held-out row's loss among these rows, in a space where neighbours are 1 apart."""
+        depth = min(_RETRIEVAL_DEPTH if self.retrieval else len(_VOTES), len(self.labels))
+        found = nearest(Z_held_out, Z, depth)
+        hits = self.labels[found.indices] == held_out.labels[:, None]
+        if self.retrieval:
+            sizes = np.bincount(self.labels, minlength=held_out.labels.max() + 1)
+            R, ranks = np.clip(sizes[held_out.labels], 1, depth), np.arange(1, depth + 1)
+            precision = np.cumsum(hits, axis=1) / ranks
+            return 1 - (precision * (hits & (ranks <= R[:, None]))).sum(axis=1) / R
+        misses = 1.0 - hits
+        if self.targets is not None and held_out.targets is not None:
+            misses = self.targets[found.indices] - held_out.targets[:, None]
+
+        def error(votes: np.ndarray) -> np.ndarray:
+            return ((misses * votes).sum(axis=1) / votes.sum(axis=-1)) ** 2
+
+        beyond = (found.squared - found.squared[:, :1]).astype(np.float64)
+        by_kernel = min((error(np.exp(-2 * s * beyond)) for s in _SHARPNESS), key=np.sum)
+        return (by_kernel + error(_VOTES[:depth])) / 2
+
+
+@dataclass(frozen=True)
+class Compared:
+    """Rows with pairs, triplets or quadruplets."""
+
+    tuples: Tuples
+    refinable: bool = True
+
+    @property
+    def learnable(self) -> bool:
+        return self.tuples.n_tuples > 0 and as_pairs(self.tuples).n_tuples > 0
+
+    def statistics(self, X: Any, limit: int) -> PairStatistics:
+        return pair_statistics.from_pairs(X, as_pairs(self.tuples), limit, None)
+
+    def local_scatters(self, Z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Mean scatters of the similar and dissimilar pairs; random pairs stand in for none."""
+        pairs = as_pairs(self.tuples)
+        within, between = (
+            pair_scatter(Z, pairs.indices[kind], pairs.weights[kind] / pairs.weights[kind].sum())
+            if kind.any()
+            else 2 * np.atleast_2d(np.cov(Z.T))
+            for kind in (pairs.is_similar, ~pairs.is_similar)
+        )
+        return within, between
+
+    def global_scatters(self, Z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        within, between = self.local_scatters(Z)
+        return within, between - within
+
+    def outputs(self) -> None:
+        return None
+
+    def objective(self, Z: np.ndarray) -> Objective:
+        pairs = as_pairs(self.tuples)
+        mean = pairs.weights.mean()
+        return PairObjective(
+            Z.astype(np.float64),
+            pairs.similar,
+            pairs.dissimilar,
+            _LIKELIHOOD,
+            similar_weights=pairs.similar_weights / mean,
+            dissimilar_weights=pairs.dissimilar_weights / mean,
+        )
+
+    def losses(self, Z: Any, held_out: "Compared", Z_held_out: Any) -> np.ndarray:
+        """For a comparison, whether it fails. For a pair, the share of the other kind (or of
+        random pairs, if there is none) that it is out of order with.
+        """
+        tuples = held_out.tuples
+        weights = tuples.weights / tuples.weights.mean()
+        if not isinstance(tuples, Pairs):
+            return weights * (1 - np.sign(margins(Z_held_out, tuples))) / 2
+        distances, alike = pair_distances(Z_held_out, tuples.indices), tuples.is_similar
+        losses = np.empty(len(distances))
+        for kind in (alike, ~alike):
+            others = distances[~kind]
+            if len(others) == 0:
+                random = np.random.default_rng(0).integers(tuples.n_samples, size=(1000, 2))
+                others = pair_distances(Z_held_out, random)
+            others = np.sort(others)
+            places = [np.searchsorted(others, distances[kind], side) for side in ("left", "right")]
+            losses[kind] = np.mean(places, axis=0) / len(others)
+        return weights * np.where(alike, losses, 1 - losses)
+
+
+Task = Labelled | Compared

@@ -1,0 +1,167 @@
+"""Inner validation: every candidate on the first folds, and those still in the race on the rest."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearwise._blocks import Batches
+from nearwise._progress import Progress
+from nearwise._selection.candidates import BASELINES, Pool
+from nearwise._selection.tasks import Task
+
+_FIRST_ROUND = 2
+_OUT_OF_THE_RACE = 3.0  # Standard errors behind the leader.
+_NEGLIGIBLE = 0.03
+
+
+class Fold(NamedTuple):
+    """Rows of the sample, and their supervision, on each side."""
+
+    train: np.ndarray
+    known: Task
+    test: np.ndarray
+    held_out: Task
+
+
+@dataclass
+class Standings:
+    """Each candidate's losses on the held-out rows (or tuples) of the folds that it played."""
+
+    losses: dict[str, list[np.ndarray]] = field(default_factory=dict)
+    seconds: dict[str, float] = field(default_factory=dict)
+    out_of_time: bool = False
+
+    @property
+    def finalists(self) -> dict[str, np.ndarray]:
+        """The losses of those that played every fold, best first; a tie goes to the earlier."""
+        most = max(map(len, self.losses.values()))
+        played = {n: np.concatenate(own) for n, own in self.losses.items() if len(own) == most}
+        return dict(sorted(played.items(), key=lambda item: np.float32(item[1].mean())))
+
+    @property
+    def baseline(self) -> str:
+        """The best unlearned metric."""
+        return next(name for name in self.finalists if name in BASELINES)
+
+    def behind(self) -> dict[str, float]:
+        """How far each finalist is behind the leader, in typical standard errors of a difference."""
+        finalists = self.finalists
+        gaps = np.array(list(finalists.values()))
+        gaps -= gaps[0]
+        if len(gaps) == 1:
+            return dict.fromkeys(finalists, 0.0)
+        error = np.median(gaps[1:].std(axis=1)) / np.sqrt(gaps.shape[1])
+        return dict(zip(finalists, gaps.mean(axis=1) / max(error, 1e-9), strict=True))
+
+    def gain(self, name: str) -> tuple[float, float]:
+        """The fall in loss from the baseline, on the folds that `name` played, and its error."""
+        own = self.losses[name]
+        gains = np.concatenate(self.losses[self.baseline][: len(own)]) - np.concatenate(own)
+        return float(gains.mean()), float(gains.std() / np.sqrt(max(len(gains) - 1, 1)))
+
+    def weights(self) -> dict[str, float]:
+        """Blend weights, best first, which fall by e for each standard error behind the leader.
+
+        With many rows this picks the winner, and with few it averages all that might be.
+        """
+        odds = {name: np.exp(-lag) for name, lag in self.behind().items()}
+        return {name: float(value) for name, value in odds.items() if value >= _NEGLIGIBLE}
+
+    def leaderboard(self, weights: dict[str, float]) -> list[dict[str, Any]]:
+        """A row for each candidate: the finalists, then those that dropped out."""
+        rows: list[dict[str, Any]] = []
+        for name, losses in self.losses.items():
+            gain, error = self.gain(name)
+            rows.append(
+                {
+                    "candidate": name,
+                    "loss": float(np.concatenate(losses).mean()),
+                    "gain": gain,
+                    "standard_error": error,
+                    "folds": len(losses),
+                    "weight": weights.get(name, 0.0),
+                    "seconds": self.seconds[name],
+                }
+            )
+        return sorted(rows, key=lambda row: (-row["folds"], row["loss"]))
+
+    def summary(self, weights: dict[str, float], improved: bool) -> str:
+        """The outcome in words."""
+        leader, baseline, finalists = next(iter(weights)), self.baseline, self.finalists
+        cut = " The time budget cut the search short." if self.out_of_time else ""
+        if leader == baseline:
+            return f"Nothing beat {baseline} Euclidean distance, so that is the metric.{cut}"
+        result = leader if len(weights) == 1 else f"a blend of {len(weights)}, led by {leader}"
+        losses = (
+            f"held-out loss {finalists[leader].mean():.3g} against {finalists[baseline].mean():.3g}"
+        )
+        if improved:
+            return f"Learning beat {baseline} Euclidean distance ({losses}). The metric is {result}.{cut}"
+        return (
+            f"Nothing clearly beat {baseline} Euclidean distance ({losses}, which could be "
+            f"chance). The metric is {result}.{cut}"
+        )
+
+
+def play(
+    X: Any,
+    sample: np.ndarray,
+    folds: Sequence[Fold],
+    names: list[str],
+    *,
+    n_components: int | None,
+    deadline: float,
+    n_jobs: int | None,
+    progress: Progress,
+) -> Standings:
+    """Validate `names` on `folds` of the rows `sample`, until the `time.monotonic` `deadline`."""
+    standings, done = Standings(), 0
+    for group in (folds[:_FIRST_ROUND], folds[_FIRST_ROUND:]):
+        if not group:
+            break
+        left = deadline - time.monotonic()
+        if done and left < len(group) / done * sum(standings.seconds[name] for name in names):
+            standings.out_of_time = True
+            break
+        # Wall time, since workers elsewhere do not share this machine's monotonic clock.
+        score = partial(_score, names, n_components, time.time() + left if not done else np.inf)
+        results = Batches(X, [sample] * len(group)).map(score, n_jobs, each=group)
+        played = [name for name in names if all(name in result for result in results)]
+        standings.out_of_time |= len(played) < len(names)
+        for name in played:
+            losses, seconds = zip(*(result[name] for result in results), strict=True)
+            standings.losses.setdefault(name, []).extend(losses)
+            standings.seconds[name] = standings.seconds.get(name, 0) + sum(seconds)
+        done += len(group)
+        progress(done, next(iter(standings.finalists.values())).mean())
+        lag, baseline = standings.behind(), standings.baseline
+        names = [name for name in played if lag[name] < _OUT_OF_THE_RACE or name == baseline]
+    return standings
+
+
+def _score(
+    names: list[str], n_components: int | None, deadline: float, X: Any, fold: Fold
+) -> dict[str, tuple[np.ndarray, float]]:
+    pool, X_test = Pool(X[fold.train], fold.known, n_components), X[fold.test]
+    results, embedded = {}, {}
+    for name in names:
+        if (started := time.time()) > deadline and name not in BASELINES[:2]:
+            break
+        if not pool.moments.spread.any():  # The training rows are one point: nothing can win.
+            results[name] = np.zeros(len(fold.test)), 0.0
+            continue
+        candidate = pool.fit(name)
+        view = candidate.view
+        if view.metric.is_sparse or view not in embedded:
+            rows = view.embed(X_test)
+            if not view.metric.is_sparse:
+                embedded[view] = rows
+        else:
+            rows = embedded[view]
+        Z, Z_test = candidate.project(view.Z), candidate.project(rows)
+        results[name] = fold.known.losses(Z, fold.held_out, Z_test), time.time() - started
+    return results

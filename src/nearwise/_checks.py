@@ -15,6 +15,11 @@ def is_dask(X: Any) -> bool:
     return module is not None and isinstance(X, module.Array)
 
 
+def lazy_array(X: Any) -> Any:
+    """A Dask DataFrame or Series as a Dask array, since NumPy would gather it. Else `X` itself."""
+    return X.to_dask_array() if hasattr(X, "to_dask_array") else X
+
+
 def check_number(
     name: str,
     value: Any,
@@ -87,7 +92,7 @@ def column_names(X: Any) -> tuple[str, ...] | None:
 
 def as_matrix(X: Any, name: str = "X", *, finite: bool = True) -> Any:
     """`X` as a real 2-D ndarray or CSR array, keeping its dtype and memory where possible."""
-    columns = column_names(X)
+    columns, X = column_names(X), lazy_array(X)
     if sparse.issparse(X):
         X = sparse.csr_array(X)
         if not X.has_canonical_format:

@@ -69,22 +69,23 @@ def psd_factor(M: np.ndarray, name: str = "The matrix") -> np.ndarray:
 
 def pair_scatter(X: Any, pairs: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     """``Σ w (x_i − x_j)(x_i − x_j)ᵀ`` through the pairs' sparse Laplacian."""
-    used, ends = np.unique(pairs, return_inverse=True)
-    ends, n = ends.reshape(-1, 2), len(used)
     total = np.zeros((X.shape[1], X.shape[1]))
-    if n == 0:
+    if len(pairs) == 0:
         return total
     weights = np.ones(len(pairs)) if weights is None else weights
-    graph = sparse.csr_array((weights, (ends[:, 0], ends[:, 1])), shape=(n, n))
-    graph = graph + graph.T
-    laplacian = sparse.csr_array(sparse.diags_array(graph.sum(axis=1)) - graph)
+    if sparse.issparse(X):  # Centring would fill it in, but differences stay sparse and exact.
+        delta = X[pairs[:, 0]].astype(np.float64) - X[pairs[:, 1]].astype(np.float64)
+        return dense(delta.T @ (sparse.diags_array(weights, dtype=np.float64) @ delta))
+    mentioned = np.bincount(pairs.ravel(), minlength=X.shape[0]) > 0
+    used, (i, j) = np.flatnonzero(mentioned), (np.cumsum(mentioned) - 1)[pairs].T
+    n, own = len(used), np.arange(len(used))
+    degrees = np.bincount(i, weights, n) + np.bincount(j, weights, n)
+    places = np.concatenate([i, j, own]), np.concatenate([j, i, own])
+    laplacian = sparse.csr_array((np.concatenate([-weights, -weights, degrees]), places))
     rows = X[used].astype(np.float64, copy=False)
-    if sparse.issparse(rows):
-        total = dense(rows.T @ (laplacian @ rows))
-    else:
-        rows -= rows.mean(axis=0)  # The Laplacian ignores offsets, but rounding does not.
-        for block in row_slices(n, 8 * block_rows(X.shape[1])):
-            total += rows[block].T @ (laplacian[block] @ rows)
+    rows -= rows.mean(axis=0)  # The Laplacian ignores offsets, but rounding does not.
+    for block in row_slices(n, 8 * block_rows(X.shape[1])):
+        total += rows[block].T @ (laplacian[block] @ rows)
     return (total + total.T) / 2
 
 

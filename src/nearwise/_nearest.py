@@ -52,8 +52,9 @@ def nearest(
     if sparse.issparse(reference):
         reference = sparse.csr_array(reference, dtype=dtype)
     else:
-        # An offset would cancel the digits. The median, unlike the mean, keeps exact ties.
-        center = np.median(reference[:: max(1, m // 64)], axis=0).astype(dtype)
+        # An offset would cancel the digits. A median, unlike the mean, keeps exact ties.
+        some = np.sort(reference[:: -(-m // 7)], axis=0)
+        center = some[len(some) // 2].astype(dtype)
         reference = reference - center
     bias = squared_norms(reference)
     few = k <= _INSERTION_LIMIT

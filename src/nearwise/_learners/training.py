@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from nearwise._checks import is_dask
+from nearwise._checks import is_dask, lazy_array
 from nearwise._labels import as_column, check_present, encode, looks_continuous, marked
 from nearwise._learners.lazy_labels import encode_lazily
 from nearwise.constraints._tuples import Tuples
@@ -45,7 +45,7 @@ def supervise(
     if y is None:
         also = ", or constraints=Pairs(...)" if "constraints" in accepted else ""
         raise ValueError(f"{learner} requires y to be passed, but the target y is None{also}.")
-    if is_dask(X) and is_dask(y) and marker is None and "targets" not in accepted:
+    if is_dask(X) and is_dask(y := lazy_array(y)) and marker is None and "targets" not in accepted:
         return _classified(X, *encode_lazily(y, X.shape[0]), learner)
     y = as_column(y, X.shape[0])
     if (skip := marked(y, marker)).all():

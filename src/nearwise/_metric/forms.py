@@ -41,6 +41,10 @@ class Factor:
     def diagonal(self) -> np.ndarray:
         return squared_norms(self.factor.T)
 
+    def apply(self, X: np.ndarray) -> np.ndarray:
+        """``X Lᵀ``."""
+        return X @ self.factor.T
+
     def times(self, X: Any) -> Any:
         """``X M``."""
         return (X @ self.factor.T) @ self.factor
@@ -63,7 +67,7 @@ class SparseMatrix:
         diagonal = M.diagonal()
         if (diagonal < 0).any() or np.diff(M.indptr)[diagonal == 0].any():
             raise ValueError("M is not positive semi-definite: its diagonal must be positive.")
-        self._M = M
+        self._M, self._is_diagonal = M, M.nnz == np.count_nonzero(diagonal)
         self.shape = M.shape
 
     def arrays(self) -> dict[str, np.ndarray]:
@@ -85,8 +89,11 @@ class SparseMatrix:
     @cached_property
     def factor(self) -> Any:
         """A Cholesky factor, held dense where dense products are the faster."""
-        L, d = _cholesky(self._M), self.shape[0]
+        L, d = self._M.sqrt() if self._is_diagonal else _cholesky(self._M), self.shape[0]
         return frozen(L.toarray()) if d <= 512 or L.nnz > 0.03 * d * d else L
+
+    def apply(self, X: np.ndarray) -> np.ndarray:
+        return X * np.sqrt(self.diagonal()) if self._is_diagonal else X @ self.factor.T
 
 
 def check_symmetric(M: Any) -> Any:

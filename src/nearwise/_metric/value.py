@@ -153,7 +153,8 @@ class Metric:
         sparse metric that has no centre.
         """
         X = self._rows(X)
-        k, center, L = self.n_components, self.center, self._state.form.factor
+        k, center, form = self.n_components, self.center, self._state.form
+        L = form.factor
         if is_dask(X):
             return map_rows(self.transform, checked_rows(X), n_columns=k)
         if sp.issparse(X) and sp.issparse(L) and center is None:
@@ -165,7 +166,7 @@ class Metric:
             if sp.issparse(X):
                 Z[rows] = dense(X[rows] @ L.T) - (0 if center is None else L @ center)
             else:
-                Z[rows] = (dense(X[rows]) if center is None else X[rows] - center) @ L.T
+                Z[rows] = form.apply(dense(X[rows]) if center is None else X[rows] - center)
             if self.cosine:
                 Z[rows] = unit_rows(Z[rows])
         return Z

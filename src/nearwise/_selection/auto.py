@@ -25,7 +25,7 @@ from nearwise.exceptions import DataWarning
 _VALIDATION_ROWS = 2500
 _TRAINING_ROWS = 20_000
 _VALIDATION_SHARE = 0.6  # Of a time budget; the rest is for the final fit.
-_SOME_GAIN, _CLEAR_GAIN = 1.0, 2.5  # In standard errors, allowing for a choice among many.
+_CLEAR_GAIN = 2.5  # In standard errors, allowing for a choice among many.
 _GOALS: dict[str, tuple[Supervision, ...]] = {
     "auto": ("labels", "targets", "constraints"),
     "classification": ("labels", "constraints"),
@@ -167,7 +167,7 @@ class AutoMetric(MetricLearner):
         leader = next(iter(weights))
         gain, error = standings.gain(leader)
         self.improved_ = gain > _CLEAR_GAIN * error
-        if gain <= _SOME_GAIN * error:
+        if gain <= 0:
             weights = {self.baseline_: 1.0}
         elif wide:  # A sparse metric of this size cannot join a dense factor of modest rank.
             dense = {name: w for name, w in weights.items() if not is_sparse_candidate(name)}

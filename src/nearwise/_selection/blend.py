@@ -20,7 +20,7 @@ def fit_blend(
 ) -> Metric:
     """Fit the candidates on all of `X`, add up their matrices, and refine the sum."""
     pool = Pool(X, task, n_components)
-    fitted = [(pool.fit(name), weight) for name, weight in weights.items()]
+    fitted = [(pool.fit(name)[0], weight) for name, weight in weights.items()]
     first = fitted[0][0]
     # A sparse metric of many rows and columns has no faithful dense factor of modest size.
     if min(X.shape) > MOST_COMPONENTS or set(weights) <= set(BASELINES):

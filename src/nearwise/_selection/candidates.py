@@ -21,6 +21,7 @@ from nearwise._solvers.softmax_start import neighbor_gap
 BASELINES = ("standardised", "raw", "whitened")
 _SDML_FEATURES = 128
 _KERNEL_ROWS = 1500
+_PROBES = 96
 
 
 class Candidate(NamedTuple):
@@ -43,8 +44,8 @@ class Pool:
         self._views: dict[str, View] = {}
         self._last_sdml: Fit | None = None
 
-    def fit(self, name: str) -> Candidate:
-        """The named candidate, scaled so that a row's first and tenth neighbours are 1 apart."""
+    def fit(self, name: str) -> tuple[Candidate, Any]:
+        """The named candidate, scaled to a `neighbor_gap` of one, and the rows in its space."""
         view, A = CANDIDATES[name](self)
         k = self.n_components
         if k is not None and view.metric.is_sparse and k < view.metric.n_components:
@@ -52,7 +53,9 @@ class Pool:
         elif k is not None and np.ndim(A) and k < A.shape[1]:
             axes = principal_axes(view.Z @ A)[1][:, :k]
             A = A @ axes if axes.size else A[:, :k]
-        return Candidate(view, A / np.sqrt(neighbor_gap(Candidate(view, A).project(view.Z))))
+        Z = Candidate(view, A).project(view.Z)
+        unit = np.float32(neighbor_gap(Z, probes=_PROBES) ** -0.5)
+        return Candidate(view, A * unit), Z * unit
 
     @cached_property
     def _statistics(self) -> Any:
@@ -113,7 +116,7 @@ class Pool:
     @cached_property
     def _sdml(self) -> tuple[Problem, Any]:
         problem = Problem(self._statistics, named_prior("relevance", self._statistics, True))
-        return problem, problem.safe_weights(problem.best_regularization(), 0.7, None)
+        return problem, problem.safe_weights(problem.best_regularization(0.03), 0.7, None)
 
     def sdml(self, alpha: float) -> Candidate:
         problem, weights = self._sdml
@@ -151,12 +154,11 @@ CANDIDATES: dict[str, Callable[[Pool], Candidate]] = {
     "local discriminant (weighted, 2)": _named(Pool.local, "weighted", 2),
     "discriminant (weighted, 0.03)": _named(Pool.overall, "weighted", 0.03),
     "discriminant (weighted, 0.5)": _named(Pool.overall, "weighted", 0.5),
-    "weighted": _named(Pool.columns, "weighted"),
-    "SDML (alpha 0.2)": _named(Pool.sdml, 0.2),
-    "SDML (alpha 0.03)": _named(Pool.sdml, 0.03),
     "kernel gradients (weighted, 0.2)": _named(Pool.gradients, "weighted", 0.2),
     "kernel gradients (weighted, 0.02)": _named(Pool.gradients, "weighted", 0.02),
     "LDM": Pool.ldm,
+    "SDML (alpha 0.2)": _named(Pool.sdml, 0.2),
+    "SDML (alpha 0.03)": _named(Pool.sdml, 0.03),
     "whitened": Pool.whitened,
     "local discriminant (standardised, 0.2)": _named(Pool.local, "standardised", 0.2),
     "local whitening (standardised, 0.2)": _named(Pool.local, "standardised", 0.2, 0.5),
@@ -171,7 +173,7 @@ CANDIDATES: dict[str, Callable[[Pool], Candidate]] = {
 
 def is_sparse_candidate(name: str) -> bool:
     """Whether the candidate is a diagonal or sparse matrix."""
-    return name in ("standardised", "raw", "weighted", "selected") or name.startswith("SDML")
+    return name in ("standardised", "raw", "selected") or name.startswith("SDML")
 
 
 def candidate_names(task: Task) -> list[str]:

@@ -12,6 +12,7 @@ from nearwise.constraints._folds import row_folds
 from nearwise.constraints._split import tuple_folds
 
 _FOLDS = 5
+_ENOUGH_HELD_OUT = 500  # Rows. More folds than hold this many cost time and change little.
 _TUPLES_PER_ROW = 20
 
 
@@ -49,6 +50,7 @@ def make_folds(task: Task, groups: Any, rng: np.random.Generator) -> list[Fold]:
         n = len(task.labels)
         rows = row_folds(n, min(most, n), task.labels, groups, rng)
         folds = [Fold(train, task[train], test, task[test]) for train, test in rows]
+        folds = folds[: max(2, -(-_ENOUGH_HELD_OUT * len(folds) // n))]
     elif task.tuples.n_tuples < 2 * _FOLDS:
         return []
     else:

@@ -10,6 +10,7 @@ from nearwise._linalg import pair_scatter
 from nearwise._nearest import class_neighbors, nearest
 from nearwise._objectives import pair_statistics
 from nearwise._objectives.pair_statistics import PairStatistics
+from nearwise._objectives.scatter import class_scatters
 from nearwise._objectives.scores import margins, pair_distances
 from nearwise._objectives.softmax import Loss, Objective, SoftmaxObjective
 from nearwise._objectives.softmax_batches import BatchObjective, make_batches
@@ -72,12 +73,8 @@ class Labelled:
 
     def global_scatters(self, Z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The covariances within and between classes."""
-        codes = self._codes
-        sums = np.zeros((codes.max() + 1, Z.shape[1]))
-        np.add.at(sums, codes, Z)
-        means = (sums / np.bincount(codes)[:, None])[codes]
-        residuals, means = Z - means, means - means.mean(axis=0)
-        return residuals.T @ residuals / len(Z), means.T @ means / len(Z)
+        scatters = class_scatters(Z, self._codes)
+        return scatters.within / len(Z), scatters.between / len(Z)
 
     def outputs(self) -> np.ndarray | None:
         """What a kernel model should predict. Many classes get random codes, not indicators."""

@@ -147,21 +147,17 @@ def _score(
     names: list[str], n_components: int | None, deadline: float, X: Any, fold: Fold
 ) -> dict[str, tuple[np.ndarray, float]]:
     pool, X_test = Pool(X[fold.train], fold.known, n_components), X[fold.test]
-    results, embedded = {}, {}
+    results, last, embedded = {}, None, None
     for name in names:
         if (started := time.time()) > deadline and name not in BASELINES[:2]:
             break
         if not pool.moments.spread.any():  # The training rows are one point: nothing can win.
             results[name] = np.zeros(len(fold.test)), 0.0
             continue
-        candidate = pool.fit(name)
+        candidate, Z = pool.fit(name)
         view = candidate.view
-        if view.metric.is_sparse or view not in embedded:
-            rows = view.embed(X_test)
-            if not view.metric.is_sparse:
-                embedded[view] = rows
-        else:
-            rows = embedded[view]
-        Z, Z_test = candidate.project(view.Z), candidate.project(rows)
+        if view is not last:  # Candidates of one view mostly follow one another.
+            last, embedded = view, view.embed(X_test)
+        Z_test = candidate.project(embedded)
         results[name] = fold.known.losses(Z, fold.held_out, Z_test), time.time() - started
     return results

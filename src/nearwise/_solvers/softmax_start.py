@@ -119,13 +119,13 @@ def _discriminants(within: np.ndarray, between: np.ndarray, n: int) -> np.ndarra
     return fix_signs((whiten @ axes).T) * gains[:, None] ** 0.25
 
 
-def neighbor_gap(Z: Any, n_jobs: int | None = None) -> float:
+def neighbor_gap(Z: Any, n_jobs: int | None = None, probes: int = _PROBES) -> float:
     """How much farther, in d², a typical row's tenth neighbour is than its first.
 
     A kernel of about this width weighs several neighbours, in any number of dimensions.
     """
     n = Z.shape[0]
-    squared = nearest(Z[:: -(-n // _PROBES)], Z, min(n, 11), n_jobs=n_jobs).squared
+    squared = nearest(Z[:: -(-n // probes)], Z, min(n, 11), n_jobs=n_jobs).squared
     total = float(column_moments(Z, n_jobs).squares.sum() / n)
     gaps = squared[:, -1] - squared[:, min(n - 1, 1)]
     gaps = gaps[gaps > 1e-13 * total]  # Copies of one row say nothing about the scale.

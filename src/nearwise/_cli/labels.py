@@ -119,7 +119,7 @@ def _is_quantity(column: str, texts: np.ndarray, decimal: str | None) -> bool:
     if 2 * len(wrong) >= len(distinct) or not np.isfinite(values).any():
         return False
     many = len(distinct) > _MOST_NUMBERED_CLASSES
-    fractions = bool((np.abs(values - np.trunc(values)) > 0).any())
+    fractions = bool((values > np.floor(values)).any())
     # Numbered classes run without gaps, or else each has several rows.
     scattered = np.nanmax(values) - np.nanmin(values) >= len(values) and 1 in counts.values()
     if (many and (fractions or scattered)) or len(distinct) > max(5, len(texts) / 2):

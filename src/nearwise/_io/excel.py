@@ -17,7 +17,7 @@ from nearwise._optional import require
 
 _ZERO_PADDED = re.compile(r"00+")
 # What openpyxl lets through from a damaged workbook; its XML parsers raise SyntaxError.
-_DAMAGE = (KeyError, IndexError, TypeError, AttributeError, SyntaxError, ValueError)
+_DAMAGE = (KeyError, IndexError, TypeError, AttributeError, SyntaxError, ValueError, OSError)
 
 
 def read_workbook(stream: IO[bytes], reading: Reading) -> Iterator[Table]:

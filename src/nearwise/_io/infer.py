@@ -110,7 +110,7 @@ def find_features(
 
 
 def _has_fractions(cells: np.ndarray) -> bool:
-    return cells.dtype.kind == "f" and bool((np.abs(cells - np.trunc(cells)) > 0).any())
+    return cells.dtype.kind == "f" and bool((cells > np.floor(cells)).any())
 
 
 def _unit(texts: Counter[str]) -> str:

@@ -54,14 +54,19 @@ def _file(stream: IO[bytes]) -> tuple[int, Iterator[Any]]:
     groups = [about.row_group(i) for i in range(about.num_row_groups)]
     largest = max((group.total_byte_size for group in groups), default=0)
     ensure_fits(largest / 8, "One row group", "Write the file with smaller row groups.")
-    values = sum(groups[0].column(j).num_values for j in range(about.num_columns)) if groups else 0
-    size = chunk_rows(values // max(groups[0].num_rows, 1) if groups else 1)
-    return about.num_rows, file.iter_batches(size, use_threads=False)
+    # One row shows the width, vectors included. Asking a damaged column's metadata can abort.
+    first = next(file.iter_batches(1, use_threads=False), None)
+    return about.num_rows, file.iter_batches(_batch_size(first), use_threads=False)
+
+
+def _batch_size(row: Any) -> int:
+    width = 0 if row is None else len(batch_table(row, Reading(), np.arange(len(row))).columns)
+    return chunk_rows(width)
 
 
 def _folder(path: Path) -> tuple[int, Iterator[Any]]:
     data = require("pyarrow.dataset", "parquet").dataset(path, partitioning="hive")
-    size = chunk_rows(len(data.schema))
+    size = _batch_size(next(iter(data.head(1).to_batches()), None))
     batches = (
         batch
         for part in sorted(data.get_fragments(), key=lambda part: natural_order(part.path))

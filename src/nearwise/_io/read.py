@@ -141,6 +141,8 @@ def _archive(stream: IO[bytes], reading: Reading) -> Iterator[Table]:
             parts = archive.infolist()
     except NotImplementedError as error:
         raise zipfile.BadZipFile(error) from error
+    if not all(0 <= part.header_offset < size for part in parts):
+        raise zipfile.BadZipFile("a member lies outside the archive")
     plain = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
     if any(part.flag_bits & 0x61 or part.compress_type not in plain for part in parts):
         raise ValueError("the archive is encrypted or unusually compressed. Save it again.")

@@ -76,6 +76,8 @@ class Table:
 
     def spread(self) -> Table:
         """The same rows, with each column of a dense matrix as a column of its own."""
+        if sparse.issparse(self.matrix):
+            raise ValueError("A sparse matrix can hold only features. Give labels or ids as CSV.")
         columns = {numbered(i): cells for i, cells in enumerate(self.matrix.T)}
         return replace(self, columns=columns | self.columns, matrix=None, has_header=False)
 

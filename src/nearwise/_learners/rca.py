@@ -29,7 +29,7 @@ class RCA(WhiteningLearner):
         Keep the directions in which chunklets are tightest, relative to all rows.
     shrinkage : float from 0 to 1, or "auto"
         The share of that covariance to replace with a sphere. "auto" is the oracle-approximating
-        estimate of Chen et al. (2010), kept below d / (d + n); 0 gives the paper's method.
+        estimate of Chen et al. (2010), kept below (d / (d + n))²; 0 gives the paper's method.
     scale : bool
         Measure that sphere in each column's standard deviation, so that units do not matter.
     n_jobs : int, optional

@@ -69,6 +69,8 @@ class Scatters:
 
     def select(self, columns: np.ndarray) -> "Scatters":
         """The scatters of some of the columns."""
+        if np.array_equal(columns, np.arange(len(self.within))):
+            return self
         both = np.ix_(columns, columns)
         means = self.means[:, columns]
         return Scatters(self.classes, self.counts, means, self.within[both], self.similar[both])

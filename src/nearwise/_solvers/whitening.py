@@ -4,9 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import lapack
 from scipy.sparse.csgraph import connected_components
 
-from nearwise._linalg import EPS, eigh_descending
+from nearwise._linalg import EPS, eigh_descending, squared_norms
 from nearwise._objectives.scatter import Scatters
 
 
@@ -33,16 +34,14 @@ def whiten(
     unit: np.ndarray | None = None,
     order_by: np.ndarray | None = None,
     n_features: int | None = None,
-    capped: bool = False,
+    most_shrinkage: float = 1.0,
 ) -> Whitening:
     """Whiten `covariance`, shrunk toward a sphere in which each column is measured in `unit`.
 
     If the `shrinkage` asked for leaves it singular, "auto" is used: compare the result's. The
     first components keep most of the scatter `order_by`, or are the principal axes. Where the
     matrix covers only the span of wider data, `n_features` gives the full width.
-
-    `capped` holds "auto" below d / (d + n). In whitened data, the few directions in which classes
-    are tight look like noise to the estimate, which would erase them.
+    `most_shrinkage` caps "auto".
     """
     d, width = len(covariance), n_features or len(covariance)
     unit = np.ones(d) if unit is None else unit
@@ -55,14 +54,16 @@ def whiten(
         # At unit diagonal, so that columns of very different sizes all keep their digits.
         if not (root := np.sqrt(np.maximum(np.diag(shrunk), 0))).all():
             return None
-        values, vectors = eigh_descending(shrunk / np.outer(root, root))
-        if values[-1] <= 100 * d * EPS * values[0]:
+        factor, failed = lapack.dpotrf(shrunk / root / root[:, None], lower=True, overwrite_a=True)
+        if failed:
             return None
-        return (vectors / np.sqrt(values)).T / root
+        inverse = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+        # The inverse's largest diagonal entry is within a factor of d of its largest eigenvalue.
+        return inverse / root if squared_norms(inverse.T).max() < 1 / (100 * d * EPS) else None
 
     if isinstance(shrinkage, str) or (L := decompose(shrinkage)) is None:
-        most = width / (width + n_samples) if capped else 1.0
-        shrinkage = max(min(oas_shrinkage(covariance, n_samples, width), most), 1e3 * d * d * EPS)
+        estimate = min(oas_shrinkage(covariance, n_samples, width), most_shrinkage)
+        shrinkage = max(estimate, 1e3 * d * d * EPS)
         L = decompose(shrinkage)
         assert L is not None  # The floor on the shrinkage is above the test for singularity.
     ranked = -L @ L.T if order_by is None else L @ (order_by / np.outer(unit, unit)) @ L.T
@@ -75,11 +76,13 @@ def whiten_within(chunks: Scatters, total: np.ndarray | None = None, **options: 
     The first components are Fisher's directions against the `total` scatter, by default that of
     the chunklets' rows. `options` are those of `whiten`.
     """
+    n, d = chunks.n_samples - len(chunks.counts), options.get("n_features") or len(chunks.within)
     return whiten(
         chunks.within / chunks.n_samples,
-        chunks.n_samples - len(chunks.counts),
+        n,
         order_by=chunks.total if total is None else total,
-        capped=True,
+        # In whitened data the estimate takes the few tight directions for noise, and erases them.
+        most_shrinkage=(d / (d + n)) ** 2,
         **options,
     )
 

@@ -37,6 +37,7 @@ def table(command):
     frame = pd.DataFrame(
         {
             "id": [f"{row:04}" for row in range(240)],
+            "n": np.arange(240),
             "size": kind + rng.normal(size=240) / 2,
             "mass": rng.normal(size=240),
             "soil": rng.choice(["clay", "sand", "peat"], 240),
@@ -75,6 +76,7 @@ def test_a_large_folder_is_sampled_for_its_recipe_and_read_in_full(command, tabl
     monkeypatch.setattr(parquet, "_PIECE_CELLS", 50)
     assert "100 of the 240 rows" in command("fit rows --label kind -m rca -o m --scheduler threads")
     metric = nw.load("m")
+    assert "n" not in metric.feature_names
     X = metric._state.recipe.encode(table)
     expected = nw.RCA().fit(X, table["kind"], unlabeled=np.nan).metric_
     assert_allclose(metric.pairwise(table), expected.pairwise(X), atol=1e-9)

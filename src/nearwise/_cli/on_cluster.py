@@ -1,7 +1,7 @@
 """``fit`` and ``transform`` with ``--scheduler``: the workers read the folder, not this process."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -60,6 +60,7 @@ def fit(
         with naming(path), console.working("Sampling the folder"):
             sample = folder.sample()
         if len(sample) < folder.n_rows:
+            sample = _recounted(sample)
             console.note(
                 f"The columns' kinds, medians and categories come from {len(sample):,} of the "
                 f"{folder.n_rows:,} rows, as do the counts below. Other categories count as the "
@@ -85,6 +86,16 @@ def fit(
     if output != "-":
         print_leaderboard(metric)
     local.announce(metric, method, output, seconds, f"{X.shape[0]:,} rows")
+
+
+def _recounted(sample: Table) -> Table:
+    """Close the gaps that sampling leaves in a column that counts rows, so it passes for an id."""
+    counters = {
+        name: cells[0] + np.arange(len(cells))
+        for name, cells in sample.columns.items()
+        if cells.dtype.kind in "iu" and np.ptp(cells - sample.rows) == 0
+    }
+    return replace(sample, columns=sample.columns | counters)
 
 
 @dataclass(frozen=True)

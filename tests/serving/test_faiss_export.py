@@ -43,6 +43,12 @@ def test_an_empty_index_can_be_trained_later_without_changing_the_metric():
     np.testing.assert_allclose(index.search(ROWS[:3], 4)[0], expected, atol=1e-5)
 
 
+def test_a_dask_array_of_unknown_length_is_read():
+    lazy = pytest.importorskip("dask.array").from_array(ROWS, (90, 2))
+    index = to_faiss(PLAIN, lazy[lazy[:, 0] > 0])
+    np.testing.assert_allclose(index.index.reconstruct_n(), ROWS[ROWS[:, 0] > 0], rtol=1e-6)
+
+
 def test_inner_products_are_cosines():
     index = to_faiss(nw.Metric(np.eye(4), cosine=True), ROWS, index=faiss.IndexFlatIP(4))
     np.testing.assert_allclose(index.search(ROWS[:3], 1)[0], 1, rtol=1e-5)

@@ -10,7 +10,7 @@ from nearwise._memory import ensure_fits
 from nearwise._metric.value import Metric
 from nearwise._neighbors.matches import as_ids, as_metric
 from nearwise._optional import require
-from nearwise.export._single import single, transformed_blocks, warn_of_offsets
+from nearwise.export._single import feature_rows, single, transformed_blocks, warn_of_offsets
 
 
 def to_faiss(
@@ -46,7 +46,7 @@ def to_faiss(
     steps = _transforms(faiss, metric)
     warn_of_offsets(metric, "Subtract a constant from that column, and fit again.")
     if X is not None:
-        inner = _filled(faiss, inner, metric, metric._rows(X), ids)
+        inner = _filled(faiss, inner, metric, feature_rows(metric, X), ids)
     wrapped = faiss.IndexPreTransform(inner)
     for step in reversed(steps):
         wrapped.prepend_transform(step)

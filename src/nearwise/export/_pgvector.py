@@ -12,7 +12,7 @@ from nearwise._checks import check_choice, check_number
 from nearwise._metric.value import Metric
 from nearwise._neighbors.matches import Matches, as_ids, as_metric
 from nearwise._optional import require
-from nearwise.export._single import transformed_blocks
+from nearwise.export._single import feature_rows, transformed_blocks
 
 # Limits of pgvector and of PostgreSQL, which would cut a longer name short without an error.
 _MOST_DIMENSIONS, _MOST_INDEXED_DIMENSIONS, _MOST_EFFORT, _LONGEST_NAME = 16_000, 2_000, 1_000, 63
@@ -58,7 +58,7 @@ def to_pgvector(
             f"The metric has {k:,} components, but pgvector indexes at most 2,000, and stores at "
             "most 16,000 with approximate=False. Use Metric.truncate first."
         )
-    rows = metric._rows(X)
+    rows = feature_rows(metric, X)
     ids = as_ids(ids, rows.shape[0])
     database = _Database(connection, table, schema)
     with database.transaction() as cursor:
@@ -112,7 +112,7 @@ class PgvectorTable:
         """Insert more rows, all or nothing. Their ids must be new, and of the table's type."""
         if ids is None:
             raise ValueError("Give ids for the new rows.")
-        rows = self._metric._rows(X)
+        rows = feature_rows(self._metric, X)
         ids = as_ids(ids, rows.shape[0])
         with self._database.transaction() as cursor:
             self._database.copy(cursor, self._metric, rows, ids, self._check(cursor))
@@ -126,7 +126,7 @@ class PgvectorTable:
         """
         check_number("n_neighbors", n_neighbors, at_least=1, below=2**63, integer=True)
         check_number("effort", effort, at_least=1, at_most=_MOST_EFFORT, integer=True)
-        rows, database, k = self._metric._rows(X), self._database, int(n_neighbors)
+        rows, database, k = feature_rows(self._metric, X), self._database, int(n_neighbors)
         distance = "embedding OPERATOR({home}.<->) $1::{home}.vector"
         indexed = database.sql(f"SELECT id, {distance} FROM {{table}} ORDER BY 2 LIMIT $2")
         # The index serves only an order by the bare operator, so this one bypasses it.

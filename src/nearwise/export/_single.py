@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nearwise._blocks import block_rows, row_slices
+from nearwise._blocks import block_rows, checked_rows, row_slices
 from nearwise._checks import is_dask
 from nearwise._linalg import dense
 from nearwise._metric.value import Metric
@@ -44,8 +44,14 @@ def warn_of_offsets(metric: Metric, remedy: str) -> None:
         warnings.warn(message, DataWarning, stacklevel=3)
 
 
+def feature_rows(metric: Metric, X: Any) -> Any:
+    """`X` as the metric's features, checked and with a known number of rows."""
+    rows = metric._rows(X)
+    return checked_rows(rows) if is_dask(rows) else rows
+
+
 def transformed_blocks(metric: Metric, rows: Any) -> Iterator[np.ndarray]:
-    """Checked rows in the learned space and in float32, a block at a time."""
+    """`feature_rows` in the learned space and in float32, a block at a time."""
     size = max(rows.chunks[0]) if is_dask(rows) else 4 * block_rows(metric.n_components)
     for part in row_slices(rows.shape[0], size or 1):
         Z = dense(metric.transform(rows[part]))

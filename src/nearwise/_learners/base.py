@@ -97,7 +97,8 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     def _check_rows(self, X: Any, *, reset: bool, name: str = "X") -> Any:
         """`X` as a matrix, with its columns recorded or checked against the record."""
         rows = as_matrix(X, name, finite=False)
-        named = X if hasattr(X, "columns") else rows
+        # scikit-learn reads a Dask table's names only from its empty pandas frame.
+        named = getattr(X, "_meta", X) if hasattr(X, "columns") else rows
         validate_data(self, named, reset=reset, skip_check_array=True)
         if is_dask(rows):
             return checked_rows(rows, name)

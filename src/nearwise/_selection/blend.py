@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from nearwise._linalg import dense, eigh_descending, fix_signs, principal_axes, psd_factor
+from nearwise._linalg import dense, eigh_descending, fix_signs, psd_factor
 from nearwise._metric.value import Metric
 from nearwise._selection.candidates import BASELINES, Candidate, Pool, refine
 from nearwise._selection.tasks import Task
 from nearwise._selection.views import DIMENSIONS
 
 MOST_COMPONENTS = 1024
-_REFINE = [8, 10]
+# The final steps use a sharp kernel and a firm pull, so they mend only the closest calls.
+_SHARPNESS, _REGULARIZATION = 8, 10
 
 
 def fit_blend(
@@ -32,7 +33,7 @@ def fit_blend(
     L, Z = axes.T @ L, Z @ axes
     if polish and task.refinable:
         head = min(len(L), max(DIMENSIONS, n_components or 0))
-        A = refine(Z[:, :head], task, n_components, *_REFINE)
+        A = refine(Z[:, :head], task, n_components, _SHARPNESS, _REGULARIZATION)
         L, Z = np.vstack([A @ L[:head], L[head:]]), np.hstack([Z[:, :head] @ A.T, Z[:, head:]])
         L, Z = L[:n_components], Z[:, :n_components]
         L = eigh_descending(Z.T @ Z)[1].T @ L

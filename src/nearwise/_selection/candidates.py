@@ -9,6 +9,7 @@ from scipy import sparse
 
 from nearwise._linalg import column_moments, eigh_descending, principal_axes
 from nearwise._metric.value import Metric
+from nearwise._selection.sampling import subsample
 from nearwise._selection.tasks import Task
 from nearwise._selection.views import DIMENSIONS, View, center_for, column_metric, principal_metric
 from nearwise._solvers.glasso.dense import Stop
@@ -16,7 +17,7 @@ from nearwise._solvers.gradients import gradient_axes
 from nearwise._solvers.sdml import Fit, Problem
 from nearwise._solvers.sdml_prior import named_prior
 from nearwise._solvers.softmax import fit_factor
-from nearwise._solvers.softmax_start import neighbor_gap
+from nearwise._solvers.softmax_start import neighbor_gap, relevance
 
 BASELINES = ("standardised", "raw", "whitened")
 _SDML_FEATURES = 128
@@ -67,8 +68,26 @@ class Pool:
         if scaling == "weighted":
             gain *= np.sqrt(self._statistics.relevance + 0.5)
         elif scaling == "selected":
-            gain *= self._statistics.relevance
+            gain *= self._selection
         return column_metric(self.X, self.moments, gain)
+
+    @property
+    def _is_tall(self) -> bool:
+        """With fewer rows than this, a fitted weight for each column overfits."""
+        return bool(min(self.X.shape[0], _KERNEL_ROWS) >= 2 * self.X.shape[1])
+
+    @cached_property
+    def _selection(self) -> np.ndarray:
+        """Column weights that all but drop the useless ones: fitted together, or judged singly."""
+        alone = self._statistics.relevance
+        if not self._is_tall:
+            return alone
+        rows, task = subsample(self.task, _KERNEL_ROWS, np.random.default_rng(0))
+        Z = self._columns("weighted").transform(self.X[rows])
+        Z /= np.sqrt(neighbor_gap(Z, probes=_PROBES))
+        if (objective := task.objective(Z)).n_terms == 0:
+            return alone
+        return np.sqrt(alone + 0.5) * relevance(objective, Z.var(axis=0))
 
     def _view(self, scaling: str) -> View:
         if scaling not in self._views:
@@ -97,20 +116,16 @@ class Pool:
         rest = 0.03 if self.task.refinable else 0.001
         return Candidate(view, A * np.sqrt(gains / (1 + gains) + rest))
 
-    def gradients(self, scaling: str, shrinkage: float | None, rounds: int = 1) -> Candidate:
+    def gradients(self, scaling: str, shrinkage: float) -> Candidate:
         view, outputs = self._view(scaling), self.task.outputs()
         assert outputs is not None
-        A = np.eye(view.Z.shape[1]) if shrinkage is None else view.local.whiten(shrinkage)
+        A = view.local.whiten(shrinkage)
         rows = np.random.default_rng(0).permutation(len(outputs))[:_KERNEL_ROWS]
-        for remaining in range(rounds, 0, -1):
-            gains, axes = gradient_axes(Candidate(view, A).project(view.Z[rows]), outputs[rows])
-            # Early rounds take half a step, so that no direction is lost before it can show.
-            A = A @ axes * (gains / (gains[0] or 1) + 1e-6) ** (0.5 if remaining == 1 else 0.25)
-            A /= np.linalg.norm(A)
-        return Candidate(view, A)
+        gains, axes = gradient_axes(Candidate(view, A).project(view.Z[rows]), outputs[rows])
+        return Candidate(view, A @ axes * np.sqrt(gains / (gains[0] or 1) + 1e-6))
 
     def ldm(self) -> Candidate:
-        view, A = self.local("weighted", 0.2)
+        view, A = self.local("selected" if self._is_tall else "weighted", 0.2)
         return Candidate(view, A @ refine(view.Z @ A, self.task, self.n_components, 3, 3).T)
 
     @cached_property
@@ -156,6 +171,9 @@ CANDIDATES: dict[str, Callable[[Pool], Candidate]] = {
     "discriminant (weighted, 0.5)": _named(Pool.overall, "weighted", 0.5),
     "kernel gradients (weighted, 0.2)": _named(Pool.gradients, "weighted", 0.2),
     "kernel gradients (weighted, 0.02)": _named(Pool.gradients, "weighted", 0.02),
+    "selected": _named(Pool.columns, "selected"),
+    "discriminant (selected, 0.5)": _named(Pool.overall, "selected", 0.5),
+    "kernel gradients (selected, 2)": _named(Pool.gradients, "selected", 2),
     "LDM": Pool.ldm,
     "SDML (alpha 0.2)": _named(Pool.sdml, 0.2),
     "SDML (alpha 0.03)": _named(Pool.sdml, 0.03),
@@ -163,11 +181,8 @@ CANDIDATES: dict[str, Callable[[Pool], Candidate]] = {
     "local discriminant (standardised, 0.2)": _named(Pool.local, "standardised", 0.2),
     "local whitening (standardised, 0.2)": _named(Pool.local, "standardised", 0.2, 0.5),
     "discriminant (standardised, 0.03)": _named(Pool.overall, "standardised", 0.03),
-    "kernel gradients (standardised)": _named(Pool.gradients, "standardised", None, 2),
     "local discriminant (raw, 0.2)": _named(Pool.local, "raw", 0.2),
     "local discriminant (raw, 2)": _named(Pool.local, "raw", 2),
-    "selected": _named(Pool.columns, "selected"),
-    "discriminant (selected, 0.5)": _named(Pool.overall, "selected", 0.5),
 }
 
 

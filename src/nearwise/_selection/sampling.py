@@ -1,19 +1,27 @@
 """The rows that AutoMetric learns from, and the folds that it validates on."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearwise._learners.training import Training
 from nearwise._objectives.softmax_batches import make_batches
 from nearwise._selection.tasks import Compared, Labelled, Task
-from nearwise._selection.tournament import Fold
 from nearwise.constraints._folds import row_folds
 from nearwise.constraints._split import tuple_folds
 
 _FOLDS = 5
 _ENOUGH_HELD_OUT = 500  # Rows. More folds than hold this many cost time and change little.
 _TUPLES_PER_ROW = 20
+
+
+class Fold(NamedTuple):
+    """Rows of the sample, and their supervision, on each side."""
+
+    train: np.ndarray
+    known: Task
+    test: np.ndarray
+    held_out: Task
 
 
 def task_of(data: Training, goal: str) -> Task:

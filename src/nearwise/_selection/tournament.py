@@ -4,27 +4,18 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from nearwise._blocks import Batches
+from nearwise._blocks import Batches, thread_count
 from nearwise._progress import Progress
 from nearwise._selection.candidates import BASELINES, Pool
-from nearwise._selection.tasks import Task
+from nearwise._selection.sampling import Fold
 
 _FIRST_ROUND = 2
 _OUT_OF_THE_RACE = 3.0  # Standard errors behind the leader.
 _NEGLIGIBLE = 0.03
-
-
-class Fold(NamedTuple):
-    """Rows of the sample, and their supervision, on each side."""
-
-    train: np.ndarray
-    known: Task
-    test: np.ndarray
-    held_out: Task
 
 
 @dataclass
@@ -127,8 +118,8 @@ def play(
         if done and left < len(group) / done * sum(standings.seconds[name] for name in names):
             standings.out_of_time = True
             break
-        # Wall time, since workers elsewhere do not share this machine's monotonic clock.
-        score = partial(_score, names, n_components, time.time() + left if not done else np.inf)
+        turns = -(-len(group) // thread_count(n_jobs))
+        score = partial(_score, names, n_components, np.inf if done else left / turns)
         results = Batches(X, [sample] * len(group)).map(score, n_jobs, each=group)
         played = [name for name in names if all(name in result for result in results)]
         standings.out_of_time |= len(played) < len(names)
@@ -144,12 +135,13 @@ def play(
 
 
 def _score(
-    names: list[str], n_components: int | None, deadline: float, X: Any, fold: Fold
+    names: list[str], n_components: int | None, seconds: float, X: Any, fold: Fold
 ) -> dict[str, tuple[np.ndarray, float]]:
+    deadline = time.monotonic() + seconds
     pool, X_test = Pool(X[fold.train], fold.known, n_components), X[fold.test]
     results, last, embedded = {}, None, None
     for name in names:
-        if (started := time.time()) > deadline and name not in BASELINES[:2]:
+        if (started := time.monotonic()) > deadline and name not in BASELINES[:2]:
             break
         if not pool.moments.spread.any():  # The training rows are one point: nothing can win.
             results[name] = np.zeros(len(fold.test)), 0.0
@@ -159,5 +151,5 @@ def _score(
         if view is not last:  # Candidates of one view mostly follow one another.
             last, embedded = view, view.embed(X_test)
         Z_test = candidate.project(embedded)
-        results[name] = fold.known.losses(Z, fold.held_out, Z_test), time.time() - started
+        results[name] = fold.known.losses(Z, fold.held_out, Z_test), time.monotonic() - started
     return results

@@ -4,6 +4,7 @@ Each minimises the loss plus a penalty, divided by the rows that have a term: th
 """
 
 import dataclasses
+from typing import Protocol
 
 import numpy as np
 
@@ -13,8 +14,17 @@ from nearwise._solvers.lbfgs import minimize
 from nearwise._solvers.result import Solution
 
 
+class SummedLoss(Protocol):
+    """A loss summed over `n_terms` rows."""
+
+    n_terms: int
+
+    def __call__(self, L: np.ndarray, /) -> tuple[float, np.ndarray]:
+        """The loss and its gradient."""
+
+
 def fit_factor(
-    objective: Objective,
+    objective: SummedLoss,
     start: np.ndarray,
     *,
     regularization: float = 0.0,

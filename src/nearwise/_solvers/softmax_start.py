@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearwise._blocks import block_rows, row_slices
 from nearwise._linalg import (
     EPS,
     column_moments,
@@ -20,6 +19,7 @@ from nearwise._linalg import (
     principal_axes,
 )
 from nearwise._nearest import class_neighbors, nearest
+from nearwise._objectives.relevance import column_relevance, mean_squares
 from nearwise._objectives.softmax import Objective
 from nearwise._solvers.softmax import fit_weights
 
@@ -56,15 +56,15 @@ def class_weights(Z: np.ndarray, labels: np.ndarray) -> np.ndarray:
     sums = sparse.csr_array((np.ones(n), (labels, np.arange(n)))) @ centred
     explained = _ratio((1 / counts) @ sums**2, np.einsum("ij,ij->j", centred, centred), 0.0)
     chance = max(len(counts) - 1, 1) / n
-    return _column_weights((explained - chance) / (1 - chance), chance)
+    return _column_weights(explained, chance)
 
 
 def contrast_weights(Z: np.ndarray, similar: Weighted, dissimilar: Weighted) -> np.ndarray:
     """The same, from how much less similar pairs differ than dissimilar ones."""
-    near, far = (_mean_squares(Z, pairs, w / w.sum()) for pairs, w in (similar, dissimilar))
+    near, far = (mean_squares(Z, *kind) for kind in (similar, dissimilar))
     # A ratio of two variances is far noisier than a share of explained variance.
     chance = min(min(len(Z), len(similar[0]), len(dissimilar[0])) ** -0.5, 0.5)
-    return _column_weights(1 - _ratio(near, far, 1.0) - chance, chance)
+    return _column_weights(1 - _ratio(near, far, 1.0), chance)
 
 
 def relevance(objective: Objective, variances: np.ndarray) -> np.ndarray:
@@ -94,18 +94,8 @@ def _ratio(a: np.ndarray, b: np.ndarray, otherwise: float) -> np.ndarray:
     return np.divide(a, b, out=np.full(len(a), otherwise), where=b > 0)
 
 
-def _mean_squares(Z: np.ndarray, pairs: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    total = np.zeros(Z.shape[1])
-    for part in row_slices(len(pairs), block_rows(Z.shape[1])):
-        total += weights[part] @ (Z[pairs[part, 0]] - Z[pairs[part, 1]]) ** 2
-    return total
-
-
 def _column_weights(explained: np.ndarray, chance: float) -> np.ndarray:
-    share = np.clip(explained, 0, 1)
-    odds = share / (1.02 - share)
-    # No column is silenced: one with equal class means can still matter along with others.
-    return np.sqrt(odds + 0.5 * odds.mean() + chance / 3)
+    return np.sqrt(column_relevance(explained, chance, noise=chance, floor=0.5))
 
 
 def _discriminants(within: np.ndarray, between: np.ndarray, n: int) -> np.ndarray:

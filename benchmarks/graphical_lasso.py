@@ -10,7 +10,8 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
+from scipy.sparse.csgraph import connected_components
 from threadpoolctl import threadpool_limits
 
 import nearwise as nw
@@ -174,22 +175,35 @@ def chain(n, d, rng):
     return X.T
 
 
-def wide_fit(d):
-    X = chain(200, d, np.random.default_rng(0))
-    nw.graphical_lasso_from_data(X[:, :4000], 0.4)
+def random_graph(n, d, rng):
+    """Each variable leans on three others on average, anywhere among the columns."""
+    count = 3 * d // 2
+    links = (rng.choice([-0.17, 0.17], count), rng.integers(d, size=(2, count)))
+    A = sparse.csr_array(links, shape=(d, d))
+    X = noise = rng.standard_normal((d, n))
+    for _ in range(12):
+        X = noise + (A + A.T) @ X
+    return X.T
+
+
+def wide_fit(name, n, d, alpha):
+    X = {"chain": chain, "random graph": random_graph}[name](n, d, np.random.default_rng(0))
+    nw.graphical_lasso_from_data(chain(200, 4000, np.random.default_rng(0)), 0.4)
     _, peak, (seconds, result) = peak_memory(
-        lambda: timed(lambda: nw.graphical_lasso_from_data(X, 0.4), repeats=1)
+        lambda: timed(lambda: nw.graphical_lasso_from_data(X, alpha), repeats=1)
     )
-    found = np.count_nonzero(result.precision.diagonal(1)) / (d - 1)
+    largest = np.bincount(connected_components(result.precision)[1]).max()
     return [
-        *(f"{d:,}", f"{seconds:.0f}", f"{peak / 1e9:.2f}", f"{result.precision.nnz / d - 1:.1f}"),
-        *(f"{found:.2%}", f"{result.gap / d:.0e}"),
+        *(name, f"{n} × {d:,}", alpha, f"{result.precision.nnz / d - 1:.1f}", f"{largest:,}"),
+        *(f"{seconds:.0f}", f"{peak / 1e9:.2f}", f"{result.gap / d:.0e}"),
     ]
 
 
 def wide(options):
-    header = ["d", "CPU s", "Peak GB", "Links a variable", "True links found", "Gap / d"]
-    return Table("glasso-wide", header, [isolated(wide_fit, 100_000)])
+    header = ["Model", "X", "α", "Links a variable", "Largest component"]
+    cases = [("chain", 200, 100_000, 0.4), ("random graph", 300, 100_000, 0.27)]
+    rows = [isolated(wide_fit, *case) for case in cases]
+    return Table("glasso-wide", [*header, "CPU s", "Peak GB", "Gap / d"], rows)
 
 
 def run(options):

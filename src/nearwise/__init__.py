@@ -5,7 +5,38 @@ with NumPy and SciPy alone.
 """
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from nearwise._learners.adapter import EmbeddingAdapter
+    from nearwise._learners.covariance import Covariance
+    from nearwise._learners.dmlmj import DMLMJ
+    from nearwise._learners.itml import ITML
+    from nearwise._learners.ldm import LDM
+    from nearwise._learners.lfda import LFDA
+    from nearwise._learners.lmnn import LMNN
+    from nearwise._learners.lsml import LSML
+    from nearwise._learners.mlkr import MLKR
+    from nearwise._learners.mmc import MMC
+    from nearwise._learners.nca import NCA
+    from nearwise._learners.pgdm import PGDM
+    from nearwise._learners.rca import RCA
+    from nearwise._learners.scml import SCML
+    from nearwise._learners.sdml import SDML
+    from nearwise._learners.sdml_cv import SDMLCV
+    from nearwise._metric.value import Metric, load
+    from nearwise._neighbors.index import NeighborIndex
+    from nearwise._neighbors.kernel import KernelKNNClassifier
+    from nearwise._neighbors.tuples import PairClassifier
+    from nearwise._selection.auto import AutoMetric
+    from nearwise._solvers.glasso import (
+        GraphicalLassoResult,
+        graphical_lasso,
+        graphical_lasso_from_data,
+        graphical_lasso_path,
+    )
+    from nearwise.constraints import Pairs, Quadruplets, Triplets
+    from nearwise.exceptions import UnboundedProblemError
 
 __version__ = "0.1.0"
 
@@ -43,7 +74,38 @@ _HOMES = {
 }
 _SUBPACKAGES = ("constraints", "evaluation", "exceptions", "export", "plot")
 
-__all__ = list(_HOMES)
+__all__ = [
+    "DMLMJ",
+    "ITML",
+    "LDM",
+    "LFDA",
+    "LMNN",
+    "LSML",
+    "MLKR",
+    "MMC",
+    "NCA",
+    "PGDM",
+    "RCA",
+    "SCML",
+    "SDML",
+    "SDMLCV",
+    "AutoMetric",
+    "Covariance",
+    "EmbeddingAdapter",
+    "GraphicalLassoResult",
+    "KernelKNNClassifier",
+    "Metric",
+    "NeighborIndex",
+    "PairClassifier",
+    "Pairs",
+    "Quadruplets",
+    "Triplets",
+    "UnboundedProblemError",
+    "graphical_lasso",
+    "graphical_lasso_from_data",
+    "graphical_lasso_path",
+    "load",
+]
 
 
 def __getattr__(name: str) -> Any:

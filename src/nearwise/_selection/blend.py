@@ -7,7 +7,7 @@ import numpy as np
 
 from nearwise._linalg import dense, eigh_descending, fix_signs, psd_factor
 from nearwise._metric.value import Metric
-from nearwise._selection.candidates import BASELINES, Candidate, Pool, refine
+from nearwise._selection.candidates import Candidate, Pool, refine
 from nearwise._selection.tasks import Task
 from nearwise._selection.views import DIMENSIONS
 
@@ -22,14 +22,14 @@ def fit_blend(
     """Fit the candidates on all of `X`, add up their matrices, and refine the sum."""
     pool = Pool(X, task, n_components)
     fitted = [(pool.fit(name)[0], weight) for name, weight in weights.items()]
-    first = fitted[0][0]
+    first = fitted[0][0].view.metric
+    alone = len(fitted) == 1 and first.is_sparse and n_components is None
     # A sparse metric of many rows and columns has no faithful dense factor of modest size.
-    if min(X.shape) > MOST_COMPONENTS or set(weights) <= set(BASELINES):
-        if len(fitted) == 1 and first.view.metric.is_sparse and n_components is None:
-            return first.view.metric._replace(spread=pool.moments.spread)
+    if alone and (not polish or min(X.shape) > MOST_COMPONENTS):
+        return first._replace(spread=pool.moments.spread)
     L = _sum(fitted, X, pool.moments.mean)
     Z = Metric(L, center=pool.moments.mean).transform(X)
-    variances, axes = eigh_descending(Z.T @ Z)
+    axes = eigh_descending(Z.T @ Z)[1]
     L, Z = axes.T @ L, Z @ axes
     if polish and task.refinable:
         head = min(len(L), max(DIMENSIONS, n_components or 0))

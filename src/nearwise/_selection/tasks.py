@@ -38,7 +38,7 @@ class Labelled:
 
     @classmethod
     def of_targets(cls, targets: np.ndarray) -> "Labelled":
-        """Targets are brought to the variance of a class indicator, so that penalties carry over."""
+        """Targets get the variance of a class indicator, so that penalties carry over."""
         slices = min(_SLICES, max(2, len(targets) // 10))
         levels = np.unique(targets, return_inverse=True)[1]
         quantiles = ((rankdata(targets) - 1) * slices // len(targets)).astype(int)

@@ -39,7 +39,7 @@ class Standings:
         return next(name for name in self.finalists if name in BASELINES)
 
     def behind(self) -> dict[str, float]:
-        """How far each finalist is behind the leader, in typical standard errors of a difference."""
+        """Each finalist's lag behind the leader, in typical standard errors of a difference."""
         finalists = self.finalists
         gaps = np.array(list(finalists.values()))
         gaps -= gaps[0]
@@ -87,14 +87,12 @@ class Standings:
         if leader == baseline:
             return f"Nothing beat {baseline} Euclidean distance, so that is the metric.{cut}"
         result = leader if len(weights) == 1 else f"a blend of {len(weights)}, led by {leader}"
-        losses = (
-            f"held-out loss {finalists[leader].mean():.3g} against {finalists[baseline].mean():.3g}"
-        )
-        if improved:
-            return f"Learning beat {baseline} Euclidean distance ({losses}). The metric is {result}.{cut}"
+        after, before = finalists[leader].mean(), finalists[baseline].mean()
+        verdict = "Learning beat" if improved else "Nothing clearly beat"
         return (
-            f"Nothing clearly beat {baseline} Euclidean distance ({losses}, which could be "
-            f"chance). The metric is {result}.{cut}"
+            f"{verdict} {baseline} Euclidean distance (held-out loss {after:.3g} against "
+            f"{before:.3g}{'' if improved else ', which could be chance'}). "
+            f"The metric is {result}.{cut}"
         )
 
 

@@ -15,7 +15,7 @@ from nearwise._blocks import block_rows, reduce_rows, take_rows
 from nearwise._checks import is_dask
 from nearwise._linalg import Moments, column_moments, dense, merge_moments, pair_scatter
 from nearwise._memory import ensure_fits
-from nearwise._objectives.relevance import column_relevance, differences, mean_squares
+from nearwise._objectives.relevance import column_relevance, mean_squares
 from nearwise._objectives.scatter import Scatters, class_scatters, class_sizes
 from nearwise.constraints._tuples import Pairs
 
@@ -166,16 +166,9 @@ def _by_kind(X: Any, pairs: Pairs) -> tuple[Any, list[tuple[np.ndarray, np.ndarr
     return X, [(indices[kind], pairs.weights[kind]) for kind in (alike, ~alike)]
 
 
-def _block(X: Any, pairs: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    if not sparse.issparse(X):
-        return pair_scatter(X, pairs, weights)
-    delta = differences(X, pairs)  # Sparse rows cannot be centred, and an offset cancels digits.
-    return dense(delta.T @ (delta * weights[:, None]))
-
-
 def _listed(X: Any, kinds: list, columns: np.ndarray, means: list) -> list[Differences]:
     X = X if len(columns) == X.shape[1] else X[:, columns]
     return [
-        Differences(w.sum(), mean, _block(X, pairs, w) / (w.sum() or 1), len(pairs))
+        Differences(w.sum(), mean, pair_scatter(X, pairs, w) / (w.sum() or 1), len(pairs))
         for (pairs, w), mean in zip(kinds, means, strict=True)
     ]

@@ -7,6 +7,8 @@ with NumPy and SciPy alone.
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from nearwise._version import __version__ as __version__
+
 if TYPE_CHECKING:
     from nearwise._learners.adapter import EmbeddingAdapter
     from nearwise._learners.covariance import Covariance
@@ -37,8 +39,6 @@ if TYPE_CHECKING:
     )
     from nearwise.constraints import Pairs, Quadruplets, Triplets
     from nearwise.exceptions import UnboundedProblemError
-
-__version__ = "0.1.0"
 
 _HOMES = {
     "AutoMetric": "_selection.auto",

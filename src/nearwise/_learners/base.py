@@ -10,7 +10,6 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-import nearwise
 from nearwise._blocks import checked_rows
 from nearwise._checks import as_matrix, check_finite, check_number, column_names, is_dask
 from nearwise._learners.training import Supervision, Training, supervise
@@ -18,6 +17,7 @@ from nearwise._metric.value import Metric
 from nearwise._objectives.scores import default_score
 from nearwise._progress import Progress, reporter
 from nearwise._solvers.result import Solution
+from nearwise._version import __version__
 
 # Parameters that mean the same in every learner that has them.
 _SHARED_PARAMETERS: dict[str, dict[str, Any]] = {
@@ -151,7 +151,7 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
             "learner": type(self).__name__,
             "parameters": settings,
             "n_samples": int(n_rows),
-            "nearwise": nearwise.__version__,
+            "nearwise": __version__,
             **metric.info,
         }
         names = getattr(self, "feature_names_in_", None)

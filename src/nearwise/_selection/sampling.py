@@ -21,7 +21,7 @@ class Fold(NamedTuple):
     train: np.ndarray
     known: Task
     test: np.ndarray
-    held_out: Task
+    held_out: Any  # A task of the same kind.
 
 
 def task_of(data: Training, goal: str) -> Task:

@@ -165,17 +165,18 @@ def peers(options):
         warnings.warn("metric-learn is left out: see benchmarks/peers.py.", stacklevel=1)
     rows = []
     for learner, library, fit, count in contests:
-        ratios = []
+        ratios, capped = [], False
         for name in PEER_SETS:
             splits = list(prepared_splits(name, options.data, count))
             ours, our_error = score(local(getattr(nw, learner)(), 2), splits)
             key = f"{learner}-{library}-{name}"
             theirs, error = cached(options, key, lambda f=fit, s=splits: score(f, s))
             ratios.append(theirs / ours)
+            capped |= np.isnan(error)
             over, shown = ("> ", "–") if np.isnan(error) else ("", f"{error:.1f}")
             times = f"{ours:.3f}", f"{over}{theirs:.2f}", f"{over}{theirs / ours:.1f}×"
             rows.append([learner, library, name, *times, f"{our_error:.1f}", shown])
-        mean = f"**{geometric_mean(ratios):.1f}×**"
+        mean = f"**{'> ' if capped else ''}{geometric_mean(ratios):.1f}×**"
         rows.append([learner, library, "geometric mean", "", "", mean, "", ""])
     header = ["Learner", "Peer", "Set", "nearwise, s", "Peer, s", "Faster by"]
     return Table("softmax-peers", [*header, "nearwise's error, %", "Peer's error, %"], rows)

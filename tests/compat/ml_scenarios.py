@@ -1,7 +1,7 @@
 """Calls that metric-learn and nearwise.compat.metric_learn both answer.
 
 The real package's answers are kept in ml_recorded.json. To record them again, run this file with
-an interpreter that has metric-learn 0.7.0, scikit-learn 1.2.2 and NumPy 1.24.
+an interpreter that has metric-learn 0.7.0, scikit-learn 1.2.2 and NumPy 1.
 """
 
 import inspect

@@ -29,7 +29,7 @@ class LFDA(MetricLearner):
         The directions times the roots of their eigenvalues, made orthonormal, or as they are.
     shrinkage : float or "auto", default="auto"
         How far to blend the within-class scatter toward a multiple of the identity, from 0 (the
-        paper) to 1. "auto" is the oracle-approximating estimate, at most d / (d + n).
+        paper) to 1. "auto" is the oracle-approximating estimate, at most (d / (d + n))².
     scale : bool, default=True
         Standardise the columns first, so that their units do not matter.
     n_jobs : int, optional

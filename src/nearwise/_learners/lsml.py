@@ -41,7 +41,7 @@ class LSML(MetricLearner):
         Standardise the columns first, so that their units do not matter.
     max_iter : int, default=500
         Most steps of the solver.
-    tol : float, default=1e-3
+    tol : float, default=1e-2
         Stop when steps gain less than this share of the loss.
     n_jobs : int, optional
         Threads for the neighbour search. By default, as many as BLAS uses.
@@ -66,7 +66,7 @@ class LSML(MetricLearner):
         n_neighbors: int = 3,
         scale: bool = True,
         max_iter: int = 500,
-        tol: float = 1e-3,
+        tol: float = 1e-2,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:

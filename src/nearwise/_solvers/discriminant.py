@@ -5,7 +5,7 @@ import numpy as np
 from nearwise._blocks import map_blocks, row_slices
 from nearwise._linalg import EPS, squared_norms
 from nearwise._nearest import class_members
-from nearwise._solvers.whitening import Whitening, oas_shrinkage, whiten
+from nearwise._solvers.whitening import Whitening, whiten
 
 EMBEDDINGS = ("weighted", "orthonormalized", "plain")
 _TILE_CELLS = 2**16
@@ -72,11 +72,15 @@ def fisher_axes(
     # A column that is constant in each class is left with rounding error, not to be whitened.
     varies = np.diag(within) > 1e3 * EPS * np.diag(between)
     within = within * np.outer(varies, varies)
-    if shrinkage == "auto" and np.trace(within) > 0:
-        # On whitened data the few tight directions look like noise to OAS, so it gets a cap.
-        estimate = oas_shrinkage(within, n_rows, n_features)
-        shrinkage = min(estimate, n_features / (n_features + n_rows))
-    found = whiten(within, n_rows, shrinkage=shrinkage, order_by=between, n_features=n_features)
+    found = whiten(
+        within,
+        n_rows,
+        shrinkage=shrinkage,
+        order_by=between,
+        n_features=n_features,
+        # In whitened data the few tight directions look like noise to the estimate.
+        most_shrinkage=(n_features / (n_features + n_rows)) ** 2,
+    )
     values = ((found.components @ between) * found.components).sum(axis=1)
     return np.maximum(values, 0), found
 

@@ -1,4 +1,8 @@
-"""Retrieval on BANKING77's official split, after each way of adapting all-MiniLM-L6-v2."""
+"""Retrieval on BANKING77's official split, after each way of adapting all-MiniLM-L6-v2.
+
+Parts for --only: all, ten, unseen, unseen-ten; and nca, without which scikit-learn's NCA is fitted
+only on the small settings, or read from the cache.
+"""
 
 import numpy as np
 from sklearn.decomposition import PCA
@@ -29,12 +33,14 @@ def settings(y, train):
     }
 
 
-def nca(X, y, k, cache):
+def nca(X, y, k, options):
     """CPU seconds and components of scikit-learn's NCA, which takes minutes on all the rows."""
-    stored = cache and cache / f"banking77-nca-{len(X)}-{k}.npz"
+    stored = options.cache and options.cache / f"banking77-nca-{len(X)}-{k}.npz"
     if stored and stored.exists():
         with np.load(stored) as saved:
             return float(saved["seconds"]), saved["components"]
+    if len(X) > 1000 and not options.wants("nca"):
+        return None, None
     learner = NeighborhoodComponentsAnalysis(k, random_state=0)
     seconds, _ = timed(lambda: learner.fit(X, y), repeats=1)
     if stored:
@@ -48,11 +54,11 @@ def run(options):
     for name, rows in settings(y, train).items():
         if options.wants(name):
             header = ["Method", *(f"{k} dimensions" for k in DIMENSIONS), "Fit at 384, CPU s"]
-            lines = list(experiment(X, y, *rows, options.cache, name.startswith("unseen")))
+            lines = list(experiment(X, y, *rows, options, name.startswith("unseen")))
             yield Table(f"embeddings-{name}", header, lines)
 
 
-def experiment(X, y, learned, searched, queries, cache, unseen):
+def experiment(X, y, learned, searched, queries, options, unseen):
     def cell(*metrics):
         """Precision@1 / MAP@R, under whichever of the metrics has the best MAP@R."""
         scores = [
@@ -78,8 +84,9 @@ def experiment(X, y, learned, searched, queries, cache, unseen):
     bases = [[lda.scalings_.T[:width] for width in {k, min(k, most)}] for k in DIMENSIONS]
     cells = [max(map(peer, both), key=lambda text: float(text.split()[-1])) for both in bases]
     yield ["Shrinkage LDA", *cells, f"{seconds:.1f}"]
-    fits = [nca(*data, k, cache) for k in DIMENSIONS]
-    yield ["scikit-learn's NCA", *(peer(L) for _, L in fits), f"{fits[0][0]:.1f}"]
+    fits = [nca(*data, k, options) for k in DIMENSIONS]
+    cells = ["not run" if L is None else peer(L) for _, L in fits]
+    yield ["scikit-learn's NCA", *cells, "" if fits[0][0] is None else f"{fits[0][0]:.1f}"]
     for changes in ({}, {"regularization": 50})[: 1 + unseen]:
         learner = nw.EmbeddingAdapter(**changes)
         seconds, _ = timed(lambda learner=learner: learner.fit(*data), repeats=1)

@@ -94,8 +94,8 @@ def command(*arguments):
                 raise RuntimeError(f"nearwise {arguments} failed") from None
 
 
-def measure(job, path):
-    """Seconds and peak bytes, after a run on a small file has loaded the libraries."""
+def measure(job, path, repeats):
+    """Mean seconds and peak bytes, after a run on a small file has loaded the libraries."""
     from nearwise._io.read import read_table
     from nearwise._io.table import Reading
 
@@ -110,8 +110,9 @@ def measure(job, path):
             command(job, metric, *[known] * (job == "predict"), data, "-o", output)
 
     work(path.with_stem("known"))
-    _, peak, (seconds, _) = peak_memory(lambda: timed(lambda: work(path), budget=2))
-    return seconds, peak
+    _, peak, (seconds, _) = peak_memory(lambda: timed(lambda: work(path), repeats=1))
+    seconds += sum(timed(lambda: work(path), repeats=1)[0] for _ in range(repeats - 1))
+    return seconds / repeats, peak
 
 
 def growth(folder):
@@ -124,7 +125,8 @@ def growth(folder):
         for n in (small := ROWS // divisor, 10 * small):
             if not (path := folder / f"{n}.{suffix}").exists():
                 make_file(path, n)
-            results.append(isolated(measure, job, path))
+            # Equal work at each size: the best of several short runs would beat one long run.
+            results.append(isolated(measure, job, path, 10 * small // n))
         (short, low), (long, high) = results
         rows.append(
             [

@@ -47,7 +47,7 @@ def as_text(cell: Any) -> str:
     if isinstance(cell, float | np.floating):
         if math.isnan(cell):
             return ""
-        return str(int(cell)) if abs(cell) < 1e16 and cell == int(cell) else str(cell)
+        return str(int(cell)) if abs(float(cell)) < 1e16 and cell == int(cell) else str(cell)
     if isinstance(cell, bytes):
         return as_text(cell.decode("utf-8", "backslashreplace"))
     if cell is None or type(cell).__name__ in ("NAType", "NaTType"):
@@ -152,7 +152,7 @@ def read_numbers(
 
 def _odd_signs(texts: Counter[str], total: int) -> set[str]:
     """The cells in another scale than their column: a stray %, or a second currency."""
-    signs = {text: sign[0] for text in texts if (sign := _SIGN.search(text))}
+    signs = {text: found[0] for text in texts if (found := _SIGN.search(text))}
     counts = Counter[str]()
     for text, sign in signs.items():
         counts[sign] += texts[text]

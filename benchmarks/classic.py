@@ -25,7 +25,7 @@ SEED = {"random_state": 0}
 # Our learner, the peer, its settings, and as many splits as its speed allows.
 CONTESTS = [
     ("LMNN", "metric_learn:LMNN", SEED, 1),
-    ("LMNN", "pylmnn:LargeMarginNearestNeighbor", SEED, 5),
+    ("LMNN", "pylmnn:LargeMarginNearestNeighbor", SEED, 3),
     ("LMNN", "mlpack:lmnn", {"k": 3, "seed": 1}, 1),
     ("ITML", "metric_learn:ITML_Supervised", SEED, 1),
     ("MMC", "metric_learn:MMC_Supervised", SEED, 1),

@@ -8,7 +8,7 @@ from nearwise._checks import check_number
 from nearwise._objectives.scatter import class_scatters
 from nearwise._solvers.whitening import whiten_within
 from nearwise.compat.metric_learn._inputs import UNSET, adjusted, class_codes
-from nearwise.compat.metric_learn._starts import column_units, output_width
+from nearwise.compat.metric_learn._starts import output_width
 from nearwise.compat.metric_learn.base_metric import MetricTransformer
 from nearwise.compat.metric_learn.constraints import Constraints, possible_chunks
 
@@ -39,7 +39,10 @@ class RCA(MetricTransformer):
         k = output_width(self.n_components, X.shape[1])
         if np.bincount(chunks[chunks >= 0], minlength=1).max() < 2:
             raise ValueError("No chunk has two points, so there is nothing to learn. Enlarge some.")
-        L, shrinkage = whiten_within(class_scatters(X, chunks), shrinkage=0, unit=column_units(X))
+        scatters = class_scatters(X, chunks)
+        total = scatters.total
+        spread = np.sqrt(np.diag(total) / scatters.n_samples)
+        L, shrinkage = whiten_within(scatters, total, shrinkage=0, unit=spread + (spread == 0))
         if shrinkage:
             adjusted(
                 f"The chunks' covariance is singular, so it has a shrinkage of {shrinkage:.3g}."

@@ -10,6 +10,7 @@ from nearwise._linalg import dense, squared_norms
 
 _QUERIES = 128
 _REFERENCES = 1024
+_CALL_COST = 20_000  # Distances that take as long as setting up a search does.
 _INSERTION_LIMIT = 64  # Beyond this k, partitioning a whole row beats sorted insertion.
 
 
@@ -31,12 +32,14 @@ def nearest(
     k: int,
     *,
     exclude: tuple[np.ndarray, np.ndarray] | None = None,
+    only: bool = False,
     n_jobs: int | None = None,
 ) -> Neighbors:
     """The `k` nearest reference rows of each query; `reference=None` means the other queries.
 
     `exclude` holds an integer for each query and each reference row: rows with the query's
-    integer are passed over. Work is in float32 if both inputs are, else in float64.
+    integer are passed over or, with `only`, are the only ones searched. Work is in float32 if
+    both inputs are, else in float64.
     """
     from nearwise._kernels.smallest import keep_smallest
 
@@ -63,6 +66,8 @@ def nearest(
         for part in row_slices(m, _REFERENCES if few else m)
     ]
 
+    passed_over = np.not_equal if only else np.equal
+
     def search(rows: slice) -> None:
         block = queries[rows].astype(dtype) if center is None else dense(queries[rows], dtype)
         block = block if center is None else block - center
@@ -71,7 +76,7 @@ def nearest(
         for part, transposed in tiles:
             tile = np.ascontiguousarray(dense(doubled @ transposed, dtype))
             if exclude is not None:
-                np.putmask(tile, exclude[0][rows, None] == exclude[1][part], np.inf)
+                np.putmask(tile, passed_over(exclude[0][rows, None], exclude[1][part]), np.inf)
             if few:
                 keep_smallest(tile, bias[part], part.start, values, indices)
             else:
@@ -104,9 +109,15 @@ def class_neighbors(
 ) -> tuple[Neighbors, Neighbors]:
     """Each row's nearest rows of its own class (never itself), and of other classes."""
     other = nearest(Z, None, n_other, exclude=(labels, labels), n_jobs=n_jobs)
-    shape = (len(labels), n_same)
+    n, classes = len(labels), class_members(labels)
+    if n * n <= _CALL_COST * len(classes):
+        found = nearest(Z, Z, n_same + 1, exclude=(labels, labels), only=True, n_jobs=n_jobs)
+        # A row is among its own nearest, but behind any copies of it.
+        places = np.argsort(found.indices == np.arange(n)[:, None], axis=1, kind="stable")[:, :-1]
+        return Neighbors(*(np.take_along_axis(a, places, axis=1) for a in found)), other
+    shape = (n, n_same)
     same = Neighbors(np.full(shape, -1), np.full(shape, np.inf, other.squared.dtype))
-    for rows in class_members(labels):
+    for rows in classes:
         if len(rows) > 1:
             found = nearest(Z[rows], None, n_same, n_jobs=n_jobs)
             same.indices[rows] = np.where(found.indices >= 0, rows[found.indices], -1)

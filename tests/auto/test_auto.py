@@ -78,13 +78,12 @@ def test_it_says_so_when_labels_are_noise(seed):
     assert model.summary_.startswith("Nothing")
 
 
-def test_a_perfect_baseline_is_returned_as_it_is():
-    y = np.arange(100) % 2
-    X = np.random.default_rng(0).normal(size=(100, 3)) + 50 * y[:, None]
-    model = nw.AutoMetric().fit(X, y)
+def test_a_perfect_baseline_is_not_made_worse():
+    y = np.arange(200) % 2
+    X = np.random.default_rng(0).normal(size=(200, 3)) + 50 * y[:, None]
+    model = nw.AutoMetric().fit(X[:100], y[:100])
     assert model.summary_.startswith("Nothing beat standardised")
-    ratio = pdist(model.transform(X)) / pdist(StandardScaler().fit_transform(X))
-    assert_allclose(ratio, ratio[0])
+    assert model.score(X[100:], y[100:]) == 1
 
 
 def test_groups_stop_it_from_learning_who_a_row_came_from():

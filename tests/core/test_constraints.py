@@ -127,3 +127,12 @@ def test_scatter_and_moments_agree_with_their_definitions(form):
     delta = X[pairs[:, 0]] - X[pairs[:, 1]]
     assert_allclose(pair_scatter(form(X), pairs, weights), delta.T * weights @ delta, atol=1e-12)
     assert_allclose(column_moments(form(X)).spread, [*X.std(axis=0)[:3], 0], atol=0)
+
+
+@pytest.mark.parametrize("n", [60, 600])
+def test_classmates_exclude_the_row_itself_even_among_copies(n):
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(4, size=(n, 2)).astype(float), rng.integers(3, size=n)
+    same, _ = class_neighbors(X, y, 3, 1)
+    D = np.where((y[:, None] == y) & ~np.eye(n, dtype=bool), cdist(X, X, "sqeuclidean"), np.inf)
+    assert_allclose(np.take_along_axis(D, same.indices, 1), np.sort(D, axis=1)[:, :3])

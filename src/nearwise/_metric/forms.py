@@ -11,6 +11,7 @@ from nearwise._linalg import dense, psd_factor, squared_norms
 from nearwise._memory import ensure_fits
 
 # These fix the coordinates that a saved sparse metric gives, so they are part of the file format.
+_NARROW = 512
 _DENSE_BLOCK_SIZES = range(64, 8193)
 _DENSE_BLOCK_DEGREE = 8
 
@@ -61,10 +62,12 @@ class SparseMatrix:
     name = "sparse"
 
     def __init__(self, M: Any) -> None:
-        M = check_symmetric(sparse.csr_array(as_matrix(M, "M"), dtype=np.float64))
+        M = sparse.csr_array(as_matrix(M, "M"), dtype=np.float64, copy=True)
+        diagonal = M.diagonal()
+        if M.shape != (len(diagonal),) * 2 or np.count_nonzero(M.data) > np.count_nonzero(diagonal):
+            M = check_symmetric(M)
         M.eliminate_zeros()
         M.sort_indices()
-        diagonal = M.diagonal()
         if (diagonal < 0).any() or np.diff(M.indptr)[diagonal == 0].any():
             raise ValueError("M is not positive semi-definite: its diagonal must be positive.")
         self._M, self._is_diagonal = M, M.nnz == np.count_nonzero(diagonal)
@@ -89,8 +92,12 @@ class SparseMatrix:
     @cached_property
     def factor(self) -> Any:
         """A Cholesky factor, held dense where dense products are the faster."""
-        L, d = self._M.sqrt() if self._is_diagonal else _cholesky(self._M), self.shape[0]
-        return frozen(L.toarray()) if d <= 512 or L.nnz > 0.03 * d * d else L
+        if (d := self.shape[0]) <= _NARROW:
+            return frozen(
+                np.diag(np.sqrt(self.diagonal())) if self._is_diagonal else _dense_cholesky(self._M)
+            )
+        L = self._M.sqrt() if self._is_diagonal else _cholesky(self._M)
+        return frozen(L.toarray()) if L.nnz > 0.03 * d * d else L
 
     def apply(self, X: np.ndarray) -> np.ndarray:
         return X * np.sqrt(self.diagonal()) if self._is_diagonal else X @ self.factor.T
@@ -112,7 +119,9 @@ def _cholesky(M: sparse.csr_array) -> sparse.csr_array:
     sizes = np.bincount(component)
     degrees = np.bincount(component, np.diff(M.indptr)) / sizes
     rest = sizes[component] > 1
-    parts = [(np.flatnonzero(~rest), sparse.diags_array(np.sqrt(M.diagonal()[~rest])))]
+    parts: list[tuple[np.ndarray, Any]] = [
+        (np.flatnonzero(~rest), sparse.diags_array(np.sqrt(M.diagonal()[~rest])))
+    ]
     # A well-connected block fills in under any ordering, and LAPACK is then far quicker.
     for c in np.flatnonzero(degrees >= _DENSE_BLOCK_DEGREE):
         if int(sizes[c]) in _DENSE_BLOCK_SIZES:
@@ -122,18 +131,21 @@ def _cholesky(M: sparse.csr_array) -> sparse.csr_array:
     if len(members := np.flatnonzero(rest)):
         parts.append((members, _sparse_cholesky(M[members][:, members])))
     place = np.argsort(np.concatenate([members for members, _ in parts]))
-    return sparse.block_diag([block for _, block in parts], format="csr")[place][:, place]
+    return sparse.block_diag([sparse.csr_array(block) for _, block in parts], format="csr")[place][
+        :, place
+    ]
 
 
-def _dense_cholesky(M: sparse.csr_array) -> sparse.csr_array:
+def _dense_cholesky(M: sparse.csr_array) -> np.ndarray:
     ensure_fits(32 * M.shape[0] ** 2, "Factorising the metric", "Use pairwise(), which needs none.")
+    unused = M.diagonal() == 0  # A one in their place keeps the rest of the factor as it is.
     try:
-        return sparse.csr_array(np.linalg.cholesky(M.toarray()).T)
+        return np.linalg.cholesky(M.toarray() + np.diag(unused)).T * ~unused
     except np.linalg.LinAlgError:
-        return sparse.csr_array(psd_factor(M.toarray(), "M"))
+        return psd_factor(M.toarray(), "M")
 
 
-def _sparse_cholesky(M: sparse.csr_array) -> sparse.csr_array:
+def _sparse_cholesky(M: sparse.csr_array) -> Any:
     from scipy.sparse.linalg import splu
 
     try:

@@ -38,7 +38,7 @@ class AutoMetric(MetricLearner):
     """Validate about twenty metrics on inner folds, and blend the best into one.
 
     The candidates are unlearned baselines, column weightings, discriminants, SDML, LDM and the
-    gradients of a kernel model. If none beats the best baseline, that baseline is the result.
+    gradients of a kernel model. `summary_` says so if none beats the best baseline.
 
     Parameters
     ----------
@@ -167,9 +167,7 @@ class AutoMetric(MetricLearner):
         leader = next(iter(weights))
         gain, error = standings.gain(leader)
         self.improved_ = gain > _CLEAR_GAIN * error
-        if gain <= 0:
-            weights = {self.baseline_: 1.0}
-        elif wide:  # A sparse metric of this size cannot join a dense factor of modest rank.
+        if wide:  # A sparse metric of this size cannot join a dense factor of modest rank.
             dense = {name: w for name, w in weights.items() if not is_sparse_candidate(name)}
             weights = dense if leader in dense else {leader: 1.0}
         weights = {name: weight / sum(weights.values()) for name, weight in weights.items()}

@@ -153,7 +153,7 @@ def refine(
     objective = task.objective(Z * np.sqrt(sharpness / neighbor_gap(Z @ start.T)))
     if objective.n_terms == 0:
         return start
-    return fit_factor(objective, start, regularization=regularization, max_iter=12, tol=1e-4).x
+    return fit_factor(objective, start, regularization=regularization, max_iter=10, tol=1e-4).x
 
 
 def _named(method: Callable[..., Candidate], *settings: Any) -> Callable[[Pool], Candidate]:
@@ -181,8 +181,6 @@ CANDIDATES: dict[str, Callable[[Pool], Candidate]] = {
     "local discriminant (standardised, 0.2)": _named(Pool.local, "standardised", 0.2),
     "local whitening (standardised, 0.2)": _named(Pool.local, "standardised", 0.2, 0.5),
     "discriminant (standardised, 0.03)": _named(Pool.overall, "standardised", 0.03),
-    "local discriminant (raw, 0.2)": _named(Pool.local, "raw", 0.2),
-    "local discriminant (raw, 2)": _named(Pool.local, "raw", 2),
 }
 
 

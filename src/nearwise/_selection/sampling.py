@@ -10,7 +10,7 @@ from nearwise._selection.tasks import Compared, Labelled, Task
 from nearwise.constraints._folds import row_folds
 from nearwise.constraints._split import tuple_folds
 
-_FOLDS = 5
+_FOLDS = 4
 _ENOUGH_HELD_OUT = 500  # Rows. More folds than hold this many cost time and change little.
 _TUPLES_PER_ROW = 20
 

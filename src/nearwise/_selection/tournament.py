@@ -13,9 +13,9 @@ from nearwise._progress import Progress
 from nearwise._selection.candidates import BASELINES, Pool
 from nearwise._selection.sampling import Fold
 
-_FIRST_ROUND = 2
+_FIRST_ROUND_ROWS = 200  # One fold is enough to start with if it holds out this many. Else two.
 _OUT_OF_THE_RACE = 3.0  # Standard errors behind the leader.
-_NEGLIGIBLE = 0.03
+_NEGLIGIBLE = 0.1
 
 
 @dataclass
@@ -85,7 +85,9 @@ class Standings:
         leader, baseline, finalists = next(iter(weights)), self.baseline, self.finalists
         cut = " The time budget cut the search short." if self.out_of_time else ""
         if leader == baseline:
-            return f"Nothing beat {baseline} Euclidean distance, so that is the metric.{cut}"
+            ties = f"that, blended with {len(weights) - 1} that did about as well"
+            result = "just that" if len(weights) == 1 else ties
+            return f"Nothing beat {baseline} Euclidean distance. The metric is {result}.{cut}"
         result = leader if len(weights) == 1 else f"a blend of {len(weights)}, led by {leader}"
         after, before = finalists[leader].mean(), finalists[baseline].mean()
         verdict = "Learning beat" if improved else "Nothing clearly beat"
@@ -109,7 +111,8 @@ def play(
 ) -> Standings:
     """Validate `names` on `folds` of the rows `sample`, until the `time.monotonic` `deadline`."""
     standings, done = Standings(), 0
-    for group in (folds[:_FIRST_ROUND], folds[_FIRST_ROUND:]):
+    first = 1 if folds and len(folds[0].test) >= _FIRST_ROUND_ROWS else 2
+    for group in (folds[:first], folds[first:]):
         if not group:
             break
         left = deadline - time.monotonic()

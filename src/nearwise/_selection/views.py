@@ -10,7 +10,7 @@ from nearwise._linalg import EPS, Moments, dense, eigh_descending, principal_axe
 from nearwise._metric.value import Metric
 from nearwise._selection.tasks import Task
 
-DIMENSIONS = 160
+DIMENSIONS = 128
 _WIDE = 1000
 
 

@@ -31,7 +31,9 @@ def test_help_imports_no_numerical_library():
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_each_command_has_json_and_examples_that_parse(run, name):
-    assert "Example: nearwise" in run(f"{name} --help").out
+    text = run(f"{name} --help").out
+    assert "Example: nearwise" in text
+    assert "<bool>" not in text
     command = COMMANDS[name]
     for example in command.epilog.split("\n\n"):
         context = command.make_context(name, [*shlex.split(example)[3:], "--json"])

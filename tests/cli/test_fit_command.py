@@ -31,6 +31,13 @@ def test_each_method_gives_the_librarys_metric(run, method):
     np.testing.assert_allclose(nw.load("w.metric").pairwise(rows), expected.pairwise(rows), 1e-6)
 
 
+@pytest.mark.parametrize("spelling", ["standardised", "standardized"])
+def test_an_unlearned_distance_is_a_method_and_needs_no_labels(run, spelling):
+    np.save("x.npy", X)
+    run(f"fit x.npy -m {spelling} -o x.metric")
+    np.testing.assert_allclose(nw.load("x.metric").transform(X), (X - X.mean(0)) / X.std(0))
+
+
 def test_what_was_done_to_the_table_is_said(run, plants):
     outcome = run("fit plants.csv --label SPECIES -m sdml -o p.metric")
     assert outcome.out == ""
@@ -206,7 +213,7 @@ def test_a_refusal_is_one_line_and_leaves_the_old_file(run, plants, arguments, w
 def test_demo_learns_something(run):
     accuracy = run("demo --json").json()["accuracy"]
     means = pd.DataFrame(accuracy).map(lambda score: score["mean"]).mean(axis=1)
-    assert means["sdml"] > means["standardized"] > means["euclidean"]
+    assert means["sdml"] > means["standardised"] > means["euclidean"]
 
 
 def test_reproduce_writes_and_prints_its_report(run):

@@ -25,7 +25,7 @@ def test_the_recipe_and_the_metric_are_learned_inside_each_fold(run, plants):
         make_pipeline(encode, nw.RCA()), rows, rows.species.to_numpy(), cv=4, random_state=3
     )
     result = run("evaluate gaps.csv -l species -m rca --folds 4 --seed 3 --json").json()
-    assert list(result["results"]) == ["euclidean", "standardized", "rca"]
+    assert list(result["results"]) == ["euclidean", "standardised", "rca"]
     for name in ("knn_accuracy", "map_at_r", "pair_auc"):
         np.testing.assert_allclose(result["results"]["rca"]["folds"][name], expected.scores[name])
 
@@ -81,6 +81,7 @@ class Page(HTMLParser):
     [
         "fit odd.csv -l species -m sdml -o p.metric",
         "evaluate odd.csv -l mass -m mlkr",
+        "evaluate odd.csv -l species -m standardised",
         "compare odd.csv --triplets t.csv -m sdml,itml",
     ],
 )

@@ -4,12 +4,32 @@ from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 import nearwise
 from nearwise._cli import options as o
 from nearwise._cli.options import argument, flag
 
+
+class _PlainHelp:
+    """Typer would list --help as if it took a <bool>."""
+
+    def get_help_option(self, ctx: Any) -> Any:
+        if (option := super().get_help_option(ctx)) is not None:  # type: ignore[misc]
+            option.metavar = " "
+        return option
+
+
+class _Group(_PlainHelp, TyperGroup):
+    pass
+
+
+class _Command(_PlainHelp, TyperCommand):
+    pass
+
+
 app = typer.Typer(
+    cls=_Group,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -21,7 +41,7 @@ app = typer.Typer(
 
 def _command(*examples: str) -> Callable[[Callable[..., None]], Any]:
     epilog = "\n\n".join(f"Example: nearwise {example}" for example in examples)
-    return lambda function: app.command(epilog=epilog)(o.with_groups(function))
+    return lambda function: app.command(cls=_Command, epilog=epilog)(o.with_groups(function))
 
 
 def _print_version(asked: bool) -> None:
@@ -190,7 +210,7 @@ def compare(
         flag(
             "--methods --method -m",
             "NAMES",
-            f"By default, a few that suit the data. Of: {', '.join(o.METHODS)}.",
+            f"By default, a few that suit the data. Of: {o.METHOD_HELP}",
             o.LEARNING,
         ),
     ] = None,

@@ -17,7 +17,7 @@ _FOLDS, _NEIGHBORS = 5, 3
 def run(seed: int, as_json: bool) -> None:
     """Cross-validate nearest neighbours without and with a learned metric."""
     folds = StratifiedKFold(_FOLDS, shuffle=True, random_state=seed)
-    spaces = {"euclidean": "passthrough", "standardized": StandardScaler(), "sdml": SDML()}
+    spaces = {"euclidean": "passthrough", "standardised": StandardScaler(), "sdml": SDML()}
     results, rows = {}, []
     with console.working("Learning (the first run also compiles the solver)") as show:
         for name in _DATA:
@@ -39,7 +39,7 @@ def run(seed: int, as_json: bool) -> None:
     console.say(f"The metric is learned inside each of {_FOLDS} folds; ± is the spread over them.")
     console.say()
     console.print_table(
-        ["data", "size", "before: raw", "standardized", "after: SDML"], rows, "lllll"
+        ["data", "size", "before: raw", "standardised", "after: SDML"], rows, "lllll"
     )
     console.say()
     console.say("On your own table: nearwise fit data.csv --label COLUMN -o data.metric")

@@ -10,6 +10,7 @@ from nearwise._cli.labels import usual_label
 from nearwise._cli.matching import Matcher
 from nearwise._cli.methods import (
     BASELINES,
+    Baseline,
     TableLearner,
     baselines,
     check_suits,
@@ -49,7 +50,7 @@ def run_methods(
         check_suits(name, learner, data)
     results = cross_validated(data, learners, scoring, learning)
     if report is not None:
-        scored = [name for name in results if name not in BASELINES]
+        scored = [name for name in learners if name in results]
         best = max(scored, key=lambda name: headline(results[name]))
         with console.working(f"Fitting {best} on all rows, for the plots"):
             metric = TableLearner(learners[best], data).fit_all().metric_
@@ -113,7 +114,7 @@ def cross_validated(
     groups = None if data.groups is None else data.groups[data.known]
     split = _split(data, scoring.folds)
     results, failures = {}, []
-    for name, learner in ({name: name for name in plain} | learners).items():
+    for name, learner in ({name: Baseline(name) for name in plain} | learners).items():
         try:
             with console.working(f"Cross-validating {name}"):
                 results[name] = cross_validate(
@@ -180,7 +181,7 @@ def print_scores(results: dict[str, Evaluation], data: Dataset, scoring: Scoring
         f"{len(data.known):,} rows. Higher is better."
     )
     console.say()
-    if len(results.keys() - BASELINES.keys()) == 1:
+    if len(results.keys() - BASELINES.keys()) <= 1:
         rows = ([n, *(with_spread(r, key) for r in results.values())] for key, n in names.items())
         console.print_table(["", *results], rows)
         return

@@ -91,9 +91,8 @@ def summary(metric: Metric, method: str, output: str, seconds: float) -> dict[st
 def announce(metric: Metric, method: str, output: str, seconds: float, source: str) -> None:
     """The closing line."""
     console.message(
-        f"Learned {metric.n_components:,} dimensions from {source} and {metric.n_features:,} "
-        f"features with {method} in {seconds:.1f} s."
-        + ("" if output == "-" else f" Saved to {output}.")
+        f"Fitted {method} on {source} ({seconds:.1f} s). Features: {metric.n_features:,}; "
+        f"dimensions: {metric.n_components:,}." + ("" if output == "-" else f" Saved to {output}.")
     )
 
 

@@ -11,12 +11,16 @@ from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 import nearwise
+from nearwise._checks import check_choice
 from nearwise._cli import console
 from nearwise._cli.dataset import Dataset
-from nearwise._cli.options import METHODS, Learning
+from nearwise._cli.options import METHOD_HELP, METHODS, Learning
 from nearwise._labels import looks_continuous
+from nearwise._learners.base import MetricLearner
+from nearwise._learners.training import Training
+from nearwise._linalg import column_moments
 from nearwise._metric.value import Metric
-from nearwise._metric.views import standardized
+from nearwise._metric.views import standardised
 
 _WORDS = {"true": True, "false": False, "none": None, "null": None}
 
@@ -27,9 +31,22 @@ def _euclidean(X: Any, cosine: bool = False) -> Metric:
 
 BASELINES: dict[str, Callable[[Any], Metric]] = {
     "euclidean": _euclidean,
-    "standardized": standardized,
+    "standardised": standardised,
     "cosine": lambda X: _euclidean(X, cosine=True),
 }
+
+
+class Baseline(MetricLearner):
+    """One of `BASELINES`, so that it can be fitted and saved like any method."""
+
+    _supervision = ()
+
+    def __init__(self, distance: str = "standardised") -> None:
+        self.distance = distance
+
+    def _learn(self, data: Training) -> Metric:
+        check_choice("distance", self.distance, BASELINES)
+        return BASELINES[self.distance](data.X)._replace(spread=column_moments(data.X).spread)
 
 
 def make_learners(methods: Sequence[str], learning: Learning) -> dict[str, Any]:
@@ -37,8 +54,9 @@ def make_learners(methods: Sequence[str], learning: Learning) -> dict[str, Any]:
     learners = {}
     for given in methods:
         if (name := _method(given)) is None:
-            raise ValueError(f"There is no method {given!r}. Choose from: {', '.join(METHODS)}.")
-        learner = learners[name] = getattr(nearwise, METHODS[name])()
+            raise ValueError(f"There is no method {given!r}. Choose from: {METHOD_HELP}")
+        learner = Baseline(name) if name in BASELINES else getattr(nearwise, METHODS[name])()
+        learners[name] = learner
         shared = {"random_state": learning.seed, "n_jobs": learning.jobs}
         shared["verbose"] = console.shows_progress()
         learner.set_params(**{k: v for k, v in shared.items() if k in learner.get_params()})
@@ -61,7 +79,9 @@ def make_learners(methods: Sequence[str], learning: Learning) -> dict[str, Any]:
 
 
 def _method(text: str) -> str | None:
-    key = text.lower().replace("_", "-")
+    key = text.lower().replace("_", "-").replace("standardized", "standardised")
+    if key in BASELINES:
+        return key
     return next((name for name, kind in METHODS.items() if key in (name, kind.lower())), None)
 
 
@@ -98,7 +118,7 @@ def wants_quantity(learners: dict[str, Any]) -> bool | None:
 
 def baselines(data: Dataset, *, cosine: bool) -> list[str]:
     """The unlearned distances that somebody with this data would otherwise use."""
-    return ["euclidean", "standardized", *["cosine"] * (cosine or sparse.issparse(data.source))]
+    return ["euclidean", "standardised", *["cosine"] * (cosine or sparse.issparse(data.source))]
 
 
 class TableLearner:
@@ -122,17 +142,13 @@ class TableLearner:
             self.metric_: Metric = self.learner._replace(recipe=None)  # The rows are encoded.
             return self
         recipe = data.recipe(np.union1d(rows, unlabelled))
-        if isinstance(self.learner, str):
-            metric = BASELINES[self.learner](data.encode(np.union1d(rows, unlabelled), recipe))
-        else:
-            extra = {"X_unlabeled": data.encode(unlabelled, recipe)} if len(unlabelled) else {}
-            if groups is not None and has_fit_parameter(self.learner, "groups"):
-                extra["groups"] = groups
-            if data.regression and not looks_continuous(y):
-                y = y - y.min() + 0.5  # Whole numbers would pass for classes; a shift is harmless.
-            self.learner_ = clone(self.learner).fit(data.encode(rows, recipe), y, **extra)
-            metric = self.learner_.metric_
-        self.metric_ = metric._replace(recipe=recipe)
+        extra = {"X_unlabeled": data.encode(unlabelled, recipe)} if len(unlabelled) else {}
+        if groups is not None and has_fit_parameter(self.learner, "groups"):
+            extra["groups"] = groups
+        if data.regression and not looks_continuous(y):
+            y = y - y.min() + 0.5  # Whole numbers would pass for classes; a shift is harmless.
+        self.learner_ = clone(self.learner).fit(data.encode(rows, recipe), y, **extra)
+        self.metric_ = self.learner_.metric_._replace(recipe=recipe)
         return self
 
     def fit_all(self) -> Self:

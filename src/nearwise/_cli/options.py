@@ -30,6 +30,8 @@ METHODS = {
     "adapter": "EmbeddingAdapter",
 }
 
+METHOD_HELP = f"{', '.join(METHODS)}; or, unlearned, euclidean, standardised, cosine."
+
 COLUMNS, LEARNING, PG = "Columns", "Learning", "pgvector"
 FILES = "Reading files (worked out unless given)"
 
@@ -60,7 +62,7 @@ Output = Annotated[
 ]
 Report = Annotated[Text, flag("--report", "FILE", "Write an HTML page of scores and plots.")]
 Method = Annotated[
-    Text, flag("--method -m", "NAME", f"By default auto. One of: {', '.join(METHODS)}.", LEARNING)
+    Text, flag("--method -m", "NAME", f"By default auto. One of: {METHOD_HELP}", LEARNING)
 ]
 Scheduler = Annotated[
     Text,

@@ -53,7 +53,7 @@ def column_shares(metric: Metric, X: Any, Y: Any) -> tuple[tuple[str, ...], np.n
     return recipe.columns, np.add.reduceat(shares, starts, axis=1)
 
 
-def standardized(X: Any) -> Metric:
+def standardised(X: Any) -> Metric:
     """Euclidean distance after dividing each column by its standard deviation."""
     moments = column_moments(X)
     spread = np.where(moments.spread > 0, moments.spread, 1.0)

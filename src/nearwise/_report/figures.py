@@ -68,7 +68,7 @@ def of_rows(metric: Metric, X: Any, y: Any, regression: bool) -> list[Picture]:
     figures = [_figure(3.7), _figure(3.7)]
     plot.projection(metric, X, y, regression=regression, axes=[f.subplots() for f in figures])
     captions = (
-        "The rows on their two principal axes, with every column standardized.",
+        "The rows on their two principal axes, with every column standardised.",
         "The same rows in the learned space. Rows that were learned from separate better than "
         "new ones will.",
     )

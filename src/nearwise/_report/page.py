@@ -17,7 +17,7 @@ from nearwise._report.scores import headline, score_names, with_spread
 from nearwise.evaluation import Evaluation
 
 _EXAMPLES, _MATCHES = 4, 3
-_PLAIN = ("euclidean", "standardized", "cosine")
+_PLAIN = ("euclidean", "standardised", "cosine")
 
 
 class Rows(NamedTuple):
@@ -41,7 +41,8 @@ def render(
     """The page about `metric`, whose scores are ``results[method]``."""
     names = score_names(results, n_neighbors)
     key = next(iter(names))
-    before = max((each for each in results if each in _PLAIN), key=lambda n: headline(results[n]))
+    plain = [each for each in results if each in _PLAIN and each != method]
+    before = max(plain, key=lambda each: headline(results[each]))
     gains = results[method].scores[key] - results[before].scores[key]
     environment = jinja2.Environment(
         autoescape=True,
@@ -98,7 +99,7 @@ def _examples(rows: Rows, metric: Metric) -> list[dict[str, Any]]:
     queries = np.sort(np.random.default_rng(0).permutation(n)[:_EXAMPLES])
     searches = {
         side: NeighborIndex(view, rows.X).search(rows.X[queries], _MATCHES + 1)
-        for side, view in {"before": views.standardized(rows.X), "after": metric}.items()
+        for side, view in {"before": views.standardised(rows.X), "after": metric}.items()
     }
 
     def described(row: int, query: int) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from scipy import sparse
 from nearwise._checks import check_number
 from nearwise._labels import as_column, encode, looks_continuous
 from nearwise._linalg import dense
-from nearwise._metric.views import standardized
+from nearwise._metric.views import standardised
 from nearwise.plot._style import COLORS, GREY, MARKERS, axes_or_new, label, legend, metric_of
 
 _MOST_CELLS = 150
@@ -47,7 +47,7 @@ def projection(
     rows = np.random.default_rng(0).permutation(X.shape[0])[:max_rows]
     y = None if y is None else as_column(y, X.shape[0])[rows]
     axes = axes_or_new(axes, (9, 4.4), 2)
-    views = {"Before: standardized": standardized(X), "After: learned": metric}
+    views = {"Before: standardised": standardised(X), "After: learned": metric}
     for ax, (title, view) in zip(axes, views.items(), strict=True):
         points = _plane(view.transform(X[rows]))
         style = {"s": np.clip(7000 / len(rows), 8, 26), "alpha": 0.75, "linewidths": 0}

@@ -116,6 +116,7 @@ def sklearn_fit(path, alpha):
     signal.setitimer(signal.ITIMER_PROF, SKLEARN_CAP)
     try:
         with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)  # Those of its inner lassos.
             warnings.filterwarnings("error", "graphical_lasso: did not", ConvergenceWarning)
             seconds, (_, M) = timed(lambda: graphical_lasso(P, alpha), repeats=1)
     except TimeoutError:

@@ -1,7 +1,7 @@
 """Checks of arguments and data, with errors that name the cause and the remedy."""
 
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -136,10 +136,10 @@ def _as_numbers(X: np.ndarray, name: str, columns: Sequence[str] | None) -> np.n
         raise
 
 
-def listed(names: Collection[Any], most: int = 5) -> str:
+def listed(names: Collection[Any], most: int = 5, quote: Callable[[Any], str] = repr) -> str:
     """The first few of `names`, for a message."""
-    shown = ", ".join(repr(name) for name in list(names)[:most])
-    return shown if len(names) <= most else f"{shown} and {len(names) - most} more"
+    shown = ", ".join(map(quote, list(names)[:most]))
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
 
 def as_generator(random_state: Any) -> np.random.Generator:

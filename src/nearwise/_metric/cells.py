@@ -16,6 +16,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from nearwise import _checks
+
 MISSING = frozenset(
     {"", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "none"}
     | {"?", ".", "-", "--", "\u2013", "\u2014", "\\n"}
@@ -170,9 +172,7 @@ def shown(cell: Any) -> str:
 
 def listed(names: Iterable[Any], limit: int = 6) -> str:
     """Quote the first few of some cells or names for a message."""
-    names = list(names)
-    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
-    return ", ".join(map(shown, names[:limit])) + more
+    return _checks.listed(list(names), limit, shown)
 
 
 def finite_numbers(

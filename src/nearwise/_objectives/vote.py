@@ -1,5 +1,6 @@
 """A smooth score of held-out rows, which separates metrics that accuracy would tie."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,15 @@ def vote_score(Z_train: Any, y_train: Any, Z_test: Any, y_test: Any) -> float:
     found = nearest(Z_test, Z_train, min(_NEIGHBORS, len(y_train)), n_jobs=1)
     beyond = (found.squared - found.squared[:, :1]).astype(np.float64)
     beyond /= beyond.mean() or 1
-    right = y_train[found.indices] == y_test[:, None]
-    votes = (np.exp(-sharpness * beyond) for sharpness in (1, 2.5, 6))
-    return 1 - min(
-        float(np.mean((1 - (v * right).sum(axis=1) / v.sum(axis=1)) ** 2)) for v in votes
-    )
+    misses = y_train[found.indices] != y_test[:, None]
+    return 1 - float(kernel_errors(misses, beyond, (1, 2.5, 6)).mean())
+
+
+def vote_errors(misses: np.ndarray, votes: np.ndarray) -> np.ndarray:
+    """Each row's squared error, from how far each neighbour misses and what its vote weighs."""
+    return ((misses * votes).sum(axis=1) / votes.sum(axis=-1)) ** 2
+
+
+def kernel_errors(misses: np.ndarray, beyond: np.ndarray, sharpness: Sequence[float]) -> np.ndarray:
+    """The same for votes of ``exp(−s · beyond)``, at the s that suits the rows best overall."""
+    return min((vote_errors(misses, np.exp(-s * beyond)) for s in sharpness), key=np.sum)

@@ -22,6 +22,7 @@ from nearwise._solvers.softmax_start import neighbor_gap, relevance
 BASELINES = ("standardised", "raw", "whitened")
 _SDML_FEATURES = 128
 _KERNEL_ROWS = 1500
+_SELECTION_ROWS = 1000
 _PROBES = 96
 
 
@@ -74,7 +75,7 @@ class Pool:
     @property
     def _is_tall(self) -> bool:
         """With fewer rows than this, a fitted weight for each column overfits."""
-        return bool(min(self.X.shape[0], _KERNEL_ROWS) >= 2 * self.X.shape[1])
+        return bool(min(self.X.shape[0], _SELECTION_ROWS) >= 2 * self.X.shape[1])
 
     @cached_property
     def _selection(self) -> np.ndarray:
@@ -82,7 +83,7 @@ class Pool:
         alone = self._statistics.relevance
         if not self._is_tall:
             return alone
-        rows, task = subsample(self.task, _KERNEL_ROWS, np.random.default_rng(0))
+        rows, task = subsample(self.task, _SELECTION_ROWS, np.random.default_rng(0))
         Z = self._columns("weighted").transform(self.X[rows])
         Z /= np.sqrt(neighbor_gap(Z, probes=_PROBES))
         if (objective := task.objective(Z)).n_terms == 0:

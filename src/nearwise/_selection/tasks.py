@@ -15,12 +15,13 @@ from nearwise._objectives.scores import margins, pair_distances
 from nearwise._objectives.softmax import Loss, Objective, SoftmaxObjective
 from nearwise._objectives.softmax_batches import BatchObjective, make_batches
 from nearwise._objectives.softmax_pairs import PairObjective
+from nearwise._objectives.vote import kernel_errors, vote_errors
 from nearwise.constraints._convert import as_pairs
 from nearwise.constraints._tuples import Pairs, Tuples
 
 _NEIGHBORS = 7
 _VOTES = 0.7 ** np.arange(15)  # By rank, so that no bandwidth has to be chosen.
-_SHARPNESS = (0.5, 1.0, 2.0, 4.0)
+_SHARPNESS = (1, 2, 4, 8)
 _RETRIEVAL_DEPTH = 64
 _SLICES = 8
 _BATCH = 2500
@@ -106,13 +107,8 @@ class Labelled:
         misses = 1.0 - hits
         if self.targets is not None and held_out.targets is not None:
             misses = self.targets[found.indices] - held_out.targets[:, None]
-
-        def error(votes: np.ndarray) -> np.ndarray:
-            return ((misses * votes).sum(axis=1) / votes.sum(axis=-1)) ** 2
-
         beyond = (found.squared - found.squared[:, :1]).astype(np.float64)
-        by_kernel = min((error(np.exp(-2 * s * beyond)) for s in _SHARPNESS), key=np.sum)
-        return (by_kernel + error(_VOTES[:depth])) / 2
+        return (kernel_errors(misses, beyond, _SHARPNESS) + vote_errors(misses, _VOTES[:depth])) / 2
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from nearwise._selection.candidates import BASELINES, Pool
 from nearwise._selection.sampling import Fold
 
 _FIRST_ROUND_ROWS = 200  # One fold is enough to start with if it holds out this many. Else two.
-_OUT_OF_THE_RACE = 3.0  # Standard errors behind the leader.
+_OUT_OF_THE_RACE = 2.0  # Standard errors behind the leader.
 _NEGLIGIBLE = 0.1
 
 

@@ -100,6 +100,20 @@ def test_groups_stop_it_from_learning_who_a_row_came_from():
     )
 
 
+@pytest.mark.parametrize("goal", ["classification", "retrieval"])
+def test_groups_that_are_classes_validate_on_unseen_classes(goal):
+    rng, y = np.random.default_rng(0), np.repeat(np.arange(80), 5)
+    X = np.hstack([4 * rng.normal(size=(80, 4))[y], np.zeros((400, 12))]) + rng.normal(
+        size=(400, 16)
+    )
+    X /= X.std(axis=0)
+    model = nw.AutoMetric(goal=goal).fit(X[:200], y[:200], groups=y[:200])
+    assert model.improved_
+    assert (
+        model.score(X[200:], y[200:]) > retrieval_scores(X[200:], y[200:])["precision_at_1"] + 0.3
+    )
+
+
 def test_regression_targets():
     X, y = make_friedman1(800, n_features=20, noise=0.5, random_state=0)
 

@@ -32,7 +32,7 @@ class PairClassifier(BaseEstimator):
     min_rate : float
         The required rate, from 0 to 1.
     cv : int
-        Folds of rows or, where those would keep too few pairs, of pairs.
+        Folds of rows or, where few pairs would be left or few share a row, of pairs.
     random_state : int, Generator or None
         Seed of the folds.
 

@@ -96,11 +96,15 @@ class Labelled:
 
     def losses(self, Z: Any, held_out: "Labelled", Z_held_out: Any) -> np.ndarray:
         """Each held-out row's loss among these rows, in a space where neighbours are 1 apart."""
-        depth = min(_RETRIEVAL_DEPTH if self.retrieval else len(_VOTES), len(self.labels))
-        found = nearest(Z_held_out, Z, depth)
-        hits = self.labels[found.indices] == held_out.labels[:, None]
+        # Where groups hold whole classes out, those rows can only find one another.
+        unseen = self.targets is None and not np.isin(held_out.labels, self.labels).any()
+        unseen = unseen and len(held_out.labels) > 1
+        labels = held_out.labels if unseen else self.labels
+        depth = min(_RETRIEVAL_DEPTH if self.retrieval else len(_VOTES), len(labels) - unseen)
+        found = nearest(Z_held_out, None if unseen else Z, depth)
+        hits = labels[found.indices] == held_out.labels[:, None]
         if self.retrieval:
-            sizes = np.bincount(self.labels, minlength=held_out.labels.max() + 1)
+            sizes = np.bincount(labels, minlength=held_out.labels.max() + 1) - unseen
             R, ranks = np.clip(sizes[held_out.labels], 1, depth), np.arange(1, depth + 1)
             precision = np.cumsum(hits, axis=1) / ranks
             return 1 - (precision * (hits & (ranks <= R[:, None]))).sum(axis=1) / R

@@ -42,10 +42,12 @@ def tuple_folds(
 ) -> list[tuple[np.ndarray, T, np.ndarray, T]]:
     """(Rows, tuples) to train on, then to test on, for validation inside a fit.
 
-    They are folds of rows, the stricter test, unless too few tuples would lie within a fold.
+    They are folds of rows, the stricter test, unless too few tuples would lie within a fold, or
+    the tuples share so few rows that little can leak between them.
     """
     n, rng = tuples.n_samples, as_generator(random_state)
-    if groups is not None or n >= n_splits:
+    shared = tuples.indices.size >= 2 * len(np.unique(tuples.indices))
+    if groups is not None or (shared and n >= n_splits):
         rows = row_folds(n, n_splits, None, groups, rng)
         folds = [(train, tuples[train], test, tuples[test]) for train, test in rows]
         if groups is not None or sum(_rarer_kind(fold[3]) for fold in folds) >= _ENOUGH_TO_TEST:

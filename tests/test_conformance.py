@@ -230,3 +230,11 @@ def test_bad_labels_are_named(name):
     ]:
         with pytest.raises(ValueError, match=cause):
             make(name).fit(X, bad)
+
+
+@pytest.mark.parametrize("name", LEARNERS)
+def test_a_bad_setting_is_named(name):
+    X, y = blobs(30)
+    for parameter in sorted(set(make(name).get_params()) - {"verbose"}):
+        with pytest.raises(ValueError, match=parameter.removesuffix("s")):
+            make(name, **{parameter: "nonsense"}).fit(X, y)

@@ -142,12 +142,17 @@ def listed(names: Collection[Any], most: int = 5, quote: Callable[[Any], str] = 
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
 
+def check_seed(random_state: Any) -> None:
+    """Raise unless `as_generator` can take it."""
+    if not isinstance(random_state, np.random.Generator | np.random.RandomState):
+        check_number("random_state", random_state, at_least=0, integer=True, optional=True)
+
+
 def as_generator(random_state: Any) -> np.random.Generator:
     """A generator from a seed, None, a Generator, or scikit-learn's RandomState."""
     if isinstance(random_state, np.random.RandomState):
         return np.random.default_rng(random_state.randint(2**31))
-    if not isinstance(random_state, np.random.Generator):
-        check_number("random_state", random_state, at_least=0, integer=True, optional=True)
+    check_seed(random_state)
     return np.random.default_rng(random_state)
 
 

@@ -1,6 +1,8 @@
 """What all learners share: scikit-learn's contract, around one `_learn` method."""
 
 import dataclasses
+import functools
+import inspect
 import warnings
 from typing import Any, ClassVar, Self
 
@@ -11,7 +13,14 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nearwise._blocks import checked_rows
-from nearwise._checks import as_matrix, check_finite, check_number, column_names, is_dask
+from nearwise._checks import (
+    as_matrix,
+    check_finite,
+    check_number,
+    check_seed,
+    column_names,
+    is_dask,
+)
 from nearwise._learners.training import Supervision, Training, supervise
 from nearwise._metric.value import Metric
 from nearwise._objectives.scores import default_score
@@ -109,10 +118,14 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         """Check the shared parameters and all of the input."""
         name = type(self).__name__
         self.__dict__.pop("metric_", None)  # A failed fit must not leave the last one's metric.
+        defaults = _defaults(type(self))
         for parameter, bounds in _SHARED_PARAMETERS.items():
-            # None and words such as "auto" are for the learner to judge.
-            if not isinstance(value := getattr(self, parameter, None), str | None):
-                check_number(parameter, value, **bounds)
+            # Where the default is None or a word such as "auto", that is allowed too.
+            value, default = getattr(self, parameter, None), defaults.get(parameter)
+            if isinstance(default, str | None) and isinstance(value, type(default)):
+                continue
+            check_number(parameter, value, optional=default is None, **bounds)
+        check_seed(getattr(self, "random_state", None))
         X = self._check_rows(X, reset=True)
         n, d = X.shape
         if is_dask(X) and not self._takes_dask:
@@ -144,9 +157,8 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
 
     def _keep(self, metric: Metric, n_rows: int) -> Self:
         """Store the metric, with the feature names and a record of the settings."""
-        settings = {name: _plain(value) for name, value in self.get_params(deep=False).items()}
-        for name in ("n_jobs", "verbose"):
-            settings.pop(name, None)
+        shaping = (name for name in _defaults(type(self)) if name not in ("n_jobs", "verbose"))
+        settings = {name: _plain(getattr(self, name, None)) for name in shaping}
         info = {
             "learner": type(self).__name__,
             "parameters": settings,
@@ -182,6 +194,11 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         tags.input_tags.sparse = True
         tags.target_tags.required = bool(self._supervision)
         return tags
+
+
+@functools.cache
+def _defaults(learner: type) -> dict[str, Any]:
+    return {name: p.default for name, p in inspect.signature(learner).parameters.items()}
 
 
 def _plain(value: Any) -> Any:

@@ -8,7 +8,6 @@ from nearwise._learners.tuple_inputs import (
     ensure_dense_fit,
     local_pairs,
     note_shrinkage,
-    require_numbers,
 )
 from nearwise._linalg import pair_scatter
 from nearwise._metric.value import Metric
@@ -58,7 +57,6 @@ class DMLMJ(MetricLearner):
         self.n_jobs = n_jobs
 
     def _learn(self, data: Training) -> Metric:
-        require_numbers(self)
         check_shrinkage(self.shrinkage)
         space, Z = Space.fit(data, scale=self.scale, n_jobs=self.n_jobs)
         ensure_dense_fit(Z)

@@ -11,7 +11,6 @@ from nearwise._learners.training import Training
 from nearwise._learners.tuple_inputs import (
     ensure_dense_fit,
     prior_factor,
-    require_numbers,
     separable,
 )
 from nearwise._metric.value import Metric
@@ -95,7 +94,6 @@ class ITML(MetricLearner):
         self.verbose = verbose
 
     def _learn(self, data: Training) -> Metric:
-        require_numbers(self)
         self._check_settings()
         rng = as_generator(self.random_state)
         space, Z = Space.fit(data, scale=self.scale)

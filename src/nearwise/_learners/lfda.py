@@ -8,7 +8,6 @@ from nearwise._learners.tuple_inputs import (
     check_shrinkage,
     ensure_dense_fit,
     note_shrinkage,
-    require_numbers,
 )
 from nearwise._metric.value import Metric
 from nearwise._solvers.discriminant import EMBEDDINGS, embed, fisher_axes, local_fisher_scatters
@@ -62,7 +61,6 @@ class LFDA(MetricLearner):
         self.n_jobs = n_jobs
 
     def _learn(self, data: Training) -> Metric:
-        require_numbers(self)
         check_choice("embedding", self.embedding, EMBEDDINGS)
         check_shrinkage(self.shrinkage)
         assert data.labels is not None

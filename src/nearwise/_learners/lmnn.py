@@ -8,7 +8,7 @@ from nearwise._checks import check_choice, check_number
 from nearwise._learners.base import MetricLearner
 from nearwise._learners.space import Space
 from nearwise._learners.training import Training
-from nearwise._learners.tuple_inputs import ensure_dense_fit, require_numbers
+from nearwise._learners.tuple_inputs import ensure_dense_fit
 from nearwise._linalg import eigh_descending
 from nearwise._metric.value import Metric
 from nearwise._nearest import class_neighbors
@@ -79,7 +79,6 @@ class LMNN(MetricLearner):
         self.verbose = verbose
 
     def _learn(self, data: Training) -> Metric:
-        require_numbers(self)
         check_number("push", self.push, above=0, at_most=1)
         space, Z = Space.fit(data, scale=self.scale, n_jobs=self.n_jobs)
         ensure_dense_fit(Z)

@@ -12,7 +12,6 @@ from nearwise._learners.tuple_inputs import (
     by_contrast,
     ensure_dense_fit,
     prior_factor,
-    require_numbers,
 )
 from nearwise._metric.value import Metric
 from nearwise._solvers.lsml import solve_lsml
@@ -81,7 +80,6 @@ class LSML(MetricLearner):
         self.verbose = verbose
 
     def _learn(self, data: Training) -> Metric:
-        require_numbers(self)
         check_number("regularization", self.regularization, above=0)
         space, Z = Space.fit(data, scale=self.scale)
         ensure_dense_fit(Z)

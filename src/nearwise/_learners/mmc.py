@@ -10,7 +10,6 @@ from nearwise._learners.tuple_inputs import (
     by_contrast,
     ensure_dense_fit,
     local_pairs,
-    require_numbers,
     separable,
 )
 from nearwise._metric.value import Metric
@@ -76,7 +75,6 @@ class MMC(MetricLearner):
         self.verbose = verbose
 
     def _learn(self, data: Training) -> Metric:
-        require_numbers(self)
         check_choice("diagonal", self.diagonal, (True, False))
         space, Z = Space.fit(data, scale=self.scale, rotate=not self.diagonal)
         if not self.diagonal:

@@ -6,7 +6,7 @@ from nearwise._checks import as_generator, check_choice, check_number
 from nearwise._learners.base import MetricLearner
 from nearwise._learners.space import Space
 from nearwise._learners.training import Training
-from nearwise._learners.tuple_inputs import ensure_dense_fit, require_numbers
+from nearwise._learners.tuple_inputs import ensure_dense_fit
 from nearwise._linalg import unit_rows
 from nearwise._metric.value import Metric
 from nearwise._solvers.scml import compose, difference_bases, local_fisher_bases, solve_scml
@@ -80,7 +80,6 @@ class SCML(MetricLearner):
         self.verbose = verbose
 
     def _learn(self, data: Training) -> Metric:
-        require_numbers(self)
         check_number("alpha", self.alpha, at_least=0)
         check_number("n_bases", self.n_bases, at_least=1, integer=True)
         rng = as_generator(self.random_state)

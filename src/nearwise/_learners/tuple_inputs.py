@@ -18,12 +18,6 @@ from nearwise.constraints._tuples import Pairs
 from nearwise.exceptions import DataWarning
 
 
-def require_numbers(learner: Any) -> None:
-    """Refuse None and words, which the base class lets through, where only numbers make sense."""
-    for name in ("n_neighbors", "regularization", "max_iter", "tol"):
-        check_number(name, getattr(learner, name, 0))
-
-
 def ensure_dense_fit(Z: np.ndarray) -> None:
     """Refuse at once a fit whose d × d matrices, L-BFGS's history among them, cannot be held."""
     n, d = Z.shape

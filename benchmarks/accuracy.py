@@ -110,7 +110,8 @@ def auto_targets(runs, errors, seconds):
         ["Mean error", f"{errors['AutoMetric'].mean():.2f}%", "≤ 8.0%"],
         [
             "Worst set, against the better Euclidean baseline",
-            f"{behind[worst]:+.1f} points on {protocol.SETS[worst]} (standard error {standard_error:.1f})",
+            f"{behind[worst]:+.1f} points on {protocol.SETS[worst]} "
+            f"(standard error {standard_error:.1f})",
             "≤ 1 point, or the standard error",
         ],
         [

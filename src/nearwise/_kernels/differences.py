@@ -8,14 +8,13 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import extending, types
+from numba import types
 from numba.core import cgutils
 
-from nearwise._kernels.jit import kernel
+from nearwise._kernels.jit import intrinsic, kernel
 
 LANES = 8
 _FAST = ("reassoc", "contract")
-intrinsic: Any = extending.intrinsic  # Its annotations count the typing context as an argument.
 
 
 def _vectors(context: Any, builder: Any, kind: Any, array: Any, row: Any) -> tuple[Any, Any]:

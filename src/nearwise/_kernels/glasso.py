@@ -12,9 +12,8 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 
-from nearwise._kernels.jit import kernel
+from nearwise._kernels.jit import intrinsic, kernel
 
 LANES = 16
 _MAX_PASSES = 200

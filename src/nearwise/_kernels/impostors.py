@@ -8,14 +8,13 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import extending, types
+from numba import types
 from numba.core import cgutils
 
-from nearwise._kernels.jit import kernel
+from nearwise._kernels.jit import intrinsic, kernel
 
 TILE_ROWS = 4
 TILE_COLUMNS = 32  # The bits of one word.
-intrinsic: Any = extending.intrinsic  # Its annotations count the typing context as an argument.
 
 
 @intrinsic

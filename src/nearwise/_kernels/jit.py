@@ -4,8 +4,12 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast, overload
 
 import numba
+import numba.extending
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+# Untyped, because Numba's own hints count the typing context as an argument.
+intrinsic: Any = numba.extending.intrinsic
 
 
 @overload

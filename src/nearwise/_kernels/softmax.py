@@ -10,11 +10,8 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import extending
 
-from nearwise._kernels.jit import kernel
-
-intrinsic: Any = extending.intrinsic  # Numba's own hints count the typing context as an argument.
+from nearwise._kernels.jit import intrinsic, kernel
 
 # A row's loss as a function of p, the softmax weight on its similar rows.
 LOG, LINEAR, LOG_SUM_SIMILAR, LOG_SUM_ALL = range(4)

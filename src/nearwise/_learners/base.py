@@ -118,7 +118,7 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         """Check the shared parameters and all of the input."""
         name = type(self).__name__
         self.__dict__.pop("metric_", None)  # A failed fit must not leave the last one's metric.
-        defaults = _defaults(type(self))
+        defaults = _defaults(type(self).__init__)
         for parameter, bounds in _SHARED_PARAMETERS.items():
             # Where the default is None or a word such as "auto", that is allowed too.
             value, default = getattr(self, parameter, None), defaults.get(parameter)
@@ -157,7 +157,9 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
 
     def _keep(self, metric: Metric, n_rows: int) -> Self:
         """Store the metric, with the feature names and a record of the settings."""
-        shaping = (name for name in _defaults(type(self)) if name not in ("n_jobs", "verbose"))
+        shaping = (
+            name for name in _defaults(type(self).__init__) if name not in ("n_jobs", "verbose")
+        )
         settings = {name: _plain(getattr(self, name, None)) for name in shaping}
         info = {
             "learner": type(self).__name__,
@@ -197,8 +199,8 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
 
 
 @functools.cache
-def _defaults(learner: type) -> dict[str, Any]:
-    return {name: p.default for name, p in inspect.signature(learner).parameters.items()}
+def _defaults(constructor: Any) -> dict[str, Any]:
+    return {p.name: p.default for p in list(inspect.signature(constructor).parameters.values())[1:]}
 
 
 def _plain(value: Any) -> Any:

@@ -113,7 +113,7 @@ class BaseSDML(MetricLearner):
     def _prior(self, prior: Any, statistics: PairStatistics) -> Prior:
         if isinstance(prior, str) or prior is None:
             check_choice("prior", prior, PRIORS)
-            return named_prior(prior, statistics, self.scale, self.shrinkage)
+            return named_prior(str(prior), statistics, self.scale, self.shrinkage)
         d = self.n_features_in_
         M = prior.matrix() if isinstance(prior, Metric) else prior
         if np.shape(M) not in ((d,), (d, d)):
@@ -146,7 +146,10 @@ class BaseSDML(MetricLearner):
         moments = statistics.moments
         # Centring would make sparse rows dense, and would move the origin of the angles.
         uncentred = self.cosine_ or (sparse.issparse(X) and X.shape[1] > _WIDE)
-        options = {"center": None if uncentred else moments.mean, "cosine": self.cosine_}
+        options: dict[str, Any] = {
+            "center": None if uncentred else moments.mean,
+            "cosine": self.cosine_,
+        }
         if self.n_components is None:
             return Metric.from_matrix(fit.matrix, **options)._replace(spread=moments.spread)
         L = leading_components(fit, statistics, self.n_components)

@@ -4,6 +4,7 @@ Every column gets its own sums. Cross products are kept for at most `limit` colu
 relevant, so that wide data needs no d × d matrix.
 """
 
+import operator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -23,10 +24,10 @@ from nearwise.constraints._tuples import Pairs
 class Differences(NamedTuple):
     """The mean of ``δ δᵀ`` over one kind of pair: its whole diagonal, and one block of it.
 
-    `count` is the pairs' total weight, and `n_pairs` their number.
+    `weight` is the pairs' total weight, and `n_pairs` their number.
     """
 
-    count: float
+    weight: float
     diagonal: np.ndarray
     block: np.ndarray
     n_pairs: int = 0
@@ -72,7 +73,7 @@ def from_labels(X: Any, labels: Any, limit: int, n_jobs: int | None) -> PairStat
     origin = moments.mean * full if sparse.issparse(X) else moments.mean
     size = X.shape[0] if sparse.issparse(X) else max(block_rows(d), len(sizes))
     block = partial(_class_sums, origin=origin, sizes=sizes)
-    sums = reduce_rows(block, np.add, X, labels, n_jobs=n_jobs, size=size)
+    sums: np.ndarray = reduce_rows(block, operator.add, X, labels, n_jobs=n_jobs, size=size)
     squares, sums = sums[0], sums[1:]
     between = sizes @ (sums / sizes[:, None] - (moments.mean - origin)) ** 2
     relevance = _class_relevance(between, moments, len(sizes))

@@ -23,7 +23,7 @@ def gradient_axes(Z: np.ndarray, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     D += norms
     D += norms[:, None]
     # The kernel has a cusp at distance zero, where a row or its copy gives no direction.
-    D[D < 100 * np.finfo(Z.dtype).eps * (norms + norms[:, None])] = 0
+    D[100 * np.finfo(Z.dtype).eps * (norms + norms[:, None]) > D] = 0
     np.sqrt(D, out=D)
     K = np.exp(D * (-1 / (D.mean() or 1)))
     slope = np.divide(K, D, out=D, where=D > 0)

@@ -96,7 +96,7 @@ class Problem:
         For Gaussian differences, a similar pair's squared distance has the variance
         ``2 tr((M S)²)``, and a dissimilar pair's is larger by ``tr(M (D − S))`` on average.
         """
-        if not self._typical or not self._D.count:
+        if not self._typical or not self._D.weight:
             return 1.0
         S = np.append(self._spectrum[0], self._S.diagonal)
         D = np.append(self._spectrum[1].diagonal(), self._D.diagonal)
@@ -119,16 +119,16 @@ class Problem:
 
     def eta_max(self, ratio: float) -> float:
         """The η below which ``M0⁻¹ + η (Σ_S − ratio Σ_D)`` is positive definite."""
-        steepest = self._steepest(0, self._S.count, ratio * self._D.count)
+        steepest = self._steepest(0, self._S.weight, ratio * self._D.weight)
         return 1 / steepest if steepest > 0 else np.inf
 
     def absolute_weights(self, eta: float, ratio: float) -> Weights:
         """The weights of ``P = M0⁻¹ + η (Σ_S − ratio Σ_D)``."""
-        return Weights(eta * self._S.count, eta * ratio * self._D.count)
+        return Weights(eta * self._S.weight, eta * ratio * self._D.weight)
 
     def per_pair(self, weights: Weights) -> tuple[float, float]:
         """The weights of the sums Σ_S and Σ_D, in place of the means."""
-        return weights[0] / (self._S.count or 1), weights[1] / (self._D.count or 1)
+        return weights[0] / (self._S.weight or 1), weights[1] / (self._D.weight or 1)
 
     def safe_weights(self, regularization: float, strength: float, ratio: float | None) -> Weights:
         """Weights that leave P positive definite, whatever the data.
@@ -141,7 +141,7 @@ class Problem:
             steepest = self._steepest(a, 0, 1)
             return Weights(a, strength / steepest if steepest > 0 else 0.0)
         eta = min(
-            strength * self.eta_max(ratio) if strength else 0.0, a / self._S.count if a else np.inf
+            strength * self.eta_max(ratio) if strength else 0.0, a / self._S.weight if a else np.inf
         )
         return self.absolute_weights(eta if np.isfinite(eta) else 0.0, ratio)
 

@@ -151,7 +151,7 @@ class AutoMetric(MetricLearner):
         if len(rows) < X.shape[0]:
             self.summary_ += f" It was fitted on {len(rows):,} of the {X.shape[0]:,} rows."
         learned = not set(weights) <= set(BASELINES)
-        fit = partial(fit_blend, weights, self.n_components, learned)
+        fit = partial(fit_blend, standings.coefficients(weights), self.n_components, learned)
         (metric,) = Batches(X, [rows]).map(fit, each=[final])
         return metric._replace(info={"summary": self.summary_, "weights": weights})
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from nearwise._linalg import column_moments, eigh_descending, principal_axes
+from nearwise._linalg import column_moments, eigh_descending, principal_axes, squared_norms
 from nearwise._metric.value import Metric
 from nearwise._selection.sampling import subsample
 from nearwise._selection.tasks import Task
@@ -47,7 +47,7 @@ class Pool:
         self._last_sdml: Fit | None = None
 
     def fit(self, name: str) -> tuple[Candidate, Any]:
-        """The named candidate, scaled to a `neighbor_gap` of one, and the rows in its space."""
+        """The named candidate, scaled to rows of mean squared length one, and the rows in its space."""
         view, A = CANDIDATES[name](self)
         k = self.n_components
         if k is not None and view.metric.is_sparse and k < view.metric.n_components:
@@ -56,7 +56,7 @@ class Pool:
             axes = principal_axes(view.Z @ A)[1][:, :k]
             A = A @ axes if axes.size else A[:, :k]
         Z = Candidate(view, A).project(view.Z)
-        unit = np.float32(neighbor_gap(Z, probes=_PROBES) ** -0.5)
+        unit = np.float32((squared_norms(Z).mean() or 1) ** -0.5)
         return Candidate(view, A * unit), Z * unit
 
     @cached_property

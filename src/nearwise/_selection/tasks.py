@@ -16,6 +16,7 @@ from nearwise._objectives.softmax import Loss, Objective, SoftmaxObjective
 from nearwise._objectives.softmax_batches import BatchObjective, make_batches
 from nearwise._objectives.softmax_pairs import PairObjective
 from nearwise._objectives.vote import kernel_errors, vote_errors
+from nearwise._solvers.softmax_start import neighbor_gap, typical_gap
 from nearwise.constraints._convert import as_pairs
 from nearwise.constraints._tuples import Pairs, Tuples
 
@@ -27,6 +28,9 @@ _SLICES = 8
 _BATCH = 2500
 _MOST_OUTPUTS = 64
 _LIKELIHOOD = Loss(floor=0.5)
+
+# Held-out losses, and how much farther a held-out row's tenth neighbour is than its first.
+Judgement = tuple[np.ndarray, float]
 
 
 @dataclass(frozen=True)
@@ -94,8 +98,8 @@ class Labelled:
             return SoftmaxObjective(Z, y, loss, n_jobs=None)
         return BatchObjective(Z, y, loss, batches, None)
 
-    def losses(self, Z: Any, held_out: "Labelled", Z_held_out: Any) -> np.ndarray:
-        """Each held-out row's loss among these rows, in a space where neighbours are 1 apart."""
+    def losses(self, Z: Any, held_out: "Labelled", Z_held_out: Any) -> Judgement:
+        """Each held-out row's loss among these rows, whose mean squared length is one."""
         # Where groups hold whole classes out, those rows can only find one another.
         unseen = self.targets is None and not np.isin(held_out.labels, self.labels).any()
         unseen = unseen and len(held_out.labels) > 1
@@ -103,16 +107,18 @@ class Labelled:
         depth = min(_RETRIEVAL_DEPTH if self.retrieval else len(_VOTES), len(labels) - unseen)
         found = nearest(Z_held_out, None if unseen else Z, depth)
         hits = labels[found.indices] == held_out.labels[:, None]
+        beyond = (found.squared - found.squared[:, :1]).astype(np.float64)
+        gap = typical_gap(beyond[:, :10].max(axis=1), 1.0)
         if self.retrieval:
             sizes = np.bincount(labels, minlength=held_out.labels.max() + 1) - unseen
             R, ranks = np.clip(sizes[held_out.labels], 1, depth), np.arange(1, depth + 1)
             precision = np.cumsum(hits, axis=1) / ranks
-            return 1 - (precision * (hits & (ranks <= R[:, None]))).sum(axis=1) / R
+            return 1 - (precision * (hits & (ranks <= R[:, None]))).sum(axis=1) / R, gap
         misses = 1.0 - hits
         if self.targets is not None and held_out.targets is not None:
             misses = self.targets[found.indices] - held_out.targets[:, None]
-        beyond = (found.squared - found.squared[:, :1]).astype(np.float64)
-        return (kernel_errors(misses, beyond, _SHARPNESS) + vote_errors(misses, _VOTES[:depth])) / 2
+        by_kernel = kernel_errors(misses, beyond / gap, _SHARPNESS)
+        return (by_kernel + vote_errors(misses, _VOTES[:depth])) / 2, gap
 
 
 @dataclass(frozen=True)
@@ -159,14 +165,14 @@ class Compared:
             dissimilar_weights=pairs.dissimilar_weights / mean,
         )
 
-    def losses(self, Z: Any, held_out: "Compared", Z_held_out: Any) -> np.ndarray:
+    def losses(self, Z: Any, held_out: "Compared", Z_held_out: Any) -> Judgement:
         """For a comparison, whether it fails. For a pair, the share of the other kind (or of
         random pairs, if there is none) that it is out of order with.
         """
-        tuples = held_out.tuples
+        tuples, gap = held_out.tuples, neighbor_gap(Z_held_out)
         weights = tuples.weights / tuples.weights.mean()
         if not isinstance(tuples, Pairs):
-            return weights * (1 - np.sign(margins(Z_held_out, tuples))) / 2
+            return weights * (1 - np.sign(margins(Z_held_out, tuples))) / 2, gap
         distances, alike = pair_distances(Z_held_out, tuples.indices), tuples.is_similar
         losses = np.empty(len(distances))
         for kind in (alike, ~alike):
@@ -177,7 +183,7 @@ class Compared:
             others = np.sort(others)
             places = [np.searchsorted(others, distances[kind], side) for side in ("left", "right")]
             losses[kind] = np.mean(places, axis=0) / len(others)
-        return weights * np.where(alike, losses, 1 - losses)
+        return weights * np.where(alike, losses, 1 - losses), gap
 
 
 Task = Labelled | Compared

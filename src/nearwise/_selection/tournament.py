@@ -15,7 +15,7 @@ from nearwise._selection.sampling import Fold
 
 _FIRST_ROUND_ROWS = 200  # One fold is enough to start with if it holds out this many. Else two.
 _OUT_OF_THE_RACE = 2.0  # Standard errors behind the leader.
-_NEGLIGIBLE = 0.1
+_NEGLIGIBLE = 0.2
 
 
 @dataclass
@@ -23,6 +23,7 @@ class Standings:
     """Each candidate's losses on the held-out rows (or tuples) of the folds that it played."""
 
     losses: dict[str, list[np.ndarray]] = field(default_factory=dict)
+    gaps: dict[str, list[float]] = field(default_factory=dict)
     seconds: dict[str, float] = field(default_factory=dict)
     out_of_time: bool = False
 
@@ -61,6 +62,13 @@ class Standings:
         """
         odds = {name: np.exp(-lag) for name, lag in self.behind().items()}
         return {name: float(value) for name, value in odds.items() if value >= _NEGLIGIBLE}
+
+    def coefficients(self, weights: dict[str, float]) -> dict[str, float]:
+        """Weights over each candidate's own scale, as held-out rows meet it.
+
+        Training rows would mislead: a metric that overfits has pulled their classes to points.
+        """
+        return {n: w / np.exp(np.log(self.gaps.get(n, [1.0])).mean()) for n, w in weights.items()}
 
     def leaderboard(self, weights: dict[str, float]) -> list[dict[str, Any]]:
         """A row for each candidate: the finalists, then those that dropped out."""
@@ -125,8 +133,9 @@ def play(
         played = [name for name in names if all(name in result for result in results)]
         standings.out_of_time |= len(played) < len(names)
         for name in played:
-            losses, seconds = zip(*(result[name] for result in results), strict=True)
+            losses, gaps, seconds = zip(*(result[name] for result in results), strict=True)
             standings.losses.setdefault(name, []).extend(losses)
+            standings.gaps.setdefault(name, []).extend(gaps)
             standings.seconds[name] = standings.seconds.get(name, 0) + sum(seconds)
         done += len(group)
         progress(done, next(iter(standings.finalists.values())).mean())
@@ -137,7 +146,7 @@ def play(
 
 def _score(
     names: list[str], n_components: int | None, seconds: float, X: Any, fold: Fold
-) -> dict[str, tuple[np.ndarray, float]]:
+) -> dict[str, tuple[np.ndarray, float, float]]:
     deadline = time.monotonic() + seconds
     pool, X_test = Pool(X[fold.train], fold.known, n_components), X[fold.test]
     results, last, embedded = {}, None, None
@@ -145,12 +154,12 @@ def _score(
         if (started := time.monotonic()) > deadline and name not in BASELINES[:2]:
             break
         if not pool.moments.spread.any():  # The training rows are one point: nothing can win.
-            results[name] = np.zeros(len(fold.test)), 0.0
+            results[name] = np.zeros(len(fold.test)), 1.0, 0.0
             continue
         candidate, Z = pool.fit(name)
         view = candidate.view
         if view is not last:  # Candidates of one view mostly follow one another.
             last, embedded = view, view.embed(X_test)
         Z_test = candidate.project(embedded)
-        results[name] = fold.known.losses(Z, fold.held_out, Z_test), time.monotonic() - started
+        results[name] = *fold.known.losses(Z, fold.held_out, Z_test), time.monotonic() - started
     return results

@@ -117,7 +117,11 @@ def neighbor_gap(Z: Any, n_jobs: int | None = None, probes: int = _PROBES) -> fl
     n = Z.shape[0]
     squared = nearest(Z[:: -(-n // probes)], Z, min(n, 11), n_jobs=n_jobs).squared
     total = float(column_moments(Z, n_jobs).squares.sum() / n)
-    gaps = squared[:, -1] - squared[:, min(n - 1, 1)]
+    return typical_gap(squared[:, -1] - squared[:, min(n - 1, 1)], total)
+
+
+def typical_gap(gaps: np.ndarray, total: float) -> float:
+    """The mean of such gaps, less the extreme ones, among rows with this `total` variance."""
     gaps = gaps[gaps > 1e-13 * total]  # Copies of one row say nothing about the scale.
     if len(gaps) == 0:
         return total / 4 or 1.0

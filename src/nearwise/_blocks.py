@@ -21,6 +21,7 @@ _FEWEST_TASKS = 16
 _lock = threading.Lock()
 _holders = 0
 _limiter: Any = None
+_granted = threading.local()  # What n_jobs=None means to this thread while BLAS is held to one.
 
 
 @functools.cache
@@ -38,6 +39,8 @@ def thread_count(n_jobs: int | None) -> int:
         raise ValueError("n_jobs cannot be 0. Use 1 for one thread, or -1 for all cores.")
     if n_jobs is not None and n_jobs > 0:
         return int(n_jobs)
+    if n_jobs is None and (granted := getattr(_granted, "threads", None)):
+        return int(granted)
     if n_jobs is None and (libraries := _blas().lib_controllers):
         return max(1, min(library.num_threads for library in libraries))
     from joblib import cpu_count
@@ -60,6 +63,22 @@ def serial_blas() -> Iterator[None]:
             _holders -= 1
             if _holders == 0:
                 _limiter.restore_original_limits()
+
+
+@contextmanager
+def block_threads(n_jobs: int | None) -> Iterator[None]:
+    """Give all threads to the blocks, and none to BLAS.
+
+    NumPy and SciPy each bring a BLAS whose idle threads spin. In a loop of small products they
+    fight each other and the blocks for the cores, and make a fit several times slower.
+    """
+    threads, outer = thread_count(n_jobs), getattr(_granted, "threads", None)
+    with serial_blas():
+        _granted.threads = threads
+        try:
+            yield
+        finally:
+            _granted.threads = outer
 
 
 def row_slices(n_rows: int, size: int) -> list[slice]:

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from nearwise._blocks import map_rows
+from nearwise._blocks import block_threads, map_rows
 from nearwise._checks import as_generator, check_choice, check_number, is_dask
 from nearwise._learners.base import MetricLearner
 from nearwise._learners.training import Training
@@ -139,7 +139,8 @@ class EmbeddingAdapter(MetricLearner):
             self.feature_names_in_ = names
         assert isinstance(data.constraints, Pairs)
         judged = _judgements(data.constraints, np.arange(sizes[0], len(X)))
-        return self._keep(self._adapt(data, judged), len(X))
+        with block_threads(self.n_jobs):
+            return self._keep(self._adapt(data, judged), len(X))
 
     def _learn(self, data: Training) -> Metric:
         return self._adapt(

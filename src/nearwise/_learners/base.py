@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from nearwise._blocks import checked_rows
+from nearwise._blocks import block_threads, checked_rows
 from nearwise._checks import (
     as_matrix,
     check_finite,
@@ -75,7 +75,8 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
             The value in `y` that marks such rows of `X`. NaN matches any missing value.
         """
         data = self._prepare(X, y, constraints, X_unlabeled, unlabeled)
-        return self._keep(self._learn(data), data.X.shape[0])
+        with block_threads(getattr(self, "n_jobs", None)):
+            return self._keep(self._learn(data), data.X.shape[0])
 
     def transform(self, X: Any) -> Any:
         """Map rows into the learned space; see `Metric.transform`."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nearwise._blocks import map_blocks, serial_blas, take_rows
+from nearwise._blocks import map_blocks, take_rows
 from nearwise._checks import as_generator, check_choice, check_number, is_dask
 from nearwise._learners.sdml_base import BaseSDML, is_full_matrix, sample_rows
 from nearwise._learners.sdml_fold import Fold, Setting
@@ -133,8 +133,7 @@ class SDMLCV(BaseSDML):
         def search(path: list[Setting]) -> Setting:
             for setting in path:
                 if setting not in tried:
-                    with serial_blas():  # Or rounding, and so a tie, would depend on n_jobs.
-                        found = map_blocks(methodcaller("score", setting), folds, self.n_jobs)
+                    found = map_blocks(methodcaller("score", setting), folds, self.n_jobs)
                     tried[setting] = np.array(found).T
                     stop.progress(len(tried), 1 - max(t[0].mean() for t in tried.values()))
             return max(path, key=lambda setting: tried[setting][0].mean())

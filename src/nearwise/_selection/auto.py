@@ -2,13 +2,12 @@
 
 import time
 import warnings
-from contextlib import nullcontext
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from nearwise._blocks import Batches, serial_blas, thread_count
+from nearwise._blocks import Batches, block_threads
 from nearwise._checks import as_generator, check_choice, check_number
 from nearwise._labels import as_column, encode
 from nearwise._learners.base import MetricLearner
@@ -115,7 +114,7 @@ class AutoMetric(MetricLearner):
         if groups is not None:
             groups = encode(as_column(groups, np.shape(X)[0], "groups"), "groups")[1]
             groups = groups if data.labelled is None else groups[data.labelled]
-        with serial_blas() if thread_count(self.n_jobs) == 1 else nullcontext():
+        with block_threads(self.n_jobs):
             return self._keep(self._choose(data, groups, started), data.X.shape[0])
 
     def _accepted(self) -> tuple[Supervision, ...]:

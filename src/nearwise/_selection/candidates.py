@@ -47,7 +47,7 @@ class Pool:
         self._last_sdml: Fit | None = None
 
     def fit(self, name: str) -> tuple[Candidate, Any]:
-        """The named candidate, scaled to rows of mean squared length one, and the rows in its space."""
+        """The named candidate and the rows in its space, scaled to a mean squared length of one."""
         view, A = CANDIDATES[name](self)
         k = self.n_components
         if k is not None and view.metric.is_sparse and k < view.metric.n_components:

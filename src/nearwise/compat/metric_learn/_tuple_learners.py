@@ -7,6 +7,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import roc_auc_score
 from sklearn.utils.validation import check_is_fitted
 
+from nearwise._blocks import block_threads
 from nearwise._checks import check_choice, check_number
 from nearwise._solvers.threshold import best_threshold, check_strategy
 from nearwise.compat.metric_learn._inputs import adjusted, class_codes, distinct, indexed
@@ -54,6 +55,7 @@ class PairLearner(_TupleClassifier):
     def _solve(self, X: np.ndarray, pairs: np.ndarray, similar: np.ndarray) -> None:
         raise NotImplementedError
 
+    @block_threads(None)
     def fit(self, pairs: Any, y: Any, calibration_params: dict[str, Any] | None = None) -> Self:
         """Learn from pairs labelled +1 (similar) or −1, and calibrate the threshold on them.
 

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from nearwise._blocks import block_threads
 from nearwise._checks import check_number
 from nearwise._objectives.pair_distances import PairDistances
 from nearwise._solvers.itml import itml_by_descent, itml_by_projections, squared_percentiles
@@ -105,6 +106,7 @@ class ITML(_ITML, PairLearner):
         The seed of whatever is drawn at random.
     """
 
+    @block_threads(None)
     def fit(self, pairs: Any, y: Any, bounds: Any = None, calibration_params: Any = None) -> Self:  # type: ignore[override]
         """Learn from pairs labelled +1 (similar) or −1, and calibrate the threshold on them.
 
@@ -139,6 +141,7 @@ class ITML_Supervised(_ITML, PairSampler):
             num_constraints=num_constraints, convergence_threshold=convergence_threshold
         )
 
+    @block_threads(None)
     def fit(self, X: Any, y: Any, bounds: Any = None) -> Self:
         """Draw constraints from the labels, and learn from them."""
         self._solve(*self._sample(X, y), bounds)

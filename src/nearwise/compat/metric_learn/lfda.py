@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from nearwise._blocks import block_threads
 from nearwise._checks import check_choice, check_number
 from nearwise._linalg import fix_signs
 from nearwise._solvers.discriminant import EMBEDDINGS, embed, fisher_axes, local_fisher_scatters
@@ -43,6 +44,7 @@ class LFDA(MetricTransformer):
         self.embedding_type = embedding_type
         self.preprocessor = preprocessor
 
+    @block_threads(None)
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from class labels."""
         check_choice("embedding_type", self.embedding_type, EMBEDDINGS)

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from nearwise._blocks import block_threads
 from nearwise._checks import check_number
 from nearwise._learners.tuple_inputs import ensure_dense_fit
 from nearwise._nearest import class_neighbors
@@ -73,6 +74,7 @@ class LMNN(MetricTransformer):
         self.random_state = random_state
         self._accept_old_names(k=k)
 
+    @block_threads(None)
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from class labels."""
         check_number("n_neighbors", self.n_neighbors, at_least=1, integer=True)

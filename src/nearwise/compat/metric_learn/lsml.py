@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from nearwise._blocks import block_threads
 from nearwise._solvers.lsml import solve_lsml
 from nearwise._solvers.result import Solution
 from nearwise.compat.metric_learn._inputs import UNSET, indexed
@@ -72,6 +73,7 @@ class LSML(_LSML, ComparisonLearner):
         The seed of whatever is drawn at random.
     """
 
+    @block_threads(None)
     def fit(self, quadruplets: Any, weights: Any = None) -> Self:
         """Learn from quadruplets ``(a, b, c, d)``, with optional relative `weights`."""
         self._solve(*indexed(self._training_tuples(quadruplets)), weights)
@@ -113,6 +115,7 @@ class LSML_Supervised(_LSML, PairSampler):
         self.weights = weights
         self._accept_old_names(num_constraints=num_constraints)
 
+    @block_threads(None)
     def fit(self, X: Any, y: Any) -> Self:
         """Draw constraints from the labels, and learn from them."""
         X, pairs, similar = self._sample(X, y, same_length=True)

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from nearwise._blocks import block_threads
 from nearwise._labels import as_column, check_present
 from nearwise._objectives.softmax import Loss
 from nearwise.compat.metric_learn._softmax import SoftmaxLearner
@@ -51,6 +52,7 @@ class MLKR(SoftmaxLearner):
         self.preprocessor = preprocessor
         self.random_state = random_state
 
+    @block_threads(None)
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from numeric targets."""
         X = self._training_points(X)

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from nearwise._blocks import block_threads
 from nearwise._checks import check_number
 from nearwise._learners.tuple_inputs import ensure_dense_fit
 from nearwise._objectives.pair_distances import PairDistances
@@ -144,6 +145,7 @@ class MMC_Supervised(_MMC, PairSampler):
             num_constraints=num_constraints, convergence_threshold=convergence_threshold
         )
 
+    @block_threads(None)
     def fit(self, X: Any, y: Any) -> Self:
         """Draw constraints from the labels, and learn from them."""
         self._solve(*self._sample(X, y))

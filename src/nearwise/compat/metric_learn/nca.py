@@ -2,6 +2,7 @@
 
 from typing import Any, Self
 
+from nearwise._blocks import block_threads
 from nearwise._objectives.softmax import Loss
 from nearwise.compat.metric_learn._inputs import class_codes, require_classes
 from nearwise.compat.metric_learn._softmax import SoftmaxLearner
@@ -49,6 +50,7 @@ class NCA(SoftmaxLearner):
         self.preprocessor = preprocessor
         self.random_state = random_state
 
+    @block_threads(None)
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from class labels."""
         X = self._training_points(X)

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from nearwise._blocks import block_threads
 from nearwise._checks import as_matrix, check_choice, check_number
 from nearwise._linalg import dense
 from nearwise._solvers.scml import compose, difference_bases, local_fisher_bases, solve_scml
@@ -103,6 +104,7 @@ class SCML(_SCML, ComparisonLearner):
         The seed of whatever is drawn at random.
     """
 
+    @block_threads(None)
     def fit(self, triplets: Any) -> Self:
         """Learn from triplets ``(a, b, c)``."""
         self._solve(*indexed(self._training_tuples(triplets)))
@@ -158,6 +160,7 @@ class SCML_Supervised(_SCML, MetricTransformer):
         self.k_genuine = k_genuine
         self.k_impostor = k_impostor
 
+    @block_threads(None)
     def fit(self, X: Any, y: Any) -> Self:
         """Find the triplets from the labels, and learn from them."""
         X = self._training_points(X)

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from nearwise._blocks import block_threads
 from nearwise._checks import check_number
 from nearwise._linalg import pair_scatter
 from nearwise._solvers.glasso import graphical_lasso
@@ -101,6 +102,7 @@ class SDML_Supervised(_SDML, PairSampler):
         self.n_constraints = n_constraints
         self._accept_old_names(num_constraints=num_constraints)
 
+    @block_threads(None)
     def fit(self, X: Any, y: Any) -> Self:
         """Draw constraints from the labels, and learn from them."""
         self._solve(*self._sample(X, y))

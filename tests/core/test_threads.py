@@ -1,0 +1,39 @@
+import threading
+
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import nearwise as nw
+from nearwise._blocks import map_blocks, thread_count
+from nearwise._learners.base import MetricLearner
+
+
+def blas_threads():
+    return {found["num_threads"] for found in threadpool_info() if found["user_api"] == "blas"}
+
+
+class Probe(MetricLearner):
+    def __init__(self, n_jobs=None, fail=False):
+        self.n_jobs = n_jobs
+        self.fail = fail
+
+    def _learn(self, data):
+        if self.fail:
+            raise ArithmeticError
+        self.seen_ = blas_threads(), thread_count(None)
+        self.inner_ = map_blocks(lambda _: (threading.get_ident(), thread_count(None)), "ab", None)
+        return nw.Metric(np.eye(4))
+
+
+@pytest.mark.parametrize(("n_jobs", "threads"), [(None, 2), (1, 1), (3, 3)])
+def test_a_fit_moves_the_threads_from_blas_to_blocks_and_back(n_jobs, threads):
+    X, y = np.eye(4), [0, 0, 1, 1]
+    with threadpool_limits(2):
+        probe = Probe(n_jobs).fit(X, y)
+        assert probe.seen_ == ({1}, threads)
+        for worker, nested in probe.inner_:
+            assert nested == 1 and (worker == threading.get_ident()) == (threads == 1)
+        with pytest.raises(ArithmeticError):
+            Probe(n_jobs, fail=True).fit(X, y)
+        assert blas_threads() == {2} and thread_count(None) == 2

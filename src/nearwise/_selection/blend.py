@@ -21,7 +21,7 @@ def fit_blend(
 ) -> Metric:
     """Fit the candidates on all of `X`, add up their matrices, and refine the sum."""
     pool = Pool(X, task, n_components)
-    fitted = [(pool.fit(name)[0], weight) for name, weight in weights.items()]
+    fitted = list(pool.each(lambda name: (pool.fit(name)[0], weights[name]), weights).values())
     first = fitted[0][0].view.metric
     alone = len(fitted) == 1 and first.is_sparse and n_components is None
     # A sparse metric of many rows and columns has no faithful dense factor of modest size.

@@ -1,23 +1,33 @@
 """The metrics that AutoMetric chooses among. Each is fitted on demand, sharing what it can."""
 
-from collections.abc import Callable
-from functools import cached_property
-from typing import Any, NamedTuple
+from collections import ChainMap
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy import sparse
 
+from nearwise._blocks import map_blocks
 from nearwise._linalg import column_moments, eigh_descending, principal_axes, squared_norms
 from nearwise._metric.value import Metric
 from nearwise._selection.sampling import subsample
 from nearwise._selection.tasks import Task
-from nearwise._selection.views import DIMENSIONS, View, center_for, column_metric, principal_metric
+from nearwise._selection.views import (
+    DIMENSIONS,
+    View,
+    center_for,
+    column_metric,
+    once,
+    principal_metric,
+)
 from nearwise._solvers.glasso.dense import Stop
 from nearwise._solvers.gradients import gradient_axes
 from nearwise._solvers.sdml import Fit, Problem
 from nearwise._solvers.sdml_prior import named_prior
 from nearwise._solvers.softmax import fit_factor
 from nearwise._solvers.softmax_start import neighbor_gap, relevance
+
+R = TypeVar("R")
 
 BASELINES = ("standardised", "raw", "whitened")
 _SDML_FEATURES = 128
@@ -46,6 +56,17 @@ class Pool:
         self._views: dict[str, View] = {}
         self._last_sdml: Fit | None = None
 
+    def each(self, function: Callable[[str], R], names: Iterable[str]) -> dict[str, R]:
+        """`function` of each name, in order, with a thread for each family that shares work."""
+        families: dict[str, list[str]] = {}
+        for name in (names := list(names)):
+            own = name if name != "LDM" else "selected" if self._is_tall else "weighted"
+            family = next((word for word in ("weighted", "selected") if word in own), "others")
+            families.setdefault(family, []).append(name)
+        parts = map_blocks(lambda part: {n: function(n) for n in part}, families.values(), None)
+        results = ChainMap(*parts)
+        return {name: results[name] for name in names}
+
     def fit(self, name: str) -> tuple[Candidate, Any]:
         """The named candidate and the rows in its space, scaled to a mean squared length of one."""
         view, A = CANDIDATES[name](self)
@@ -59,7 +80,7 @@ class Pool:
         unit = np.float32((squared_norms(Z).mean() or 1) ** -0.5)
         return Candidate(view, A * unit), Z * unit
 
-    @cached_property
+    @once
     def _statistics(self) -> Any:
         return self.task.statistics(self.X, _SDML_FEATURES)
 
@@ -77,7 +98,7 @@ class Pool:
         """With fewer rows than this, a fitted weight for each column overfits."""
         return bool(min(self.X.shape[0], _SELECTION_ROWS) >= 2 * self.X.shape[1])
 
-    @cached_property
+    @once
     def _selection(self) -> np.ndarray:
         """Column weights that all but drop the useless ones: fitted together, or judged singly."""
         alone = self._statistics.relevance
@@ -129,7 +150,7 @@ class Pool:
         view, A = self.local("selected" if self._is_tall else "weighted", 0.2)
         return Candidate(view, A @ refine(view.Z @ A, self.task, self.n_components, 3, 3).T)
 
-    @cached_property
+    @once
     def _sdml(self) -> tuple[Problem, Any]:
         problem = Problem(self._statistics, named_prior("relevance", self._statistics, True))
         return problem, problem.safe_weights(problem.best_regularization(0.03), 0.7, None)

@@ -12,6 +12,7 @@ from nearwise._blocks import Batches, thread_count
 from nearwise._progress import Progress
 from nearwise._selection.candidates import BASELINES, Pool
 from nearwise._selection.sampling import Fold
+from nearwise._selection.views import View
 
 _FIRST_ROUND_ROWS = 200  # One fold is enough to start with if it holds out this many. Else two.
 _OUT_OF_THE_RACE = 2.0  # Standard errors behind the leader.
@@ -149,17 +150,18 @@ def _score(
 ) -> dict[str, tuple[np.ndarray, float, float]]:
     deadline = time.monotonic() + seconds
     pool, X_test = Pool(X[fold.train], fold.known, n_components), X[fold.test]
-    results, last, embedded = {}, None, None
-    for name in names:
+    embedded: dict[View, Any] = {}
+
+    def score(name: str) -> tuple[np.ndarray, float, float] | None:
         if (started := time.monotonic()) > deadline and name not in BASELINES[:2]:
-            break
+            return None
         if not pool.moments.spread.any():  # The training rows are one point: nothing can win.
-            results[name] = np.zeros(len(fold.test)), 1.0, 0.0
-            continue
+            return np.zeros(len(fold.test)), 1.0, 0.0
         candidate, Z = pool.fit(name)
-        view = candidate.view
-        if view is not last:  # Candidates of one view mostly follow one another.
-            last, embedded = view, view.embed(X_test)
-        Z_test = candidate.project(embedded)
-        results[name] = *fold.known.losses(Z, fold.held_out, Z_test), time.monotonic() - started
-    return results
+        if (view := candidate.view) not in embedded:
+            embedded[view] = view.embed(X_test)
+        # A sparse metric's rows are as wide as X, and no other candidate uses them.
+        Z_test = candidate.project(embedded.pop(view) if view.metric.is_sparse else embedded[view])
+        return *fold.known.losses(Z, fold.held_out, Z_test), time.monotonic() - started
+
+    return {name: result for name, result in pool.each(score, names).items() if result}

@@ -1,6 +1,6 @@
 """Views: simple metrics, in whose few coordinates the candidates are then cheap to learn."""
 
-from functools import cached_property
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,16 @@ DIMENSIONS = 128
 _WIDE = 1000
 
 
+class once:
+    """As `functools.cached_property`, whose lock in Python 3.11 makes all instances take turns."""
+
+    def __init__(self, method: Callable[[Any], Any]) -> None:
+        self._method = method
+
+    def __get__(self, instance: Any, owner: type) -> Any:
+        return instance.__dict__.setdefault(self._method.__name__, self._method(instance))
+
+
 class View:
     """A metric, the training rows under it in float32, and the decompositions made of them."""
 
@@ -24,11 +34,11 @@ class View:
     def embed(self, X: Any) -> Any:
         return self.metric.transform(X).astype(np.float32)
 
-    @cached_property
+    @once
     def local(self) -> "Whitener":
         return Whitener(*self._task.local_scatters(self.Z))
 
-    @cached_property
+    @once
     def overall(self) -> "Whitener":
         return Whitener(*self._task.global_scatters(self.Z))
 

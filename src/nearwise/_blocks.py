@@ -42,7 +42,8 @@ def thread_count(n_jobs: int | None) -> int:
     if n_jobs is None and (granted := getattr(_granted, "threads", None)):
         return int(granted)
     if n_jobs is None and (libraries := _blas().lib_controllers):
-        return max(1, min(library.num_threads for library in libraries))
+        # The most, since some packages load a BLAS of their own that has no threads.
+        return max(1, *(library.num_threads for library in libraries))
     from joblib import cpu_count
 
     return max(1, cpu_count() + 1 + (n_jobs or -1))
@@ -99,7 +100,7 @@ def iter_blocks(function: Callable[[T], R], items: Iterable[T], n_jobs: int | No
         yield from map(function, items)
         return
     with serial_blas():
-        pool = ThreadPoolExecutor(threads)
+        pool = ThreadPoolExecutor(threads, initializer=setattr, initargs=(_granted, "threads", 1))
         try:
             running: deque[Future[R]] = deque()
             for item in items:
@@ -140,7 +141,7 @@ def reduce_rows(
 
 
 def _in_task(function: Callable[..., R], *arguments: Any) -> R:
-    with serial_blas():  # Dask already runs a task on every core.
+    with block_threads(1):  # Dask already runs a task on every core.
         return function(*arguments)
 
 

@@ -1,16 +1,20 @@
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import nearwise as nw
+from nearwise import _blocks
 from nearwise._blocks import map_blocks, thread_count
 from nearwise._learners.base import MetricLearner
 
 
 def blas_threads():
-    return {found["num_threads"] for found in threadpool_info() if found["user_api"] == "blas"}
+    """NumPy's and SciPy's. Other tests load packages that bring their own."""
+    ours = [found for found in threadpool_info() if "scipy_openblas" in found["filepath"]]
+    return {found["num_threads"] for found in ours} or pytest.skip("BLAS is not the wheels' own.")
 
 
 class Probe(MetricLearner):
@@ -37,3 +41,9 @@ def test_a_fit_moves_the_threads_from_blas_to_blocks_and_back(n_jobs, threads):
         with pytest.raises(ArithmeticError):
             Probe(n_jobs, fail=True).fit(X, y)
         assert blas_threads() == {2} and thread_count(None) == 2
+
+
+def test_another_package_with_a_serial_blas_takes_no_threads_away(monkeypatch):
+    libraries = [SimpleNamespace(num_threads=count) for count in (4, 1)]
+    monkeypatch.setattr(_blocks, "_blas", lambda: SimpleNamespace(lib_controllers=libraries))
+    assert thread_count(None) == 4

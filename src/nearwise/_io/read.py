@@ -47,7 +47,13 @@ def naming(path: str) -> Iterator[None]:
     """Put the file's name before the message of any error about its content."""
     try:
         yield
-    except (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError) as error:
+    except (
+        zipfile.BadZipFile,
+        gzip.BadGzipFile,
+        zlib.error,
+        EOFError,
+        UnicodeDecodeError,
+    ) as error:
         raise ValueError(
             f"{display_name(path)}: the file is cut short or damaged ({error}). Copy it again."
         ) from error

@@ -1,4 +1,5 @@
 import socket
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -120,3 +121,25 @@ def test_other_files_and_absent_schedulers_are_named(command, table, monkeypatch
         closed.bind(("127.0.0.1", 0))
         line = f"fit rows --label kind -o m --scheduler tcp://127.0.0.1:{closed.getsockname()[1]}"
         assert "No Dask scheduler answers" in command(line, fails=True)
+
+
+def test_a_task_that_outlives_a_failure_cannot_keep_the_draft_folder(table, monkeypatch):
+    from nearwise._distributed import parquet
+    from nearwise._io.table import Reading
+
+    names = []
+
+    def fail(piece, name):
+        names.append(name)
+        raise ValueError("bad row")
+
+    def remove_while_a_task_writes(folder, **options):
+        if Path(folder).exists():
+            with suppress(FileNotFoundError):
+                Path(names[0]).touch()
+            Path(folder).rmdir()
+
+    monkeypatch.setattr(parquet.shutil, "rmtree", remove_while_a_task_writes)
+    with pytest.raises(ValueError, match="bad row"):
+        parquet.Folder("rows", Reading()).write("z", fail)
+    assert [path.name for path in Path().iterdir()] == ["rows"]

@@ -3,6 +3,7 @@
 import secrets
 import shutil
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -114,8 +115,13 @@ class Folder:
             for leftover in draft.glob(".*"):  # Drafts of workers that died.
                 leftover.unlink()
             draft.replace(target)
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
+        except BaseException:
+            # Other tasks are still writing. Moved away, the folder can gain no more files.
+            with suppress(OSError):
+                draft.replace(draft.with_suffix(".old"))
+            for folder in (draft, draft.with_suffix(".old")):
+                shutil.rmtree(folder, ignore_errors=True)
+            raise
         return results
 
 

@@ -10,7 +10,7 @@ from nearwise._learners.space import Space
 from nearwise._learners.training import Training
 from nearwise._objectives.softmax import Loss, Objective, SoftmaxObjective
 from nearwise._objectives.softmax_batches import BatchObjective, make_batches
-from nearwise._objectives.softmax_pairs import PairObjective
+from nearwise._objectives.softmax_pairs import PairObjective, relative_objective
 from nearwise._solvers.softmax_start import best_sharpness, neighbor_gap
 from nearwise.constraints import Pairs
 from nearwise.constraints._convert import as_pairs
@@ -127,16 +127,8 @@ def _project(space: Space, frame: np.ndarray, X: Any) -> np.ndarray:
 
 
 def pair_objective(Z: np.ndarray, pairs: Pairs, loss: Loss) -> PairObjective:
-    """The loss over `pairs`, whose weights count only relative to one another."""
-    mean = pairs.weights.mean()
-    objective = PairObjective(
-        Z,
-        pairs.similar,
-        pairs.dissimilar,
-        loss,
-        similar_weights=pairs.similar_weights / mean,
-        dissimilar_weights=pairs.dissimilar_weights / mean,
-    )
+    """The loss over `pairs`, which must leave it something to learn."""
+    objective = relative_objective(Z, pairs, loss)
     if objective.n_terms == 0:
         raise ValueError(
             "No row has both a similar and a dissimilar partner, so a softmax over its partners "

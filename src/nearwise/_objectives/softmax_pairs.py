@@ -8,6 +8,7 @@ from scipy.special import expit
 
 from nearwise._objectives.softmax import Loss, Objective, Terms, project
 from nearwise._objectives.softmax_weights import Weights, weighted_covariance
+from nearwise.constraints._tuples import Pairs
 
 
 class PairObjective(Objective):
@@ -86,3 +87,16 @@ class PairObjective(Objective):
             return float(value), self.pair_weights * signs * expit(wrong)
         scores += self._log_weights
         return listed_rows(scores, self._starts, self.similar, loss.form, float(loss.floor)), scores
+
+
+def relative_objective(Z: np.ndarray, pairs: Pairs, loss: Loss) -> PairObjective:
+    """The loss over `pairs`, whose weights count only relative to one another."""
+    mean = pairs.weights.mean()
+    return PairObjective(
+        Z,
+        pairs.similar,
+        pairs.dissimilar,
+        loss,
+        similar_weights=pairs.similar_weights / mean,
+        dissimilar_weights=pairs.dissimilar_weights / mean,
+    )

@@ -14,7 +14,7 @@ from nearwise._objectives.scatter import class_scatters
 from nearwise._objectives.scores import margins, pair_distances
 from nearwise._objectives.softmax import Loss, Objective, SoftmaxObjective
 from nearwise._objectives.softmax_batches import BatchObjective, make_batches
-from nearwise._objectives.softmax_pairs import PairObjective
+from nearwise._objectives.softmax_pairs import relative_objective
 from nearwise._objectives.vote import kernel_errors, vote_errors
 from nearwise._solvers.softmax_start import neighbor_gap, typical_gap
 from nearwise.constraints._convert import as_pairs
@@ -154,16 +154,7 @@ class Compared:
         return None
 
     def objective(self, Z: np.ndarray) -> Objective:
-        pairs = as_pairs(self.tuples)
-        mean = pairs.weights.mean()
-        return PairObjective(
-            Z.astype(np.float64),
-            pairs.similar,
-            pairs.dissimilar,
-            _LIKELIHOOD,
-            similar_weights=pairs.similar_weights / mean,
-            dissimilar_weights=pairs.dissimilar_weights / mean,
-        )
+        return relative_objective(Z.astype(np.float64), as_pairs(self.tuples), _LIKELIHOOD)
 
     def losses(self, Z: Any, held_out: "Compared", Z_held_out: Any) -> Judgement:
         """For a comparison, whether it fails. For a pair, the share of the other kind (or of

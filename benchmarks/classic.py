@@ -16,7 +16,7 @@ import nearwise as nw
 from benchmarks import protocol
 from benchmarks.harness import Table, geometric_mean, isolated, peak_memory, timed
 from benchmarks.peers import fit_peer, peer_python
-from nearwise._nearest import class_neighbors
+from nearwise._core.nearest import class_neighbors
 from nearwise._objectives.margin import ImpostorLoss
 from nearwise.compat import metric_learn
 

@@ -13,7 +13,7 @@ from sklearn.datasets import load_digits, load_iris, make_classification
 
 import nearwise as nw
 from nearwise import constraints
-from nearwise._nearest import class_neighbors
+from nearwise._core.nearest import class_neighbors
 from nearwise.compat import metric_learn as ml
 from nearwise.exceptions import DataWarning
 

@@ -7,7 +7,7 @@ with NumPy and SciPy alone.
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from nearwise._version import __version__ as __version__
+from nearwise._core.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from nearwise._learners.adapter import EmbeddingAdapter

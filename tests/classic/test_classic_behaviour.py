@@ -8,7 +8,7 @@ from sklearn.datasets import load_wine
 from sklearn.exceptions import ConvergenceWarning
 
 import nearwise as nw
-from nearwise._nearest import class_neighbors
+from nearwise._core.nearest import class_neighbors
 from nearwise._objectives import margin
 from nearwise.constraints import sample_pairs, sample_quadruplets, sample_triplets
 from nearwise.exceptions import DataWarning

@@ -8,7 +8,7 @@ from sklearn.datasets import dump_svmlight_file, load_wine
 
 import nearwise as nw
 from nearwise._cli.options import METHODS
-from nearwise._learners.base import MetricLearner
+from nearwise._learners.shared.base import MetricLearner
 
 X, Y = load_wine(return_X_y=True)
 

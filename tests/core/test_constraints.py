@@ -10,8 +10,8 @@ from scipy.spatial.distance import cdist
 
 import nearwise as nw
 from nearwise import constraints
-from nearwise._linalg import column_moments, pair_scatter
-from nearwise._nearest import class_neighbors, nearest
+from nearwise._core.linalg import column_moments, pair_scatter
+from nearwise._core.nearest import class_neighbors, nearest
 from nearwise.constraints._convert import as_pairs, as_quadruplets, as_triplets
 
 Y = np.array(list("ab?cabc?abcaab?d"))

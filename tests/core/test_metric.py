@@ -13,7 +13,7 @@ from scipy.spatial.distance import cdist, pdist
 from sklearn.decomposition import PCA
 
 import nearwise as nw
-from nearwise._linalg import dense
+from nearwise._core.linalg import dense
 from nearwise.exceptions import TooLargeError
 
 

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import nearwise as nw
-from nearwise._atomic import atomic_write
+from nearwise._core.atomic import atomic_write
 from nearwise.exceptions import MetricFileError
 
 FIXTURES = Path(__file__).parent.parent / "fixtures" / "format-1"

@@ -6,9 +6,9 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import nearwise as nw
-from nearwise import _blocks
-from nearwise._blocks import map_blocks, thread_count
-from nearwise._learners.base import MetricLearner
+from nearwise._core import blocks
+from nearwise._core.blocks import map_blocks, thread_count
+from nearwise._learners.shared.base import MetricLearner
 
 
 def blas_threads():
@@ -45,5 +45,5 @@ def test_a_fit_moves_the_threads_from_blas_to_blocks_and_back(n_jobs, threads):
 
 def test_another_package_with_a_serial_blas_takes_no_threads_away(monkeypatch):
     libraries = [SimpleNamespace(num_threads=count) for count in (4, 1)]
-    monkeypatch.setattr(_blocks, "_blas", lambda: SimpleNamespace(lib_controllers=libraries))
+    monkeypatch.setattr(blocks, "_blas", lambda: SimpleNamespace(lib_controllers=libraries))
     assert thread_count(None) == 4

@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import nearwise as nw
-from nearwise._blocks import Batches, map_rows, reduce_rows, take_rows
-from nearwise._learners.lazy_labels import encode_lazily
+from nearwise._core.blocks import Batches, map_rows, reduce_rows, take_rows
+from nearwise._learners.shared.lazy_labels import encode_lazily
 
 da = pytest.importorskip("dask.array")
 X = np.random.default_rng(0).normal(size=(60, 5))

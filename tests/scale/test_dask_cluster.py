@@ -64,7 +64,7 @@ def fetched(client, monkeypatch):
 def test_a_cluster_learns_the_local_metric_without_gathering_the_rows(
     fetched, monkeypatch, name, settings, size, rtol
 ):
-    monkeypatch.setattr("nearwise._learners.softmax_problem._SAMPLE_ROWS", 512)
+    monkeypatch.setattr("nearwise._learners.shared.softmax_problem._SAMPLE_ROWS", 512)
     X, y = lazy_rows(10, size)
     learner = getattr(nw, name)(**settings).fit(X, y)
     assert 0 < sum(fetched) < len(X) / 3

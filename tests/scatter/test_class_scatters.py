@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from nearwise._learners.streaming import Stream
+from nearwise._learners.shared.streaming import Stream
 from nearwise._objectives import scatter
 from nearwise._objectives.scatter import class_scatters
 

@@ -105,7 +105,7 @@ def test_local_pairs_are_each_rows_nearest():
 
 
 def test_local_pairs_of_many_rows_come_from_a_seeded_sample(monkeypatch):
-    monkeypatch.setattr("nearwise._learners.sdml_base._LOCAL_ROWS", 100)
+    monkeypatch.setattr("nearwise._learners.shared.sdml_base._LOCAL_ROWS", 100)
     X, y = blobs(600)
     first, again, other = (matrix(X, y, pairs="local", random_state=seed) for seed in (0, 0, 1))
     assert_array_equal(first, again)

@@ -92,8 +92,8 @@ def test_misleading_batches_are_enlarged_or_reported(monkeypatch):
     with pytest.warns(DataWarning, match="Raise batch_size"):
         misled = nw.LDM(batch_size=64, **settings).fit(X, y)
     assert misled.exact_gain_ < 0
-    monkeypatch.setattr("nearwise._learners.softmax._EXACT_ROWS", 64)
-    monkeypatch.setattr("nearwise._learners.softmax._BATCH_ROWS", 64)
+    monkeypatch.setattr("nearwise._learners.shared.softmax._EXACT_ROWS", 64)
+    monkeypatch.setattr("nearwise._learners.shared.softmax._BATCH_ROWS", 64)
     mended = nw.LDM(**settings).fit(X, y)
     assert mended.batch_size_ == 1500
     assert mended.score(X, y) > 0.95 > misled.score(X, y)

@@ -12,11 +12,11 @@ from nearwise._cli import console
 from nearwise._cli.labels import USUAL_NAMES, Labels, labels_from_file, read_labels, usual_label
 from nearwise._cli.options import Files, Roles, Task
 from nearwise._cli.paths import reading
+from nearwise._core.memory import ensure_fits
 from nearwise._io.infer import Features, find_features
 from nearwise._io.read import display_name, naming, read_table
 from nearwise._io.table import Reading, Table, check_matrix, column_for, locate, objects
 from nearwise._io.tuples import RowIds, read_pairs, read_triplets
-from nearwise._memory import ensure_fits
 from nearwise._metric.cells import shown
 from nearwise._metric.recipe import Gaps, Recipe
 from nearwise.constraints._tuples import Tuples

@@ -11,8 +11,8 @@ from nearwise._cli.interrupts import unwind_first
 from nearwise._cli.matching import Matcher
 from nearwise._cli.options import Destination, Files, Roles
 from nearwise._cli.paths import check_paths, load_metric
+from nearwise._core.optional import require
 from nearwise._metric.value import Metric
-from nearwise._optional import require
 from nearwise.export import to_faiss, to_onnx, to_pgvector
 
 # The flags that each kind of export needs, and the others that it takes.

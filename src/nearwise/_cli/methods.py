@@ -11,14 +11,14 @@ from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 import nearwise
-from nearwise._checks import check_choice
 from nearwise._cli import console
 from nearwise._cli.dataset import Dataset
 from nearwise._cli.options import METHOD_HELP, METHODS, Learning
-from nearwise._labels import looks_continuous
-from nearwise._learners.base import MetricLearner
-from nearwise._learners.training import Training
-from nearwise._linalg import column_moments
+from nearwise._core.checks import check_choice
+from nearwise._core.labels import looks_continuous
+from nearwise._core.linalg import column_moments
+from nearwise._learners.shared.base import MetricLearner
+from nearwise._learners.shared.training import Training
 from nearwise._metric.value import Metric
 from nearwise._metric.views import standardised
 

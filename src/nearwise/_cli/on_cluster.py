@@ -18,13 +18,13 @@ from nearwise._cli.methods import check_suits, make_learners, wants_quantity
 from nearwise._cli.options import Files, Learning, Roles, Task
 from nearwise._cli.paths import check_paths, load_metric, reading, save_metric
 from nearwise._cli.results import side_by_side
+from nearwise._core.labels import looks_continuous
+from nearwise._core.linalg import dense
 from nearwise._distributed.cluster import connect
 from nearwise._distributed.parquet import Folder, Piece
 from nearwise._io.read import naming
 from nearwise._io.table import Table
 from nearwise._io.write import write_table
-from nearwise._labels import looks_continuous
-from nearwise._linalg import dense
 from nearwise._metric.cells import finite_numbers
 from nearwise._metric.recipe import Gaps, Recipe
 

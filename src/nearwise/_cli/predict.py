@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from nearwise._blocks import row_slices
 from nearwise._cli import console
 from nearwise._cli.dataset import find_labels, row_ids
 from nearwise._cli.labels import Labels, usual_label
@@ -14,6 +13,7 @@ from nearwise._cli.matching import Matcher
 from nearwise._cli.options import Files, Roles
 from nearwise._cli.paths import check_paths, load_metric
 from nearwise._cli.results import deliver, side_by_side, with_progress
+from nearwise._core.blocks import row_slices
 from nearwise._io.read import display_name, naming
 from nearwise._io.table import chunk_rows
 from nearwise._io.write import Columns

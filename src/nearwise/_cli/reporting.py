@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from nearwise._atomic import atomic_write
 from nearwise._cli import console
 from nearwise._cli.dataset import Dataset
 from nearwise._cli.interrupts import unwind_first
 from nearwise._cli.options import Scoring
+from nearwise._core.atomic import atomic_write
+from nearwise._core.optional import require
 from nearwise._metric.value import Metric
-from nearwise._optional import require
 from nearwise.evaluation import Evaluation
 
 

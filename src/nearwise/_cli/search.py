@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from nearwise._blocks import row_slices
 from nearwise._cli import console
 from nearwise._cli.dataset import id_finder, row_ids
 from nearwise._cli.matching import Matcher
 from nearwise._cli.options import Files, Roles
 from nearwise._cli.paths import check_paths, load_metric
 from nearwise._cli.results import deliver, side_by_side
+from nearwise._core.blocks import row_slices
 from nearwise._io.read import naming
 from nearwise._io.table import chunk_rows
 from nearwise._io.write import Columns

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from nearwise._blocks import row_slices
 from nearwise._cli.dataset import columns_for, split_names
 from nearwise._cli.matching import Matcher
 from nearwise._cli.options import Files, Roles
 from nearwise._cli.paths import check_paths, load_metric
 from nearwise._cli.results import deliver, side_by_side, with_progress
+from nearwise._core.blocks import row_slices
+from nearwise._core.linalg import dense
 from nearwise._io.read import naming
 from nearwise._io.table import chunk_rows
 from nearwise._io.write import Columns
-from nearwise._linalg import dense
 
 
 def run(

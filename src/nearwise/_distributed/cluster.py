@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import nearwise
-from nearwise._optional import require
+from nearwise._core.optional import require
 
 _PATIENCE = 10  # seconds
 

@@ -11,9 +11,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from nearwise._core.optional import require
 from nearwise._io.parquet import batch_table, natural_order
 from nearwise._io.table import Reading, Table, joined
-from nearwise._optional import require
 
 R = TypeVar("R")
 
@@ -78,9 +78,9 @@ class Folder:
 
     def map(self, function: Callable[[Piece], R]) -> list[R]:
         """Each piece's result, computed on the workers."""
-        from nearwise import _dask
+        from nearwise._core import dask_graphs
 
-        return _dask.compute(_dask.call_on(function, self.pieces))
+        return dask_graphs.compute(dask_graphs.call_on(function, self.pieces))
 
     def sample(self) -> Table:
         """Every row of a small folder, or else random rows from all over it."""
@@ -91,10 +91,10 @@ class Folder:
         self, function: Callable[[Piece], np.ndarray], sizes: Sequence[int], empty: np.ndarray
     ) -> Any:
         """A lazy stack of the pieces' results, which have `sizes` rows and are like `empty`."""
-        from nearwise import _dask
+        from nearwise._core import dask_graphs
 
         da = require("dask.array", "dask")
-        tasks = zip(_dask.call_on(function, self.pieces), sizes, strict=True)
+        tasks = zip(dask_graphs.call_on(function, self.pieces), sizes, strict=True)
         shape = empty.shape[1:]
         return da.concatenate([da.from_delayed(t, (n, *shape), meta=empty) for t, n in tasks if n])
 

@@ -10,8 +10,8 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from nearwise._core.memory import ensure_fits, format_bytes
 from nearwise._io.table import CHUNK_CELLS, Reading, Table, chunk_rows, numbered
-from nearwise._memory import ensure_fits, format_bytes
 from nearwise._metric.cells import listed, shown
 
 _SUBSET = "Use fewer rows, or a machine with more memory."

@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import IO, Any
 
+from nearwise._core.memory import ensure_fits
+from nearwise._core.optional import require
 from nearwise._io.columns import to_tables
 from nearwise._io.layout import Row, filled, find_layout
 from nearwise._io.table import Reading, Table
-from nearwise._memory import ensure_fits
 from nearwise._metric.cells import listed, name_key, shown
-from nearwise._optional import require
 
 _ZERO_PADDED = re.compile(r"00+")
 # What openpyxl lets through from a damaged workbook; its XML parsers raise SyntaxError.

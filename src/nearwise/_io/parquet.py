@@ -8,12 +8,12 @@ from typing import IO, Any
 
 import numpy as np
 
+from nearwise._core.memory import ensure_fits
+from nearwise._core.optional import require
 from nearwise._io.columns import typed_columns
 from nearwise._io.layout import distinct_names
 from nearwise._io.table import Reading, Table, chunk_rows, objects
-from nearwise._memory import ensure_fits
 from nearwise._metric.cells import as_text, shown
-from nearwise._optional import require
 
 
 def read_parquet(source: IO[bytes] | Path, reading: Reading) -> Iterator[Table]:

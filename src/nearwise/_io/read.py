@@ -13,6 +13,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import IO, cast
 
+from nearwise._core.memory import ensure_fits, format_bytes
 from nearwise._io.arff import read_arff
 from nearwise._io.arrays import read_npy, read_npz, read_svmlight
 from nearwise._io.columns import to_tables
@@ -22,7 +23,6 @@ from nearwise._io.excel import read_workbook
 from nearwise._io.layout import find_layout
 from nearwise._io.parquet import read_parquet
 from nearwise._io.table import Reading, Table, joined
-from nearwise._memory import ensure_fits, format_bytes
 
 _BEST_DEFLATE_RATIO = 1032
 _SVMLIGHT = re.compile(r"[+-]?\d[\d.,]*(\s+qid:\d+)?\s+\d+:[^\s,;:]+(\s+\d+:|\s*#|$)")

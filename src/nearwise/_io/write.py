@@ -15,8 +15,8 @@ from typing import IO, Any, cast
 
 import numpy as np
 
-from nearwise._atomic import atomic_write
-from nearwise._optional import require
+from nearwise._core.atomic import atomic_write
+from nearwise._core.optional import require
 
 Columns = Mapping[str, np.ndarray]
 _Writer = Callable[[IO[bytes], list[str], Iterator[Columns]], None]

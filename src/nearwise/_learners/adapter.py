@@ -5,11 +5,9 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from nearwise._blocks import block_threads, map_rows
-from nearwise._checks import as_generator, check_choice, check_number, is_dask
-from nearwise._learners.base import MetricLearner
-from nearwise._learners.training import Training
-from nearwise._linalg import (
+from nearwise._core.blocks import block_threads, map_rows
+from nearwise._core.checks import as_generator, check_choice, check_number, is_dask
+from nearwise._core.linalg import (
     column_moments,
     dense,
     eigh_descending,
@@ -18,7 +16,9 @@ from nearwise._linalg import (
     principal_axes,
     unit_rows,
 )
-from nearwise._memory import ensure_fits
+from nearwise._core.memory import ensure_fits
+from nearwise._learners.shared.base import MetricLearner
+from nearwise._learners.shared.training import Training
 from nearwise._metric.value import Metric
 from nearwise._objectives.contrastive import ContrastiveObjective
 from nearwise._objectives.contrastive_batches import Judgements, judgement_batches, label_batches

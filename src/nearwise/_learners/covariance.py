@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from nearwise._checks import check_choice, check_number, is_dask
-from nearwise._learners.space import Space
-from nearwise._learners.streaming import StreamingLearner
-from nearwise._learners.training import Training
+from nearwise._core.checks import check_choice, check_number, is_dask
+from nearwise._learners.shared.space import Space
+from nearwise._learners.shared.streaming import StreamingLearner
+from nearwise._learners.shared.training import Training
 from nearwise._metric.value import Metric
 from nearwise._objectives.scatter import Scatters, class_scatters, merge
 from nearwise._solvers.whitening import Whitening, whiten

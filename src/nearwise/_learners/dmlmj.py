@@ -1,15 +1,15 @@
 """Distance metric learning through maximisation of the Jeffrey divergence."""
 
-from nearwise._learners.base import MetricLearner
-from nearwise._learners.space import Space
-from nearwise._learners.training import Training
-from nearwise._learners.tuple_inputs import (
+from nearwise._core.linalg import pair_scatter
+from nearwise._learners.shared.base import MetricLearner
+from nearwise._learners.shared.space import Space
+from nearwise._learners.shared.training import Training
+from nearwise._learners.shared.tuple_inputs import (
     check_shrinkage,
     ensure_dense_fit,
     local_pairs,
     note_shrinkage,
 )
-from nearwise._linalg import pair_scatter
 from nearwise._metric.value import Metric
 from nearwise._solvers.discriminant import jeffrey_axes
 

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from nearwise._checks import as_generator, check_choice, check_number
-from nearwise._learners.base import MetricLearner
-from nearwise._learners.space import Space
-from nearwise._learners.training import Training
-from nearwise._learners.tuple_inputs import (
+from nearwise._core.checks import as_generator, check_choice, check_number
+from nearwise._learners.shared.base import MetricLearner
+from nearwise._learners.shared.space import Space
+from nearwise._learners.shared.training import Training
+from nearwise._learners.shared.tuple_inputs import (
     ensure_dense_fit,
     prior_factor,
     separable,

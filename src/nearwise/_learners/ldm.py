@@ -6,13 +6,13 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-from nearwise._checks import check_choice, check_number
-from nearwise._learners.basis import BASES, FLOOR, basis_frame, weighted_metric
-from nearwise._learners.softmax import SoftmaxLearner
-from nearwise._learners.softmax_problem import pair_objective
-from nearwise._learners.training import Training, supervise
-from nearwise._linalg import dense
-from nearwise._memory import ensure_fits
+from nearwise._core.checks import check_choice, check_number
+from nearwise._core.linalg import dense
+from nearwise._core.memory import ensure_fits
+from nearwise._learners.shared.basis import BASES, FLOOR, basis_frame, weighted_metric
+from nearwise._learners.shared.softmax import SoftmaxLearner
+from nearwise._learners.shared.softmax_problem import pair_objective
+from nearwise._learners.shared.training import Training, supervise
 from nearwise._metric.value import Metric
 from nearwise._objectives.softmax import Loss, Objective, SoftmaxObjective
 from nearwise._objectives.softmax_pairs import PairObjective

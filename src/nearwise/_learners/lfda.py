@@ -1,10 +1,10 @@
 """Local Fisher discriminant analysis."""
 
-from nearwise._checks import check_choice
-from nearwise._learners.base import MetricLearner
-from nearwise._learners.space import Space
-from nearwise._learners.training import Training
-from nearwise._learners.tuple_inputs import (
+from nearwise._core.checks import check_choice
+from nearwise._learners.shared.base import MetricLearner
+from nearwise._learners.shared.space import Space
+from nearwise._learners.shared.training import Training
+from nearwise._learners.shared.tuple_inputs import (
     check_shrinkage,
     ensure_dense_fit,
     note_shrinkage,

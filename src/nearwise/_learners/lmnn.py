@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from nearwise._checks import check_choice, check_number
-from nearwise._learners.base import MetricLearner
-from nearwise._learners.space import Space
-from nearwise._learners.training import Training
-from nearwise._learners.tuple_inputs import ensure_dense_fit
-from nearwise._linalg import eigh_descending
+from nearwise._core.checks import check_choice, check_number
+from nearwise._core.linalg import eigh_descending
+from nearwise._core.nearest import class_neighbors
+from nearwise._learners.shared.base import MetricLearner
+from nearwise._learners.shared.space import Space
+from nearwise._learners.shared.training import Training
+from nearwise._learners.shared.tuple_inputs import ensure_dense_fit
 from nearwise._metric.value import Metric
-from nearwise._nearest import class_neighbors
 from nearwise._objectives.margin import ComparisonLoss, ImpostorLoss
 from nearwise._solvers.lmnn import scale_to_margin, solve_lmnn
 from nearwise.constraints._convert import as_quadruplets

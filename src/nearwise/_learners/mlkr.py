@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from nearwise._learners.softmax import SoftmaxLearner
-from nearwise._learners.training import Training
+from nearwise._learners.shared.softmax import SoftmaxLearner
+from nearwise._learners.shared.training import Training
 from nearwise._metric.value import Metric
 from nearwise._objectives.softmax import Loss
 

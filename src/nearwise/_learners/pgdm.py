@@ -6,10 +6,10 @@ import numpy as np
 from scipy.special import expit
 from sklearn.utils.validation import check_is_fitted
 
-from nearwise._checks import check_choice
-from nearwise._learners.basis import BASES, basis_frame, weighted_metric
-from nearwise._learners.softmax import SoftmaxLearner
-from nearwise._learners.training import Training
+from nearwise._core.checks import check_choice
+from nearwise._learners.shared.basis import BASES, basis_frame, weighted_metric
+from nearwise._learners.shared.softmax import SoftmaxLearner
+from nearwise._learners.shared.training import Training
 from nearwise._metric.value import Metric
 from nearwise._objectives.softmax import Loss
 from nearwise._solvers.softmax import fit_logistic

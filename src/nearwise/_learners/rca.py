@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nearwise._learners.covariance import WhiteningLearner
-from nearwise._learners.training import Training
+from nearwise._learners.shared.training import Training
 from nearwise._objectives.scatter import Scatters
 from nearwise._solvers.whitening import Whitening, chunklets, whiten_within
 from nearwise.constraints._convert import as_pairs

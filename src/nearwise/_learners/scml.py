@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from nearwise._checks import as_generator, check_choice, check_number
-from nearwise._learners.base import MetricLearner
-from nearwise._learners.space import Space
-from nearwise._learners.training import Training
-from nearwise._learners.tuple_inputs import ensure_dense_fit
-from nearwise._linalg import unit_rows
+from nearwise._core.checks import as_generator, check_choice, check_number
+from nearwise._core.linalg import unit_rows
+from nearwise._learners.shared.base import MetricLearner
+from nearwise._learners.shared.space import Space
+from nearwise._learners.shared.training import Training
+from nearwise._learners.shared.tuple_inputs import ensure_dense_fit
 from nearwise._metric.value import Metric
 from nearwise._solvers.scml import compose, difference_bases, local_fisher_bases, solve_scml
 from nearwise.constraints._convert import as_quadruplets

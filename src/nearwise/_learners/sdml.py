@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from nearwise._checks import check_choice, check_number
-from nearwise._learners.sdml_base import BaseSDML, check_auto, is_full_matrix
-from nearwise._learners.streaming import StreamingLearner
-from nearwise._learners.training import Training
+from nearwise._core.checks import check_choice, check_number
+from nearwise._learners.shared.sdml_base import BaseSDML, check_auto, is_full_matrix
+from nearwise._learners.shared.streaming import StreamingLearner
+from nearwise._learners.shared.training import Training
 from nearwise._metric.value import Metric
 from nearwise._objectives import pair_statistics
 from nearwise._objectives.pair_statistics import PairStatistics

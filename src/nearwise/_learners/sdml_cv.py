@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from nearwise._blocks import map_blocks, take_rows
-from nearwise._checks import as_generator, check_choice, check_number, is_dask
-from nearwise._learners.sdml_base import BaseSDML, is_full_matrix, sample_rows
-from nearwise._learners.sdml_fold import Fold, Setting
-from nearwise._learners.training import Training
+from nearwise._core.blocks import map_blocks, take_rows
+from nearwise._core.checks import as_generator, check_choice, check_number, is_dask
+from nearwise._core.progress import silent
+from nearwise._learners.shared.sdml_base import BaseSDML, is_full_matrix, sample_rows
+from nearwise._learners.shared.sdml_fold import Fold, Setting
+from nearwise._learners.shared.training import Training
 from nearwise._metric.value import Metric
-from nearwise._progress import silent
 from nearwise._solvers.glasso.dense import Stop
 from nearwise._solvers.sdml import usual_alpha
 from nearwise.constraints._folds import row_folds

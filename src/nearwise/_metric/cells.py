@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nearwise import _checks
+from nearwise._core import checks
 
 MISSING = frozenset(
     {"", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "none"}
@@ -172,7 +172,7 @@ def shown(cell: Any) -> str:
 
 def listed(names: Iterable[Any], limit: int = 6) -> str:
     """Quote the first few of some cells or names for a message."""
-    return _checks.listed(list(names), limit, shown)
+    return checks.listed(list(names), limit, shown)
 
 
 def finite_numbers(

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearwise._blocks import block_rows, row_slices
-from nearwise._linalg import dense
+from nearwise._core.blocks import block_rows, row_slices
+from nearwise._core.linalg import dense
 from nearwise._metric.forms import Factor, SparseMatrix
 
 Form = Factor | SparseMatrix

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy
 
-from nearwise._atomic import atomic_write
-from nearwise._memory import ensure_fits, format_bytes
+from nearwise._core.atomic import atomic_write
+from nearwise._core.memory import ensure_fits, format_bytes
 from nearwise._metric.state import State
 from nearwise.exceptions import MetricFileError, TooLargeError
 

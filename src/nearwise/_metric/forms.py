@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearwise._checks import as_matrix
-from nearwise._linalg import dense, psd_factor, squared_norms
-from nearwise._memory import ensure_fits
+from nearwise._core.checks import as_matrix
+from nearwise._core.linalg import dense, psd_factor, squared_norms
+from nearwise._core.memory import ensure_fits
 
 # These fix the coordinates that a saved sparse metric gives, so they are part of the file format.
 _NARROW = 512

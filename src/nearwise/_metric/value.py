@@ -8,10 +8,10 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse as sp
 
-from nearwise._blocks import block_rows, checked_rows, map_rows, row_slices
-from nearwise._checks import as_matrix, check_number, column_names, is_dask, listed
-from nearwise._linalg import dense, fix_signs, principal_axes, psd_factor, unit_rows
-from nearwise._memory import ensure_fits
+from nearwise._core.blocks import block_rows, checked_rows, map_rows, row_slices
+from nearwise._core.checks import as_matrix, check_number, column_names, is_dask, listed
+from nearwise._core.linalg import dense, fix_signs, principal_axes, psd_factor, unit_rows
+from nearwise._core.memory import ensure_fits
 from nearwise._metric import file
 from nearwise._metric.distances import Form, all_squared, on_sphere, squared_lengths
 from nearwise._metric.forms import Factor, SparseMatrix, check_symmetric

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearwise._linalg import column_moments
+from nearwise._core.linalg import column_moments
 from nearwise._metric.cells import as_text
 from nearwise._metric.value import Metric
 

@@ -7,13 +7,13 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from nearwise._blocks import block_rows, row_slices, thread_count
-from nearwise._checks import check_choice, check_number, is_dask, listed
-from nearwise._linalg import dense, squared_norms
-from nearwise._memory import ensure_fits
-from nearwise._nearest import nearest
+from nearwise._core.blocks import block_rows, row_slices, thread_count
+from nearwise._core.checks import check_choice, check_number, is_dask, listed
+from nearwise._core.linalg import dense, squared_norms
+from nearwise._core.memory import ensure_fits
+from nearwise._core.nearest import nearest
+from nearwise._core.optional import require
 from nearwise._neighbors.matches import Matches, as_ids, as_metric
-from nearwise._optional import require
 
 _FEW_QUERIES = 16  # Up to here, preparing tiles would cost more than the search.
 _GRAPH_LINKS = 32

@@ -8,10 +8,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from nearwise._blocks import map_blocks, row_slices
-from nearwise._checks import as_matrix, check_choice, check_number, is_dask
-from nearwise._labels import as_column, encode, marked
-from nearwise._linalg import dense, squared_norms
+from nearwise._core.blocks import map_blocks, row_slices
+from nearwise._core.checks import as_matrix, check_choice, check_number, is_dask
+from nearwise._core.labels import as_column, encode, marked
+from nearwise._core.linalg import dense, squared_norms
 from nearwise._metric.value import Metric
 from nearwise._objectives.softmax import strip_rows
 from nearwise._solvers.softmax_start import neighbor_gap

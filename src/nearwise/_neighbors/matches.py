@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearwise._checks import listed
-from nearwise._labels import as_column, missing
+from nearwise._core.checks import listed
+from nearwise._core.labels import as_column, missing
 from nearwise._metric.value import Metric
 
 

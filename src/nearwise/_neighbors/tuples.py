@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.validation import check_is_fitted
 
-from nearwise._checks import as_matrix, row_indexable
+from nearwise._core.checks import as_matrix, row_indexable
 from nearwise._metric.value import Metric
 from nearwise._objectives.scores import pair_distances
 from nearwise._solvers.threshold import best_threshold, check_strategy

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from nearwise._blocks import iter_blocks
-from nearwise._linalg import squared_norms
+from nearwise._core.blocks import iter_blocks
+from nearwise._core.linalg import squared_norms
 
 _NEGLIGIBLE = -50  # Scores further below the best give subnormal numbers, which are slow.
 

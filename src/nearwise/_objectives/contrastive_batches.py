@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from nearwise._nearest import class_members, nearest
+from nearwise._core.nearest import class_members, nearest
 from nearwise._objectives.contrastive import Batch
 
 _ANCHORS = 512

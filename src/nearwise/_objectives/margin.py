@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearwise._blocks import map_blocks, row_slices
-from nearwise._linalg import squared_norms
+from nearwise._core.blocks import map_blocks, row_slices
+from nearwise._core.linalg import squared_norms
 from nearwise._objectives.pair_distances import PairDistances, compared_pairs, padded_zeros
 
 _BLOCK_ROWS = 128  # Their factor stays in the L1 cache while the other streams past.
@@ -37,7 +37,7 @@ class ImpostorLoss:
         push: float,
         n_jobs: int | None = None,
     ) -> None:
-        from nearwise._kernels.impostors import TILE_COLUMNS
+        from nearwise._core.kernels.impostors import TILE_COLUMNS
 
         # Sorted by class, a block's own class is a run of columns that the search can skip.
         order = np.argsort(labels, kind="stable")
@@ -70,7 +70,7 @@ class ImpostorLoss:
         map_blocks(search, self._parts, self._n_jobs)
 
     def __call__(self, L: np.ndarray) -> tuple[float, np.ndarray]:
-        from nearwise._kernels.differences import push_impostors
+        from nearwise._core.kernels.differences import push_impostors
 
         near = self.distances.squared(L)
         Z, reach = self.distances.Z, self._reach(near)
@@ -101,7 +101,7 @@ class ImpostorLoss:
 
     def _sides(self, reach: np.ndarray, rank: int, slack: float) -> tuple[np.ndarray, ...]:
         """Two factors, laid out for the search, of ``d²(i, l) − slack · radius²(i)``."""
-        from nearwise._kernels.impostors import TILE_COLUMNS
+        from nearwise._core.kernels.impostors import TILE_COLUMNS
 
         Z = self.distances.Z[:, :rank]
         n, norms, radius = len(Z), squared_norms(Z), reach.max(axis=1)
@@ -115,7 +115,7 @@ class ImpostorLoss:
         return left, np.ascontiguousarray(right.reshape(-1, TILE_COLUMNS, rank + 2).swapaxes(1, 2))
 
     def _search(self, rows: slice, *sides: np.ndarray) -> _Candidates:
-        from nearwise._kernels.impostors import TILE_ROWS, list_marked, mark_negative
+        from nearwise._core.kernels.impostors import TILE_ROWS, list_marked, mark_negative
 
         left, panels = sides
         tiles = slice(rows.start, rows.stop + -rows.stop % TILE_ROWS)

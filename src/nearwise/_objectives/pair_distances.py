@@ -7,7 +7,7 @@ _ALIGNMENT = 64  # A vector that straddles two cache lines costs two loads.
 
 def padded_zeros(n_rows: int, n_columns: int) -> np.ndarray:
     """Aligned zeros, with rows as wide as the kernels of `differences` need."""
-    from nearwise._kernels.differences import LANES
+    from nearwise._core.kernels.differences import LANES
 
     width = -(-n_columns // LANES) * LANES
     room = np.zeros(n_rows * width + _ALIGNMENT // 8)
@@ -29,7 +29,7 @@ class PairDistances:
 
     def squared(self, L: np.ndarray) -> np.ndarray:
         """``‖L (x_i − x_j)‖²`` of each pair. A 1-D `L` is a diagonal."""
-        from nearwise._kernels.differences import pair_squares
+        from nearwise._core.kernels.differences import pair_squares
 
         if len(L) != self._rank:
             self._rank = len(L)
@@ -44,7 +44,7 @@ class PairDistances:
 
     def gradient(self, weights: np.ndarray) -> np.ndarray:
         """The gradient of the weighted sum of `squared`, with any `forces` added since."""
-        from nearwise._kernels.differences import pair_forces
+        from nearwise._core.kernels.differences import pair_forces
 
         pair_forces(self.Z, self.pairs, weights, self.forces)
         forces = self.forces[:, : self._rank]
@@ -52,7 +52,7 @@ class PairDistances:
 
     def scatter(self, weights: np.ndarray) -> np.ndarray:
         """``Σ w (x_i − x_j)(x_i − x_j)ᵀ``."""
-        from nearwise._kernels.differences import pair_forces
+        from nearwise._core.kernels.differences import pair_forces
 
         n, d = self.X.shape
         rows, forces = padded_zeros(n, d), padded_zeros(n, d)

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from nearwise._blocks import block_rows, reduce_rows, take_rows
-from nearwise._checks import is_dask
-from nearwise._linalg import Moments, column_moments, dense, merge_moments, pair_scatter
-from nearwise._memory import ensure_fits
+from nearwise._core.blocks import block_rows, reduce_rows, take_rows
+from nearwise._core.checks import is_dask
+from nearwise._core.linalg import Moments, column_moments, dense, merge_moments, pair_scatter
+from nearwise._core.memory import ensure_fits
 from nearwise._objectives.relevance import column_relevance, mean_squares
 from nearwise._objectives.scatter import Scatters, class_scatters, class_sizes
 from nearwise.constraints._tuples import Pairs

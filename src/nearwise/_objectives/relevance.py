@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from nearwise._blocks import block_rows, row_slices
+from nearwise._core.blocks import block_rows, row_slices
 
 
 def column_relevance(

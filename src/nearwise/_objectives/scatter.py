@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from nearwise._blocks import reduce_rows, row_slices
-from nearwise._linalg import Moments, dense
-from nearwise._memory import ensure_fits
+from nearwise._core.blocks import reduce_rows, row_slices
+from nearwise._core.linalg import Moments, dense
+from nearwise._core.memory import ensure_fits
 
 _BLOCK_ROWS = 2**15
 _TILE_CELLS = 50_000  # a gathered tile stays in the L2 cache while it is centred and multiplied

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from nearwise._blocks import block_rows, row_slices
-from nearwise._labels import as_column, encode
-from nearwise._linalg import squared_norms
-from nearwise._nearest import nearest
+from nearwise._core.blocks import block_rows, row_slices
+from nearwise._core.labels import as_column, encode
+from nearwise._core.linalg import squared_norms
+from nearwise._core.nearest import nearest
 from nearwise.constraints._convert import as_quadruplets
 from nearwise.constraints._tuples import Pairs, Tuples
 

@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from nearwise._blocks import iter_blocks, row_slices
+from nearwise._core.blocks import iter_blocks, row_slices
 from nearwise._objectives.softmax_weights import Weights, weighted_covariance
 
 # A strip has enough rows to repay BLAS for packing the reference rows, and no more, for the cache.
@@ -114,7 +114,7 @@ def block_terms(
     point first. `y` holds integer class codes, or real targets for the squared loss. `own` gives
     each row's position among the reference rows, and −1 (the default) where it is not one of them.
     """
-    from nearwise._kernels import softmax as kernels
+    from nearwise._core.kernels import softmax as kernels
 
     X_ref, y_ref = (X, y) if reference is None else reference
     n, m, dtype = len(X), len(X_ref), X.dtype
@@ -206,7 +206,7 @@ class SoftmaxObjective(Objective):
 
     def weights(self, L: np.ndarray, loss: Loss) -> Iterator[Weights]:
         """Strips of the loss's derivatives by the scores: φ for "similar", and p for "all"."""
-        from nearwise._kernels.softmax import label_strip
+        from nearwise._core.kernels.softmax import label_strip
 
         n, dtype = len(self.X), self.X.dtype
         Z, y, own = project(self.X, L), self.y.astype(np.int32), np.arange(n)

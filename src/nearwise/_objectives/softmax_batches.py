@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from nearwise._blocks import Batches, row_slices, take_rows
+from nearwise._core.blocks import Batches, row_slices, take_rows
 from nearwise._objectives.softmax import (
     Loss,
     Objective,

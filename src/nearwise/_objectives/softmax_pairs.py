@@ -70,14 +70,14 @@ class PairObjective(Objective):
 
     def scores(self, Z: np.ndarray) -> np.ndarray:
         """Negated squared distances of the pairs."""
-        from nearwise._kernels.softmax import listed_scores
+        from nearwise._core.kernels.softmax import listed_scores
 
         scores = np.empty(len(self.first))
         listed_scores(np.ascontiguousarray(Z), self.first, self.second, scores)
         return scores
 
     def _differentiate(self, Z: np.ndarray, loss: Loss) -> tuple[float, np.ndarray]:
-        from nearwise._kernels.softmax import listed_rows
+        from nearwise._core.kernels.softmax import listed_rows
 
         scores = self.scores(Z)
         if loss.kind == "logistic":

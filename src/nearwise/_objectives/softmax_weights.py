@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from nearwise._blocks import block_rows, row_slices
+from nearwise._core.blocks import block_rows, row_slices
 
 
 class Weights(NamedTuple):

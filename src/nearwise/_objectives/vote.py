@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearwise._nearest import nearest
+from nearwise._core.nearest import nearest
 
 _NEIGHBORS = 15
 

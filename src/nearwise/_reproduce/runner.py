@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from nearwise._atomic import atomic_write
-from nearwise._blocks import serial_blas
-from nearwise._checks import check_choice, check_number, listed
-from nearwise._optional import require
+from nearwise._core.atomic import atomic_write
+from nearwise._core.blocks import serial_blas
+from nearwise._core.checks import check_choice, check_number, listed
+from nearwise._core.optional import require
 from nearwise._reproduce import ldm, recovery, sdml
 from nearwise._reproduce.findings import Findings
 

@@ -7,13 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from nearwise._blocks import Batches, block_threads
-from nearwise._checks import as_generator, check_choice, check_number
-from nearwise._labels import as_column, encode
-from nearwise._learners.base import MetricLearner
-from nearwise._learners.training import Supervision, Training
-from nearwise._linalg import column_moments
-from nearwise._memory import ensure_fits
+from nearwise._core.blocks import Batches, block_threads
+from nearwise._core.checks import as_generator, check_choice, check_number
+from nearwise._core.labels import as_column, encode
+from nearwise._core.linalg import column_moments
+from nearwise._core.memory import ensure_fits
+from nearwise._learners.shared.base import MetricLearner
+from nearwise._learners.shared.training import Supervision, Training
 from nearwise._metric.value import Metric
 from nearwise._selection.blend import MOST_COMPONENTS, fit_blend
 from nearwise._selection.candidates import BASELINES, candidate_names, is_sparse_candidate

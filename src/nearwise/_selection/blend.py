@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nearwise._linalg import dense, eigh_descending, fix_signs, psd_factor
+from nearwise._core.linalg import dense, eigh_descending, fix_signs, psd_factor
 from nearwise._metric.value import Metric
 from nearwise._selection.candidates import Candidate, Pool, refine
 from nearwise._selection.tasks import Task

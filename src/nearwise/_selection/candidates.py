@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from scipy import sparse
 
-from nearwise._blocks import map_blocks
-from nearwise._linalg import column_moments, eigh_descending, principal_axes, squared_norms
+from nearwise._core.blocks import map_blocks
+from nearwise._core.linalg import column_moments, eigh_descending, principal_axes, squared_norms
 from nearwise._metric.value import Metric
 from nearwise._selection.sampling import subsample
 from nearwise._selection.tasks import Task

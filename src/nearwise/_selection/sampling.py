@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearwise._learners.training import Training
+from nearwise._learners.shared.training import Training
 from nearwise._objectives.softmax_batches import make_batches
 from nearwise._selection.tasks import Compared, Labelled, Task
 from nearwise.constraints._folds import row_folds

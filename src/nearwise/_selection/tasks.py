@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.stats import rankdata
 
-from nearwise._linalg import pair_scatter
-from nearwise._nearest import class_neighbors, nearest
+from nearwise._core.linalg import pair_scatter
+from nearwise._core.nearest import class_neighbors, nearest
 from nearwise._objectives import pair_statistics
 from nearwise._objectives.pair_statistics import PairStatistics
 from nearwise._objectives.scatter import class_scatters

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from nearwise._blocks import Batches, thread_count
-from nearwise._progress import Progress
+from nearwise._core.blocks import Batches, thread_count
+from nearwise._core.progress import Progress
 from nearwise._selection.candidates import BASELINES, Pool
 from nearwise._selection.sampling import Fold
 from nearwise._selection.views import View

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearwise._linalg import EPS, Moments, dense, eigh_descending, principal_axes
+from nearwise._core.linalg import EPS, Moments, dense, eigh_descending, principal_axes
 from nearwise._metric.value import Metric
 from nearwise._selection.tasks import Task
 

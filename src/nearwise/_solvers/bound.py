@@ -13,8 +13,8 @@ from functools import partial
 
 import numpy as np
 
+from nearwise._core.progress import Progress, silent
 from nearwise._objectives.softmax import Loss, Objective
-from nearwise._progress import Progress, silent
 from nearwise._solvers.result import Solution
 from nearwise._solvers.softmax import weight_penalty
 

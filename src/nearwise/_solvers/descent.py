@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg.blas import daxpy, ddot
 
-from nearwise._progress import Progress, silent
+from nearwise._core.progress import Progress, silent
 from nearwise._solvers.result import Solution
 
 Loss = Callable[[np.ndarray], tuple[float, np.ndarray]]

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from nearwise._blocks import map_blocks, row_slices
-from nearwise._linalg import EPS, squared_norms
-from nearwise._nearest import class_members
+from nearwise._core.blocks import map_blocks, row_slices
+from nearwise._core.linalg import EPS, squared_norms
+from nearwise._core.nearest import class_members
 from nearwise._solvers.whitening import Whitening, whiten
 
 EMBEDDINGS = ("weighted", "orthonormalized", "plain")

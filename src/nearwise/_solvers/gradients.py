@@ -8,7 +8,7 @@ their labels do not.
 import numpy as np
 from scipy import linalg
 
-from nearwise._linalg import eigh_descending, squared_norms
+from nearwise._core.linalg import eigh_descending, squared_norms
 
 _RIDGE = 0.1
 

@@ -8,10 +8,10 @@ For another prior, map the rows by its factor first. Both solvers return L.
 
 import numpy as np
 
-from nearwise._blocks import row_slices
-from nearwise._linalg import psd_factor
+from nearwise._core.blocks import row_slices
+from nearwise._core.linalg import psd_factor
+from nearwise._core.progress import Progress, silent
 from nearwise._objectives.pair_distances import PairDistances
-from nearwise._progress import Progress, silent
 from nearwise._solvers.logdet import solve_logdet
 from nearwise._solvers.result import Solution
 
@@ -39,7 +39,7 @@ def itml_by_projections(
     progress: Progress = silent,
 ) -> Solution:
     """The paper's sweeps, until the duals change by under `tol` of their size. γ may be ∞."""
-    from nearwise._kernels.bregman import project
+    from nearwise._core.kernels.bregman import project
 
     X, pairs = np.ascontiguousarray(distances.X), distances.pairs
     d = X.shape[1]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
-from nearwise._progress import Progress, silent
+from nearwise._core.progress import Progress, silent
 from nearwise._solvers.result import Solution
 
 

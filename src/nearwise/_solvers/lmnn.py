@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from nearwise._core.progress import Progress, silent
 from nearwise._objectives.margin import ComparisonLoss, ImpostorLoss
-from nearwise._progress import Progress, silent
 from nearwise._solvers.descent import descend, right_inverse
 from nearwise._solvers.result import Solution
 

@@ -9,8 +9,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import lapack
 
+from nearwise._core.progress import Progress, silent
 from nearwise._objectives.pair_distances import PairDistances
-from nearwise._progress import Progress, silent
 from nearwise._solvers.descent import descend
 from nearwise._solvers.result import Solution
 

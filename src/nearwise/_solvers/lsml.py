@@ -7,8 +7,8 @@ For another prior, map the rows by its factor first.
 
 import numpy as np
 
+from nearwise._core.progress import Progress, silent
 from nearwise._objectives.pair_distances import PairDistances, compared_pairs
-from nearwise._progress import Progress, silent
 from nearwise._solvers.logdet import solve_logdet
 from nearwise._solvers.result import Solution
 

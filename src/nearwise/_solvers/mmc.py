@@ -10,9 +10,9 @@ and so has the paper's diagonal form, ``s − c log f``.
 
 import numpy as np
 
-from nearwise._linalg import EPS
+from nearwise._core.linalg import EPS
+from nearwise._core.progress import Progress, silent
 from nearwise._objectives.pair_distances import PairDistances
-from nearwise._progress import Progress, silent
 from nearwise._solvers.descent import descend, right_inverse
 from nearwise._solvers.logdet import solve_logdet
 from nearwise._solvers.result import Solution

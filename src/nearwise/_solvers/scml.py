@@ -12,10 +12,10 @@ from dataclasses import replace
 import numpy as np
 from scipy import linalg
 
-from nearwise._linalg import EPS, unit_rows
-from nearwise._nearest import class_members, nearest
+from nearwise._core.linalg import EPS, unit_rows
+from nearwise._core.nearest import class_members, nearest
+from nearwise._core.progress import Progress, silent
 from nearwise._objectives.pair_distances import PairDistances, compared_pairs
-from nearwise._progress import Progress, silent
 from nearwise._solvers.lbfgs import minimize
 from nearwise._solvers.result import Solution
 from nearwise.exceptions import DataWarning

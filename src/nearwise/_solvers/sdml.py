@@ -13,7 +13,7 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.linalg import lapack
 
-from nearwise._linalg import eigh_descending, fix_signs
+from nearwise._core.linalg import eigh_descending, fix_signs
 from nearwise._objectives.pair_statistics import Differences, PairStatistics
 from nearwise._solvers.glasso.certificate import Answer
 from nearwise._solvers.glasso.dense import Stop

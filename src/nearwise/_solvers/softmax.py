@@ -8,8 +8,8 @@ from typing import Protocol
 
 import numpy as np
 
+from nearwise._core.progress import Progress, silent
 from nearwise._objectives.softmax import Loss, Objective
-from nearwise._progress import Progress, silent
 from nearwise._solvers.lbfgs import minimize
 from nearwise._solvers.result import Solution
 

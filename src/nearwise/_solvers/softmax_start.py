@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearwise._linalg import (
+from nearwise._core.linalg import (
     EPS,
     column_moments,
     eigh_descending,
@@ -18,7 +18,7 @@ from nearwise._linalg import (
     pair_scatter,
     principal_axes,
 )
-from nearwise._nearest import class_neighbors, nearest
+from nearwise._core.nearest import class_neighbors, nearest
 from nearwise._objectives.relevance import column_relevance, mean_squares
 from nearwise._objectives.softmax import Objective
 from nearwise._solvers.softmax import fit_weights

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nearwise._checks import check_choice, check_number
+from nearwise._core.checks import check_choice, check_number
 
 # Each "min_" strategy keeps that rate at or above `min_rate`, and is the best that does so.
 STRATEGIES = ("accuracy", "f_beta", "min_precision", "min_recall", "min_specificity")

@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.linalg import lapack
 from scipy.sparse.csgraph import connected_components
 
-from nearwise._linalg import EPS, eigh_descending, squared_norms
+from nearwise._core.linalg import EPS, eigh_descending, squared_norms
 from nearwise._objectives.scatter import Scatters
 
 

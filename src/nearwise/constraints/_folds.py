@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from nearwise._checks import as_generator, check_number
-from nearwise._labels import as_column, encode
+from nearwise._core.checks import as_generator, check_number
+from nearwise._core.labels import as_column, encode
 
 Fold = tuple[np.ndarray, np.ndarray]
 

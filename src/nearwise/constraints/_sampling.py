@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from nearwise._checks import as_generator, as_matrix, check_number
-from nearwise._labels import as_column, encode, marked
-from nearwise._nearest import class_neighbors
+from nearwise._core.checks import as_generator, as_matrix, check_number
+from nearwise._core.labels import as_column, encode, marked
+from nearwise._core.nearest import class_neighbors
 from nearwise.constraints._tuples import Pairs, Quadruplets, Triplets, pair_keys
 
 

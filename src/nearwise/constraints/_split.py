@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from nearwise._checks import as_generator, check_number
+from nearwise._core.checks import as_generator, check_number
 from nearwise.constraints._convert import as_quadruplets
 from nearwise.constraints._folds import row_folds
 from nearwise.constraints._tuples import Pairs, Tuples, pair_keys

@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from nearwise._checks import check_number
+from nearwise._core.checks import check_number
 
 
 class Tuples:

@@ -11,12 +11,12 @@ from sklearn.base import clone
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import has_fit_parameter
 
-from nearwise._checks import as_generator, as_matrix, check_choice, check_number, row_indexable
-from nearwise._labels import as_column, check_present, encode, looks_continuous
+from nearwise._core.checks import as_generator, as_matrix, check_choice, check_number, row_indexable
+from nearwise._core.labels import as_column, check_present, encode, looks_continuous
+from nearwise._core.nearest import nearest
+from nearwise._core.progress import reporter
 from nearwise._metric.value import Metric
-from nearwise._nearest import nearest
 from nearwise._objectives.scores import tuple_score
-from nearwise._progress import reporter
 from nearwise.constraints._folds import row_folds
 from nearwise.constraints._split import split_tuples
 from nearwise.constraints._tuples import Pairs, Tuples

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from nearwise._blocks import row_slices
-from nearwise._checks import as_matrix, check_number
-from nearwise._labels import as_column, encode
-from nearwise._linalg import squared_norms
-from nearwise._nearest import nearest
+from nearwise._core.blocks import row_slices
+from nearwise._core.checks import as_matrix, check_number
+from nearwise._core.labels import as_column, encode
+from nearwise._core.linalg import squared_norms
+from nearwise._core.nearest import nearest
 
 _RANKED_AT_ONCE = 2**21
 _AUC_PAIRS = 20_000

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from nearwise._checks import as_matrix
+from nearwise._core.checks import as_matrix
 from nearwise._objectives import scores
 from nearwise.constraints._tuples import Pairs, Quadruplets, Triplets
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from nearwise._atomic import atomic_write
-from nearwise._memory import ensure_fits
+from nearwise._core.atomic import atomic_write
+from nearwise._core.memory import ensure_fits
+from nearwise._core.optional import require
 from nearwise._metric.value import Metric
 from nearwise._neighbors.matches import as_ids, as_metric
-from nearwise._optional import require
 from nearwise.export._single import feature_rows, single, transformed_blocks, warn_of_offsets
 
 

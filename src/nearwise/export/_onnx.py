@@ -8,10 +8,10 @@ import numpy as np
 from scipy import sparse
 
 import nearwise
-from nearwise._atomic import atomic_write
-from nearwise._memory import format_bytes
+from nearwise._core.atomic import atomic_write
+from nearwise._core.memory import format_bytes
+from nearwise._core.optional import require
 from nearwise._neighbors.matches import as_metric
-from nearwise._optional import require
 from nearwise.exceptions import TooLargeError
 from nearwise.export._single import single, warn_of_offsets
 

@@ -8,10 +8,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from nearwise._checks import check_choice, check_number
+from nearwise._core.checks import check_choice, check_number
+from nearwise._core.optional import require
 from nearwise._metric.value import Metric
 from nearwise._neighbors.matches import Matches, as_ids, as_metric
-from nearwise._optional import require
 from nearwise.export._single import feature_rows, transformed_blocks
 
 # Limits of pgvector and of PostgreSQL, which would cut a longer name short without an error.

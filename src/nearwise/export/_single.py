@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from nearwise._blocks import block_rows, checked_rows, row_slices
-from nearwise._checks import is_dask
-from nearwise._linalg import dense
+from nearwise._core.blocks import block_rows, checked_rows, row_slices
+from nearwise._core.checks import is_dask
+from nearwise._core.linalg import dense
 from nearwise._metric.value import Metric
 from nearwise.exceptions import DataWarning
 

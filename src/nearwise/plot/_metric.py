@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from nearwise._checks import check_number
-from nearwise._linalg import dense
+from nearwise._core.checks import check_number
+from nearwise._core.linalg import dense
 from nearwise._metric import views
 from nearwise.plot._style import COLORS, axes_or_new, label, metric_of, open_frame
 

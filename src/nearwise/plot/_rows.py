@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearwise._checks import check_number
-from nearwise._labels import as_column, encode, looks_continuous
-from nearwise._linalg import dense
+from nearwise._core.checks import check_number
+from nearwise._core.labels import as_column, encode, looks_continuous
+from nearwise._core.linalg import dense
 from nearwise._metric.views import standardised
 from nearwise.plot._style import COLORS, GREY, MARKERS, axes_or_new, label, legend, metric_of
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from nearwise._core.optional import require
 from nearwise._metric.value import Metric
-from nearwise._optional import require
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, and three more.
 COLORS = (

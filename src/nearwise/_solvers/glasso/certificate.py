@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from nearwise._blocks import row_slices
-from nearwise._linalg import EPS
+from nearwise._core.blocks import row_slices
+from nearwise._core.linalg import EPS
 
 
 class Answer(NamedTuple):

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearwise._blocks import iter_blocks, row_slices
-from nearwise._linalg import dense
-from nearwise._memory import ensure_fits
+from nearwise._core.blocks import iter_blocks, row_slices
+from nearwise._core.linalg import dense
+from nearwise._core.memory import ensure_fits
 
 _TILE = 1024
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from nearwise._checks import check_number
-from nearwise._linalg import EPS
-from nearwise._progress import Progress, silent
+from nearwise._core.checks import check_number
+from nearwise._core.linalg import EPS
+from nearwise._core.progress import Progress, silent
 from nearwise._solvers.glasso.certificate import Answer, certify, log_det, salvage
 from nearwise._solvers.glasso.descent import Breakdown, Descent, Pace
 from nearwise._solvers.glasso.start import SINGULAR, definite_start, toward

@@ -50,7 +50,7 @@ class Descent:
     def __init__(
         self, P: np.ndarray, penalty: np.ndarray, W: np.ndarray, B: np.ndarray | None, dtype: Any
     ) -> None:
-        from nearwise._kernels.glasso import LANES
+        from nearwise._core.kernels.glasso import LANES
 
         d = len(P)
         stride = -(-d // LANES) * LANES
@@ -73,7 +73,7 @@ class Descent:
 
     def sweep(self, pace: Pace) -> float:
         """Update each column once. Returns the squared change of `W`, weighted by `theta`."""
-        from nearwise._kernels.glasso import sweep
+        from nearwise._core.kernels.glasso import sweep
 
         arrays = (self._padded, self._P, self._penalty, self.B, self.theta, *self._scratch)
         d, tol = len(self.W), max(pace.tol, self._finest)

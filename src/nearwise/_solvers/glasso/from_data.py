@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearwise._blocks import map_blocks
-from nearwise._checks import as_matrix, check_number, is_dask
-from nearwise._linalg import column_moments
-from nearwise._memory import ensure_fits
-from nearwise._progress import reporter
+from nearwise._core.blocks import map_blocks
+from nearwise._core.checks import as_matrix, check_number, is_dask
+from nearwise._core.linalg import column_moments
+from nearwise._core.memory import ensure_fits
+from nearwise._core.progress import reporter
 from nearwise._solvers.glasso.certificate import Answer
 from nearwise._solvers.glasso.columns import Columns
 from nearwise._solvers.glasso.dense import BYTES_PER_ENTRY, Stop, solve_scaled

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from nearwise._blocks import map_blocks, row_slices
-from nearwise._checks import as_matrix, check_number
-from nearwise._linalg import dense
-from nearwise._memory import ensure_fits
-from nearwise._progress import reporter
+from nearwise._core.blocks import map_blocks, row_slices
+from nearwise._core.checks import as_matrix, check_number
+from nearwise._core.linalg import dense
+from nearwise._core.memory import ensure_fits
+from nearwise._core.progress import reporter
 from nearwise._solvers.glasso.certificate import Answer, log_det
 from nearwise._solvers.glasso.dense import BYTES_PER_ENTRY, Stop, solve_scaled
 from nearwise._solvers.glasso.result import GraphicalLassoResult, summarise, warn_if_unfinished

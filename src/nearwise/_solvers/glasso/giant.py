@@ -7,9 +7,9 @@ only where it is not negligible. The gap is a bound that counts all that was lef
 import numpy as np
 from scipy import sparse
 
-from nearwise._blocks import row_slices
-from nearwise._linalg import EPS
-from nearwise._memory import ensure_fits
+from nearwise._core.blocks import row_slices
+from nearwise._core.linalg import EPS
+from nearwise._core.memory import ensure_fits
 from nearwise._solvers.glasso.certificate import Answer
 from nearwise._solvers.glasso.columns import Columns
 from nearwise._solvers.glasso.dense import Stop
@@ -80,7 +80,7 @@ class _State:
 
     def sweep(self, tol: float, drop: float) -> float | None:
         """Update each column, then widen both patterns. None if `W` has grown too full."""
-        from nearwise._kernels.glasso_sparse import sparse_sweep
+        from nearwise._core.kernels.glasso_sparse import sparse_sweep
 
         W, P, d = self.W, self.P, self.d
         places = np.arange(W.nnz, dtype=W.indices.dtype)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nearwise._nearest import class_members
+from nearwise._core.nearest import class_members
 
 _BUNDLE = 64
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from nearwise._checks import as_generator, as_matrix
-from nearwise._labels import as_column, encode
-from nearwise._linalg import dense
+from nearwise._core.checks import as_generator, as_matrix
+from nearwise._core.labels import as_column, encode
+from nearwise._core.linalg import dense
 from nearwise.compat.metric_learn.exceptions import PreprocessorError
 from nearwise.exceptions import DataWarning
 

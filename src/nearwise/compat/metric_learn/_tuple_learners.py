@@ -7,8 +7,8 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import roc_auc_score
 from sklearn.utils.validation import check_is_fitted
 
-from nearwise._blocks import block_threads
-from nearwise._checks import check_choice, check_number
+from nearwise._core.blocks import block_threads
+from nearwise._core.checks import check_choice, check_number
 from nearwise._solvers.threshold import best_threshold, check_strategy
 from nearwise.compat.metric_learn._inputs import adjusted, class_codes, distinct, indexed
 from nearwise.compat.metric_learn.base_metric import MahalanobisMixin, MetricTransformer

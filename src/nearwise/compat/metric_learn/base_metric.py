@@ -10,9 +10,9 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from nearwise._checks import check_number
-from nearwise._linalg import dense
-from nearwise._progress import Progress, reporter
+from nearwise._core.checks import check_number
+from nearwise._core.linalg import dense
+from nearwise._core.progress import Progress, reporter
 from nearwise._solvers.result import Solution
 from nearwise.compat.metric_learn._inputs import (
     UNSET,

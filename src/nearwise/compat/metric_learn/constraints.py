@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from nearwise._checks import check_number
-from nearwise._nearest import class_members
+from nearwise._core.checks import check_number
+from nearwise._core.nearest import class_members
 from nearwise.compat.metric_learn._inputs import UNSET, class_codes, generator, renamed
 from nearwise.constraints._sampling import mine_triplets, sample_pairs
 

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from nearwise._linalg import EPS, eigh_descending
+from nearwise._core.linalg import EPS, eigh_descending
 from nearwise._objectives.scatter import class_scatters
 from nearwise._solvers.whitening import whiten
 from nearwise.compat.metric_learn._starts import column_units, triangular

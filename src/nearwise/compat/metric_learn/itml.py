@@ -4,8 +4,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from nearwise._blocks import block_threads
-from nearwise._checks import check_number
+from nearwise._core.blocks import block_threads
+from nearwise._core.checks import check_number
 from nearwise._objectives.pair_distances import PairDistances
 from nearwise._solvers.itml import itml_by_descent, itml_by_projections, squared_percentiles
 from nearwise._solvers.result import Solution

@@ -4,9 +4,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from nearwise._blocks import block_threads
-from nearwise._checks import check_choice, check_number
-from nearwise._linalg import fix_signs
+from nearwise._core.blocks import block_threads
+from nearwise._core.checks import check_choice, check_number
+from nearwise._core.linalg import fix_signs
 from nearwise._solvers.discriminant import EMBEDDINGS, embed, fisher_axes, local_fisher_scatters
 from nearwise.compat.metric_learn._inputs import adjusted, class_codes, require_classes
 from nearwise.compat.metric_learn._starts import column_units, output_width

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from nearwise._blocks import block_threads
+from nearwise._core.blocks import block_threads
 from nearwise._solvers.lsml import solve_lsml
 from nearwise._solvers.result import Solution
 from nearwise.compat.metric_learn._inputs import UNSET, indexed

@@ -4,8 +4,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from nearwise._blocks import block_threads
-from nearwise._labels import as_column, check_present
+from nearwise._core.blocks import block_threads
+from nearwise._core.labels import as_column, check_present
 from nearwise._objectives.softmax import Loss
 from nearwise.compat.metric_learn._softmax import SoftmaxLearner
 from nearwise.compat.metric_learn._starts import starting_map

@@ -2,7 +2,7 @@
 
 from typing import Any, Self
 
-from nearwise._blocks import block_threads
+from nearwise._core.blocks import block_threads
 from nearwise._objectives.softmax import Loss
 from nearwise.compat.metric_learn._inputs import class_codes, require_classes
 from nearwise.compat.metric_learn._softmax import SoftmaxLearner

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from nearwise._checks import check_number
+from nearwise._core.checks import check_number
 from nearwise._objectives.scatter import class_scatters
 from nearwise._solvers.whitening import whiten_within
 from nearwise.compat.metric_learn._inputs import UNSET, adjusted, class_codes

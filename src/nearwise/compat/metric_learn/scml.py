@@ -4,9 +4,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from nearwise._blocks import block_threads
-from nearwise._checks import as_matrix, check_choice, check_number
-from nearwise._linalg import dense
+from nearwise._core.blocks import block_threads
+from nearwise._core.checks import as_matrix, check_choice, check_number
+from nearwise._core.linalg import dense
 from nearwise._solvers.scml import compose, difference_bases, local_fisher_bases, solve_scml
 from nearwise.compat.metric_learn._inputs import class_codes, generator, indexed
 from nearwise.compat.metric_learn._tuple_learners import ComparisonLearner

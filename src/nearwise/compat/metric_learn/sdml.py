@@ -4,9 +4,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from nearwise._blocks import block_threads
-from nearwise._checks import check_number
-from nearwise._linalg import pair_scatter
+from nearwise._core.blocks import block_threads
+from nearwise._core.checks import check_number
+from nearwise._core.linalg import pair_scatter
 from nearwise._solvers.glasso import graphical_lasso
 from nearwise.compat.metric_learn._inputs import UNSET, adjusted
 from nearwise.compat.metric_learn._starts import metric_factor

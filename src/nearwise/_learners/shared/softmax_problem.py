@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from nearwise._blocks import map_rows, take_rows
-from nearwise._learners.space import Space
-from nearwise._learners.training import Training
+from nearwise._core.blocks import map_rows, take_rows
+from nearwise._learners.shared.space import Space
+from nearwise._learners.shared.training import Training
 from nearwise._objectives.softmax import Loss, Objective, SoftmaxObjective
 from nearwise._objectives.softmax_batches import BatchObjective, make_batches
 from nearwise._objectives.softmax_pairs import PairObjective, relative_objective

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from nearwise._kernels.jit import intrinsic, kernel
+from nearwise._core.kernels.jit import intrinsic, kernel
 
 # A row's loss as a function of p, the softmax weight on its similar rows.
 LOG, LINEAR, LOG_SUM_SIMILAR, LOG_SUM_ALL = range(4)

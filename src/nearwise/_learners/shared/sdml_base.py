@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearwise._blocks import map_rows, take_rows
-from nearwise._checks import as_generator, as_matrix, check_choice, check_number, is_dask
-from nearwise._learners.base import MetricLearner
-from nearwise._learners.training import Training
-from nearwise._linalg import column_moments, dense, squared_norms
-from nearwise._memory import ensure_fits
+from nearwise._core.blocks import map_rows, take_rows
+from nearwise._core.checks import as_generator, as_matrix, check_choice, check_number, is_dask
+from nearwise._core.linalg import column_moments, dense, squared_norms
+from nearwise._core.memory import ensure_fits
+from nearwise._core.nearest import class_members, class_neighbors
+from nearwise._learners.shared.base import MetricLearner
+from nearwise._learners.shared.training import Training
 from nearwise._metric.forms import check_symmetric
 from nearwise._metric.value import Metric
-from nearwise._nearest import class_members, class_neighbors
 from nearwise._objectives import pair_statistics
 from nearwise._objectives.pair_statistics import PairStatistics
 from nearwise._solvers.glasso.dense import Stop

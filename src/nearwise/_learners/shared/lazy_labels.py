@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from nearwise._blocks import reduce_rows
-from nearwise._labels import as_column, encode, missing
+from nearwise._core.blocks import reduce_rows
+from nearwise._core.labels import as_column, encode, missing
 
 
 def encode_lazily(y: Any, n_rows: int) -> tuple[np.ndarray, Any]:
     """As `encode`, for a Dask array: the sorted classes, and a lazy array of places among them."""
-    from nearwise._dask import by_rows
+    from nearwise._core.dask_graphs import by_rows
 
     y = by_rows(y)
     y = y[:, 0] if y.ndim == 2 and y.shape[1] == 1 else y

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearwise._learners.softmax_problem import Problem
-from nearwise._learners.space import Space
+from nearwise._learners.shared.softmax_problem import Problem
+from nearwise._learners.shared.space import Space
 from nearwise._metric.value import Metric
 from nearwise._objectives.softmax import Loss
 from nearwise._solvers.softmax_start import (

@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from nearwise._kernels.jit import intrinsic, kernel
+from nearwise._core.kernels.jit import intrinsic, kernel
 
 LANES = 8
 _FAST = ("reassoc", "contract")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nearwise._kernels.jit import kernel
+from nearwise._core.kernels.jit import kernel
 
 
 @kernel

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from nearwise._checks import check_choice, check_number
-from nearwise._learners.space import Space
-from nearwise._learners.training import Training
-from nearwise._linalg import EPS, eigh_descending
-from nearwise._memory import ensure_fits
-from nearwise._nearest import class_neighbors
+from nearwise._core.checks import check_choice, check_number
+from nearwise._core.linalg import EPS, eigh_descending
+from nearwise._core.memory import ensure_fits
+from nearwise._core.nearest import class_neighbors
+from nearwise._learners.shared.space import Space
+from nearwise._learners.shared.training import Training
 from nearwise._objectives.pair_distances import PairDistances
 from nearwise._solvers.whitening import whiten
 from nearwise.constraints._convert import as_pairs

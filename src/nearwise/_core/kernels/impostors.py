@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from nearwise._kernels.jit import intrinsic, kernel
+from nearwise._core.kernels.jit import intrinsic, kernel
 
 TILE_ROWS = 4
 TILE_COLUMNS = 32  # The bits of one word.

@@ -6,13 +6,13 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from nearwise._checks import check_number
-from nearwise._labels import as_column, encode
-from nearwise._learners.base import MetricLearner
-from nearwise._linalg import dense
-from nearwise._memory import ensure_fits
+from nearwise._core.checks import check_number
+from nearwise._core.labels import as_column, encode
+from nearwise._core.linalg import dense
+from nearwise._core.memory import ensure_fits
+from nearwise._core.nearest import class_members
+from nearwise._learners.shared.base import MetricLearner
 from nearwise._metric.value import Metric
-from nearwise._nearest import class_members
 from nearwise._objectives.scatter import Scatters, class_scatters, merge
 from nearwise.constraints._tuples import Tuples
 from nearwise.exceptions import DataWarning

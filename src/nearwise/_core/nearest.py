@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from nearwise._blocks import map_blocks, row_slices
-from nearwise._linalg import dense, squared_norms
+from nearwise._core.blocks import map_blocks, row_slices
+from nearwise._core.linalg import dense, squared_norms
 
 _QUERIES = 128
 _REFERENCES = 1024
@@ -41,7 +41,7 @@ def nearest(
     integer are passed over or, with `only`, are the only ones searched. Work is in float32 if
     both inputs are, else in float64.
     """
-    from nearwise._kernels.smallest import keep_smallest
+    from nearwise._core.kernels.smallest import keep_smallest
 
     if reference is None:
         reference = queries

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from nearwise._learners.sdml_base import BaseSDML
-from nearwise._learners.training import Training
+from nearwise._learners.shared.sdml_base import BaseSDML
+from nearwise._learners.shared.training import Training
 from nearwise._objectives.scores import tuple_score
 from nearwise._objectives.vote import vote_score
 from nearwise._solvers.glasso.dense import Stop

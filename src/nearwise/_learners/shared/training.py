@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from nearwise._checks import is_dask, lazy_array
-from nearwise._labels import as_column, check_present, encode, looks_continuous, marked
-from nearwise._learners.lazy_labels import encode_lazily
+from nearwise._core.checks import is_dask, lazy_array
+from nearwise._core.labels import as_column, check_present, encode, looks_continuous, marked
+from nearwise._learners.shared.lazy_labels import encode_lazily
 from nearwise.constraints._tuples import Tuples
 
 Supervision = Literal["labels", "targets", "constraints"]

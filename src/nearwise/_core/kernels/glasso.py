@@ -13,7 +13,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 
-from nearwise._kernels.jit import intrinsic, kernel
+from nearwise._core.kernels.jit import intrinsic, kernel
 
 LANES = 16
 _MAX_PASSES = 200

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from nearwise._checks import as_matrix, check_finite, check_number, is_dask
+from nearwise._core.checks import as_matrix, check_finite, check_number, is_dask
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -131,10 +131,10 @@ def reduce_rows(
     On a Dask array each chunk is reduced the same way where it lies, and `aligned` may be Dask too.
     """
     if is_dask(X):
-        from nearwise import _dask
+        from nearwise._core import dask_graphs
 
         local = functools.partial(reduce_rows, function, merge, n_jobs=1, size=size)
-        return _dask.reduce_chunks(functools.partial(_in_task, local), merge, X, aligned)
+        return dask_graphs.reduce_chunks(functools.partial(_in_task, local), merge, X, aligned)
     blocks = row_slices(X.shape[0], size or block_rows(X.shape[1]))
     results = iter_blocks(lambda rows: function(*(a[rows] for a in (X, *aligned))), blocks, n_jobs)
     return functools.reduce(merge, results)
@@ -150,10 +150,12 @@ def checked_rows(X: Any, name: str = "X", columns: Sequence[str] | None = None) 
 
     Checking on the way saves a pass over data that may have to be fetched or generated again.
     """
-    from nearwise import _dask
+    from nearwise._core import dask_graphs
 
-    X = _dask.by_rows(X)
-    return _dask.map_chunks(functools.partial(_checked, name, columns), X, X.shape[1], X.dtype)
+    X = dask_graphs.by_rows(X)
+    return dask_graphs.map_chunks(
+        functools.partial(_checked, name, columns), X, X.shape[1], X.dtype
+    )
 
 
 def _checked(name: str, columns: Sequence[str] | None, chunk: Any, first_row: int) -> Any:
@@ -172,11 +174,11 @@ def map_rows(
 ) -> Any:
     """Stack the dense ``function(X[rows])`` over blocks; for a Dask array, lazily."""
     if is_dask(X):
-        from nearwise import _dask
+        from nearwise._core import dask_graphs
 
-        X = _dask.by_rows(X)
+        X = dask_graphs.by_rows(X)
         local = functools.partial(map_rows, function, n_columns=n_columns, dtype=dtype, n_jobs=1)
-        return _dask.map_chunks(lambda chunk, _: _in_task(local, chunk), X, n_columns, dtype)
+        return dask_graphs.map_chunks(lambda chunk, _: _in_task(local, chunk), X, n_columns, dtype)
     stacked = np.empty((X.shape[0], n_columns), dtype)
 
     def fill(rows: slice) -> None:
@@ -205,12 +207,12 @@ class Batches:
             self._groups = [[(X[batch], *rest)] for batch, rest in zip(rows, others, strict=True)]
             self._slices = row_slices(len(rows), 1)
             return
-        from nearwise import _dask
+        from nearwise._core import dask_graphs
 
         # Small batches share a task, since the scheduler charges by the task.
         per_task = max(1, min(_TASK_ROWS // max(map(len, rows)), len(rows) // _FEWEST_TASKS))
         self._slices = row_slices(len(rows), per_task)
-        self._groups = _dask.hold_groups(
+        self._groups = dask_graphs.hold_groups(
             _split_group,
             X,
             [np.concatenate(rows[part]) for part in self._slices],
@@ -224,10 +226,10 @@ class Batches:
         extras = [each[part] for part in self._slices]
         run = functools.partial(_map_group, function)
         if self._remote:
-            from nearwise import _dask
+            from nearwise._core import dask_graphs
 
-            tasks = _dask.call_each(functools.partial(_in_task, run), self._groups, extras)
-            results = _dask.compute(tasks)
+            tasks = dask_graphs.call_each(functools.partial(_in_task, run), self._groups, extras)
+            results = dask_graphs.compute(tasks)
         else:
             results = map_blocks(
                 lambda both: run(*both), zip(self._groups, extras, strict=True), n_jobs
@@ -244,10 +246,10 @@ class Batches:
 
         if not self._remote:
             return functools.reduce(merge, iter_blocks(run, self._groups, n_jobs))
-        from nearwise import _dask
+        from nearwise._core import dask_graphs
 
-        tasks = _dask.call_each(functools.partial(_in_task, run), self._groups)
-        return _dask.merge_tasks(merge, tasks)
+        tasks = dask_graphs.call_each(functools.partial(_in_task, run), self._groups)
+        return dask_graphs.merge_tasks(merge, tasks)
 
 
 def _split_group(X: Any, layout: tuple[list[int], list[tuple[Any, ...]]]) -> list[tuple[Any, ...]]:

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearwise._checks import as_matrix, check_choice
-from nearwise._learners.training import Training
-from nearwise._linalg import (
+from nearwise._core.checks import as_matrix, check_choice
+from nearwise._core.linalg import (
     column_moments,
     dense,
     eigh_descending,
@@ -17,7 +16,8 @@ from nearwise._linalg import (
     principal_axes,
     psd_factor,
 )
-from nearwise._memory import ensure_fits
+from nearwise._core.memory import ensure_fits
+from nearwise._learners.shared.training import Training
 from nearwise._metric.forms import check_symmetric
 from nearwise._metric.value import Metric
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from nearwise._checks import as_generator, check_choice, check_number
-from nearwise._learners.base import MetricLearner
-from nearwise._learners.basis import default_rank, discriminant_frame, given_factor
-from nearwise._learners.softmax_problem import Problem
-from nearwise._learners.training import Training
-from nearwise._memory import ensure_fits
+from nearwise._core.checks import as_generator, check_choice, check_number
+from nearwise._core.memory import ensure_fits
+from nearwise._learners.shared.base import MetricLearner
+from nearwise._learners.shared.basis import default_rank, discriminant_frame, given_factor
+from nearwise._learners.shared.softmax_problem import Problem
+from nearwise._learners.shared.training import Training
 from nearwise._metric.value import Metric
 from nearwise._objectives.softmax import Loss, Objective
 from nearwise._objectives.softmax_batches import BatchObjective

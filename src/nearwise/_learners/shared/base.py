@@ -12,8 +12,8 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from nearwise._blocks import block_threads, checked_rows
-from nearwise._checks import (
+from nearwise._core.blocks import block_threads, checked_rows
+from nearwise._core.checks import (
     as_matrix,
     check_finite,
     check_number,
@@ -21,12 +21,12 @@ from nearwise._checks import (
     column_names,
     is_dask,
 )
-from nearwise._learners.training import Supervision, Training, supervise
+from nearwise._core.progress import Progress, reporter
+from nearwise._core.version import __version__
+from nearwise._learners.shared.training import Supervision, Training, supervise
 from nearwise._metric.value import Metric
 from nearwise._objectives.scores import default_score
-from nearwise._progress import Progress, reporter
 from nearwise._solvers.result import Solution
-from nearwise._version import __version__
 
 # Parameters that mean the same in every learner that has them.
 _SHARED_PARAMETERS: dict[str, dict[str, Any]] = {

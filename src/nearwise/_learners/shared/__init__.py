@@ -1,0 +1,1 @@
+"""What the learners share: the estimator contract, their checked input and their coordinates."""

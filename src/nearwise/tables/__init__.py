@@ -1,0 +1,1 @@
+"""Tables, the kinds of their columns, and the encoding that turns them into features."""

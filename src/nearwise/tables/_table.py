@@ -1,0 +1,123 @@
+"""`Table`: the one shape in which rows travel, whether they came from a file or a frame."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import sparse
+
+from nearwise.tables._names import numbered, require_column
+from nearwise.tables._text import as_text
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Table:
+    """Rows as they were read. Every learner and metric takes a table in place of a DataFrame.
+
+    ``table["price"]`` is a column, and ``table[positions]`` is a table of some of the rows.
+
+    Attributes
+    ----------
+    frame : polars.DataFrame
+        The cells. A column of plain numbers is numeric, and other columns are as typed.
+    rows : array of shape (n_rows,)
+        Each row's number for messages: in a file, the one that a spreadsheet would show.
+    matrix : array or sparse matrix, optional
+        The features of an NPY, NPZ or svmlight file, whose frame has only labels or ids.
+    """
+
+    frame: pl.DataFrame
+    rows: np.ndarray
+    matrix: Any = None
+    # The decimal mark, if the caller named it or some cell of the file left no doubt.
+    _decimal: str | None = None
+    # Whether "1.234" is a fraction unless something says otherwise. Between semicolons it is not.
+    _usually_point: bool = True
+    # Whether the columns are named. If not, their names are column1, column2, and so on.
+    _has_header: bool = True
+    # Whether the matrix is from svmlight, which states neither its width nor its first index.
+    _open_ended: bool = False
+    # The share of the file that had been read with these rows, or 0 if that is unknown.
+    _done: float = 1.0
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns' names."""
+        return self.frame.columns
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of rows and of columns."""
+        return len(self.rows), self.frame.width
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, str):
+            return self.frame.get_column(require_column("key", key, self.columns))
+        if isinstance(key, tuple) and key[1:] == (...,):  # As scikit-learn indexes arrays.
+            key = key[0]
+        if not isinstance(key, slice):
+            key = np.atleast_1d(np.arange(len(self))[key])
+        return replace(
+            self,
+            frame=self.frame[key] if self.frame.width else self.frame,
+            rows=self.rows[key],
+            matrix=None if self.matrix is None else self.matrix[key],
+        )
+
+    def drop(self, *names: str) -> Table:
+        """The table without these columns."""
+        found = {require_column("names", name, self.columns) for name in names}
+        return replace(self, frame=self.frame.drop(found))
+
+    def texts(self, name: str) -> np.ndarray:
+        """A column's cells as text, in which a missing value is the empty string."""
+        distinct, codes = distinct_texts(self.frame.get_column(name))
+        return np.array(distinct, dtype=object)[codes]
+
+    def _spread(self) -> Table:
+        """The same rows, with each column of a dense matrix as a column of the frame."""
+        import polars as pl
+
+        if sparse.issparse(self.matrix):
+            raise ValueError("A sparse matrix can hold only features. Give labels or ids as CSV.")
+        names = [numbered(position) for position in range(self.matrix.shape[1])]
+        frame = pl.from_numpy(self.matrix, names, orient="row").hstack(self.frame.get_columns())
+        return replace(self, frame=frame, matrix=None, _has_header=False)
+
+    def __repr__(self) -> str:
+        if self.matrix is None:
+            return f"Table of {self.frame!r}"
+        return f"Table(a matrix of shape {self.matrix.shape}, with the columns {self.columns})"
+
+
+def distinct_texts(column: pl.Series) -> tuple[list[str], np.ndarray]:
+    """A column's different texts, and each row's place among them.
+
+    Columns repeat themselves, so whatever Python has to do to a cell is done once for each text.
+    """
+    import polars as pl
+
+    if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Null, pl.Binary):
+        column = pl.Series([as_text(cell) for cell in column.to_list()], dtype=pl.String)
+    # A dense rank numbers the different values from 1, and leaves the missing ones out.
+    ranks = column.rank("dense").fill_null(0).to_numpy()
+    present = np.zeros(int(ranks.max(initial=0)) + 1, bool)
+    present[ranks] = True
+    example = np.zeros(len(present), np.int64)
+    example[ranks] = np.arange(len(ranks))
+    # Cells that differ only in their outer spaces are one text.
+    places: dict[str, int] = {}
+    place_of_rank = np.zeros(len(present), np.intp)
+    place_of_rank[present] = [
+        places.setdefault(as_text(cell), len(places))
+        for cell in column.gather(example[present]).to_list()
+    ]
+    return list(places), place_of_rank[ranks]

@@ -1,0 +1,56 @@
+"""A cell or a name as text: as typed, as compared, and as quoted in a message."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from nearwise._core import checks
+
+MISSING = frozenset(
+    {"", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "none"}
+    | {"?", ".", "-", "--", "\u2013", "\u2014", "\\n"}
+)
+
+_INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00\u200b\ufeff]")
+
+
+def as_text(cell: Any) -> str:
+    """A cell as typed, less outer spaces. A missing value is the empty string."""
+    if isinstance(cell, str):
+        if cell.isascii() and cell.isprintable():
+            return cell.strip()
+        return unicodedata.normalize("NFC", _INVISIBLE.sub("", cell)).replace("\xa0", " ").strip()
+    if isinstance(cell, float | np.floating):
+        if math.isnan(cell):
+            return ""
+        return str(int(cell)) if abs(float(cell)) < 1e16 and cell == int(cell) else str(cell)
+    if isinstance(cell, bytes):
+        return as_text(cell.decode("utf-8", "backslashreplace"))
+    if cell is None or type(cell).__name__ in ("NAType", "NaTType"):
+        return ""
+    return str(cell)
+
+
+def is_missing(text: str) -> bool:
+    """Whether a text is one of the usual ways to write "no value"."""
+    return text.casefold() in MISSING
+
+
+def shown(cell: Any) -> str:
+    """Quote a cell or a name for a message: short, on one line, without control characters."""
+    text = as_text(cell)
+    return repr(text if len(text) <= 40 else text[:37] + "...")
+
+
+def listed(names: Iterable[Any], limit: int = 6) -> str:
+    """Quote the first few of some cells or names for a message."""
+    return checks.listed(list(names), limit, shown)
+
+
+def counted(counts: Mapping[str, int], what: str) -> str:
+    """The first few columns, each with a count, for a message."""
+    return checks.listed(counts, 8, lambda name: f"{shown(name)} ({counts[name]:,} {what})")

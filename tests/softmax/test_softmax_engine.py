@@ -6,6 +6,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from scipy.special import logsumexp, softmax
+from threadpoolctl import threadpool_limits
 
 from nearwise._objectives.softmax import Loss, SoftmaxObjective, block_terms
 from nearwise._objectives.softmax_pairs import PairObjective
@@ -105,9 +106,11 @@ def test_huge_distances_do_not_underflow(dtype):
     assert np.isfinite(gradient).all()
 
 
-def test_threads_change_no_bit():
+@pytest.mark.parametrize("blas_threads", [1, 2])
+def test_threads_change_no_bit(blas_threads):
     L, X, y = problem(Loss(), (5, 5), n=2500)
-    one, three = (SoftmaxObjective(X, y, Loss(), n_jobs=n_jobs)(L) for n_jobs in (1, 3))
+    with threadpool_limits(blas_threads):
+        one, three = (SoftmaxObjective(X, y, Loss(), n_jobs=n_jobs)(L) for n_jobs in (1, 3))
     assert one[0] == three[0]
     np.testing.assert_array_equal(one[1], three[1])
 

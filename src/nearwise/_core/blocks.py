@@ -93,13 +93,20 @@ def block_rows(n_columns: int) -> int:
 
 
 def iter_blocks(function: Callable[[T], R], items: Iterable[T], n_jobs: int | None) -> Iterator[R]:
-    """Yield ``function(item)`` in order, with only a few results in memory at a time."""
+    """Yield ``function(item)`` in order, with only a few results in memory at a time.
+
+    BLAS rounds differently on different numbers of threads. It is therefore held to one even
+    when the blocks run in turn, so that `n_jobs` changes no bit of any result.
+    """
     items = list(items)
     threads = min(thread_count(n_jobs), len(items))
-    if threads <= 1:
+    if len(items) <= 1:  # One block runs alike for every n_jobs, so BLAS may keep its threads.
         yield from map(function, items)
         return
     with serial_blas():
+        if threads == 1:
+            yield from map(function, items)
+            return
         pool = ThreadPoolExecutor(threads, initializer=setattr, initargs=(_granted, "threads", 1))
         try:
             running: deque[Future[R]] = deque()

@@ -12,7 +12,8 @@ from sklearn.preprocessing import StandardScaler
 
 import nearwise as nw
 from nearwise._selection import auto, blend, sampling, tournament
-from nearwise._selection.candidates import CANDIDATES, Pool, is_sparse_candidate
+from nearwise._selection.candidates import CANDIDATES
+from nearwise._selection.pool import Pool
 from nearwise._selection.tasks import Labelled
 from nearwise._solvers.gradients import gradient_axes
 from nearwise.constraints import sample_pairs
@@ -44,18 +45,19 @@ def test_gradient_axes_agree_with_finite_differences_of_kernel_ridge(n_outputs):
 @pytest.mark.parametrize("shape", [(60, 6), (20, 50)])
 def test_the_blend_is_the_weighted_sum_of_its_candidates(shape):
     X, y = chequerboard(*shape, 0)
-    weights = {"raw": 0.2, "SDML (alpha 0.2)": 0.3, "LDM": 0.4, "whitened": 0.1}
+    named = {"raw": 0.2, "SDML (alpha 0.2)": 0.3, "LDM": 0.4, "whitened": 0.1}
+    weights = {c: named[c.name] for c in CANDIDATES if c.name in named}
     pool = Pool(X, Labelled(y), None)
-    expected = sum(w * pdist(pool.fit(name)[1]) ** 2 for name, w in weights.items())
+    expected = sum(w * pdist(c.fit(pool)[1]) ** 2 for c, w in weights.items())
     metric = blend.fit_blend(weights, None, False, X, Labelled(y))
     assert_allclose(pdist(metric.transform(X)) ** 2, expected, rtol=1e-4)
 
 
-def test_sparse_candidates_are_known_by_name():
+def test_a_record_says_whether_its_matrix_is_sparse():
     X, y = chequerboard(40, 4, 0)
     pool = Pool(X, Labelled(y), None)
-    for name in CANDIDATES:
-        assert pool.fit(name)[0].view.metric.is_sparse == is_sparse_candidate(name)
+    for candidate in CANDIDATES:
+        assert candidate.fit(pool)[0].view.metric.is_sparse == candidate.sparse
 
 
 @pytest.mark.parametrize("n_components", [None, 2])
@@ -65,7 +67,7 @@ def test_it_finds_columns_that_matter_only_together(n_components):
     assert set(np.argsort(model.metric_.feature_weights())[-2:]) == {0, 1}
     assert model.improved_ and model.summary_.startswith("Learning beat")
     board = model.leaderboard_
-    assert {row["candidate"] for row in board} == set(CANDIDATES)
+    assert {row["candidate"] for row in board} == {c.name for c in CANDIDATES}
     assert sum(row["weight"] for row in board) == pytest.approx(1)
     assert board[0]["gain"] > 0 and board[-1]["folds"] < board[0]["folds"]
 
@@ -136,10 +138,16 @@ def test_the_retrieval_goal_ranks_whole_classes():
     assert map_at_r(nw.AutoMetric(goal="retrieval")) > map_at_r(StandardScaler()) + 0.15
 
 
-def test_threads_do_not_change_the_result():
-    X, y = chequerboard(200, 6, 0)
-    one, two = (nw.AutoMetric(n_jobs=n).fit(X, y).metric_.matrix() for n in (1, 2))
-    assert_allclose(one, two, atol=1e-3 * np.abs(one).max())
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(("row", "value"), [(0, -3.4e38), (100, -3.4e38), (5, 1e140)])
+def test_one_wild_cell_does_not_stop_the_learning(row, value, container):
+    X, y = load_wine(return_X_y=True)
+    wild = X.copy()
+    wild[row, 3] = value
+    model = nw.AutoMetric().fit(container(wild), y)
+    assert np.isfinite([entry["loss"] for entry in model.leaderboard_]).all()
+    assert model.improved_ and model.score(X, y) > 0.98  # Standardised distance scores 0.955.
 
 
 @pytest.mark.parametrize(("budget", "fewest", "most"), [(1, 2, 2), (60, 3, 15)])

@@ -16,7 +16,7 @@ from nearwise._learners.shared.base import MetricLearner
 from nearwise._learners.shared.training import Supervision, Training
 from nearwise._metric.value import Metric
 from nearwise._selection.blend import MOST_COMPONENTS, fit_blend
-from nearwise._selection.candidates import BASELINES, candidate_names, is_sparse_candidate
+from nearwise._selection.candidates import STANDARDISED, Candidate, candidates_for
 from nearwise._selection.sampling import make_folds, subsample, task_of
 from nearwise._selection.tournament import Standings, play
 from nearwise.exceptions import DataWarning
@@ -133,7 +133,7 @@ class AutoMetric(MetricLearner):
             X,
             sample,
             make_folds(sampled, None if groups is None else groups[sample], rng),
-            candidate_names(sampled),
+            candidates_for(sampled),
             n_components=self.n_components,
             deadline=started + _VALIDATION_SHARE * budget,
             n_jobs=self.n_jobs,
@@ -143,33 +143,35 @@ class AutoMetric(MetricLearner):
         most = _TRAINING_ROWS
         if self.time_budget and standings.losses:
             # Neighbour searches are quadratic, and refining costs about as much as the fits.
-            per_fit = 3 * sum(standings.seconds[n] / len(standings.losses[n]) for n in weights)
+            per_fit = 3 * sum(map(standings.seconds_a_fold, weights))
             room = max((started + budget - time.monotonic()) / max(per_fit, 1e-6), 1)
             most = int(min(most, _VALIDATION_ROWS * np.sqrt(room)))
         rows, final = subsample(task, most, rng)
         if len(rows) < X.shape[0]:
             self.summary_ += f" It was fitted on {len(rows):,} of the {X.shape[0]:,} rows."
-        learned = not set(weights) <= set(BASELINES)
+        learned = not all(candidate.baseline for candidate in weights)
         fit = partial(fit_blend, standings.coefficients(weights), self.n_components, learned)
         (metric,) = Batches(X, [rows]).map(fit, each=[final])
-        return metric._replace(info={"summary": self.summary_, "weights": weights})
+        named = {candidate.name: weight for candidate, weight in weights.items()}
+        return metric._replace(info={"summary": self.summary_, "weights": named})
 
-    def _decide(self, standings: Standings, wide: bool) -> dict[str, float]:
+    def _decide(self, standings: Standings, wide: bool) -> dict[Candidate, float]:
         """The blend's weights, with the attributes that explain them."""
         if not standings.losses:
-            self.baseline_, self.improved_ = BASELINES[0], False
+            self.baseline_, self.improved_ = STANDARDISED.name, False
             self.leaderboard_: list[dict[str, Any]] = []
             self.summary_ = "Too little to validate on, so the metric is standardised distance."
             warnings.warn(f"{self.summary_} Add labels or tuples.", DataWarning, stacklevel=4)
-            return {self.baseline_: 1.0}
-        self.baseline_, weights = standings.baseline, standings.weights()
+            return {STANDARDISED: 1.0}
+        self.baseline_, weights = standings.baseline.name, standings.weights()
         leader = next(iter(weights))
         gain, error = standings.gain(leader)
         self.improved_ = gain > _CLEAR_GAIN * error
         if wide:  # A sparse metric of this size cannot join a dense factor of modest rank.
-            dense = {name: w for name, w in weights.items() if not is_sparse_candidate(name)}
+            dense = {candidate: w for candidate, w in weights.items() if not candidate.sparse}
             weights = dense if leader in dense else {leader: 1.0}
-        weights = {name: weight / sum(weights.values()) for name, weight in weights.items()}
+        total = sum(weights.values())
+        weights = {candidate: weight / total for candidate, weight in weights.items()}
         self.leaderboard_ = standings.leaderboard(weights)
         self.summary_ = standings.summary(weights, self.improved_)
         return weights

@@ -7,9 +7,10 @@ import numpy as np
 
 from nearwise._core.linalg import dense, eigh_descending, fix_signs, psd_factor
 from nearwise._metric.value import Metric
-from nearwise._selection.candidates import Candidate, Pool, refine
+from nearwise._selection.candidates import Candidate, by_family
+from nearwise._selection.pool import Fitted, Pool, refine
 from nearwise._selection.tasks import Task
-from nearwise._selection.views import DIMENSIONS
+from nearwise._selection.views import DIMENSIONS, View
 
 MOST_COMPONENTS = 1024
 # The final steps use a sharp kernel and a firm pull, so they mend only the closest calls.
@@ -17,11 +18,12 @@ _SHARPNESS, _REGULARIZATION = 8, 10
 
 
 def fit_blend(
-    weights: Mapping[str, float], n_components: int | None, polish: bool, X: Any, task: Task
+    weights: Mapping[Candidate, float], n_components: int | None, polish: bool, X: Any, task: Task
 ) -> Metric:
     """Fit the candidates on all of `X`, add up their matrices, and refine the sum."""
     pool = Pool(X, task, n_components)
-    fitted = list(pool.each(lambda name: (pool.fit(name)[0], weights[name]), weights).values())
+    metrics = by_family(lambda candidate: candidate.fit(pool)[0], weights)
+    fitted = [(metrics[candidate], weight) for candidate, weight in weights.items()]
     first = fitted[0][0].view.metric
     alone = len(fitted) == 1 and first.is_sparse and n_components is None
     # A sparse metric of many rows and columns has no faithful dense factor of modest size.
@@ -44,13 +46,16 @@ def fit_blend(
     return metric._replace(spread=spread, ordered=True)
 
 
-def _sum(fitted: list[tuple[Candidate, float]], X: Any, mean: np.ndarray) -> np.ndarray:
+def _sum(fitted: list[tuple[Fitted, float]], X: Any, mean: np.ndarray) -> np.ndarray:
     """A factor of ``Σ weight · M``; for wide data, of its part that the training rows span."""
+    # Metrics that share a view are added up in its few coordinates.
+    matrices: dict[View, Any] = {}
+    for (view, A), weight in fitted:
+        matrices[view] = matrices.get(view, 0) + weight * np.dot(A, np.transpose(A))
 
     def times(rows: np.ndarray) -> np.ndarray:
         total = np.zeros_like(rows)
-        for view in {id(candidate.view): candidate.view for candidate, _ in fitted}.values():
-            inner = sum(w * np.dot(A, np.transpose(A)) for (v, A), w in fitted if v is view)
+        for view, inner in matrices.items():
             form = view.metric._state.form
             if np.ndim(inner):
                 total += rows @ form.factor.T @ inner @ form.factor

@@ -1,66 +1,56 @@
 """Views: simple metrics, in whose few coordinates the candidates are then cheap to learn."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from scipy import sparse
 
-from nearwise._core.linalg import EPS, Moments, dense, eigh_descending, principal_axes
+from nearwise._core.linalg import Moments, dense, principal_axes
 from nearwise._metric.value import Metric
 from nearwise._selection.tasks import Task
 
+T = TypeVar("T")
+
 DIMENSIONS = 128
 _WIDE = 1000
+_FARTHEST = 1e6  # The training rows of a view have a total variance of about one.
 
 
-class once:
+class once(Generic[T]):
     """As `functools.cached_property`, whose lock in Python 3.11 makes all instances take turns."""
 
-    def __init__(self, method: Callable[[Any], Any]) -> None:
+    def __init__(self, method: Callable[[Any], T]) -> None:
         self._method = method
 
-    def __get__(self, instance: Any, owner: type) -> Any:
-        return instance.__dict__.setdefault(self._method.__name__, self._method(instance))
+    def __get__(self, instance: Any, owner: type) -> T:
+        value: T = instance.__dict__.setdefault(self._method.__name__, self._method(instance))
+        return value
 
 
 class View:
-    """A metric, the training rows under it in float32, and the decompositions made of them."""
+    """A metric, the training rows under it in float32, and their scatters."""
 
     def __init__(self, metric: Metric, X: Any, task: Task) -> None:
         self.metric, self._task = metric, task
         self.Z = self.embed(X)
 
     def embed(self, X: Any) -> Any:
-        return self.metric.transform(X).astype(np.float32)
+        """Rows in the view. A wild held-out row is drawn in, or it would overflow float32."""
+        Z = self.metric.transform(X)
+        values = Z.data if sparse.issparse(Z) else Z
+        np.clip(values, -_FARTHEST, _FARTHEST, out=values)
+        return Z.astype(np.float32)
 
     @once
-    def local(self) -> "Whitener":
-        return Whitener(*self._task.local_scatters(self.Z))
+    def local(self) -> tuple[np.ndarray, np.ndarray]:
+        """The scatters of differences to near rows that are alike, and to those that are not."""
+        return self._task.local_scatters(self.Z)
 
     @once
-    def overall(self) -> "Whitener":
-        return Whitener(*self._task.global_scatters(self.Z))
-
-
-class Whitener:
-    """Two scatters, with the first one decomposed once for every shrinkage."""
-
-    def __init__(self, within: np.ndarray, between: np.ndarray) -> None:
-        values, self._axes = eigh_descending(within)
-        self._values = np.maximum(values, 0)
-        self._level = self._values.mean() + 1e-6 * abs(np.trace(between)) / len(within) or 1.0
-        self._between = self._axes.T @ between @ self._axes
-
-    def whiten(self, shrinkage: float) -> np.ndarray:
-        """Columns that whiten ``within + shrinkage · its mean eigenvalue``."""
-        return self._axes / np.sqrt(self._values + shrinkage * self._level)
-
-    def discriminants(self, shrinkage: float) -> tuple[np.ndarray, np.ndarray]:
-        """The variances of `between` along such columns, and the columns that diagonalise it."""
-        root = (self._values + shrinkage * self._level) ** -0.5
-        gains, axes = eigh_descending(self._between * np.outer(root, root))
-        return np.maximum(gains, EPS), self.whiten(shrinkage) @ axes
+    def overall(self) -> tuple[np.ndarray, np.ndarray]:
+        """The covariances within and between classes."""
+        return self._task.global_scatters(self.Z)
 
 
 def center_for(X: Any, moments: Moments) -> np.ndarray | None:

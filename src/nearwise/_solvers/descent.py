@@ -13,7 +13,7 @@ from scipy.linalg.blas import daxpy, ddot
 from nearwise._core.progress import Progress, silent
 from nearwise._solvers.result import Solution
 
-Loss = Callable[[np.ndarray], tuple[float, np.ndarray]]
+Differentiable = Callable[[np.ndarray], tuple[float, np.ndarray]]
 Transform = Callable[[np.ndarray], np.ndarray]
 
 _MEMORY = 10
@@ -46,7 +46,7 @@ class _Curvature:
 
 
 def _line_search(
-    fun: Loss, x: np.ndarray, loss: float, direction: np.ndarray, slope: float
+    fun: Differentiable, x: np.ndarray, loss: float, direction: np.ndarray, slope: float
 ) -> tuple[np.ndarray, float, np.ndarray] | None:
     """A point that meets the weak Wolfe conditions, which suit kinks (Lewis and Overton 2013)."""
     low, high, length, best = 0.0, np.inf, 1.0, None
@@ -70,7 +70,7 @@ def _line_search(
 
 
 def descend(
-    fun: Loss,
+    fun: Differentiable,
     x: np.ndarray,
     *,
     max_iter: int,

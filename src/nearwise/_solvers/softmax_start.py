@@ -13,7 +13,6 @@ from scipy import sparse
 from nearwise._core.linalg import (
     EPS,
     column_moments,
-    eigh_descending,
     fix_signs,
     pair_scatter,
     principal_axes,
@@ -22,6 +21,7 @@ from nearwise._core.nearest import class_neighbors, nearest
 from nearwise._objectives.relevance import column_relevance, mean_squares
 from nearwise._objectives.softmax import Objective
 from nearwise._solvers.softmax import fit_weights
+from nearwise._solvers.whitening import discriminants
 
 Weighted = tuple[np.ndarray, np.ndarray]  # Pairs, and their weights.
 
@@ -81,13 +81,13 @@ def class_frame(T: np.ndarray, labels: np.ndarray, n_jobs: int | None = None) ->
     rounded = (T - T.mean(axis=0)).astype(np.float32)
     same, other = class_neighbors(rounded, labels, _NEIGHBORS, _NEIGHBORS, n_jobs=n_jobs)
     within, between = (pair_scatter(T, p) / max(len(p), 1) for p in (same.pairs(), other.pairs()))
-    return _discriminants(within, between, len(T))
+    return _frame(within, between, len(T))
 
 
 def pair_frame(T: np.ndarray, similar: Weighted, dissimilar: Weighted) -> np.ndarray:
     """Directions that tell similar pairs from dissimilar ones."""
     within, between = (pair_scatter(T, pairs, w / w.sum()) for pairs, w in (similar, dissimilar))
-    return _discriminants(within, between, min(len(T), len(similar[0]), len(dissimilar[0])))
+    return _frame(within, between, min(len(T), len(similar[0]), len(dissimilar[0])))
 
 
 def _ratio(a: np.ndarray, b: np.ndarray, otherwise: float) -> np.ndarray:
@@ -98,15 +98,10 @@ def _column_weights(explained: np.ndarray, chance: float) -> np.ndarray:
     return np.sqrt(column_relevance(explained, chance, noise=chance, floor=0.5))
 
 
-def _discriminants(within: np.ndarray, between: np.ndarray, n: int) -> np.ndarray:
-    """Whiten the shrunk `within`, then stretch the directions in which `between` is large."""
-    d = len(within)
-    level = (np.trace(within) + 1e-6 * np.trace(between)) / d or 1.0
-    values, vectors = eigh_descending(within)
-    whiten = vectors / np.sqrt(np.maximum(values, 0) + (0.05 + d / n) * level)
-    gains, axes = eigh_descending(whiten.T @ between @ whiten)
-    gains = np.maximum(gains / (gains[0] or 1.0), 1e-4)
-    return fix_signs((whiten @ axes).T) * gains[:, None] ** 0.25
+def _frame(within: np.ndarray, between: np.ndarray, n: int) -> np.ndarray:
+    """The discriminants, mildly stretched by their gains. Fewer rows `n` get a larger ridge."""
+    gains, axes = discriminants(within, between, 0.05 + len(within) / n)
+    return fix_signs(axes) * np.maximum(gains / gains[0], 1e-4)[:, None] ** 0.25
 
 
 def neighbor_gap(Z: Any, n_jobs: int | None = None, probes: int = _PROBES) -> float:

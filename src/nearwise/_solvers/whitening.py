@@ -1,4 +1,4 @@
-"""Whitening by a shrunk covariance, which is all that Covariance and RCA solve."""
+"""Whitening by a shrunk covariance: the heart of Covariance, RCA and every discriminant."""
 
 from typing import Any, NamedTuple
 
@@ -50,24 +50,52 @@ def whiten(
         covariance, level, shrinkage = np.zeros((d, d)), 1.0, 1.0
 
     def decompose(amount: float) -> np.ndarray | None:
-        shrunk = (1 - amount) * covariance + amount * level * np.eye(d)
-        # At unit diagonal, so that columns of very different sizes all keep their digits.
-        if not (root := np.sqrt(np.maximum(np.diag(shrunk), 0))).all():
-            return None
-        factor, failed = lapack.dpotrf(shrunk / root / root[:, None], lower=True, overwrite_a=True)
-        if failed:
-            return None
-        inverse = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
-        # The inverse's largest diagonal entry is within a factor of d of its largest eigenvalue.
-        return inverse / root if squared_norms(inverse.T).max() < 1 / (100 * d * EPS) else None
+        return _inverse_root((1 - amount) * covariance + amount * level * np.eye(d))
 
     if isinstance(shrinkage, str) or (L := decompose(shrinkage)) is None:
         estimate = min(oas_shrinkage(covariance, n_samples, width), most_shrinkage)
         shrinkage = max(estimate, 1e3 * d * d * EPS)
         L = decompose(shrinkage)
         assert L is not None  # The floor on the shrinkage is above the test for singularity.
-    ranked = -L @ L.T if order_by is None else L @ (order_by / np.outer(unit, unit)) @ L.T
-    return Whitening(eigh_descending(ranked)[1].T @ L / unit, float(shrinkage))
+    # The principal axes are those that whitening stretches least, hence the minus sign.
+    scatter = -np.eye(d) if order_by is None else order_by / np.outer(unit, unit)
+    return Whitening(_rotate(L, scatter)[1] / unit, float(shrinkage))
+
+
+def discriminants(
+    within: np.ndarray, between: np.ndarray, ridge: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The variances of `between`, largest first, along rows that whiten `within`; and those rows.
+
+    `ridge` times the mean eigenvalue of `within` is added to its diagonal first.
+    """
+    d = len(within)
+    # A little of `between` keeps the ridge positive where each class is a single point.
+    level = (max(np.trace(within), 0) + 1e-6 * abs(np.trace(between))) / d or 1.0
+    L = _inverse_root(within + ridge * level * np.eye(d))
+    assert L is not None  # The ridge is far above the test for singularity.
+    gains, axes = _rotate(L, between)
+    return np.maximum(gains, EPS), axes
+
+
+def _inverse_root(covariance: np.ndarray) -> np.ndarray | None:
+    """An L with ``LᵀL`` the inverse of `covariance`, or None if that is nearly singular."""
+    # At unit diagonal, so that columns of very different sizes all keep their digits.
+    if not (root := np.sqrt(np.maximum(np.diag(covariance), 0))).all():
+        return None
+    factor, failed = lapack.dpotrf(covariance / root / root[:, None], lower=True, overwrite_a=True)
+    if failed:
+        return None
+    inverse = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+    # The inverse's largest diagonal entry is within a factor of d of its largest eigenvalue.
+    is_regular = squared_norms(inverse.T).max() < 1 / (100 * len(root) * EPS)
+    return inverse / root if is_regular else None
+
+
+def _rotate(L: np.ndarray, scatter: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The eigenvalues of `scatter` in the space of L, and L turned to lie along their axes."""
+    values, vectors = eigh_descending(L @ scatter @ L.T)
+    return values, vectors.T @ L
 
 
 def whiten_within(chunks: Scatters, total: np.ndarray | None = None, **options: Any) -> Whitening:

@@ -13,8 +13,10 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
+from threadpoolctl import threadpool_limits
 
 import nearwise as nw
+from nearwise._objectives.scores import tuple_score
 from nearwise.constraints import mine_pairs, sample_quadruplets, sample_triplets
 
 LEARNERS = [
@@ -26,6 +28,8 @@ FROM_PAIRS = ["SDML", "SDMLCV", "LDM", "PGDM", "ITML", "MMC", "RCA", "LSML", "SC
 FROM_PAIRS += ["EmbeddingAdapter", "AutoMetric"]
 # These two treat the given units as information: an embedding's geometry, or the raw baseline.
 UNIT_FREE = [name for name in LEARNERS if name not in ("EmbeddingAdapter", "AutoMetric")]
+# On `hidden_classes`: the accuracy of 3-NN, and the share of triplets in the right order.
+LEARNED_ACCURACY, LEARNED_ORDER = 0.8, 0.65
 
 
 def make(name, **parameters):
@@ -38,6 +42,14 @@ def blobs(n=90, d=5, seed=0):
     X = rng.normal(size=(n, d))
     X[:, :2] += 3 * np.array([[0, 0], [1, 0], [0, 1]])[y]
     return X, y
+
+
+def hidden_classes(n, seed):
+    """Three classes along one oblique direction, which three louder ones drown."""
+    y = np.arange(n) % 3
+    X = np.random.default_rng(seed).normal(size=(n, 5)) * [0.3, 0.3, 6, 6, 6]
+    X[:, 0] += 2 * y
+    return X @ np.linalg.qr(np.random.default_rng(0).normal(size=(5, 5)))[0], y
 
 
 def target(name, y):
@@ -75,6 +87,16 @@ def test_fit_is_quiet_repeatable_and_saved_whole(name, tmp_path):
     assert_array_equal(nw.load(tmp_path / "m.metric").transform(X), Z)
     assert_array_equal(pickle.loads(pickle.dumps(first)).transform(X), Z)
     assert first.metric_.info["learner"] == name
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("name", [name for name in LEARNERS if hasattr(make(name), "n_jobs")])
+def test_threads_change_no_bit(name):
+    X, y = blobs(1100, 12)  # Enough rows for several blocks.
+    quick = {"max_iter": 2} if hasattr(make(name), "max_iter") else {}
+    with threadpool_limits(2):
+        one, three = (make(name, n_jobs=n, **quick).fit(X, target(name, y)) for n in (1, 3))
+    assert_array_equal(one.components_, three.components_)
 
 
 def odd(kind):
@@ -172,12 +194,21 @@ def test_n_components_sets_the_width(name):
         make(name, n_components=6).fit(X, target(name, y))
 
 
+@pytest.mark.parametrize("standardise", [False, True])
+def test_an_unlearned_distance_misses_both_thresholds(standardise):
+    (X, y), (X_new, y_new) = hidden_classes(90, 0), hidden_classes(150, 1)
+    if standardise:
+        X, X_new = X / X.std(axis=0), X_new / X.std(axis=0)
+    assert KNeighborsClassifier(3).fit(X, y).score(X_new, y_new) < LEARNED_ACCURACY - 0.05
+    assert tuple_score(X_new, sample_triplets(y_new, 500, random_state=1)) < LEARNED_ORDER - 0.05
+
+
 @pytest.mark.parametrize("name", LEARNERS)
 def test_pipeline_with_named_columns(name):
-    X, y = blobs()
-    table = pd.DataFrame(X, columns=list("abcde"))
+    (X, y), (X_new, y_new) = hidden_classes(90, 0), hidden_classes(150, 1)
+    table, new = (pd.DataFrame(rows, columns=list("abcde")) for rows in (X, X_new))
     model = make_pipeline(make(name), KNeighborsClassifier(3)).set_output(transform="pandas")
-    assert model.fit(table, y).score(table, y) > 0.7
+    assert model.fit(table, y).score(new, y_new) > LEARNED_ACCURACY
     assert model[0].metric_.feature_names == tuple("abcde")
     assert model[0].transform(table).columns[0] == f"{name.lower()}0"
     with pytest.raises(ValueError, match="feature names"):
@@ -187,11 +218,11 @@ def test_pipeline_with_named_columns(name):
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("name", FROM_PAIRS)
 def test_tuples_of_every_kind_are_learned_from(name):
-    X, y = blobs()
+    (X, y), (X_new, y_new) = hidden_classes(90, 0), hidden_classes(150, 1)
     pairs = mine_pairs(X, y, n_neighbors=10, n_negatives=10)
-    held_out = sample_triplets(y, 500, random_state=1)
+    held_out = sample_triplets(y_new, 500, random_state=1)
     for tuples in (pairs, sample_triplets(y, 300), sample_quadruplets(y, 300)):
-        assert make(name).fit(X, constraints=tuples).score(X, held_out) > 0.7
+        assert make(name).fit(X, constraints=tuples).score(X_new, held_out) > LEARNED_ORDER
     search = GridSearchCV(make_pipeline(make(name)), {}, cv=2, error_score="raise").fit(X, pairs)
     assert 0 < search.best_score_ <= 1
     with pytest.raises(TypeError, match="leak"):

@@ -4,12 +4,15 @@ The comments name the public reports. Those about the graphical lasso are tested
 """
 
 import tracemalloc
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import pdist
 from sklearn.datasets import load_digits, load_iris, make_classification
+from sklearn.metrics import roc_auc_score
+from sklearn.preprocessing import StandardScaler, scale
 
 import nearwise as nw
 from nearwise import constraints
@@ -42,11 +45,38 @@ def make(name, **settings):
     return learner.set_params(**{k: v for k, v in quick.items() if hasattr(learner, k)})
 
 
-def assert_usable(learner, rows):
+def assert_finite(learner, rows):
+    """All that one column allows, since every metric of it ranks the rows alike."""
     L = learner.components_
     assert L.dtype == np.float64
     assert np.isfinite(L).all()
     assert pdist(learner.transform(rows)).max() > 0
+
+
+def assert_usable(learner, rows, y=None, start=scale):
+    """The metric is no unlearned distance, and parts the classes `y` better than its `start`."""
+    assert_finite(learner, rows)
+    learned = pdist(learner.transform(rows))
+    for unlearned in (pdist(rows), pdist(scale(rows))):
+        assert np.std(learned / learned.mean() - unlearned / unlearned.mean()) > 0.001
+    if y is not None:
+        apart = pdist(y[:, None]) > 0
+        assert roc_auc_score(apart, learned) > roc_auc_score(apart, pdist(start(rows)))
+
+
+def labels_for(name, y):
+    """The labels that a learner is answerable for: none if it never sees them."""
+    return None if name.endswith("Covariance") else y
+
+
+@pytest.mark.parametrize("standardise", [False, True])
+@pytest.mark.parametrize(("rows", "y"), [(X, Y), (DIGITS, DIGIT_LABELS), (DIGITS, None)])
+def test_an_unlearned_distance_is_not_usable(rows, y, standardise):
+    L = np.diag(1 / StandardScaler().fit(rows).scale_) if standardise else np.eye(rows.shape[1])
+    unlearned = SimpleNamespace(components_=L, transform=lambda rows: rows @ L)
+    assert_finite(unlearned, rows)
+    with pytest.raises(AssertionError):
+        assert_usable(unlearned, rows, y)
 
 
 def point_pairs(rows, pairs):
@@ -68,7 +98,7 @@ def test_sdml_is_positive_definite_on_sampled_pairs():  # metric-learn 154, 190
 def test_one_column_with_many_ties(name):  # metric-learn 177
     learner = make(name).fit(X[:, :1], Y)
     assert learner.components_.shape == (1, 1)
-    assert_usable(learner, X[:, :1])
+    assert_finite(learner, X[:, :1])
 
 
 @pytest.mark.parametrize("name", [*FROM_TUPLES, "ml.ITML", "ml.MMC", "ml.SDML"])
@@ -77,23 +107,23 @@ def test_dissimilar_pairs_of_identical_rows(name, recwarn):  # metric-learn 177
     count = np.sum(np.ptp(column[pairs.dissimilar], axis=1) == 0)
     assert count > 0
     learner = make(name).fit(*point_pairs(column, pairs) if "." in name else (column, pairs))
-    assert_usable(learner, column)
+    assert_finite(learner, column)
     if name.endswith(("ITML", "MMC")):  # These two have to leave such pairs out.
         assert str(recwarn.pop(DataWarning).message).startswith(f"{count} of 300 dissimilar")
 
 
 def test_rca_with_fewer_chunked_rows_than_columns():  # metric-learn 49
     chunks = ml.Constraints(DIGIT_LABELS).chunks(50, random_state=0)
-    assert_usable(nw.RCA().fit(DIGITS, chunks, unlabeled=-1), DIGITS)
+    assert_usable(nw.RCA().fit(DIGITS, chunks, unlabeled=-1), DIGITS, DIGIT_LABELS)
     for learner, y in ((ml.RCA(), chunks), (ml.RCA_Supervised(n_chunks=50), DIGIT_LABELS)):
         with pytest.warns(DataWarning, match="shrinkage of"):
-            assert_usable(learner.fit(DIGITS, y), DIGITS)
+            assert_usable(learner.fit(DIGITS, y), DIGITS, DIGIT_LABELS)
 
 
 @pytest.mark.parametrize("name", ["SDML", "ITML", "LSML"])
 def test_covariance_prior_with_constant_columns(name):  # metric-learn 65, 276
     learner = make(name, prior="covariance").fit(DIGITS, DIGIT_LABELS)
-    assert_usable(learner, DIGITS)
+    assert_usable(learner, DIGITS, DIGIT_LABELS, nw.Covariance().fit_transform)
     assert 0 < learner.shrinkage_ < 1
 
 
@@ -101,13 +131,14 @@ def test_covariance_prior_with_constant_columns(name):  # metric-learn 65, 276
 def test_covariance_prior_with_constant_columns_in_compat(name):  # metric-learn 65, 276
     learner = make(f"ml.{name}_Supervised", **{"init" if name == "MMC" else "prior": "covariance"})
     with pytest.warns(DataWarning, match="shrinkage of"):
-        assert_usable(learner.fit(DIGITS, DIGIT_LABELS), DIGITS)
+        learner.fit(DIGITS, DIGIT_LABELS)
+    assert_usable(learner, DIGITS, DIGIT_LABELS, nw.Covariance().fit_transform)
 
 
 @pytest.mark.parametrize("name", EVERY)
 def test_constant_and_redundant_columns(name):  # metric-learn 107, 54
     for rows, y in ((DIGITS, DIGIT_LABELS), make_classification(random_state=0)):
-        assert_usable(make(name).fit(rows, y), rows)
+        assert_usable(make(name).fit(rows, y), rows, labels_for(name, y))
 
 
 @pytest.mark.parametrize("name", EVERY)
@@ -120,7 +151,7 @@ def test_the_same_fit_twice(name):  # metric-learn 211
 @pytest.mark.parametrize("name", EVERY)
 def test_a_class_with_too_few_rows(name, size):  # metric-learn 353, shogun 3975
     y = np.where(np.arange(150) < size, 3, Y)
-    assert_usable(make(name).fit(X, y), X)
+    assert_usable(make(name).fit(X, y), X, labels_for(name, y))
 
 
 def test_a_row_is_never_its_own_neighbour():  # shogun 3975
@@ -246,4 +277,4 @@ def test_labels_as_text(name):
 
 def test_rca_with_more_chunks_asked_for_than_exist():
     with pytest.warns(DataWarning, match="75 chunks"):
-        assert_usable(ml.RCA_Supervised().fit(X, Y), X)
+        assert_usable(ml.RCA_Supervised().fit(X, Y), X, Y)

@@ -1,0 +1,142 @@
+"""Splitting CSV and its relatives into cells.
+
+Polars splits each batch of lines in which every line is a row of the same length. It refuses or
+pads other batches without saying where, so those go to the slower `csv` module, which also
+takes titles, stray spaces and an inch sign in its stride.
+"""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain, islice
+
+import numpy as np
+import polars as pl
+
+from nearwise.io._lines import LONGEST_LINE, batch_of
+from nearwise.io._reading import Reading
+from nearwise.io._rows import Rows
+from nearwise.tables._numbers import readings
+
+# On a tie the earlier wins: "1,5;2,5" splits as evenly at its commas as at its semicolon.
+_SEPARATORS = "\t;|,"
+_SAMPLE_LINES = 200
+_END = "\x00end"
+
+
+def split_lines(lines: Iterator[str], reading: Reading) -> tuple[str, Iterator[Rows]]:
+    """The separator, and the cells in batches."""
+    lines = islice(lines, reading.skip, None)
+    sample = batch_of(islice(lines, _SAMPLE_LINES), least=10)
+    separator = reading.separator
+    if sample and (hint := re.match(r'"?sep=(.)"?\W*$', sample[0], re.IGNORECASE)):
+        separator = separator or hint[1]
+        del sample[0]
+    csv.field_size_limit(LONGEST_LINE)
+    # The start of each line is enough to go by, however wide the table is.
+    starts = [line[:2000] for line in sample if line.strip() and not line.startswith("#")]
+    quote = _quote(starts)
+    separator = separator or _separator(sample, quote)
+    lines = chain(sample, lines)
+    if separator == " ":
+        lines = (" ".join(line.split()) + "\n" for line in lines)
+    return separator, _batches(lines, separator, quote, reading.skip + 1)
+
+
+def _quote(lines: list[str]) -> str:
+    """The double quotation mark, unless most lines have cells in single ones."""
+
+    def lines_quoted_with(mark: str) -> int:
+        cell = re.compile(rf"(^|[{_SEPARATORS}]) *{mark}[^{mark}]*{mark} *($|[{_SEPARATORS}])")
+        return sum(bool(cell.search(line)) for line in lines)
+
+    return "'" if lines_quoted_with("'") > max(lines_quoted_with('"'), len(lines) / 2) else '"'
+
+
+def _separator(sample: list[str], quote: str) -> str:
+    lines = [line for line in sample if line.strip() and not line.startswith("#")] or sample
+    if sum(map(len, lines)) > 2**18:
+        lines = lines[:20]
+
+    def evenness(separator: str) -> float:
+        rows = csv.reader(lines, delimiter=separator, quotechar=quote, skipinitialspace=True)
+        widths = Counter(map(len, rows))
+        split = [count for width, count in widths.items() if width > 1]
+        # Splitting every line counts for more than splitting evenly, as short rows exist.
+        return (2 * sum(split) + max(split, default=0)) / (3 * max(widths.total(), 1))
+
+    best = max(_SEPARATORS, key=evenness)
+    if evenness(best) > 0.4:
+        return best
+    words = lines[-1].split()[:50] if lines else []
+    if len(words) > 1 and 2 * sum(bool(readings(word)) for word in words) > len(words):
+        return " "
+    return best if evenness(best) else ","
+
+
+def _batches(lines: Iterator[str], separator: str, quote: str, number: int) -> Iterator[Rows]:
+    while batch := batch_of(lines, least=_SAMPLE_LINES):
+        frame = _even_rows(batch, separator, quote)
+        if frame is None:
+            cells = Rows.of(_any_rows(batch, lines, separator, quote, number), number)
+        else:
+            cells = Rows(frame, number + np.arange(len(batch)), np.full(len(batch), frame.width))
+        number += len(cells)
+        yield cells
+
+
+def _even_rows(batch: list[str], separator: str, quote: str) -> pl.DataFrame | None:
+    """The lines as a frame, or None unless each is one row, and all have the same length."""
+    text = "".join(batch)
+    if not separator.isascii() or (separator != " " and f" {quote}" in text):
+        return None
+    width = len(next(csv.reader(batch[:1], delimiter=separator, quotechar=quote)))
+    header = separator.join(map(str, range(width)))
+    try:
+        frame = pl.read_csv(
+            f"{header}\n{text}".encode(), separator=separator, quote_char=quote, infer_schema=False
+        )
+    except pl.exceptions.PolarsError:
+        return None
+    # Polars has refused long rows, so a short one shows as a separator too few.
+    between = text.count(separator)
+    if quote in text:
+        within = pl.concat(frame.get_columns()).str.count_matches(separator, literal=True)
+        between -= int(within.sum())
+    is_even = frame.shape == (len(batch), width) and between == len(batch) * (width - 1)
+    return frame if is_even else None
+
+
+def _any_rows(
+    batch: list[str], later: Iterator[str], separator: str, quote: str, first: int
+) -> list[list[str]]:
+    """The rows that start in a batch. The last of them may run on into the `later` lines."""
+    # The lenient parser accepts a space after a closing quote, but would let an open quote
+    # swallow the rest of the file. A last line of our own shows whether that happened.
+    lines = chain(batch, later, [_END])
+    reader = csv.reader(lines, delimiter=separator, quotechar=quote, skipinitialspace=True)
+    rows: list[list[str]] = []
+    try:
+        while (start := reader.line_num) < len(batch):
+            cells = next(reader)
+            if reader.line_num > start + 1 and _swallowed_rows(cells, separator):
+                raise csv.Error
+            rows.append(cells)
+    except csv.Error:
+        raise ValueError(
+            f"row {first + len(rows)} opens a quotation mark ({quote}) and does not close it. "
+            "Remove it."
+        ) from None
+    return rows
+
+
+def _swallowed_rows(cells: list[str], separator: str) -> bool:
+    """Whether a cell of several lines is really whole rows, after a stray quote."""
+    if cells[-1].endswith(_END):
+        return True
+    rows = [line.split(separator) for line in separator.join(cells).splitlines()]
+    if len(rows) < 2 or any(len(row) != len(cells) for row in rows):
+        return False
+    numbers = [[bool(readings(cell)) for cell in row] for row in rows[:2]]
+    return numbers[0] == numbers[1] and any(numbers[0])

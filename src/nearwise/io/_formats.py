@@ -1,0 +1,158 @@
+"""Opening a file or a pipe, and recognising its format from its content."""
+
+import gzip
+import re
+import shutil
+import sys
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO, NamedTuple, cast
+
+from nearwise._core.memory import format_bytes
+from nearwise.io._arff import read_arff
+from nearwise.io._arrays import read_npy, read_npz, read_svmlight
+from nearwise.io._delimited import split_lines
+from nearwise.io._layout import cut_table
+from nearwise.io._lines import text_lines
+from nearwise.io._parquet import read_parquet
+from nearwise.io._reading import Reading
+from nearwise.io._workbook import read_workbook
+from nearwise.tables._table import Table
+
+_BEST_DEFLATE_RATIO = 1032
+_ZIP, _PARQUET, _OLD_WORKBOOK = (b"PK\x03\x04", b"PK\x05\x06"), b"PAR1\x15", b"\xd0\xcf\x11\xe0"
+_SVMLIGHT = re.compile(r"[+-]?\d[\d.,]*(\s+qid:\d+)?\s+\d+:[^\s,;:]+(\s+\d+:|\s*#|$)")
+_FOREIGN = {
+    b"\x80\x04\x95": "a pickle, which could run code when loaded. Save it as Parquet or NPZ",
+    b"\x80\x05\x95": "a pickle, which could run code when loaded. Save it as Parquet or NPZ",
+    b"%PDF": "a PDF document. Export the table as CSV",
+    b"\xfd7zXZ": "compressed with xz. Unpack it, or pipe it in with - as the file",
+    b"BZh91AY": "compressed with bzip2. Unpack it, or pipe it in with - as the file",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd. Unpack it, or pipe it in with - as the file",
+}
+
+
+class Source(NamedTuple):
+    """A file's chunks, and whether the format has no types, so that every cell is still text."""
+
+    chunks: Iterator[Table]
+    is_text: bool = False
+
+
+def open_source(path: str, reading: Reading, stack: ExitStack) -> Source:
+    """Start to read a file, a folder or "-". The `stack` closes whatever is opened."""
+    if path == "-":
+        if sys.stdin is None or sys.stdin.isatty():
+            raise ValueError("nothing is piped in. Pipe a table in, or give a file's name.")
+        return _file(_spooled(sys.stdin.buffer, stack), reading, stack)
+    if Path(path).is_dir():
+        return Source(read_parquet(Path(path)))
+    stream = stack.enter_context(Path(path).open("rb"))  # noqa: SIM115
+    return _file(stream if Path(path).is_file() else _spooled(stream, stack), reading, stack)
+
+
+def _spooled(stream: IO[bytes], stack: ExitStack) -> IO[bytes]:
+    """A seekable copy, on disk: encodings and archives cannot be recognised in one pass."""
+    path = Path(stack.enter_context(tempfile.TemporaryDirectory()), "input")
+    with path.open("wb") as copy:
+        shutil.copyfileobj(stream, copy)
+    return stack.enter_context(path.open("rb"))
+
+
+def _start(stream: IO[bytes]) -> bytes:
+    stream.seek(0)
+    start = stream.read(16)
+    stream.seek(0)
+    return start
+
+
+def _file(raw: IO[bytes], reading: Reading, stack: ExitStack) -> Source:
+    stream, size = raw, raw.seek(0, 2)
+    if _start(raw).startswith(b"\x1f\x8b"):
+        stream = cast(IO[bytes], stack.enter_context(gzip.GzipFile(fileobj=raw, mode="rb")))
+        if _start(stream).startswith((*_ZIP, _PARQUET, _OLD_WORKBOOK)):
+            stream = _spooled(stream, stack)
+    start = _start(stream)
+    for magic, what in _FOREIGN.items():
+        if start.startswith(magic):
+            raise ValueError(f"this is {what}.")
+    if start.startswith(b"\x93NUMPY"):
+        return Source(read_npy(stream, size if stream is raw else size * _BEST_DEFLATE_RATIO))
+    if start.startswith(_PARQUET):
+        return Source(read_parquet(Path(stream.name)))
+    if start.startswith(_OLD_WORKBOOK):
+        return Source(read_workbook(stream, reading))
+    if start.startswith(_ZIP):
+        return Source(_archive(stream, reading))
+    chunks, is_text = _text(text_lines(stream, reading.encoding), reading)
+    return Source(_with_progress(chunks, raw, size), is_text)
+
+
+def _with_progress(chunks: Iterator[Table], raw: IO[bytes], size: int) -> Iterator[Table]:
+    for chunk in chunks:
+        yield replace(chunk, _done=1.0 if raw.closed else raw.tell() / size)
+
+
+def _archive(stream: IO[bytes], reading: Reading) -> Iterator[Table]:
+    size = stream.seek(0, 2)
+    try:
+        with zipfile.ZipFile(stream) as archive:
+            parts = archive.infolist()
+    except NotImplementedError as error:
+        raise zipfile.BadZipFile(error) from error
+    if not all(0 <= part.header_offset < size for part in parts):
+        raise zipfile.BadZipFile("a member lies outside the archive")
+    plain = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+    if any(part.flag_bits & 0x61 or part.compress_type not in plain for part in parts):
+        raise ValueError("the archive is encrypted or unusually compressed. Save it again.")
+    declared = sum(part.file_size for part in parts)
+    if declared > size * _BEST_DEFLATE_RATIO:
+        raise ValueError(
+            f"the archive declares {format_bytes(declared)}, which its {format_bytes(size)} "
+            "cannot hold. It is damaged: save it again."
+        )
+    names = [part.filename for part in parts]
+    if any(name.startswith("xl/") or name == "content.xml" for name in names):
+        return read_workbook(stream, reading)
+    if names and all(name.endswith(".npy") for name in names):
+        return read_npz(stream, reading)
+    if "metric.json" in names:
+        raise ValueError("this is a metric file, where a table belongs. Check the order.")
+    raise ValueError("this archive is neither a workbook nor NPZ. Unpack it first.")
+
+
+def _text(lines: Iterator[str], reading: Reading) -> Source:
+    seen, content = [], []
+    for line in islice(lines, 2000):
+        seen.append(line)
+        if line.strip() and not line.lstrip().startswith(("%", "#")):
+            content.append(line.strip())
+            if len(content) == 3:
+                break
+    lines = chain(seen, lines)
+    start = "".join(seen)[:4096]
+    if len(re.findall("[\x00-\x08\x0e-\x1a]", start)) > len(start) / 25 + 2:
+        raise ValueError(
+            "this is neither text nor a format that nearwise reads. "
+            "Save it as CSV, xlsx, Parquet, NPY, NPZ, ARFF or svmlight."
+        )
+    first = content[0] if content else ""
+    if first.lower().startswith("@relation"):
+        return Source(read_arff(lines, reading))
+    # A row of zeros is a bare label.
+    if any(map(_SVMLIGHT.match, content)) and re.match(r"[\d.+-][\d.eE+,-]*(\s|$)", first):
+        return Source(read_svmlight(lines))
+    if re.match(r'\[?\s*\{\s*("|$)|\[$|<\?xml|<!doctype|<html', first, re.IGNORECASE):
+        raise ValueError("this is JSON or markup, and not a table. Export it as CSV.")
+    separator, batches = split_lines(lines, reading)
+    # Where the comma is the decimal mark, programs separate cells by semicolons or tabs.
+    chunks = (
+        replace(chunk, _usually_point=separator not in ";\t")
+        for chunk in cut_table(batches, reading)
+    )
+    return Source(chunks, is_text=True)

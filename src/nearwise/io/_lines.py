@@ -1,0 +1,76 @@
+"""A file's bytes as lines of text."""
+
+import io
+from collections.abc import Iterator
+from typing import IO
+
+from nearwise._core.notes import note
+from nearwise.io import _reading
+
+LONGEST_LINE = 2**25
+
+# Each further encoding would be one more way to misread a file that has only a few accents.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_SAMPLE = 2**20
+
+
+def text_lines(stream: IO[bytes], encoding: str | None) -> Iterator[str]:
+    """The lines of a seekable stream. Whatever ended them in the file, they end in "\\n"."""
+    encoding = encoding or _encoding(stream)
+    stream.seek(0)
+    try:
+        text = io.TextIOWrapper(stream, encoding)
+    except LookupError:
+        raise ValueError(
+            f"encoding= names {encoding!r}, which is not known. Try utf-8, utf-16 or cp1252."
+        ) from None
+    try:
+        line = text.readline(LONGEST_LINE).removeprefix("\ufeff")
+        while line:
+            if len(line) >= LONGEST_LINE:
+                raise ValueError(
+                    f"a line is longer than {LONGEST_LINE:,} characters, so this is not a table. "
+                    "Save very wide data as NPY or NPZ."
+                )
+            yield line
+            line = text.readline(LONGEST_LINE)
+    except UnicodeError:
+        raise ValueError(
+            f"the text is not valid {encoding.replace('_', '-')}. Save it as UTF-8, or name its "
+            "encoding with encoding=; Excel on Windows writes cp1252."
+        ) from None
+    finally:
+        text.close()
+
+
+def batch_of(lines: Iterator[str], least: int = 1) -> list[str]:
+    """The next chunk's worth of lines, and no fewer than `least` unless they run out."""
+    batch, size = [], 0
+    for line in lines:
+        batch.append(line)
+        size += len(line)
+        if size >= _reading.CHUNK_BYTES and len(batch) >= least:
+            break
+    return batch
+
+
+def _encoding(stream: IO[bytes]) -> str:
+    from charset_normalizer import from_bytes
+
+    sample = stream.read(_SAMPLE + 1)
+    if len(sample) > _SAMPLE:
+        # The sample must not end within a character, so it ends before an aligned ASCII byte.
+        sample = sample[: next((i for i in range(_SAMPLE, 0, -4) if sample[i] < 128), _SAMPLE)]
+    # Tables are full of signs and digits, which would count against any encoding of prose.
+    found = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=99).best()
+    if found is None:
+        raise ValueError(
+            "this is neither text in a common encoding nor a format that nearwise reads. "
+            "Save it as CSV in UTF-8, or name its encoding with encoding=."
+        )
+    if not found.encoding.startswith("utf"):
+        note(
+            f"The text is not UTF-8, and was read as {found.encoding} (Western European). "
+            "If its letters look wrong, name its encoding with encoding=."
+        )
+    return found.encoding

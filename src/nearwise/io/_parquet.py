@@ -1,0 +1,167 @@
+"""Reading Parquet files and folders with Polars, as pieces that one machine or many can read."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from urllib.parse import unquote
+
+import numpy as np
+import polars as pl
+
+from nearwise._core.notes import note
+from nearwise.io import _reading
+from nearwise.io._stored import restored
+from nearwise.tables._table import Table
+from nearwise.tables._text import as_text, listed
+
+_NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+
+
+@dataclass(frozen=True)
+class _File:
+    """One file, with the values that its path gives it, as in year=2024/part-0.parquet."""
+
+    path: Path
+    partitions: dict[str, str | int | None]
+
+    def read(self, start: int, n_rows: int, only: str | None = None) -> pl.DataFrame:
+        scan = self.scan().slice(start, n_rows)
+        if only is not None and only in scan.collect_schema():
+            scan = scan.select(only)
+        about = json.loads(pl.read_parquet_metadata(self.path).get("pandas", "{}"))
+        frame = restored(scan.collect(), about.get("columns", []))
+        extra = {name: value for name, value in self.partitions.items() if name not in frame}
+        return frame.hstack(
+            [
+                pl.Series(name, [value]).new_from_index(0, len(frame))
+                for name, value in extra.items()
+            ]
+        )
+
+    def scan(self) -> pl.LazyFrame:
+        return pl.scan_parquet(self.path, glob=False, hive_partitioning=False)
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Some rows of one file. It is small, so it travels to a worker in place of the rows."""
+
+    first_row: int
+    n_rows: int
+    _file: _File
+    _start: int
+    _schema: pl.Schema
+
+    def read(self, rows: np.ndarray | None = None, only: str | None = None) -> Table:
+        """All its rows or those at these places, numbered as in the whole folder.
+
+        With `only`, the other columns may be left unread.
+        """
+        schema = {only: self._schema[only]} if only and only in self._schema else self._schema
+        numbers = self.first_row + 1 + np.arange(self.n_rows)
+        with _explained(self._file.path):
+            frame = self._file.read(self._start, self.n_rows, only if len(schema) == 1 else None)
+            if len(frame) != self.n_rows:
+                raise OSError("it has fewer rows than it declares")
+            if frame.schema != schema:
+                frame = frame.select(
+                    (pl.col(name) if name in frame else pl.repeat(None, len(frame)))
+                    .cast(dtype)
+                    .alias(name)
+                    for name, dtype in schema.items()
+                )
+        table = Table(frame, numbers)
+        return table if rows is None else table[rows]
+
+
+def read_parquet(path: Path) -> Iterator[Table]:
+    """Chunks of one file, or of a folder's files in the order of their names."""
+    # Each piece decodes a little more than it needs, so pieces are larger than other chunks.
+    pieces = find_pieces(path, _reading.CHUNK_BYTES // 2)
+    total = sum(piece.n_rows for piece in pieces)
+    for piece in pieces:
+        yield replace(piece.read(), _done=(piece.first_row + piece.n_rows) / total)
+
+
+def find_pieces(path: Path, most_cells: int) -> list[Piece]:
+    """Divide a file or a folder into pieces that all have the same columns and types."""
+    files = _files(path) if path.is_dir() else [_File(path, {})]
+    sizes, samples = [], []
+    for file in files:
+        with _explained(file.path):
+            sizes.append(file.scan().select(pl.len()).collect().item())
+            samples.append(file.read(0, 8))
+    schema = _common_schema(samples)
+    pieces, first_row = [], 0
+    for file, size, sample in zip(files, sizes, samples, strict=True):
+        # The sample's size in memory counts the numbers in its vectors, too.
+        width = max(sample.width, int(sample.estimated_size()) // (8 * max(len(sample), 1)), 1)
+        step = max(most_cells // width, 1)
+        for start in range(0, size, step):
+            pieces.append(Piece(first_row + start, min(step, size - start), file, start, schema))
+        first_row += size
+    return pieces
+
+
+def _files(folder: Path) -> list[_File]:
+    """The data files in a folder. Spark's _SUCCESS, checksums and hidden drafts are not."""
+    paths = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if name[0] not in "._" or "=" in name]
+        paths += [Path(parent, name) for name in names if name[0] not in "._"]
+    paths.sort(key=lambda path: _reading.natural_order(path.as_posix()))
+    if not paths:
+        raise ValueError("the folder holds no Parquet files.")
+    partitions = []
+    for path in paths:
+        pairs = [part.split("=", 1) for part in path.relative_to(folder).parts[:-1] if "=" in part]
+        partitions.append({unquote(key): _partition_value(unquote(text)) for key, text in pairs})
+    return [_File(path, values) for path, values in zip(paths, partitions, strict=True)]
+
+
+def _partition_value(text: str) -> str | int | None:
+    if text == _NO_PARTITION:
+        return None
+    is_number = text.removeprefix("-").isdecimal() and len(text) < 19 and str(int(text)) == text
+    return int(text) if is_number else text
+
+
+def _common_schema(samples: list[pl.DataFrame]) -> pl.Schema:
+    """Every column of any file, each with a type that can hold its values in all of them."""
+    try:
+        schema = pl.concat([sample.clear() for sample in samples], how="diagonal_relaxed").schema
+    except pl.exceptions.PolarsError as error:
+        raise ValueError(
+            f"the files disagree on a column's type ({_first_line(error)}). "
+            "Write them with the same types."
+        ) from error
+    everywhere = set(schema).intersection(*(sample.columns for sample in samples if len(sample)))
+    if partial := [name for name in schema if name not in everywhere]:
+        note(f"Only some of the files have {listed(partial)}. The others' rows are blank there.")
+    return schema
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError as error:
+        raise ValueError(
+            f"cannot read {path}. Every worker must see the folder at this path."
+        ) from error
+    except (
+        pl.exceptions.PolarsError,
+        pl.exceptions.PanicException,
+        json.JSONDecodeError,
+        OSError,
+    ) as error:
+        raise ValueError(
+            f"{path.name} is not sound Parquet ({_first_line(error)}). Export it again."
+        ) from error
+
+
+def _first_line(error: BaseException) -> str:
+    return as_text(str(error).partition("\n")[0])[:200]

@@ -1,0 +1,115 @@
+"""Turning columns of plain numbers into numbers, where that loses nothing and takes no guess.
+
+Every other column stays text. The encoder reads signs, units and doubtful marks, because it
+saves their spelling with the metric.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from nearwise.io._reading import Reading, chunk_rows
+from nearwise.tables._numbers import readings
+from nearwise.tables._table import Table
+from nearwise.tables._text import MISSING
+
+# The mark in 1.850 or 1,850 may be a decimal mark, or may set off the thousands.
+DOUBTFUL = re.compile(r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$")
+
+
+class _Numbers(NamedTuple):
+    """A column's values if `mark`, the one in its cells, is the decimal mark."""
+
+    values: pl.Series
+    mark: str | None
+    is_certain: bool
+
+
+class PlainNumbers:
+    """Converts the chunks of one file, and remembers the decimal marks that they have shown."""
+
+    def __init__(self, reading: Reading) -> None:
+        self._reading = reading
+        self._marks: set[str] = set()
+
+    def __call__(self, table: Table) -> Table:
+        """The table with its plain numbers as numbers, and its texts less their outer spaces."""
+        columns = {column.name: column for column in table.frame.get_columns()}
+        texts = [name for name, column in columns.items() if column.dtype == pl.String]
+        as_typed = self._reading.as_typed(list(columns))
+        free = [columns[name] for name in texts if name not in as_typed]
+        found: dict[str, _Numbers] = {}
+        step = chunk_rows(len(table))
+        for start in range(0, len(free), step):
+            found.update(_numbers(free[start : start + step]))
+
+        self._marks |= {each.mark for each in found.values() if each.mark and each.is_certain}
+        self._marks |= _marks_shown([column for column in free if column.name not in found])
+        given = self._reading.decimal
+        decimal = given or (next(iter(self._marks)) if len(self._marks) == 1 else None)
+        numbers = {
+            name: each.values.alias(name)
+            for name, each in found.items()
+            if each.mark in (None, decimal) or (each.is_certain and not given)
+        }
+        rest = pl.DataFrame([columns[name] for name in texts if name not in numbers])
+        rest = rest.select(pl.all().str.strip_chars().replace("", None))
+        columns |= numbers | rest.to_dict()
+        return replace(table, frame=pl.DataFrame(list(columns.values())), _decimal=decimal)
+
+
+def _numbers(columns: list[pl.Series]) -> Iterator[tuple[str, _Numbers]]:
+    """Those of these columns that hold only plain numbers and gaps."""
+    # The columns are laid end to end, so that each step is one call however many there are.
+    n = len(columns[0])
+    cells = pl.concat(columns, rechunk=True).fill_null("").str.strip_chars()
+
+    def by_column(flags: pl.Series) -> np.ndarray:
+        return flags.fill_null(False).to_numpy().reshape(len(columns), n)
+
+    commas = by_column(cells.str.contains(",", literal=True))
+    pointed = cells.str.replace(",", ".", literal=True) if commas.any() else cells
+    floats = pointed.cast(pl.Float64, strict=False).fill_nan(None)
+    is_number = by_column(floats.is_finite())
+    is_gap = np.zeros_like(is_number)
+    others = cells.filter(~is_number.ravel())
+    is_gap[~is_number] = others.str.to_lowercase().is_in(list(MISSING)).to_numpy()
+    is_plain = (is_number | is_gap).all(axis=1) & is_number.any(axis=1)
+    if not is_plain.any():
+        return
+
+    points = by_column(cells.str.contains(".", literal=True)) & is_number
+    settles = (points | commas) & ~by_column(cells.str.contains(DOUBTFUL.pattern))
+    has_point, has_comma = points.any(axis=1), commas.any(axis=1)
+    for j in np.flatnonzero(is_plain & (has_point != has_comma)).tolist():
+        mark = "." if has_point[j] else ","
+        yield columns[j].name, _Numbers(floats.slice(j * n, n), mark, bool(settles[j].any()))
+
+    unmarked = np.flatnonzero(is_plain & ~has_point & ~has_comma)
+    if not len(unmarked):
+        return
+    integers = cells.cast(pl.Int64, strict=False)
+    is_whole = by_column(integers.is_not_null()) | is_gap
+    # A leading zero, or more digits than a number can hold, makes a code.
+    has_zero = by_column(cells.str.contains("^[+-]?0[0-9]"))
+    for j in unmarked[~has_zero[unmarked].any(axis=1)].tolist():
+        if is_whole[j].all():
+            yield columns[j].name, _Numbers(integers.slice(j * n, n), None, True)
+        elif not cells.slice(j * n, n).str.contains("^[+-]?[0-9]{16,}$").any():
+            yield columns[j].name, _Numbers(floats.slice(j * n, n), None, True)
+
+
+def _marks_shown(columns: list[pl.Series]) -> set[str]:
+    """The decimal marks of the cells, such as "$1,200.50", that can be read in only one way."""
+    if not columns:
+        return set()
+    cells = pl.concat(columns)
+    marked = cells.filter(cells.str.contains(r"^\PL{0,20}[.,]\PL{1,20}$")).unique()
+    # Only a number's shape matters, and a column has few shapes.
+    shapes = marked.str.replace_all("[2-9]", "1").str.replace_all(r"\B0", "1").unique()
+    options = (readings(shape) for shape in shapes)
+    return {mark for marks in options if len(marks) == 1 for mark in marks}

@@ -60,7 +60,8 @@ def cut_table(
 def _may_have_blank_rows(head: Head, first: Rows) -> bool:
     """Whether a row with no values could be data, rather than space between rows."""
     blank = first[: 2 * len(head.body)].blank()
-    if len(blank) > 3 and (blank[::2].all() or blank[1::2].all()):
+    after_each_line = blank[::2] if head.has_header else blank[1::2]
+    if len(blank) > 3 and after_each_line.all():
         return False  # The file is double-spaced.
     width = len(head.names)
     return width <= 2 or all(any(not row[j] for row in head.body) for j in range(width))

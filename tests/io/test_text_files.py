@@ -61,7 +61,6 @@ SAME = {
     "accountant's minus": CLEAN.replace("-2.25", "(2.25)"),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
-    "utf-16 without a mark": CLEAN.encode("utf-16-be"),
     "windows": GERMAN.replace("\n", "\r\n").encode("cp1252"),
     "old mac": CLEAN.replace("\n", "\r"),
     "gzip": gzip.compress(CLEAN.encode("utf-16")),
@@ -114,8 +113,10 @@ def test_western_windows_text(read, word):
     assert "encoding=" in read.notes
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le"])
-@pytest.mark.parametrize("word", ["plain", "é", "Москва", "東京のデータ", "😀 ©½§"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-32"])
+@pytest.mark.parametrize(
+    "word", ["plain", "é", "5 €", "ÖÄÜ", "→✓", "Москва", "東京のデータ", "😀 ©½§"]
+)
 def test_unicode_needs_no_option(read, word, encoding):
     assert read(CLEAN.replace("grün", word).encode(encoding))["colour"][0] == word
     assert not read.notes
@@ -151,6 +152,7 @@ def test_an_accent_on_the_last_line_of_a_long_file(read):
         (HEADER, "no rows of data"),
         ("", "no rows"),
         ('{"a": 1}', "JSON"),
+        (CLEAN.encode("utf-16-le"), "name utf-16-le or utf-16-be with encoding="),
         (bytes(range(32)) * 9, "neither text nor"),
         (gzip.compress(CLEAN.encode())[:-20], "cut short"),
     ],

@@ -22,13 +22,14 @@ from nearwise.tables._numbers import readings
 # On a tie the earlier wins: "1,5;2,5" splits as evenly at its commas as at its semicolon.
 _SEPARATORS = "\t;|,"
 _SAMPLE_LINES = 200
+_FEWEST_LINES = 20  # However long they are, it takes these to find the header.
 _END = "\x00end"
 
 
 def split_lines(lines: Iterator[str], reading: Reading) -> tuple[str, Iterator[Rows]]:
     """The separator, and the cells in batches."""
     lines = islice(lines, reading.skip, None)
-    sample = batch_of(islice(lines, _SAMPLE_LINES), least=10)
+    sample = batch_of(islice(lines, _SAMPLE_LINES), least=_FEWEST_LINES)
     separator = reading.separator
     if sample and (hint := re.match(r'"?sep=(.)"?\W*$', sample[0], re.IGNORECASE)):
         separator = separator or hint[1]
@@ -57,7 +58,7 @@ def _quote(lines: list[str]) -> str:
 def _separator(sample: list[str], quote: str) -> str:
     lines = [line for line in sample if line.strip() and not line.startswith("#")] or sample
     if sum(map(len, lines)) > 2**18:
-        lines = lines[:20]
+        lines = lines[:_FEWEST_LINES]
 
     def evenness(separator: str) -> float:
         rows = csv.reader(lines, delimiter=separator, quotechar=quote, skipinitialspace=True)
@@ -76,7 +77,7 @@ def _separator(sample: list[str], quote: str) -> str:
 
 
 def _batches(lines: Iterator[str], separator: str, quote: str, number: int) -> Iterator[Rows]:
-    while batch := batch_of(lines, least=_SAMPLE_LINES):
+    while batch := batch_of(lines, least=_FEWEST_LINES):
         frame = _even_rows(batch, separator, quote)
         if frame is None:
             cells = Rows.of(_any_rows(batch, lines, separator, quote, number), number)
@@ -92,6 +93,9 @@ def _even_rows(batch: list[str], separator: str, quote: str) -> pl.DataFrame | N
     if not separator.isascii() or (separator != " " and f" {quote}" in text):
         return None
     width = len(next(csv.reader(batch[:1], delimiter=separator, quotechar=quote)))
+    between = text.count(separator)
+    if between < len(batch) * (width - 1):
+        return None
     header = separator.join(map(str, range(width)))
     try:
         frame = pl.read_csv(
@@ -100,7 +104,6 @@ def _even_rows(batch: list[str], separator: str, quote: str) -> pl.DataFrame | N
     except pl.exceptions.PolarsError:
         return None
     # Polars has refused long rows, so a short one shows as a separator too few.
-    between = text.count(separator)
     if quote in text:
         within = pl.concat(frame.get_columns()).str.count_matches(separator, literal=True)
         between -= int(within.sum())

@@ -139,7 +139,8 @@ def _text(lines: Iterator[str], reading: Reading) -> Source:
     if len(re.findall("[\x00-\x08\x0e-\x1a]", start)) > len(start) / 25 + 2:
         raise ValueError(
             "this is neither text nor a format that nearwise reads. "
-            "Save it as CSV, xlsx, Parquet, NPY, NPZ, ARFF or svmlight."
+            "Save it as CSV, xlsx, Parquet, NPY, NPZ, ARFF or svmlight. If it is UTF-16 text "
+            "without a byte-order mark, name utf-16-le or utf-16-be with encoding=."
         )
     first = content[0] if content else ""
     if first.lower().startswith("@relation"):

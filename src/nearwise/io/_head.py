@@ -69,8 +69,8 @@ class Head:
     def _over_numbers(self, i: int) -> tuple[list[float], int]:
         """The numbers that a row has in the numeric columns, and how many words it has there."""
         texts = [self._rows[i][j] for j in self._numeric]
-        found = [readings(text) for text in texts if not is_missing(text)]
-        values = [next(iter(options.values())) for options in found if options]
+        found = [_value(text) for text in texts if not is_missing(text)]
+        values = [value for value in found if value is not None]
         return values, len(found) - len(values)
 
     def _n_known(self, i: int) -> int:
@@ -163,12 +163,20 @@ class Head:
         return distinct_names(names)
 
 
+def _value(text: str) -> float | None:
+    """A text's value with either decimal mark, or None if it is not a number."""
+    try:
+        return float(text)  # This is ten times as fast, which counts in a wide table.
+    except ValueError:
+        return next(iter(readings(text).values()), None)
+
+
 def _sort_columns(rows: list[list[str]]) -> tuple[list[int], list[int]]:
     """The positions of the columns that hold mostly numbers, and of those that hold words."""
     numeric, textual = [], []
     for j, column in enumerate(zip(*rows, strict=True)):
         present = [text for text in column if not is_missing(text)][:7]
-        if 2 * sum(bool(readings(text)) for text in present) > len(present):
+        if 2 * sum(_value(text) is not None for text in present) > len(present):
             numeric.append(j)
         elif present:
             textual.append(j)

@@ -129,6 +129,8 @@ def _check_lengths(rows: Rows, is_data: np.ndarray, width: int, pad: bool) -> No
 
 def _named(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
     """The frame's first columns under these names, and empty ones where it has too few."""
-    columns = frame.get_columns()[: len(names)]
-    columns += [columns[0].clear(frame.height)] * (len(names) - len(columns))
-    return pl.DataFrame([column.alias(name) for column, name in zip(columns, names, strict=True)])
+    empty = frame.to_series().clear(frame.height)
+    frame = frame.hstack([empty.alias(str(j)) for j in range(frame.width, len(names))])
+    frame = frame.drop(frame.columns[len(names) :]) if frame.width > len(names) else frame
+    frame.columns = names
+    return frame

@@ -9,8 +9,7 @@ from nearwise.io import _reading
 
 LONGEST_LINE = 2**25
 
-# Each further encoding would be one more way to misread a file that has only a few accents.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _SAMPLE = 2**20
 
 
@@ -49,7 +48,9 @@ def batch_of(lines: Iterator[str], least: int = 1) -> list[str]:
     for line in lines:
         batch.append(line)
         size += len(line)
-        if size >= _reading.CHUNK_BYTES and len(batch) >= least:
+        # Each column has a cost for each chunk, so a wide table's chunks are larger.
+        enough = _reading.CHUNK_BYTES * (4 if len(batch) < 300 else 1)
+        if size >= enough and len(batch) >= least:
             break
     return batch
 
@@ -61,8 +62,9 @@ def _encoding(stream: IO[bytes]) -> str:
     if len(sample) > _SAMPLE:
         # The sample must not end within a character, so it ends before an aligned ASCII byte.
         sample = sample[: next((i for i in range(_SAMPLE, 0, -4) if sample[i] < 128), _SAMPLE)]
-    # Tables are full of signs and digits, which would count against any encoding of prose.
-    found = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=99).best()
+    # The library scores text as prose, and would rank "5 â‚¬" above "5 €" in a table. With one
+    # character to score, it goes by the byte-order mark and by which encodings fit the bytes.
+    found = from_bytes(sample, cp_isolation=_ENCODINGS, steps=1, chunk_size=1, threshold=99).best()
     if found is None:
         raise ValueError(
             "this is neither text in a common encoding nor a format that nearwise reads. "

@@ -204,8 +204,7 @@ def joined(chunks: Sequence[Table]) -> Table:
     elif last.matrix is not None:
         matrix = np.concatenate(blocks)
     frames = [chunk.frame for chunk in chunks]
-    is_alike = all(frame.schema == last.frame.schema for frame in frames)
-    frame = pl.concat(frames, how="vertical" if is_alike else "diagonal_relaxed")
+    frame = pl.concat(frames, how="diagonal")
     rows = np.concatenate([chunk.rows for chunk in chunks])
     return replace(last, frame=frame, rows=rows, matrix=matrix)
 

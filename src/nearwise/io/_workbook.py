@@ -100,6 +100,8 @@ def _likeliest_sheet(heads: dict[str, Grid], reading: Reading) -> str:
 
 def _text(cell: Any) -> str:
     """A cell as the workbook's own CSV file would have it."""
+    if type(cell) is float:
+        return repr(cell).removesuffix(".0")
     if cell is UNSAVED:
         return "0"  # Most formulas give numbers, and the search for the table goes by that.
     return str(cell).upper() if isinstance(cell, bool) else as_text(cell)

@@ -1,4 +1,4 @@
-"""Public names, signatures and flags are kept for good. Run this module to rewrite the list."""
+"""Public names, signatures and flags are kept for good. Run this module to add to the list."""
 
 import importlib
 import inspect
@@ -11,7 +11,8 @@ import nearwise
 from nearwise._cli.commands import app
 
 SNAPSHOT = Path(__file__).parent / "fixtures" / "public-api.txt"
-MODULES = ["constraints", "evaluation", "exceptions", "export", "plot", "compat.metric_learn"]
+MODULES = ["constraints", "evaluation", "exceptions", "export", "io", "plot", "report"]
+MODULES += ["compat.metric_learn"]
 
 
 def signature(function):
@@ -45,9 +46,42 @@ def surface():
             yield f"nearwise {name} {' '.join([*parameter.opts, *parameter.secondary_opts])}"
 
 
-def test_the_public_surface_is_the_recorded_one():
-    assert list(surface()) == SNAPSHOT.read_text(encoding="utf-8").splitlines()
+def parameters(line):
+    """A line's name, its positional parameters, and its keyword-only ones, with their defaults."""
+    name, _, rest = line.partition("(")
+    listed = [each.strip() for each in re.findall(r"(?:[^,(]|\([^)]*\))+", rest[:-1])]
+    split = listed.index("*") if "*" in listed else len(listed)
+    return name, listed[:split], set(listed[split + 1 :])
+
+
+def still_works(old, new):
+    """Whether every call of the old line is a call of the new one."""
+    (_, old_places, old_words), (_, places, words) = parameters(old), parameters(new)
+    added = [*places[len(old_places) :], *(words - old_words)]
+    kept = places[: len(old_places)] == old_places and old_words <= words
+    return kept and all("=" in parameter for parameter in added)
+
+
+def recorded():
+    return SNAPSHOT.read_text(encoding="utf-8").splitlines()
+
+
+def test_all_that_is_public_is_recorded():
+    assert set(surface()) - set(recorded()) == set()
+
+
+def test_all_that_was_recorded_still_works():
+    now = {parameters(line)[0]: line for line in surface()}
+    names = {line: parameters(line)[0] for line in recorded()}
+    assert [old for old, n in names.items() if n not in now or not still_works(old, now[n])] == []
+
+
+def test_a_changed_signature_is_noticed():
+    assert still_works("f(a, *, b=(1, 2))", "f(a, c=0, *, d=1, b=(1, 2))")
+    for new in ("f(a, *, b=(1, 3))", "f(c, *, b=(1, 2))", "f(a, *, b=(1, 2), d)", "f(a)"):
+        assert not still_works("f(a, *, b=(1, 2))", new)
 
 
 if __name__ == "__main__":
-    SNAPSHOT.write_text("".join(f"{line}\n" for line in surface()), encoding="utf-8")
+    lines = dict.fromkeys([*recorded(), *surface()])
+    SNAPSHOT.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")

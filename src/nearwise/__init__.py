@@ -11,6 +11,7 @@ from nearwise._core.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from nearwise._learners.adapter import EmbeddingAdapter
+    from nearwise._learners.baseline import Baseline
     from nearwise._learners.covariance import Covariance
     from nearwise._learners.dmlmj import DMLMJ
     from nearwise._learners.itml import ITML
@@ -39,9 +40,11 @@ if TYPE_CHECKING:
     )
     from nearwise.constraints import Pairs, Quadruplets, Triplets
     from nearwise.exceptions import UnboundedProblemError
+    from nearwise.tables._encoder import TableEncoder
 
 _HOMES = {
     "AutoMetric": "_selection.auto",
+    "Baseline": "_learners.baseline",
     "Covariance": "_learners.covariance",
     "DMLMJ": "_learners.dmlmj",
     "EmbeddingAdapter": "_learners.adapter",
@@ -65,6 +68,7 @@ _HOMES = {
     "SCML": "_learners.scml",
     "SDML": "_learners.sdml",
     "SDMLCV": "_learners.sdml_cv",
+    "TableEncoder": "tables._encoder",
     "Triplets": "constraints",
     "UnboundedProblemError": "exceptions",
     "graphical_lasso": "_solvers.glasso",
@@ -72,7 +76,7 @@ _HOMES = {
     "graphical_lasso_path": "_solvers.glasso",
     "load": "_metric.value",
 }
-_SUBPACKAGES = ("constraints", "evaluation", "exceptions", "export", "plot")
+_SUBPACKAGES = ("constraints", "evaluation", "exceptions", "export", "io", "plot", "report")
 
 __all__ = [
     "DMLMJ",
@@ -90,6 +94,7 @@ __all__ = [
     "SDML",
     "SDMLCV",
     "AutoMetric",
+    "Baseline",
     "Covariance",
     "EmbeddingAdapter",
     "GraphicalLassoResult",
@@ -99,6 +104,7 @@ __all__ = [
     "PairClassifier",
     "Pairs",
     "Quadruplets",
+    "TableEncoder",
     "Triplets",
     "UnboundedProblemError",
     "graphical_lasso",

@@ -8,6 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+# Sums of the squares of larger values could overflow.
+LARGEST_SQUARABLE = 1e150
+
 
 def is_dask(X: Any) -> bool:
     """Whether `X` is a Dask array, without importing Dask."""
@@ -57,16 +60,23 @@ def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
 
 
 def check_finite(
-    X: Any, name: str = "X", columns: Sequence[str] | None = None, first_row: int = 0
+    X: Any,
+    name: str = "X",
+    columns: Sequence[str] | None = None,
+    first_row: int = 0,
+    largest: float = np.inf,
 ) -> None:
-    """Raise at the first NaN or infinity of a dense or CSR matrix, naming its row and column."""
+    """Raise at the first NaN, infinity or value beyond `largest`, naming its row and column."""
     values = X.data if sparse.issparse(X) else X
     if values.dtype.kind != "f":
         return
+    # The usual case takes one pass and no mask: a sum of squares is small only if all values are.
+    flat = values.ravel("K") if values.flags.forc else values
     with np.errstate(over="ignore", invalid="ignore"):
-        if np.isfinite(values.sum()):  # One pass and no mask, in the usual case.
-            return
-    bad = ~np.isfinite(values)
+        total = np.dot(flat, flat) if flat.ndim == 1 else np.einsum("ij,ij->", flat, flat)
+    if float(total) ** 0.5 < largest:
+        return
+    bad = ~(np.abs(values) < np.float64(largest))
     if not bad.any():
         return
     first = int(bad.argmax())
@@ -74,11 +84,16 @@ def check_finite(
         row, column = int(np.searchsorted(X.indptr, first, "right")) - 1, int(X.indices[first])
     else:
         row, column = divmod(first, X.shape[1])
-    kind = "NaN" if np.isnan(values.flat[first]) else "infinity"
     label = "" if columns is None else f" ({str(columns[column])!r})"
+    place = f"at row {first_row + row}, column {column}{label}, counting from 0"
+    if np.isfinite(value := values.flat[first]):
+        raise ValueError(
+            f"{name} contains {value:.3g} {place}, which is too large to be squared. Correct it, "
+            "or divide the column by a constant."
+        )
     raise ValueError(
-        f"{name} contains {kind} at row {first_row + row}, column {column}{label}, counting from "
-        "0. Fill in or drop such values first, for example with sklearn.impute.SimpleImputer."
+        f"{name} contains {'NaN' if np.isnan(value) else 'infinity'} {place}. Fill in or drop such "
+        "values, or fit on a DataFrame, whose blanks are filled for you."
     )
 
 
@@ -131,7 +146,7 @@ def _as_numbers(X: np.ndarray, name: str, columns: Sequence[str] | None) -> np.n
                 label = "" if columns is None else f" ({columns[column]!r})"
                 raise type(error)(
                     f"{name} is not numeric at row {row}, column {column}{label}: {error}. "
-                    "Encode categories first, for example with OneHotEncoder."
+                    "To learn from categories or dates, pass the rows as a DataFrame."
                 ) from None
         raise
 
@@ -154,10 +169,3 @@ def as_generator(random_state: Any) -> np.random.Generator:
         return np.random.default_rng(random_state.randint(2**31))
     check_seed(random_state)
     return np.random.default_rng(random_state)
-
-
-def row_indexable(X: Any) -> Any:
-    """An object whose ``[rows]`` gives those rows of `X`. A DataFrame stays one."""
-    if hasattr(X, "iloc"):
-        return X.iloc
-    return sparse.csr_array(X) if sparse.issparse(X) else np.asarray(X)

@@ -123,3 +123,13 @@ def class_neighbors(
             same.indices[rows] = np.where(found.indices >= 0, rows[found.indices], -1)
             same.squared[rows] = found.squared
     return same, other
+
+
+def neighbor_means(
+    queries: Any, reference: Any, values: np.ndarray, k: int, *, n_jobs: int | None = None
+) -> np.ndarray:
+    """k-NN regression: the mean of `values` over each query's nearest rows, as `nearest` finds."""
+    available = len(values) - (reference is None)
+    return values[nearest(queries, reference, min(k, available), n_jobs=n_jobs).indices].mean(
+        axis=1
+    )

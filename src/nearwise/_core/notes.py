@@ -1,37 +1,76 @@
 """Telling the user of a guess or an adjustment that the data forced."""
 
+import logging
 import os
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass, replace
 
 from nearwise.exceptions import DataWarning
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
-_collector: ContextVar[list[DataWarning] | None] = ContextVar("notes", default=None)
 
 
-def note(message: str | DataWarning) -> None:
-    """Warn the caller, unless `collected` is gathering this thread's notes."""
-    warning = DataWarning(message) if isinstance(message, str) else message
+@dataclass(frozen=True)
+class Note:
+    """One thing to say.
+
+    A `routine` note, such as a list of the columns' kinds, goes to the logger "nearwise". Any
+    other is a `DataWarning`. In `text`, ``{cells}`` and ``{example}`` stand for the two fields
+    that differ from one chunk of a file to the next.
+    """
+
+    text: str
+    routine: bool = False
+    cells: int = 0
+    example: str = ""
+
+    def __str__(self) -> str:
+        cells = f"{self.cells:,} {'cell' if self.cells == 1 else 'cells'}"
+        return self.text.replace("{cells}", cells).replace("{example}", self.example)
+
+
+_collector: ContextVar[list[Note] | None] = ContextVar("notes", default=None)
+
+
+def note(message: str | Note) -> None:
+    """Tell the caller, unless `collected` is gathering this thread's notes."""
+    told = Note(message) if isinstance(message, str) else message
     if (notes := _collector.get()) is not None:
-        notes.append(warning)
-        return
-    # The warning points at the user's own line, however deep in the library it arose.
-    frame, level = sys._getframe(), 1
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(warning, stacklevel=level)
+        notes.append(told)
+    elif told.routine:
+        logging.getLogger("nearwise").info("%s", told)
+    else:
+        # The warning points at the user's own line, however deep in the library it arose.
+        frame, level = sys._getframe(), 1
+        while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+            frame, level = frame.f_back, level + 1
+        warnings.warn(str(told), DataWarning, stacklevel=level)
+
+
+def inform(text: str) -> None:
+    """Say something routine, which the command prints and Python users see only in their log."""
+    note(Note(text, routine=True))
 
 
 @contextmanager
-def collected() -> Iterator[list[DataWarning]]:
+def collected() -> Iterator[list[Note]]:
     """Gather notes in a list, to be passed on or dropped. Each thread gathers its own."""
-    notes: list[DataWarning] = []
+    notes: list[Note] = []
     token = _collector.set(notes)
     try:
         yield notes
     finally:
         _collector.reset(token)
+
+
+def merged(notes: Iterable[Note]) -> list[Note]:
+    """Each note once, with the cells of all its repeats added up."""
+    totals: dict[str, Note] = {}
+    for told in notes:
+        first = totals.get(told.text)
+        totals[told.text] = replace(first, cells=first.cells + told.cells) if first else told
+    return list(totals.values())

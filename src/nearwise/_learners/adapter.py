@@ -19,7 +19,7 @@ from nearwise._core.linalg import (
 from nearwise._core.memory import ensure_fits
 from nearwise._learners.shared.base import MetricLearner
 from nearwise._learners.shared.training import Training
-from nearwise._metric.value import Metric
+from nearwise._metric.value import Metric, revised
 from nearwise._objectives.contrastive import ContrastiveObjective
 from nearwise._objectives.contrastive_batches import Judgements, judgement_batches, label_batches
 from nearwise._solvers.softmax import fit_factor
@@ -63,6 +63,8 @@ class EmbeddingAdapter(MetricLearner):
         Threads; by default, as many as BLAS may use.
     verbose : bool
         Write progress to standard error.
+    encoder : TableEncoder, optional
+        How to read a table. By default, each column's kind is found from its cells.
 
     Attributes
     ----------
@@ -85,6 +87,7 @@ class EmbeddingAdapter(MetricLearner):
         random_state: Any = 0,
         n_jobs: int | None = None,
         verbose: bool = False,
+        encoder: Any = None,
     ) -> None:
         self.n_components = n_components
         self.cosine = cosine
@@ -96,6 +99,7 @@ class EmbeddingAdapter(MetricLearner):
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
+        self.encoder = encoder
 
     def fit_queries(
         self,
@@ -192,7 +196,7 @@ class EmbeddingAdapter(MetricLearner):
         Z = unit_rows(Z) if self.cosine else Z
         L = (eigh_descending(Z.T @ Z)[1].T @ L)[: self.n_components]
         metric = Metric(fix_signs(L), center=moments.mean, cosine=self.cosine)
-        return metric._replace(spread=moments.spread, ordered=True)
+        return revised(metric, spread=moments.spread, ordered=True)
 
     def _check_settings(self, judged: Judgements | None) -> float:
         """Return the temperature to use."""

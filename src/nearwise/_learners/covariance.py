@@ -9,7 +9,7 @@ from nearwise._core.checks import check_choice, check_number, is_dask
 from nearwise._learners.shared.space import Space
 from nearwise._learners.shared.streaming import StreamingLearner
 from nearwise._learners.shared.training import Training
-from nearwise._metric.value import Metric
+from nearwise._metric.value import Metric, revised
 from nearwise._objectives.scatter import Scatters, class_scatters, merge
 from nearwise._solvers.whitening import Whitening, whiten
 from nearwise.exceptions import DataWarning
@@ -28,11 +28,13 @@ class WhiteningLearner(StreamingLearner):
         shrinkage: float | str = "auto",
         scale: bool = True,
         n_jobs: int | None = None,
+        encoder: Any = None,
     ) -> None:
         self.n_components = n_components
         self.shrinkage = shrinkage
         self.scale = scale
         self.n_jobs = n_jobs
+        self.encoder = encoder
 
     def _groups(self, data: Training) -> np.ndarray | None:
         """The code of each row's group, about whose mean it varies."""
@@ -79,7 +81,7 @@ class WhiteningLearner(StreamingLearner):
             )
             warnings.warn(message, DataWarning, stacklevel=5)
         metric = space.metric(L, None, self.n_components)
-        return metric._replace(info={"shrinkage": self.shrinkage_})
+        return revised(metric, info={"shrinkage": self.shrinkage_})
 
     def _check_settings(self) -> None:
         check_choice("scale", self.scale, (True, False))
@@ -105,6 +107,8 @@ class Covariance(WhiteningLearner):
         Measure that sphere in each column's standard deviation, so that units do not matter.
     n_jobs : int, optional
         Threads; by default, as many as BLAS may use.
+    encoder : TableEncoder, optional
+        How to read a table. By default, each column's kind is found from its cells.
 
     Attributes
     ----------

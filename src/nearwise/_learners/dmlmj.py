@@ -1,5 +1,7 @@
 """Distance metric learning through maximisation of the Jeffrey divergence."""
 
+from typing import Any
+
 from nearwise._core.linalg import pair_scatter
 from nearwise._learners.shared.base import MetricLearner
 from nearwise._learners.shared.space import Space
@@ -33,6 +35,8 @@ class DMLMJ(MetricLearner):
         Standardise the columns first, so that their units do not matter.
     n_jobs : int, optional
         Threads. By default, as many as BLAS uses.
+    encoder : TableEncoder, optional
+        How to read a table. By default, each column's kind is found from its cells.
 
     Attributes
     ----------
@@ -49,12 +53,14 @@ class DMLMJ(MetricLearner):
         shrinkage: float | str = "auto",
         scale: bool = True,
         n_jobs: int | None = None,
+        encoder: Any = None,
     ) -> None:
         self.n_components = n_components
         self.n_neighbors = n_neighbors
         self.shrinkage = shrinkage
         self.scale = scale
         self.n_jobs = n_jobs
+        self.encoder = encoder
 
     def _learn(self, data: Training) -> Metric:
         check_shrinkage(self.shrinkage)

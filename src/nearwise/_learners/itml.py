@@ -54,6 +54,8 @@ class ITML(MetricLearner):
         Seed for the pairs.
     verbose : bool, default=False
         Report progress on standard error.
+    encoder : TableEncoder, optional
+        How to read a table. By default, each column's kind is found from its cells.
 
     Attributes
     ----------
@@ -80,6 +82,7 @@ class ITML(MetricLearner):
         tol: float = 1e-4,
         random_state: Any = 0,
         verbose: bool = False,
+        encoder: Any = None,
     ) -> None:
         self.n_components = n_components
         self.regularization = regularization
@@ -92,6 +95,7 @@ class ITML(MetricLearner):
         self.tol = tol
         self.random_state = random_state
         self.verbose = verbose
+        self.encoder = encoder
 
     def _learn(self, data: Training) -> Metric:
         self._check_settings()

@@ -65,6 +65,8 @@ class LDM(SoftmaxLearner):
         Threads. By default, as many as BLAS uses.
     verbose : bool, default=False
         Report progress on standard error.
+    encoder : TableEncoder, optional
+        How to read a table. By default, each column's kind is found from its cells.
 
     Attributes
     ----------
@@ -95,6 +97,7 @@ class LDM(SoftmaxLearner):
         random_state: Any = 0,
         n_jobs: int | None = None,
         verbose: bool = False,
+        encoder: Any = None,
     ) -> None:
         self.n_components = n_components
         self.basis = basis
@@ -110,6 +113,7 @@ class LDM(SoftmaxLearner):
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
+        self.encoder = encoder
 
     def _learn(self, data: Training) -> Metric:
         check_choice("solver", self.solver, ("lbfgs", "bound"))
@@ -172,7 +176,7 @@ class LDM(SoftmaxLearner):
         """
         check_is_fitted(self, "metric_")
         check_number("min_weight", min_weight, at_least=0, at_most=1)
-        Z = dense(self.metric_.transform(self._check_rows(X, reset=False)))
+        Z = dense(self.metric_.transform(self._features(X)))
         data = supervise(Z, y, constraints, None, self._supervision, "LDM")
         objective: SoftmaxObjective | PairObjective
         if data.labels is not None:

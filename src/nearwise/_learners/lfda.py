@@ -1,5 +1,7 @@
 """Local Fisher discriminant analysis."""
 
+from typing import Any
+
 from nearwise._core.checks import check_choice
 from nearwise._learners.shared.base import MetricLearner
 from nearwise._learners.shared.space import Space
@@ -33,6 +35,8 @@ class LFDA(MetricLearner):
         Standardise the columns first, so that their units do not matter.
     n_jobs : int, optional
         Threads. By default, as many as BLAS uses.
+    encoder : TableEncoder, optional
+        How to read a table. By default, each column's kind is found from its cells.
 
     Attributes
     ----------
@@ -52,6 +56,7 @@ class LFDA(MetricLearner):
         shrinkage: float | str = "auto",
         scale: bool = True,
         n_jobs: int | None = None,
+        encoder: Any = None,
     ) -> None:
         self.n_components = n_components
         self.n_neighbors = n_neighbors
@@ -59,6 +64,7 @@ class LFDA(MetricLearner):
         self.shrinkage = shrinkage
         self.scale = scale
         self.n_jobs = n_jobs
+        self.encoder = encoder
 
     def _learn(self, data: Training) -> Metric:
         check_choice("embedding", self.embedding, EMBEDDINGS)

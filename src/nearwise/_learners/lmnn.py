@@ -45,6 +45,8 @@ class LMNN(MetricLearner):
         Threads. By default, as many as BLAS uses.
     verbose : bool, default=False
         Report progress on standard error.
+    encoder : TableEncoder, optional
+        How to read a table. By default, each column's kind is found from its cells.
 
     Attributes
     ----------
@@ -66,6 +68,7 @@ class LMNN(MetricLearner):
         tol: float = 1e-3,
         n_jobs: int | None = None,
         verbose: bool = False,
+        encoder: Any = None,
     ) -> None:
         self.n_components = n_components
         self.n_neighbors = n_neighbors
@@ -77,6 +80,7 @@ class LMNN(MetricLearner):
         self.tol = tol
         self.n_jobs = n_jobs
         self.verbose = verbose
+        self.encoder = encoder
 
     def _learn(self, data: Training) -> Metric:
         check_number("push", self.push, above=0, at_most=1)

@@ -46,6 +46,8 @@ class LSML(MetricLearner):
         Threads for the neighbour search. By default, as many as BLAS uses.
     verbose : bool, default=False
         Report progress on standard error.
+    encoder : TableEncoder, optional
+        How to read a table. By default, each column's kind is found from its cells.
 
     Attributes
     ----------
@@ -68,6 +70,7 @@ class LSML(MetricLearner):
         tol: float = 1e-2,
         n_jobs: int | None = None,
         verbose: bool = False,
+        encoder: Any = None,
     ) -> None:
         self.n_components = n_components
         self.regularization = regularization
@@ -78,6 +81,7 @@ class LSML(MetricLearner):
         self.tol = tol
         self.n_jobs = n_jobs
         self.verbose = verbose
+        self.encoder = encoder
 
     def _learn(self, data: Training) -> Metric:
         check_number("regularization", self.regularization, above=0)

@@ -39,6 +39,8 @@ class MLKR(SoftmaxLearner):
         Threads. By default, as many as BLAS uses.
     verbose : bool, default=False
         Report progress on standard error.
+    encoder : TableEncoder, optional
+        How to read a table. By default, each column's kind is found from its cells.
 
     Attributes
     ----------
@@ -66,6 +68,7 @@ class MLKR(SoftmaxLearner):
         random_state: Any = 0,
         n_jobs: int | None = None,
         verbose: bool = False,
+        encoder: Any = None,
     ) -> None:
         self.n_components = n_components
         self.init = init
@@ -78,6 +81,7 @@ class MLKR(SoftmaxLearner):
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
+        self.encoder = encoder
 
     def _learn(self, data: Training) -> Metric:
         return self._learn_factor(data, Loss("squared"), self.init, self._options())

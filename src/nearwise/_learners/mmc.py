@@ -1,5 +1,7 @@
 """The Mahalanobis metric for clustering."""
 
+from typing import Any
+
 import numpy as np
 
 from nearwise._core.checks import check_choice
@@ -43,6 +45,8 @@ class MMC(MetricLearner):
         Threads for the neighbour search. By default, as many as BLAS uses.
     verbose : bool, default=False
         Report progress on standard error.
+    encoder : TableEncoder, optional
+        How to read a table. By default, each column's kind is found from its cells.
 
     Attributes
     ----------
@@ -63,6 +67,7 @@ class MMC(MetricLearner):
         tol: float = 1e-5,
         n_jobs: int | None = None,
         verbose: bool = False,
+        encoder: Any = None,
     ) -> None:
         self.n_components = n_components
         self.diagonal = diagonal
@@ -73,6 +78,7 @@ class MMC(MetricLearner):
         self.tol = tol
         self.n_jobs = n_jobs
         self.verbose = verbose
+        self.encoder = encoder
 
     def _learn(self, data: Training) -> Metric:
         check_choice("diagonal", self.diagonal, (True, False))

@@ -48,6 +48,8 @@ class PGDM(SoftmaxLearner):
         Threads. By default, as many as BLAS uses.
     verbose : bool, default=False
         Report progress on standard error.
+    encoder : TableEncoder, optional
+        How to read a table. By default, each column's kind is found from its cells.
 
     Attributes
     ----------
@@ -74,6 +76,7 @@ class PGDM(SoftmaxLearner):
         random_state: Any = 0,
         n_jobs: int | None = None,
         verbose: bool = False,
+        encoder: Any = None,
     ) -> None:
         self.n_components = n_components
         self.basis = basis
@@ -86,6 +89,7 @@ class PGDM(SoftmaxLearner):
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
+        self.encoder = encoder
 
     def _learn(self, data: Training) -> Metric:
         if isinstance(self.basis, str):

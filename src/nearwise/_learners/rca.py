@@ -34,6 +34,8 @@ class RCA(WhiteningLearner):
         Measure that sphere in each column's standard deviation, so that units do not matter.
     n_jobs : int, optional
         Threads; by default, as many as BLAS may use.
+    encoder : TableEncoder, optional
+        How to read a table. By default, each column's kind is found from its cells.
 
     Attributes
     ----------

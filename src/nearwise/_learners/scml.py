@@ -42,6 +42,8 @@ class SCML(MetricLearner):
         Seed for the bases.
     verbose : bool, default=False
         Report progress on standard error.
+    encoder : TableEncoder, optional
+        How to read a table. By default, each column's kind is found from its cells.
 
     Attributes
     ----------
@@ -66,6 +68,7 @@ class SCML(MetricLearner):
         tol: float = 1e-3,
         random_state: Any = 0,
         verbose: bool = False,
+        encoder: Any = None,
     ) -> None:
         self.n_components = n_components
         self.alpha = alpha
@@ -78,6 +81,7 @@ class SCML(MetricLearner):
         self.tol = tol
         self.random_state = random_state
         self.verbose = verbose
+        self.encoder = encoder
 
     def _learn(self, data: Training) -> Metric:
         check_number("alpha", self.alpha, at_least=0)

@@ -70,6 +70,8 @@ class SDML(BaseSDML, StreamingLearner):
         Threads. None uses as many as BLAS may.
     verbose : bool, default=False
         Report progress on standard error.
+    encoder : TableEncoder, optional
+        How to read a table. By default, each column's kind is found from its cells.
 
     Attributes
     ----------
@@ -110,6 +112,7 @@ class SDML(BaseSDML, StreamingLearner):
         random_state: Any = 0,
         n_jobs: int | None = None,
         verbose: bool = False,
+        encoder: Any = None,
     ) -> None:
         self.n_components = n_components
         self.alpha = alpha
@@ -129,6 +132,7 @@ class SDML(BaseSDML, StreamingLearner):
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
+        self.encoder = encoder
 
     def _check_settings(self) -> Stop:
         check_auto("alpha", self.alpha, at_least=0)

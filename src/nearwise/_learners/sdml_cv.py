@@ -48,6 +48,8 @@ class SDMLCV(BaseSDML):
         Threads, over folds. None uses as many as BLAS may.
     verbose : bool, default=False
         Report progress on standard error.
+    encoder : TableEncoder, optional
+        How to read a table. By default, each column's kind is found from its cells.
 
     Attributes
     ----------
@@ -89,6 +91,7 @@ class SDMLCV(BaseSDML):
         random_state: Any = 0,
         n_jobs: int | None = None,
         verbose: bool = False,
+        encoder: Any = None,
     ) -> None:
         self.n_components = n_components
         self.alphas = alphas
@@ -107,6 +110,7 @@ class SDMLCV(BaseSDML):
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
+        self.encoder = encoder
 
     def _learn(self, data: Training) -> Metric:
         stop = self._check_shared()

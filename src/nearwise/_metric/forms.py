@@ -55,6 +55,14 @@ class Factor:
         Z = X @ self.factor.T
         return Z, Z
 
+    def squared_within(self, features: slice, X: np.ndarray) -> np.ndarray:
+        """``xᵀ M x`` for rows that are zero outside these features, which alone `X` holds."""
+        return squared_norms(X @ self.factor[:, features].T)
+
+    def weighted(self, weights: np.ndarray) -> "Factor":
+        """The metric under which each feature's differences count `weights` times as much."""
+        return Factor(self.factor * weights)
+
 
 class SparseMatrix:
     """A sparse or diagonal ``M``. Distances use it as it is; only a transform factorises it."""
@@ -88,6 +96,12 @@ class SparseMatrix:
 
     def sides(self, X: Any) -> tuple[Any, Any]:
         return self.times(X), X
+
+    def squared_within(self, features: slice, X: np.ndarray) -> np.ndarray:
+        return np.maximum(np.vecdot(X @ self._M[features, features], X), 0)
+
+    def weighted(self, weights: np.ndarray) -> "SparseMatrix":
+        return SparseMatrix(self._M * weights * weights[:, None])
 
     @cached_property
     def factor(self) -> Any:

@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import json
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +11,10 @@ import numpy as np
 from scipy import sparse
 
 from nearwise._metric.forms import Factor, SparseMatrix, frozen
-from nearwise._metric.recipe import Recipe
+from nearwise.tables._encoding import Encoding
+
+_ARRAY_TYPES = dict.fromkeys(("components", "data", "center", "spread"), "<f8")
+_ARRAY_TYPES |= dict.fromkeys(("indices", "indptr"), "<i8")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -23,7 +27,7 @@ class State:
     feature_names: Any = None
     spread: Any = None  # The training columns' standard deviations.
     ordered: bool = False  # Whether the first rows of L are the ones to keep.
-    recipe: Recipe | None = None
+    encoding: Encoding | None = None
     info: Any = "{}"
 
     def __post_init__(self) -> None:
@@ -36,7 +40,7 @@ class State:
                 clean[name] = frozen(given)
                 if clean[name].shape != (d,) or not np.isfinite(clean[name]).all():
                     raise ValueError(f"{name} must be {d} finite numbers, one for each feature.")
-        names = self.feature_names if self.recipe is None else self.recipe.feature_names
+        names = self.feature_names if self.encoding is None else self.encoding.feature_names
         if names is not None:
             clean["feature_names"] = tuple(map(str, names))
             if len(names) != d:
@@ -57,21 +61,27 @@ class State:
             "cosine": self.cosine,
             "ordered": self.ordered,
             "feature_names": self.feature_names,
-            "recipe": None if self.recipe is None else self.recipe.to_json(),
+            "recipe": None if self.encoding is None else self.encoding.to_parts()[0],
             "info": json.loads(self.info),
         }
 
     def arrays(self) -> dict[str, np.ndarray]:
-        """Little-endian float64 or int64, whatever the platform."""
-        arrays = {**self.form.arrays(), "center": self.center, "spread": self.spread}
-        return {
+        """The map's arrays, as float64 or int64 on every platform, and then the encoding's."""
+        own = {**self.form.arrays(), "center": self.center, "spread": self.spread}
+        arrays = {
             name: np.ascontiguousarray(array, "<f8" if array.dtype.kind == "f" else "<i8")
-            for name, array in arrays.items()
+            for name, array in own.items()
             if array is not None
         }
+        return arrays | ({} if self.encoding is None else self.encoding.to_parts()[1])
 
     @staticmethod
-    def from_parts(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> "State":
+    def from_parts(header: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> "State":
+        """The state of a file of either version: 2 only adds to what the recipe may hold."""
+        for name, dtype in _ARRAY_TYPES.items():
+            if name in arrays and arrays[name].dtype != dtype:
+                raise ValueError(f"{name!r} is not a {np.dtype(dtype)} array")
+        recipe = header["recipe"]
         form: Factor | SparseMatrix
         if header["form"] == Factor.name:
             form = Factor(arrays["components"])
@@ -89,7 +99,7 @@ class State:
             feature_names=header["feature_names"],
             spread=arrays.get("spread"),
             ordered=header["ordered"],
-            recipe=None if header["recipe"] is None else Recipe.from_json(header["recipe"]),
+            encoding=None if recipe is None else Encoding.from_parts(recipe, arrays),
             info=dict(header["info"]),
         )
 
@@ -99,5 +109,5 @@ class State:
         digest = hashlib.sha256(json.dumps(self.header(), sort_keys=True).encode())
         for name, array in self.arrays().items():
             digest.update(f"{name}{array.shape}".encode())
-            digest.update(array.data)
+            digest.update(np.ascontiguousarray(array).data)
         return digest.digest()

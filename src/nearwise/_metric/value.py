@@ -1,27 +1,33 @@
 """`Metric`: what every learner produces."""
 
 import json
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse as sp
 
+from nearwise._core.archive import Contents, Format, Place
 from nearwise._core.blocks import block_rows, checked_rows, map_rows, row_slices
-from nearwise._core.checks import as_matrix, check_number, column_names, is_dask, listed
+from nearwise._core.checks import as_matrix, check_number, is_dask
 from nearwise._core.linalg import dense, fix_signs, principal_axes, psd_factor, unit_rows
 from nearwise._core.memory import ensure_fits
-from nearwise._metric import file
 from nearwise._metric.distances import Form, all_squared, on_sphere, squared_lengths
 from nearwise._metric.forms import Factor, SparseMatrix, check_symmetric
+from nearwise._metric.inputs import features_of
 from nearwise._metric.state import State
+from nearwise._metric.why import Explanation, explain_by_column
+from nearwise.tables._frames import as_table, is_table
+from nearwise.tables._table import Table
+
+_FILE = Format("metric", 2, "`nearwise fit` or Metric.save")
 
 
 class Metric:
     """An immutable distance ``d(x, z)² = (x − z)ᵀ M (x − z)``, with ``M = LᵀL``.
 
-    Get one from a learner's ``metric_``, from `load`, or from a matrix of your own.
+    Get one from a learner's ``metric_``, from `load`, or from a matrix of your own. A metric that
+    was learned from a table carries its `encoder`, and takes rows as they are.
 
     Parameters
     ----------
@@ -87,10 +93,6 @@ class Metric:
         object.__setattr__(metric, "_state", state)
         return metric
 
-    def _replace(self, **changes: Any) -> Self:
-        """A copy with other values for fields of `State`."""
-        return self._of(self._state.replace(**changes))
-
     @property
     def n_features(self) -> int:
         """Columns that ``L`` takes."""
@@ -129,6 +131,15 @@ class Metric:
         return self._state.feature_names
 
     @property
+    def encoder(self) -> Any:
+        """The fitted `TableEncoder` that gives the features, if it was learned from a table."""
+        if self._state.encoding is None:
+            return None
+        from nearwise.tables._encoder import encoder_of
+
+        return encoder_of(self._state.encoding)
+
+    @property
     def info(self) -> dict[str, Any]:
         """How it was learned: the learner, its settings and the number of rows."""
         return dict(json.loads(self._state.info))
@@ -146,13 +157,21 @@ class Metric:
         spread = self._state.spread
         return np.sqrt(self._state.form.diagonal()) * (1.0 if spread is None else spread)
 
+    def encode(self, X: Any) -> Any:
+        """Rows as the features that ``L`` takes, in the order of `feature_names`.
+
+        A table's columns are matched by name. A matrix must hold features already, or the columns
+        of the numeric table that the metric was learned from.
+        """
+        return features_of(self._state, X)
+
     def transform(self, X: Any) -> Any:
         """``(X − center) Lᵀ`` in float64, where Euclidean distance is the learned distance.
 
         A Dask array gives a lazy Dask array. Sparse `X` gives a sparse result under a wide
         sparse metric that has no centre.
         """
-        X = self._rows(X)
+        X = self.encode(X)
         k, center, form = self.n_components, self.center, self._state.form
         L = form.factor
         if is_dask(X):
@@ -189,10 +208,10 @@ class Metric:
 
         With ``δ = x − y``, feature i's share of the squared distance is ``δᵢ (Mδ)ᵢ``: its own
         term and half of each interaction, so it can be negative. Two 1-D rows give a 1-D result.
+        To explain a distance to a person, use `why`.
         """
-        if all(not isinstance(A, Mapping) and np.ndim(A) == 1 for A in (X, Y)):
-            rows = (A.to_frame().T if hasattr(A, "to_frame") else [dense(A)] for A in (X, Y))
-            return self.explain(*rows, squared=squared)[0]
+        if _is_one_row(X) and _is_one_row(Y):
+            return self.explain(_as_rows(X), _as_rows(Y), squared=squared)[0]
         delta = dense(self._differences(X, Y))
         shares = delta * self._state.form.times(delta)
         if squared:
@@ -200,7 +219,20 @@ class Metric:
         distances = np.sqrt(squared_lengths(self._state.form, delta))
         return shares / np.where(distances > 0, distances, 1)[:, None]
 
-    def truncate(self, n_components: int, X: Any = None) -> Self:
+    def why(self, X: Any, Y: Any) -> Explanation:
+        """Which columns put each row of `X` at its distance from the same row of `Y`.
+
+        Either may be a single row, which is then compared with all of the other's.
+        """
+        X, Y = _as_rows(X), _as_rows(Y)
+        A, B = self.encode(X), features_of(self._state, Y, "Y")
+        if A.shape[0] == 1:
+            X, A = _repeated(X, A, B.shape[0])
+        elif B.shape[0] == 1:
+            Y, B = _repeated(Y, B, A.shape[0])
+        return explain_by_column(self._state, (X, Y), (A, B), self.paired(A, B))
+
+    def truncate(self, n_components: int, X: Any = None) -> "Metric":
         """The metric's `n_components` strongest directions.
 
         With `X`, they are those that keep most of the distances between its rows. Without, a
@@ -210,7 +242,7 @@ class Metric:
         check_number("n_components", n_components, at_least=1, at_most=most, integer=True)
         L, spread = self._state.form.factor, self._state.spread
         if X is None and self._state.ordered:
-            return self._replace(form=Factor(L[:n_components]))
+            return revised(self, form=Factor(L[:n_components]))
         if X is None:
             Z = (L if spread is None else L * spread).T
         else:
@@ -219,35 +251,18 @@ class Metric:
         axes = _leading_axes(Z, n_components)
         kept = np.zeros((n_components, self.n_features))
         kept[: axes.shape[1]] = axes.T @ L
-        return self._replace(form=Factor(fix_signs(kept, spread)), ordered=True)
+        return revised(self, form=Factor(fix_signs(kept, spread)), ordered=True)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the metric for `load`. An existing file is replaced whole, or not at all."""
-        file.write(self._state, path)
+    def save(self, path: Place) -> None:
+        """Write the metric for `load`, to a path or a binary stream.
 
-    def _rows(self, X: Any, name: str = "X") -> Any:
-        """`X` as a checked matrix of this metric's features, in their order."""
-        recipe, known, given = self._state.recipe, self.feature_names, column_names(X)
-        if recipe is not None and (hasattr(X, "columns") or isinstance(X, Mapping)):
-            X = recipe.encode(X)
-        elif known is not None and given is not None and given != known:
-            if missing := sorted(set(known).difference(given)):
-                raise ValueError(
-                    f"{name} lacks the columns {listed(missing)}, which the metric was learned "
-                    f"on. It has {listed(given)}."
-                )
-            X = X[list(known)]
-        X = as_matrix(X, name)
-        if X.shape[1] != self.n_features:
-            raise ValueError(
-                f"{name} has {X.shape[1]} features, but the metric is expecting "
-                f"{self.n_features}. Pass the columns that it was learned on."
-            )
-        return X
+        An existing file is replaced whole, or not at all.
+        """
+        _FILE.write(Contents(self._state.header(), self._state.arrays()), path)
 
     def _two(self, X: Any, Y: Any) -> tuple[Any, Any]:
         """Both in float64 and of one kind, placed so that distance is a quadratic form."""
-        both = [self._rows(X), self._rows(Y, "Y")]
+        both = [self.encode(X), features_of(self._state, Y, "Y")]
         center = self.center if self.cosine else None
         if center is None and all(map(sp.issparse, both)):
             both = [A.astype(np.float64, copy=False) for A in both]
@@ -285,6 +300,38 @@ class Metric:
         return f"Metric({kind}{self.n_features} features, {self.n_components} components)"
 
 
+def revised(metric: Metric, **changes: Any) -> Metric:
+    """A copy with other values for fields of `State`. It is how learners finish a metric."""
+    return metric._of(metric._state.replace(**changes))
+
+
+def as_metric(source: Any) -> Metric:
+    """A metric, or that of a fitted learner."""
+    metric = getattr(source, "metric_", source)
+    if not isinstance(metric, Metric):
+        raise TypeError(
+            f"Expected a Metric or a fitted learner; got {type(source).__name__}. Call fit first, "
+            "or read a saved metric with nearwise.load."
+        )
+    return metric
+
+
+def _is_one_row(X: Any) -> bool:
+    return not is_table(X) and not isinstance(X, Table) and np.ndim(X) == 1
+
+
+def _as_rows(X: Any) -> Any:
+    if not _is_one_row(X):
+        return X
+    return X.to_frame().T if hasattr(X, "to_frame") else [dense(X)]
+
+
+def _repeated(row: Any, features: Any, count: int) -> tuple[Any, Any]:
+    """One row and its features, `count` times each."""
+    copies = np.zeros(count, np.intp)
+    return as_table(row)[copies] if is_table(row) else None, features[copies]
+
+
 def _leading_axes(Z: Any, k: int) -> np.ndarray:
     """Up to `k` right singular vectors of `Z`, as columns."""
     if sp.issparse(Z) and 4 * k < min(Z.shape):
@@ -296,9 +343,9 @@ def _leading_axes(Z: Any, k: int) -> np.ndarray:
     return principal_axes(dense(Z))[1][:, :k]
 
 
-def load(path: str | os.PathLike[str]) -> Metric:
-    """Read a file that `Metric.save` wrote. Nothing in it is executed.
+def load(path: Place) -> Metric:
+    """Read a file or a stream that `Metric.save` wrote. Nothing in it is executed.
 
     Raises `nearwise.exceptions.MetricFileError` if it is damaged, foreign or too new.
     """
-    return Metric._of(file.read(path))
+    return Metric._of(_FILE.read(path, lambda file: State.from_parts(file.header, file.arrays)))

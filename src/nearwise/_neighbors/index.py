@@ -13,7 +13,8 @@ from nearwise._core.linalg import dense, squared_norms
 from nearwise._core.memory import ensure_fits
 from nearwise._core.nearest import nearest
 from nearwise._core.optional import require
-from nearwise._neighbors.matches import Matches, as_ids, as_metric
+from nearwise._metric.value import as_metric
+from nearwise._neighbors.matches import Matches, as_ids
 
 _FEW_QUERIES = 16  # Up to here, preparing tiles would cost more than the search.
 _GRAPH_LINKS = 32

@@ -15,6 +15,7 @@ from nearwise._core.linalg import dense, squared_norms
 from nearwise._metric.value import Metric
 from nearwise._objectives.softmax import strip_rows
 from nearwise._solvers.softmax_start import neighbor_gap
+from nearwise.tables._frames import as_table, is_table
 
 _VALIDATION_ROWS = 1000
 _WIDTHS = 2.0 ** np.arange(2, -6, -1)  # Times the gap between near neighbours, widest first.
@@ -104,9 +105,11 @@ class KernelKNNClassifier(ClassifierMixin, BaseEstimator):
     def _check_rows(self, X: Any, *, reset: bool) -> Any:
         if is_dask(X):
             raise ValueError("KernelKNNClassifier needs X in memory. Call X.compute().")
-        if isinstance(self.learner, Metric) and hasattr(X, "columns"):
-            validate_data(self, X, reset=reset, skip_check_array=True)
-            return X  # A metric's recipe may read text and blanks, and it checks the rest.
+        if self.learner is not None and is_table(X):
+            table = as_table(X)
+            if reset:
+                validate_data(self, table.frame, skip_check_array=True)
+            return table  # The metric reads its text and blanks, and checks its columns.
         rows = as_matrix(X)
         if rows.shape[0] == 0:
             raise ValueError("X has no rows (0 samples). Pass at least one.")

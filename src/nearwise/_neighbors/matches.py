@@ -7,7 +7,6 @@ import numpy as np
 
 from nearwise._core.checks import listed
 from nearwise._core.labels import as_column, missing
-from nearwise._metric.value import Metric
 
 
 class Matches(NamedTuple):
@@ -19,17 +18,6 @@ class Matches(NamedTuple):
 
     ids: np.ndarray
     distances: np.ndarray
-
-
-def as_metric(source: Any) -> Metric:
-    """A metric, or that of a fitted learner."""
-    metric = getattr(source, "metric_", source)
-    if not isinstance(metric, Metric):
-        raise TypeError(
-            f"Expected a Metric or a fitted learner; got {type(source).__name__}. Call fit first, "
-            "or read a saved metric with nearwise.load."
-        )
-    return metric
 
 
 def as_ids(ids: Any, n_rows: int, first: int = 0) -> np.ndarray:

@@ -8,12 +8,13 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.validation import check_is_fitted
 
-from nearwise._core.checks import as_matrix, row_indexable
+from nearwise._core.checks import as_matrix
 from nearwise._metric.value import Metric
 from nearwise._objectives.scores import pair_distances
 from nearwise._solvers.threshold import best_threshold, check_strategy
 from nearwise.constraints._split import tuple_folds
 from nearwise.constraints._tuples import Pairs
+from nearwise.tables._frames import row_indexable
 
 
 class PairClassifier(BaseEstimator):

@@ -7,7 +7,7 @@ import numpy as np
 from nearwise._core.blocks import block_rows, row_slices
 from nearwise._core.labels import as_column, encode
 from nearwise._core.linalg import squared_norms
-from nearwise._core.nearest import nearest
+from nearwise._core.nearest import nearest, neighbor_means
 from nearwise.constraints._convert import as_quadruplets
 from nearwise.constraints._tuples import Pairs, Tuples
 
@@ -55,6 +55,6 @@ def default_score(Z: Any, y: Any, *, regression: bool) -> float:
         from sklearn.metrics import r2_score
 
         y = y.astype(np.float64)
-        return float(r2_score(y, y[nearest(Z, None, min(5, len(y) - 1)).indices].mean(axis=1)))
+        return float(r2_score(y, neighbor_means(Z, None, y, 5)))
     labels = encode(y)[1]
     return float(np.mean(labels[nearest(Z, None, 1).indices[:, 0]] == labels))

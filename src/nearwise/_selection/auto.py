@@ -14,7 +14,7 @@ from nearwise._core.linalg import column_moments
 from nearwise._core.memory import ensure_fits
 from nearwise._learners.shared.base import MetricLearner
 from nearwise._learners.shared.training import Supervision, Training
-from nearwise._metric.value import Metric
+from nearwise._metric.value import Metric, revised
 from nearwise._selection.blend import MOST_COMPONENTS, fit_blend
 from nearwise._selection.candidates import STANDARDISED, Candidate, candidates_for
 from nearwise._selection.sampling import make_folds, subsample, task_of
@@ -56,6 +56,8 @@ class AutoMetric(MetricLearner):
         Threads. None uses as many as BLAS may.
     verbose : bool, default=False
         Report progress on standard error.
+    encoder : TableEncoder, optional
+        How to read a table. By default, each column's kind is found from its cells.
 
     Attributes
     ----------
@@ -82,6 +84,7 @@ class AutoMetric(MetricLearner):
         random_state: Any = 0,
         n_jobs: int | None = None,
         verbose: bool = False,
+        encoder: Any = None,
     ) -> None:
         self.n_components = n_components
         self.goal = goal
@@ -89,6 +92,7 @@ class AutoMetric(MetricLearner):
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
+        self.encoder = encoder
 
     def fit(
         self,
@@ -112,7 +116,7 @@ class AutoMetric(MetricLearner):
         check_number("time_budget", self.time_budget, above=0, optional=True)
         data = self._prepare(X, y, constraints, X_unlabeled, unlabeled)
         if groups is not None:
-            groups = encode(as_column(groups, np.shape(X)[0], "groups"), "groups")[1]
+            groups = encode(as_column(groups, data.n_given, "groups"), "groups")[1]
             groups = groups if data.labelled is None else groups[data.labelled]
         with block_threads(self.n_jobs):
             return self._keep(self._choose(data, groups, started), data.X.shape[0])
@@ -153,7 +157,7 @@ class AutoMetric(MetricLearner):
         fit = partial(fit_blend, standings.coefficients(weights), self.n_components, learned)
         (metric,) = Batches(X, [rows]).map(fit, each=[final])
         named = {candidate.name: weight for candidate, weight in weights.items()}
-        return metric._replace(info={"summary": self.summary_, "weights": named})
+        return revised(metric, info={"summary": self.summary_, "weights": named})
 
     def _decide(self, standings: Standings, wide: bool) -> dict[Candidate, float]:
         """The blend's weights, with the attributes that explain them."""

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from nearwise._core.linalg import dense, eigh_descending, fix_signs, psd_factor
-from nearwise._metric.value import Metric
+from nearwise._metric.value import Metric, revised
+from nearwise._metric.views import factor
+from nearwise._metric.views import times as times_matrix
 from nearwise._selection.candidates import Candidate, by_family
 from nearwise._selection.pool import Fitted, Pool, refine
 from nearwise._selection.tasks import Task
@@ -28,7 +30,7 @@ def fit_blend(
     alone = len(fitted) == 1 and first.is_sparse and n_components is None
     # A sparse metric of many rows and columns has no faithful dense factor of modest size.
     if alone and (not polish or min(X.shape) > MOST_COMPONENTS):
-        return first._replace(spread=pool.moments.spread)
+        return revised(first, spread=pool.moments.spread)
     L = _sum(fitted, X, pool.moments.mean)
     Z = Metric(L, center=pool.moments.mean).transform(X)
     axes = eigh_descending(Z.T @ Z)[1]
@@ -43,7 +45,7 @@ def fit_blend(
     full[: len(L)] = L[: len(full)]
     spread = pool.moments.spread
     metric = Metric(fix_signs(full, spread), center=pool.moments.mean)
-    return metric._replace(spread=spread, ordered=True)
+    return revised(metric, spread=spread, ordered=True)
 
 
 def _sum(fitted: list[tuple[Fitted, float]], X: Any, mean: np.ndarray) -> np.ndarray:
@@ -56,11 +58,11 @@ def _sum(fitted: list[tuple[Fitted, float]], X: Any, mean: np.ndarray) -> np.nda
     def times(rows: np.ndarray) -> np.ndarray:
         total = np.zeros_like(rows)
         for view, inner in matrices.items():
-            form = view.metric._state.form
             if np.ndim(inner):
-                total += rows @ form.factor.T @ inner @ form.factor
+                L = factor(view.metric)
+                total += rows @ L.T @ inner @ L
             else:
-                total += inner * form.times(rows)
+                total += inner * times_matrix(view.metric, rows)
         return total
 
     n, d = X.shape

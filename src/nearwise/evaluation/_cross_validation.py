@@ -11,16 +11,21 @@ from sklearn.base import clone
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import has_fit_parameter
 
-from nearwise._core.checks import as_generator, as_matrix, check_choice, check_number, row_indexable
-from nearwise._core.labels import as_column, check_present, encode, looks_continuous
-from nearwise._core.nearest import nearest
+from nearwise._core.checks import as_generator, as_matrix, check_choice, check_number
+from nearwise._core.labels import as_column, looks_continuous
+from nearwise._core.nearest import nearest, neighbor_means
+from nearwise._core.notes import collected, note
 from nearwise._core.progress import reporter
+from nearwise._learners.shared.base import MetricLearner
 from nearwise._metric.value import Metric
 from nearwise._objectives.scores import tuple_score
 from nearwise.constraints._folds import row_folds
 from nearwise.constraints._split import split_tuples
 from nearwise.constraints._tuples import Pairs, Tuples
+from nearwise.evaluation._leaks import warn_of_leaks
 from nearwise.evaluation._retrieval import Ranking
+from nearwise.tables._frames import as_table, is_table, row_indexable
+from nearwise.tables._target import Target, looks_like_amounts
 
 # The rows and the supervision of the training side, then of the test side.
 Split = tuple[np.ndarray, Any, np.ndarray, Any]
@@ -130,24 +135,38 @@ def compare(
     check_choice("split", split, ("rows", "tuples"))
     check_number("n_neighbors", n_neighbors, at_least=1, integer=True)
     check_number("k", k, at_least=1, integer=True)
-    n, labels = np.shape(X)[0], None
+    X = X if hasattr(X, "shape") else row_indexable(X)
+    n, labels = X.shape[0], None
     groups = None if groups is None else as_column(groups, n, "groups")
     judge: Judge = _judge_tuples
-    if not isinstance(y, Tuples):
-        check_present(y := as_column(y, n))
-        if looks_continuous(y) if regression is None else regression:
-            y, judge = y.astype(np.float64), _target_judge(n_neighbors, n_jobs)
-        else:
-            labels, judge = encode(y)[1], _label_judge(n_neighbors, k, n_jobs)
-            if labels.max(initial=0) == 0:
-                raise ValueError("y has only one class, and neighbour scores need at least two.")
-    else:
+    if isinstance(y, Tuples):
         y._check_rows(n)
+    else:
+        y = y if isinstance(y, Target) else _target(as_column(y, n), regression)
+        as_column(y.values, n)
+        judge = _target_judge(n_neighbors, n_jobs)
+        if not y.regression:
+            labels, judge = y.values, _label_judge(n_neighbors, k, n_jobs)
+            if len(np.unique(labels[y.known])) < 2:
+                raise ValueError("y has only one class, and neighbour scores need at least two.")
+        if groups is None and is_table(X):
+            warn_of_leaks(as_table(X), y)
     splits = _splits(n, y, labels, cv, groups, split, random_state)
     return {
         name: _evaluate(learner, X, splits, groups, judge, verbose and name)
         for name, learner in learners.items()
     }
+
+
+def _target(y: np.ndarray, regression: bool | None) -> Target:
+    if regression is None:
+        regression = looks_continuous(y)
+        if not regression and looks_like_amounts(y):
+            note(
+                "y holds whole numbers that look like amounts, but each is scored as a class. "
+                "For a quantity, pass regression=True."
+            )
+    return Target.of(y, regression=regression)
 
 
 def _splits(
@@ -158,17 +177,25 @@ def _splits(
         if not isinstance(y, Tuples) or groups is not None:
             raise ValueError("split='tuples' needs tuples as y, and takes no groups.")
         return [(everything, a, everything, b) for a, b in split_tuples(y, cv, random_state=rng)]
+    # Rows without a label are in no fold's test side, but every fold may learn from them.
+    known = everything if isinstance(y, Tuples) else np.flatnonzero(y.known)
+    unlabelled = np.setdiff1d(everything, known)
+    grouping = None if groups is None else groups[known]
     if isinstance(cv, Integral):
-        cv = row_folds(n, int(cv), labels, groups, rng)
+        cv = row_folds(
+            len(known), int(cv), None if labels is None else labels[known], grouping, rng
+        )
     elif hasattr(cv, "split"):
-        cv = cv.split(everything, None if isinstance(y, Tuples) else y, groups)
-    folds = [(everything[train], everything[test]) for train, test in cv]
+        cv = cv.split(known, None if isinstance(y, Tuples) else np.asarray(y[known]), grouping)
+    folds = [(known[train], known[test]) for train, test in cv]
     if not folds:
         raise ValueError("cv gave no folds. Pass a number, a splitter or (train, test) rows.")
     units = everything if groups is None else groups
     if any(np.isin(units[test], units[train]).any() for train, test in folds):
         kind = "row" if groups is None else "group"
         raise ValueError(f"cv puts a {kind} on both sides of a fold. Pass a number of folds.")
+    if len(unlabelled):
+        folds = [(np.union1d(train, unlabelled), test) for train, test in folds]
     return [(train, y[train], test, y[test]) for train, test in folds]
 
 
@@ -178,16 +205,23 @@ def _evaluate(
     rows, progress = row_indexable(X), reporter(bool(name), name)
     scores, curves, seconds = [], [], []
     for train, y_train, test, y_test in splits:
-        started, model = time.perf_counter(), learner
-        if learner is not None and not isinstance(learner, Metric):
-            grouped = groups is not None and has_fit_parameter(learner, "groups")
-            extra = {"groups": groups[train]} if grouped else {}
-            model = clone(learner).fit(rows[train], y_train, **extra)
+        started = time.perf_counter()
+        with collected() as notes:
+            model = _fitted(
+                learner, rows[train], y_train, None if groups is None else groups[train]
+            )
         seconds.append(time.perf_counter() - started)
-        Z_train, Z_test = (
-            as_matrix(rows[side] if model is None else model.transform(rows[side]))
-            for side in (train, test)
-        )
+        # Every fold would say much the same, so the first speaks for all.
+        for told in notes if not scores else ():
+            note(told)
+        if isinstance(y_train, Target):
+            train = train[y_train.known]
+            y_train, y_test = y_train.values[y_train.known], y_test.values
+        with collected():  # A fold's test rows often have a category that its training rows lack.
+            Z_train, Z_test = (
+                as_matrix(rows[side] if model is None else model.transform(rows[side]))
+                for side in (train, test)
+            )
         fold, curve = judge(Z_train, y_train, Z_test, y_test)
         scores.append(fold)
         curves.append(curve)
@@ -200,6 +234,18 @@ def _evaluate(
     )
 
 
+def _fitted(learner: Any, X: Any, y: Any, groups: Any) -> Any:
+    if learner is None or isinstance(learner, Metric):
+        return learner
+    # Other estimators, and those that learn from the other kind of label, judge y for themselves.
+    if isinstance(y, Target) and not (isinstance(learner, MetricLearner) and learner._takes(y)):
+        y = np.asarray(y)
+    extra = (
+        {"groups": groups} if groups is not None and has_fit_parameter(learner, "groups") else {}
+    )
+    return clone(learner).fit(X, y, **extra)
+
+
 def _judge_tuples(
     Z_train: Any, train: Any, Z_test: Any, test: Any
 ) -> tuple[dict[str, float], np.ndarray]:
@@ -209,8 +255,8 @@ def _judge_tuples(
 
 def _target_judge(n_neighbors: int, n_jobs: int | None) -> Judge:
     def judge(Z_train: Any, y_train: Any, Z_test: Any, y_test: Any) -> Any:
-        found = nearest(Z_test, Z_train, min(n_neighbors, len(y_train)), n_jobs=n_jobs)
-        return {"knn_r2": r2_score(y_test, y_train[found.indices].mean(axis=1))}, np.empty(0)
+        predicted = neighbor_means(Z_test, Z_train, y_train, n_neighbors, n_jobs=n_jobs)
+        return {"knn_r2": r2_score(y_test, predicted)}, np.empty(0)
 
     return judge
 

@@ -8,8 +8,9 @@ import numpy as np
 from nearwise._core.atomic import atomic_write
 from nearwise._core.memory import ensure_fits
 from nearwise._core.optional import require
-from nearwise._metric.value import Metric
-from nearwise._neighbors.matches import as_ids, as_metric
+from nearwise._metric import views
+from nearwise._metric.value import Metric, as_metric
+from nearwise._neighbors.matches import as_ids
 from nearwise.export._single import feature_rows, single, transformed_blocks, warn_of_offsets
 
 
@@ -23,7 +24,8 @@ def to_faiss(
 ) -> Any:
     """A ``faiss.IndexPreTransform`` that takes raw rows and searches under the metric.
 
-    As always in FAISS, its distances are squared.
+    Its queries are the columns of a numeric table, without blanks, or else the features that
+    `Metric.encode` gives. As always in FAISS, its distances are squared.
 
     Parameters
     ----------
@@ -80,18 +82,22 @@ def _empty_index(faiss: Any, index: Any, metric: Metric) -> Any:
 
 
 def _transforms(faiss: Any, metric: Metric) -> list[Any]:
-    k, d = metric.n_components, metric.n_features
-    ensure_fits(16 * k * d, "FAISS's dense copy of the metric", "Use Metric.truncate first.")
-    L = metric.components
+    k, inputs, encoding = metric.n_components, np.arange(metric.n_features), views.encoding(metric)
+    ensure_fits(16 * k * len(inputs), "FAISS's copy of the metric", "Use Metric.truncate first.")
+    if encoding is not None and encoding.is_numeric:
+        # A query has no blanks, so the features that mark them are zero and need no input.
+        inputs = np.array([span.start for span in encoding.spans])
+    L, d = metric.components, len(inputs)
     linear = faiss.LinearTransform(d, k, metric.center is not None)
-    faiss.copy_array_to_vector(single(L, "The metric's components").ravel(), linear.A)
+    faiss.copy_array_to_vector(single(L[:, inputs], "The metric's components").ravel(), linear.A)
     steps = [linear]
     if metric.center is not None:
         # Subtracting before the product keeps digits that a bias alone would cancel.
-        rounded = metric.center.astype(np.float32)
+        subtracted = np.zeros(metric.n_features, np.float32)
+        subtracted[inputs] = metric.center[inputs]
         centering = faiss.CenteringTransform(d)
-        faiss.copy_array_to_vector(rounded, centering.mean)
-        faiss.copy_array_to_vector((L @ (rounded - metric.center)).astype(np.float32), linear.b)
+        faiss.copy_array_to_vector(subtracted[inputs], centering.mean)
+        faiss.copy_array_to_vector((L @ (subtracted - metric.center)).astype(np.float32), linear.b)
         steps.insert(0, centering)
     if metric.cosine:
         steps.append(faiss.NormalizationTransform(k, 2.0))

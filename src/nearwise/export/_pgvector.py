@@ -1,6 +1,5 @@
 """Transformed rows in a PostgreSQL table, searched by pgvector."""
 
-import hashlib
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,8 +9,9 @@ import numpy as np
 
 from nearwise._core.checks import check_choice, check_number
 from nearwise._core.optional import require
-from nearwise._metric.value import Metric
-from nearwise._neighbors.matches import Matches, as_ids, as_metric
+from nearwise._metric import views
+from nearwise._metric.value import Metric, as_metric
+from nearwise._neighbors.matches import Matches, as_ids
 from nearwise.export._single import feature_rows, transformed_blocks
 
 # Limits of pgvector and of PostgreSQL, which would cut a longer name short without an error.
@@ -236,9 +236,4 @@ class _Database:
 
 
 def _fingerprint(metric: Metric) -> str:
-    """The same for metrics that give the same coordinates, whatever their names and notes."""
-    digest = hashlib.sha256(bytes([metric.cosine]))
-    for name, array in sorted(metric._state.arrays().items()):
-        if name != "spread":
-            digest.update(array.data)
-    return _MARK + digest.hexdigest()
+    return _MARK + views.fingerprint(metric)

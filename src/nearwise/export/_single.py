@@ -9,6 +9,7 @@ import numpy as np
 from nearwise._core.blocks import block_rows, checked_rows, row_slices
 from nearwise._core.checks import is_dask
 from nearwise._core.linalg import dense
+from nearwise._metric import views
 from nearwise._metric.value import Metric
 from nearwise.exceptions import DataWarning
 
@@ -30,10 +31,10 @@ def single(values: np.ndarray, what: str) -> np.ndarray:
 
 def warn_of_offsets(metric: Metric, remedy: str) -> None:
     """Warn if float32 cannot tell raw rows apart, since they lie far from zero."""
-    if metric.center is None or metric._state.spread is None:
+    if metric.center is None or (spread := views.spread(metric)) is None:
         return
-    errors = _ROUNDING * np.abs(metric.center) * np.sqrt(metric._state.form.diagonal())
-    errors[metric._state.spread == 0] = 0
+    errors = _ROUNDING * np.abs(metric.center) * views.unit_weights(metric)
+    errors[spread == 0] = 0
     if np.linalg.norm(errors) > _TOLERATED * np.linalg.norm(metric.feature_weights()):
         worst = int(errors.argmax())
         name = worst if metric.feature_names is None else repr(metric.feature_names[worst])
@@ -46,7 +47,7 @@ def warn_of_offsets(metric: Metric, remedy: str) -> None:
 
 def feature_rows(metric: Metric, X: Any) -> Any:
     """`X` as the metric's features, checked and with a known number of rows."""
-    rows = metric._rows(X)
+    rows = metric.encode(X)
     return checked_rows(rows) if is_dask(rows) else rows
 
 

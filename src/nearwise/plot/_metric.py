@@ -7,7 +7,8 @@ import numpy as np
 from nearwise._core.checks import check_number
 from nearwise._core.linalg import dense
 from nearwise._metric import views
-from nearwise.plot._style import COLORS, axes_or_new, label, metric_of, open_frame
+from nearwise._metric.value import as_metric
+from nearwise.plot._style import COLORS, axes_or_new, label, open_frame
 
 _MOST_CELLS = 300
 _MOST_NAMES = 30
@@ -23,7 +24,7 @@ def matrix(metric: Any, *, max_features: int = 60, ax: Any = None) -> Any:
         Of a wider metric, only the features with the largest weights are drawn.
     ax : matplotlib Axes, optional
     """
-    metric = metric_of(metric)
+    metric = as_metric(metric)
     check_number("max_features", max_features, at_least=1, integer=True)
     ax = axes_or_new(ax, (5.6, 4.8))
     features = np.sort(views.strongest(metric, max_features))
@@ -54,7 +55,7 @@ def sparsity(metric: Any, *, ax: Any = None) -> Any:
     metric : Metric or fitted learner
     ax : matplotlib Axes, optional
     """
-    metric = metric_of(metric)
+    metric = as_metric(metric)
     ax = axes_or_new(ax, (4.8, 4.8))
     d, M = metric.n_features, metric.matrix(sparse=True).tocoo()
     M.eliminate_zeros()
@@ -79,7 +80,7 @@ def feature_weights(metric: Any, *, max_features: int = 20, ax: Any = None) -> A
         The number of bars.
     ax : matplotlib Axes, optional
     """
-    metric = metric_of(metric)
+    metric = as_metric(metric)
     check_number("max_features", max_features, at_least=1, integer=True)
     features, names = views.strongest(metric, max_features), views.feature_names(metric)
     ax = axes_or_new(ax, (5.6, 1.3 + 0.22 * len(features)))
@@ -88,7 +89,7 @@ def feature_weights(metric: Any, *, max_features: int = 20, ax: Any = None) -> A
     ax.set_yticks(places, [label(names[j]) for j in features], fontsize="small")
     ax.set_ylim(len(features) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
-    step = "unit" if metric._state.spread is None else "standard deviation"
+    step = "unit" if views.spread(metric) is None else "standard deviation"
     ax.set_xlabel(f"distance per {step}")
     whole = len(features) == len(names)
     ax.set_title("Feature weights" if whole else f"Top {len(features)} of {len(names):,} weights")

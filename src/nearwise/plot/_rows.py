@@ -8,8 +8,9 @@ from scipy import sparse
 from nearwise._core.checks import check_number
 from nearwise._core.labels import as_column, encode, looks_continuous
 from nearwise._core.linalg import dense
+from nearwise._metric.value import as_metric
 from nearwise._metric.views import standardised
-from nearwise.plot._style import COLORS, GREY, MARKERS, axes_or_new, label, legend, metric_of
+from nearwise.plot._style import COLORS, GREY, MARKERS, axes_or_new, label, legend
 
 _MOST_CELLS = 150
 _MOST_NAMES = 12
@@ -38,9 +39,9 @@ def projection(
         Whether `y` is a quantity. By default it is if it holds fractions.
     axes : two matplotlib Axes, optional
     """
-    metric = metric_of(metric)
+    metric = as_metric(metric)
     check_number("max_rows", max_rows, at_least=2, integer=True)
-    X = metric._rows(X)
+    X = metric.encode(X)
     if X.shape[0] < 2:
         raise ValueError("A projection needs at least two rows.")
     # Shuffled, so that the last class does not cover the others.

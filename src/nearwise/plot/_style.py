@@ -3,7 +3,6 @@
 from typing import Any
 
 from nearwise._core.optional import require
-from nearwise._metric.value import Metric
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, and three more.
 COLORS = (
@@ -20,14 +19,6 @@ def axes_or_new(ax: Any, size: tuple[float, float], columns: int = 1) -> Any:
         return ax
     pyplot = require("matplotlib.pyplot", "plot")
     return pyplot.subplots(1, columns, figsize=size, layout="constrained")[1]
-
-
-def metric_of(model: Any) -> Metric:
-    """A `Metric`, or a fitted learner's."""
-    metric = getattr(model, "metric_", model)
-    if not isinstance(metric, Metric):
-        raise TypeError(f"Pass a Metric or a fitted learner; got {model!r}. Call fit first.")
-    return metric
 
 
 def label(name: Any, width: int = 24) -> str:

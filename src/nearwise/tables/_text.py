@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,21 @@ def as_text(cell: Any) -> str:
     if cell is None or type(cell).__name__ in ("NAType", "NaTType"):
         return ""
     return str(cell)
+
+
+def readable(cell: Any, digits: int = 6) -> str:
+    """A cell for a person to read. A price is 199,900, and a year is 1999."""
+    if isinstance(cell, bool | np.bool_) or not isinstance(cell, Real):
+        is_list = hasattr(cell, "__len__") and not isinstance(cell, str | bytes)
+        return f"[{len(cell):,} numbers]" if is_list else as_text(cell).removesuffix(" 00:00:00")
+    number = float(cell)
+    if math.isnan(number):
+        return ""
+    if not 1e-6 <= abs(number) < 1e15:
+        return f"{number:.{digits}g}"
+    decimals = max(0, digits - 1 - math.floor(math.log10(abs(number))))
+    text = f"{number:{',' if abs(number) >= 10_000 else ''}.{decimals}f}"
+    return text.rstrip("0").rstrip(".") if decimals else text
 
 
 def is_missing(text: str) -> bool:

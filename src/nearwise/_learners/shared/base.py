@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nearwise._core.blocks import block_threads, checked_rows
 from nearwise._core.checks import (
+    LARGEST_SQUARABLE,
     as_matrix,
     check_finite,
     check_number,
@@ -23,10 +24,16 @@ from nearwise._core.checks import (
 )
 from nearwise._core.progress import Progress, reporter
 from nearwise._core.version import __version__
-from nearwise._learners.shared.training import Supervision, Training, supervise
-from nearwise._metric.value import Metric
+from nearwise._learners.shared.training import Supervision, Training, supervise, target_of
+from nearwise._metric import views
+from nearwise._metric.value import Metric, revised
 from nearwise._objectives.scores import default_score
 from nearwise._solvers.result import Solution
+from nearwise.tables._encoder import Encoded, TableEncoder, encode_for_learning
+from nearwise.tables._encoding import Encoding
+from nearwise.tables._frames import as_table, is_plain_numbers, is_table
+from nearwise.tables._table import Table
+from nearwise.tables._target import Target
 
 # Parameters that mean the same in every learner that has them.
 _SHARED_PARAMETERS: dict[str, dict[str, Any]] = {
@@ -36,6 +43,7 @@ _SHARED_PARAMETERS: dict[str, dict[str, Any]] = {
     "tol": {"at_least": 0},
     "regularization": {"at_least": 0},
 }
+_UNRECORDED = ("n_jobs", "verbose", "encoder")
 
 
 class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -43,6 +51,9 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
 
     _supervision: ClassVar[tuple[Supervision, ...]] = ("labels", "constraints")
     _takes_dask: ClassVar[bool] = False
+
+    encoder: Any = None
+    _encoding: Encoding | None = None
 
     metric_: Metric
     n_features_in_: int
@@ -63,8 +74,9 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
 
         Parameters
         ----------
-        X : array, DataFrame or sparse matrix of shape (n_samples, n_features)
-            Raw features.
+        X : table, array or sparse matrix of shape (n_samples, n_features)
+            The rows as they are. A pandas, Polars or Arrow table may have categories, dates and
+            blanks, and the metric then carries its encoding.
         y : array of shape (n_samples,), Pairs, Triplets or Quadruplets
             Labels of any type; −1 is an ordinary class.
         constraints : Pairs, Triplets or Quadruplets
@@ -81,7 +93,7 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     def transform(self, X: Any) -> Any:
         """Map rows into the learned space; see `Metric.transform`."""
         check_is_fitted(self, "metric_")
-        return self.metric_.transform(self._check_rows(X, reset=False))
+        return self.metric_.transform(self._features(X))
 
     def score(self, X: Any, y: Any) -> float:
         """How well the metric suits held-out rows, higher being better; for `GridSearchCV`.
@@ -104,16 +116,64 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     def _n_features_out(self) -> int:
         return self.metric_.n_components
 
+    def _features(self, X: Any) -> Any:
+        """New rows as the features of the fitted metric."""
+        if self._encoding is None:
+            return self._check_rows(X, reset=False)
+        return self.metric_.encode(X)
+
     def _check_rows(self, X: Any, *, reset: bool, name: str = "X") -> Any:
-        """`X` as a matrix, with its columns recorded or checked against the record."""
-        rows = as_matrix(X, name, finite=False)
-        # scikit-learn reads a Dask table's names only from its empty pandas frame.
-        named = getattr(X, "_meta", X) if hasattr(X, "columns") else rows
-        validate_data(self, named, reset=reset, skip_check_array=True)
+        """`X` as a matrix of features, with its columns recorded or checked against the record."""
+        if reset and self._must_encode(X):
+            return self._fit_encoding(X, None).features
+        if reset:
+            self._encoding = None
+        elif self._encoding is not None and is_table(X):
+            return self._encoding.transform(X)
+        return self._check_matrix(X, reset=reset, name=name)
+
+    def _check_matrix(self, X: Any, *, reset: bool, name: str = "X") -> Any:
+        if is_table(X) and not hasattr(X, "iloc"):
+            X = as_table(X).frame
+        rows = as_matrix(X.matrix if isinstance(X, Table) else X, name, finite=False)
+        if self._encoding is None:
+            # scikit-learn reads a Dask table's names only from its empty pandas frame.
+            named = getattr(X, "_meta", X) if column_names(X) else rows
+            validate_data(self, named, reset=reset, skip_check_array=True)
+        elif rows.shape[1] != len(self._encoding.feature_names):
+            raise ValueError(f"{name} must be a table with the columns that X had.")
         if is_dask(rows):
             return checked_rows(rows, name)
-        check_finite(rows, name, column_names(X))
+        check_finite(rows, name, column_names(X), largest=LARGEST_SQUARABLE)
         return rows
+
+    def _must_encode(self, X: Any) -> bool:
+        if self.encoder is None:
+            # A frame of numbers that has neither names nor blanks is only a matrix.
+            return is_table(X) and not (column_names(X) is None and is_plain_numbers(X))
+        if not isinstance(self.encoder, TableEncoder):
+            raise ValueError(f"encoder must be a TableEncoder or None; got {self.encoder!r}.")
+        if not is_table(X):
+            raise ValueError("encoder reads the columns of a table. Pass X as a DataFrame.")
+        return True
+
+    def _fit_encoding(self, X: Any, target: Target | None) -> Encoded:
+        table = as_table(X)
+        encoded = encode_for_learning(self.encoder, table, target)
+        self._encoding = encoded.encoding
+        self.n_features_in_ = table.shape[1]
+        self.feature_names_in_ = np.array(table.columns, dtype=object)
+        check_finite(encoded.features, "X", self._encoding.feature_names, largest=LARGEST_SQUARABLE)
+        return encoded
+
+    def _check_size(self, n: int, d: int) -> None:
+        if d == 0:
+            raise ValueError(
+                f"X has 0 feature(s) (shape={(n, d)}) while a minimum of 1 is required."
+            )
+        if n < 2:
+            count = "no rows (0 samples)" if n == 0 else "1 sample"
+            raise ValueError(f"X has {count}, and {type(self).__name__} needs at least two rows.")
 
     def _prepare(self, X: Any, y: Any, constraints: Any, X_unlabeled: Any, marker: Any) -> Training:
         """Check the shared parameters and all of the input."""
@@ -127,22 +187,24 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
                 continue
             check_number(parameter, value, optional=default is None, **bounds)
         check_seed(getattr(self, "random_state", None))
-        X = self._check_rows(X, reset=True)
-        n, d = X.shape
+        encoded = None
+        if self._must_encode(X):
+            X = as_table(X)
+            self._check_size(*X.shape)
+            target = target_of(y, len(X), marker, self._accepted(), name)
+            y = y if target is None else target
+            encoded = self._fit_encoding(X, target)
+        X = self._check_rows(X, reset=True) if encoded is None else encoded.features
         if is_dask(X) and not self._takes_dask:
             raise ValueError(
                 f"{name} needs X in memory. Call X.compute(), or use SDML, LDM or AutoMetric."
             )
-        if d == 0:
-            raise ValueError(
-                f"X has 0 feature(s) (shape={X.shape}) while a minimum of 1 is required."
-            )
-        if n < 2:
-            count = "no rows (0 samples)" if n == 0 else "1 sample"
-            raise ValueError(f"X has {count}, and {name} needs at least two rows.")
+        self._check_size(*X.shape)
+        d = X.shape[1]
         if (k := getattr(self, "n_components", None)) is not None:
             check_number("n_components", k, at_least=1, at_most=d, integer=True, optional=True)
         data = supervise(X, y, constraints, marker, self._accepted(), name)
+        data = dataclasses.replace(data, encoded=encoded)
         self._regression = data.targets is not None
         if X_unlabeled is None:
             return data
@@ -156,11 +218,12 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     def _accepted(self) -> tuple[Supervision, ...]:
         return self._supervision
 
+    def _takes(self, target: Target) -> bool:
+        return ("targets" if target.regression else "labels") in self._accepted()
+
     def _keep(self, metric: Metric, n_rows: int) -> Self:
         """Store the metric, with the feature names and a record of the settings."""
-        shaping = (
-            name for name in _defaults(type(self).__init__) if name not in ("n_jobs", "verbose")
-        )
+        shaping = (name for name in _defaults(type(self).__init__) if name not in _UNRECORDED)
         settings = {name: _plain(getattr(self, name, None)) for name in shaping}
         info = {
             "learner": type(self).__name__,
@@ -170,7 +233,11 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
             **metric.info,
         }
         names = getattr(self, "feature_names_in_", None)
-        self.metric_ = metric._replace(feature_names=names, info=info)
+        # A learner may have chosen its own encoding of the table.
+        encoding = self._encoding = views.encoding(metric) or self._encoding
+        if encoding is not None and self.encoder is not None:
+            metric = views.weighted(metric, self.encoder._feature_weights(encoding))
+        self.metric_ = revised(metric, feature_names=names, encoding=encoding, info=info)
         return self
 
     def _progress(self) -> Progress:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearwise._learners.shared.softmax_problem import Problem
+from nearwise._learners.shared.softmax_problem import SoftmaxProblem
 from nearwise._learners.shared.space import Space
 from nearwise._metric.value import Metric
 from nearwise._objectives.softmax import Loss
@@ -22,7 +22,7 @@ BASES = ("eigen", "pca", "features", "discriminant", "sdml")
 FLOOR = 0.2
 
 
-def default_rank(problem: Problem) -> int:
+def default_rank(problem: SoftmaxProblem) -> int:
     """Directions to keep of wide data. Weaker ones are mostly noise, which whitening amplifies."""
     return int(np.clip(problem.data.X.shape[0] // 64, 128, 512))
 
@@ -35,7 +35,7 @@ def given_factor(space: Space, value: Any, name: str) -> np.ndarray:
     return L
 
 
-def discriminant_frame(problem: Problem, most: int) -> np.ndarray:
+def discriminant_frame(problem: SoftmaxProblem, most: int) -> np.ndarray:
     """Up to `most` directions that tell nearby rows apart, the best first."""
     Z, pairs = problem.sample, problem.pairs
     if pairs is None:
@@ -57,7 +57,9 @@ def discriminant_frame(problem: Problem, most: int) -> np.ndarray:
     return pair_frame(Z @ axes.T, similar, dissimilar) @ axes
 
 
-def basis_frame(problem: Problem, basis: Any, n_components: int | None, scale: bool) -> np.ndarray:
+def basis_frame(
+    problem: SoftmaxProblem, basis: Any, n_components: int | None, scale: bool
+) -> np.ndarray:
     """The vectors of `basis` as rows; for the features themselves, a 1-D array of ones."""
     space, rank = problem.space, default_rank(problem)
     most = n_components or rank
@@ -80,7 +82,7 @@ def basis_frame(problem: Problem, basis: Any, n_components: int | None, scale: b
 
 
 def weighted_metric(
-    problem: Problem, frame: np.ndarray, weights: np.ndarray, n_components: int | None
+    problem: SoftmaxProblem, frame: np.ndarray, weights: np.ndarray, n_components: int | None
 ) -> tuple[Metric, Any]:
     """The metric ``Σ weight · v vᵀ`` of a frame's vectors v, and those vectors on raw features."""
     space, root = problem.space, np.sqrt(weights)

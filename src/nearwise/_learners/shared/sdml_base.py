@@ -15,7 +15,7 @@ from nearwise._core.nearest import class_members, class_neighbors
 from nearwise._learners.shared.base import MetricLearner
 from nearwise._learners.shared.training import Training
 from nearwise._metric.forms import check_symmetric
-from nearwise._metric.value import Metric
+from nearwise._metric.value import Metric, revised
 from nearwise._objectives import pair_statistics
 from nearwise._objectives.pair_statistics import PairStatistics
 from nearwise._solvers.glasso.dense import Stop
@@ -151,9 +151,9 @@ class BaseSDML(MetricLearner):
             "cosine": self.cosine_,
         }
         if self.n_components is None:
-            return Metric.from_matrix(fit.matrix, **options)._replace(spread=moments.spread)
+            return revised(Metric.from_matrix(fit.matrix, **options), spread=moments.spread)
         L = leading_components(fit, statistics, self.n_components)
-        return Metric(L, **options)._replace(spread=moments.spread, ordered=True)
+        return revised(Metric(L, **options), spread=moments.spread, ordered=True)
 
     def _report(self, fit: Fit, prior: Prior) -> None:
         """Expose how the final solve went, and warn of anything that was not as asked."""

@@ -10,7 +10,7 @@ from nearwise._core.checks import as_generator, check_choice, check_number
 from nearwise._core.memory import ensure_fits
 from nearwise._learners.shared.base import MetricLearner
 from nearwise._learners.shared.basis import default_rank, discriminant_frame, given_factor
-from nearwise._learners.shared.softmax_problem import Problem
+from nearwise._learners.shared.softmax_problem import SoftmaxProblem
 from nearwise._learners.shared.training import Training
 from nearwise._metric.value import Metric
 from nearwise._objectives.softmax import Loss, Objective
@@ -43,7 +43,7 @@ class SoftmaxLearner(MetricLearner):
     random_state: Any
     n_jobs: int | None
 
-    def _problem(self, data: Training) -> Problem:
+    def _problem(self, data: Training) -> SoftmaxProblem:
         check_number("batch_size", self.batch_size, at_least=64, integer=True, optional=True)
         if self.dtype is not None:
             name = self.dtype if isinstance(self.dtype, str) else _dtype_name(self.dtype)
@@ -52,7 +52,7 @@ class SoftmaxLearner(MetricLearner):
         size = self.batch_size or (n if n <= _EXACT_ROWS else _BATCH_ROWS)
         rng = as_generator(self.random_state)
         self.batch_size_ = min(size, n) if data.constraints is None else None
-        return Problem(data, scale=self.scale, batch_size=size, rng=rng, n_jobs=self.n_jobs)
+        return SoftmaxProblem(data, scale=self.scale, batch_size=size, rng=rng, n_jobs=self.n_jobs)
 
     def _options(self, regularization: float | None = None) -> dict[str, Any]:
         """What every solver takes. `regularization` is what the parameter's None stands for."""
@@ -95,7 +95,7 @@ class SoftmaxLearner(MetricLearner):
 
     def _solve(
         self,
-        problem: Problem,
+        problem: SoftmaxProblem,
         frame: np.ndarray,
         loss: Loss,
         start: np.ndarray,

@@ -22,7 +22,7 @@ _FEW_ROWS = 500  # Up to here float64 costs next to nothing.
 _FLOAT32_REACH = 1e4  # A score's rounding error is about 1e-7 of the rows' squared lengths.
 
 
-class Problem:
+class SoftmaxProblem:
     """The rows of one fit, in batches, and a bounded `sample` of them from which it starts.
 
     The sample is in the coordinates of `space`. So is `pool`, which adds unlabelled rows to it.

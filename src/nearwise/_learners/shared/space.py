@@ -19,7 +19,7 @@ from nearwise._core.linalg import (
 from nearwise._core.memory import ensure_fits
 from nearwise._learners.shared.training import Training
 from nearwise._metric.forms import check_symmetric
-from nearwise._metric.value import Metric
+from nearwise._metric.value import Metric, revised
 
 
 @dataclass(frozen=True)
@@ -110,10 +110,10 @@ class Space:
         raw = np.zeros((n_components or len(L), len(self.center)))
         raw[: len(L), self.columns] = (L if self.axes is None else L @ self.axes.T) / self.unit
         metric = Metric(fix_signs(raw, self.spread), center=self.center, cosine=cosine)
-        return metric._replace(spread=self.spread, ordered=True)
+        return revised(metric, spread=self.spread, ordered=True)
 
     def diagonal_metric(self, weights: np.ndarray) -> Metric:
         """The raw-feature metric of a diagonal ``M`` learned with ``rotate=False``."""
         diagonal = np.zeros(len(self.center))
         diagonal[self.columns] = weights / self.unit**2
-        return Metric.from_diagonal(diagonal, center=self.center)._replace(spread=self.spread)
+        return revised(Metric.from_diagonal(diagonal, center=self.center), spread=self.spread)

@@ -16,6 +16,7 @@ from nearwise._metric.value import Metric
 from nearwise._objectives.scatter import Scatters, class_scatters, merge
 from nearwise.constraints._tuples import Tuples
 from nearwise.exceptions import DataWarning
+from nearwise.tables._frames import is_plain_numbers
 
 
 class StreamingLearner(MetricLearner):
@@ -39,13 +40,18 @@ class StreamingLearner(MetricLearner):
         Parameters
         ----------
         X : array, DataFrame or sparse matrix of shape (n_samples, n_features)
-            Raw features.
+            The rows as they are. The first batch of a table fixes its categories and medians.
         y : array of shape (n_samples,)
             Labels of any type, if the learner takes labels.
         """
         name, stream = type(self).__name__, self.__dict__.get("_stream")
         fitted = self.__sklearn_is_fitted__()
-        rows = self._check_rows(X, reset=stream is None and not fitted)
+        first = stream is None and not fitted
+        # One batch is no basis for judging which numbers are wild, or which columns are ids.
+        if first and self.encoder is None and is_plain_numbers(X):
+            self._encoding, rows = None, self._check_matrix(X, reset=True)
+        else:
+            rows = self._check_rows(X, reset=first)
         n, d = rows.shape
         if min(n, d) == 0:
             raise ValueError(f"X has shape {rows.shape}, and a batch needs a row and a column.")

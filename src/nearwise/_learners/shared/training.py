@@ -7,9 +7,12 @@ from typing import Any, Literal
 import numpy as np
 
 from nearwise._core.checks import is_dask, lazy_array
-from nearwise._core.labels import as_column, check_present, encode, looks_continuous, marked
+from nearwise._core.labels import as_column, encode, looks_continuous
+from nearwise._core.notes import note
 from nearwise._learners.shared.lazy_labels import encode_lazily
 from nearwise.constraints._tuples import Tuples
+from nearwise.tables._encoder import Encoded
+from nearwise.tables._target import Target, looks_like_amounts
 
 Supervision = Literal["labels", "targets", "constraints"]
 
@@ -28,6 +31,12 @@ class Training:
     constraints: Tuples | None = None
     unlabeled: Any = None
     labelled: np.ndarray | None = None  # A mask of the given rows, if some were set aside.
+    encoded: Encoded | None = None  # The table and its encoding, if the rows were given as one.
+
+    @property
+    def n_given(self) -> int:
+        """The rows that were given as X, with those that were set aside."""
+        return int(self.X.shape[0] if self.labelled is None else len(self.labelled))
 
 
 def supervise(
@@ -47,16 +56,49 @@ def supervise(
         raise ValueError(f"{learner} requires y to be passed, but the target y is None{also}.")
     if is_dask(X) and is_dask(y := lazy_array(y)) and marker is None and "targets" not in accepted:
         return _classified(X, *encode_lazily(y, X.shape[0]), learner)
-    y = as_column(y, X.shape[0])
-    if (skip := marked(y, marker)).all():
-        raise ValueError("Every row is marked as unlabelled. Label some rows of two classes.")
-    if skip.any():
-        data = supervise(X[~skip], y[~skip], None, None, accepted, learner)
-        return replace(data, unlabeled=X[skip], labelled=~skip)
-    check_present(y)
-    if "targets" in accepted and ("labels" not in accepted or looks_continuous(y)):
-        return Training(X, targets=_targets(y, learner))
-    return _classified(X, *encode(y), learner)
+    target = target_of(y, X.shape[0], marker, accepted, learner)
+    assert target is not None
+    if not (known := target.known).all():
+        data = supervise(X[known], target[known], None, None, accepted, learner)
+        return replace(data, unlabeled=X[~known], labelled=known)
+    if target.classes is None:
+        if target.values.min() == target.values.max():
+            raise ValueError("y has one value throughout (one class): there is nothing to learn.")
+        return Training(X, targets=target.values)
+    # Some of a target's classes may have no row among these.
+    present, labels = encode(target.values)
+    return _classified(X, target.classes[present], labels, learner)
+
+
+def target_of(
+    y: Any, n_rows: int, marker: Any, accepted: Collection[Supervision], learner: str
+) -> Target | None:
+    """`y` as the classes or the quantity that a learner takes it for. Tuples are neither."""
+    if y is None or isinstance(y, Tuples) or not accepted:
+        return None
+    if isinstance(y, Target):
+        as_column(y.values, n_rows)
+        if y.regression and "targets" not in accepted:
+            raise ValueError(
+                f"{learner} needs classes, and the label is a quantity. Use AutoMetric or MLKR, "
+                "or read it with regression=False."
+            )
+        if not y.regression and "labels" not in accepted:
+            raise ValueError(
+                f"{learner} needs a quantity as its label. Use NCA, or read it with "
+                "regression=True."
+            )
+        return y
+    y = as_column(y, n_rows)
+    if "targets" in accepted:
+        return Target.of(y, regression=None if "labels" in accepted else True, unlabeled=marker)
+    target = Target.of(y, regression=False, unlabeled=marker)
+    if looks_like_amounts(y[target.known]):
+        note(
+            f"y looks like a quantity, but {learner} takes each of its values as a class. "
+            'For a quantity, use AutoMetric(goal="regression") or MLKR.'
+        )
+    return target
 
 
 def _classified(X: Any, classes: np.ndarray, labels: Any, learner: str) -> Training:
@@ -88,14 +130,3 @@ def _checked(constraints: Any, n_rows: int) -> Tuples:
             "split the tuples with nearwise.constraints.split_tuples."
         )
     return constraints if used.all() else constraints.select(used)
-
-
-def _targets(y: np.ndarray, learner: str) -> np.ndarray:
-    try:
-        targets = y.astype(np.float64)
-    except (TypeError, ValueError):
-        raise ValueError(f"{learner} needs numeric targets. For classes, use NCA or LDM.") from None
-    check_present(targets)
-    if targets.min() == targets.max():
-        raise ValueError("y has one value throughout (one class), so there is nothing to learn.")
-    return targets

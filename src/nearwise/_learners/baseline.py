@@ -1,0 +1,45 @@
+"""`Baseline`: the distances that somebody would use without learning."""
+
+from typing import Any
+
+import numpy as np
+
+from nearwise._core.checks import check_choice
+from nearwise._core.linalg import column_moments
+from nearwise._learners.shared.base import MetricLearner
+from nearwise._learners.shared.training import Training
+from nearwise._metric.value import Metric, revised
+from nearwise._metric.views import standardised
+
+
+class Baseline(MetricLearner):
+    """An unlearned distance, which can be fitted, scored and saved like any learner's.
+
+    Parameters
+    ----------
+    distance : {"standardised", "euclidean", "cosine"}, default="standardised"
+        "standardised" divides each feature by its standard deviation.
+    encoder : TableEncoder, optional
+        How to read a table. By default, each column's kind is found from its cells.
+
+    Attributes
+    ----------
+    metric_ : Metric
+    """
+
+    _supervision = ()
+    _takes_dask = True
+
+    def __init__(self, distance: str = "standardised", *, encoder: Any = None) -> None:
+        self.distance = distance
+        self.encoder = encoder
+
+    def _learn(self, data: Training) -> Metric:
+        check_choice("distance", self.distance, ("standardised", "euclidean", "cosine"))
+        if self.distance == "standardised":
+            metric = standardised(data.X)
+        else:
+            metric = Metric.from_diagonal(
+                np.ones(data.X.shape[1]), cosine=self.distance == "cosine"
+            )
+        return revised(metric, spread=column_moments(data.X).spread)

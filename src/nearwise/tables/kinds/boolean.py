@@ -1,0 +1,53 @@
+"""Yes or no, however it is spelled."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nearwise.tables._cells import Cells
+from nearwise.tables._text import is_missing
+from nearwise.tables.kinds.base import Context
+from nearwise.tables.kinds.measured import Measured
+
+_WORDS = (("true", "false"), ("yes", "no"), ("y", "n"), ("t", "f"), ("on", "off"))
+VALUES = {word: float(word == yes) for yes, no in (*_WORDS, ("1", "0")) for word in (yes, no)}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Boolean(Measured):
+    """One feature, 1 for yes. `word` is how the training rows said yes."""
+
+    kind = "boolean"
+    required = True
+
+    word: str = "TRUE"
+
+    @classmethod
+    def suits(cls, cells: Cells) -> bool:
+        if not cells.has_type("Boolean", "String") or len(cells.distinct[0]) > 12:
+            return False
+        words = {text.casefold() for text in cells.counts()}
+        return any(words == set(pair) for pair in _WORDS)
+
+    @classmethod
+    def fit(cls, cells: Cells, context: Context) -> Boolean:
+        spellings = (text for text, _ in cells.counts().most_common())
+        word = next((text for text in spellings if VALUES.get(text.casefold())), "TRUE")
+        # pandas reads the text TRUE as True, and both must give the feature one name.
+        return cls(cells.name, word="TRUE" if word.casefold() == "true" else word).settled(cells)
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        return (f"{self.name}={self.word}",)
+
+    def measure(self, cells: Cells) -> np.ndarray:
+        # A third answer, such as "unknown", is as good as a blank.
+        texts, places = cells.distinct
+        if others := [t for t in texts if not is_missing(t) and t.casefold() not in VALUES]:
+            cells.note_unknown(others, "with neither yes nor no", "a blank")
+        return np.array([VALUES.get(text.casefold(), np.nan) for text in texts])[places, None]
+
+    def describe(self) -> str:
+        return "yes or no"

@@ -1,0 +1,174 @@
+"""Dates, with or without a time: their position, and their place in the year, week and day."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from nearwise._core.notes import note
+from nearwise.tables._cells import Cells
+from nearwise.tables._text import is_missing, shown
+from nearwise.tables.kinds.base import Context
+from nearwise.tables.kinds.clock import DAY, seconds_of_day
+from nearwise.tables.kinds.measured import Measured, on_circle
+
+if TYPE_CHECKING:
+    import polars as pl
+
+# Each cycle's length in days, and how much it counts before anything is learned.
+_CYCLES = {"season": (365.2425, 1.0), "weekday": (7.0, 0.25), "hour": (1.0, 0.5)}
+_FEWEST_DAYS = {"season": 60, "weekday": 14, "hour": 1}
+_SPREADSHEET_EPOCH = 25_569  # The number that a spreadsheet gives to 1 January 1970.
+_DATE_NAME = re.compile(r"(^|[\W_])(date|day|datum)($|[\W_])", re.IGNORECASE)
+_PARTS = (
+    r"^(?<date>.*?)(?:[ T,]+(?<time>\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm])?)"
+    r" ?(?:Z|UTC|GMT|(?<zone>[+-]\d\d):?(?<minutes>\d\d)?)?)?$"
+)
+# Each format has the shape that its texts must have, since %Y would also take the 24 of 1/2/24.
+_FORMATS = {
+    r"^\d{4} \d\d? \d\d?$": "%Y %m %d",
+    r"^\d\d? \p{L}+ \d{4}$": "%d %B %Y",
+    r"^\d\d? \p{L}+ \d\d$": "%d %B %y",
+    r"^\p{L}+ \d\d? \d{4}$": "%B %d %Y",
+}
+_YEARS = {r"^\d\d? \d\d? \d{4}$": "%Y", r"^\d\d? \d\d? \d\d$": "%y"}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Date(Measured):
+    """The days since 1970 in UTC, and a point on a circle for each of the `cycles`.
+
+    `day_first` says how to read 01/02/2024. It is None if no training cell showed the order.
+    """
+
+    kind = "date"
+    stated_order: ClassVar[bool | None] = None
+
+    cycles: tuple[str, ...] = ()
+    day_first: bool | None = None
+
+    @classmethod
+    def suits(cls, cells: Cells) -> bool:
+        if cls is not Date:
+            return False  # Only a user states the order.
+        if cells.is_numeric:
+            named = bool(_DATE_NAME.search(cells.name))
+            return named and bool(cells.series.is_between(20_000, 60_000).all())
+        if not cells.has_type("String", "Categorical"):
+            return cells.has_type("Date", "Datetime")
+        examples = cells.examples()
+        if not any(re.search(r"\d.*[-/. ]|[-/. ].*\d", text) for text in examples):
+            return False
+        either = np.fmax(_days(examples, True), _days(examples, False))
+        return bool(np.isfinite(either).mean() > 0.7)
+
+    @classmethod
+    def fit(cls, cells: Cells, context: Context) -> Date:
+        day_first = _shown_order(cells) if cls.stated_order is None else cls.stated_order
+        days = Date(cells.name, day_first=day_first)._read(cells)
+        days = days[~np.isnan(days)]
+        span = float(np.ptp(days)) if len(days) else 0.0
+        varies = {
+            "season": True,
+            # The first days of months fall on all weekdays, but that says nothing.
+            "weekday": np.median(np.diff(np.unique(days))) < 7 if span else False,
+            "hour": len(np.unique(days % 1)) > 2,
+        }
+        cycles = tuple(name for name in _CYCLES if varies[name] and span >= _FEWEST_DAYS[name])
+        return Date(cells.name, cycles=cycles, day_first=day_first).settled(cells)
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        waves = (f"{self.name} ({cycle} {w})" for cycle in self.cycles for w in ("sine", "cosine"))
+        return self.name, *waves
+
+    def measure(self, cells: Cells) -> np.ndarray:
+        days = self._read(cells)
+        return np.column_stack([days, *(on_circle(days / _CYCLES[c][0]) for c in self.cycles)])
+
+    def _read(self, cells: Cells) -> np.ndarray:
+        if cells.has_type("Date", "Datetime"):
+            return cells.series.dt.epoch("ms").cast(float).to_numpy() / (1000 * DAY)
+        if cells.is_numeric:
+            return cells.series.cast(float).to_numpy() - _SPREADSHEET_EPOCH
+        texts, places = cells.distinct
+        day_first = _shown_order(cells)
+        if day_first is None:
+            day_first = self.day_first
+        days = _days(texts, bool(day_first))
+        if day_first is None and (unsure := np.abs(days - _days(texts, True)) > 0).any():
+            # Such a column was once left out, so it must not stop a fit. Nor may it be guessed.
+            note(
+                f"In {cells.place(unsure[places].argmax())} could have the day or the month first, "
+                f"so such dates count as blank. Give {shown(self.name)} the kind 'dmy' or 'mdy' "
+                "with kinds=, or write dates as 2024-12-31."
+            )
+            return np.where(unsure, np.nan, days)[places]
+        unread = [texts[i] for i in np.flatnonzero(np.isnan(days)) if not is_missing(texts[i])]
+        if unread:
+            cells.note_unknown(unread, "with no readable date", "a blank")
+        return days[places]
+
+    def emphasis(self, spread: np.ndarray) -> np.ndarray:
+        cycles = np.repeat([_CYCLES[cycle][1] for cycle in self.cycles], 2)
+        return np.append(1 / (spread[0] or 1.0), cycles)
+
+    def describe(self) -> str:
+        return f"date: {', '.join(['position', *self.cycles])}"
+
+
+class DayFirst(Date):
+    """Dates in which 01/02/2024 is the first of February."""
+
+    kind = "dmy"
+    stated_order = True
+
+
+class MonthFirst(Date):
+    """Dates in which 01/02/2024 is the second of January."""
+
+    kind = "mdy"
+    stated_order = False
+
+
+def _shown_order(cells: Cells) -> bool | None:
+    """Whether the day comes first, if the cells show it. With points between, it always does."""
+    if not cells.has_type("String", "Categorical"):
+        return None
+    texts = [text for text in cells.distinct[0] if re.match(r"\d\d?[-/. ]\d\d?[-/. ]", text)]
+    if not texts:
+        return None
+    by_day, by_month = (np.isfinite(_days(texts, order)).sum() for order in (True, False))
+    if by_day != by_month:
+        return bool(by_day > by_month)
+    return True if all(re.match(r"\d+\.", text) for text in texts) else None
+
+
+def _days(texts: list[str], day_first: bool) -> np.ndarray:
+    """The days since 1970 of each text, or NaN."""
+    import polars as pl
+
+    parts = pl.Series(texts, dtype=pl.String).str.extract_groups(_PARTS).struct.unnest()
+    order = "%d %m" if day_first else "%m %d"
+    formats = _FORMATS | {shape: f"{order} {year}" for shape, year in _YEARS.items()}
+    date = _spaced(pl.col("date"))
+    dates = (
+        pl.when(date.str.contains(shape)).then(date).str.to_date(form, strict=False)
+        for shape, form in formats.items()
+    )
+    hours, minutes = (pl.col(name).cast(float).fill_null(0) for name in ("zone", "minutes"))
+    westward = pl.col("zone").str.starts_with("-").fill_null(False)
+    offset = 3600 * hours + 60 * pl.when(westward).then(-minutes).otherwise(minutes)
+    days, offsets = parts.select(pl.coalesce(dates).dt.epoch("d").cast(float), offset.alias("z"))
+    seconds = seconds_of_day(parts["time"].fill_null("00:00"))
+    return days.to_numpy() + (seconds - offsets.to_numpy()) / DAY
+
+
+def _spaced(date: pl.Expr) -> pl.Expr:
+    """A date with single spaces between its parts. A bare month gets its first day."""
+    date = date.str.replace(r"^(\d{4}[-/]\d\d)$", "$1-01")
+    date = date.str.replace(r"^(\p{L}{3,9})[ -](\d{4})$", "1 $1 $2")
+    return date.str.replace(r"(\d)(st|nd|rd|th)\b", "$1").str.replace_all(r"[-/., ]+", " ")

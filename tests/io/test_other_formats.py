@@ -1,6 +1,8 @@
 import datetime
 import gzip
 import io
+import subprocess
+import sys
 import zipfile
 
 import numpy as np
@@ -94,6 +96,7 @@ def test_arrays_that_declare_more_than_they_hold_or_hold_pickles(tmp_path):
         read(tmp_path / "x.npz")
 
 
+@pytest.mark.filterwarnings("ignore::nearwise.exceptions.DataWarning")
 @pytest.mark.parametrize("suffix", ["npz", "xlsx", "parquet", "csv.gz"])
 def test_a_damaged_file_gives_a_plain_error_or_a_table(tmp_path, suffix):
     pytest.importorskip("python_calamine" if suffix == "xlsx" else "numpy")
@@ -113,3 +116,17 @@ def test_a_damaged_file_gives_a_plain_error_or_a_table(tmp_path, suffix):
             assert str(error).startswith(str(path))
             refused += 1
     assert refused >= 15
+
+
+@pytest.mark.parametrize("suffix", ["csv.gz", "parquet"])
+def test_a_pipe_is_read_without_heavy_libraries(tmp_path, suffix):
+    write_table(path := tmp_path / f"x.{suffix}", {"a": [1, 2], "b": ["x", "y"]})
+    program = """
+import sys
+from nearwise.io._read import read_table
+assert "polars" not in sys.modules
+print(read_table("-").frame.rows(), {"sklearn", "pandas", "pyarrow"} & set(sys.modules))
+"""
+    command = [sys.executable, "-c", program]
+    done = subprocess.run(command, input=path.read_bytes(), capture_output=True, check=True)
+    assert done.stdout.decode().strip() == "[(1, 'x'), (2, 'y')] set()"

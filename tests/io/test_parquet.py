@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import gzip
+import pickle
 
 import numpy as np
 import polars as pl
@@ -11,6 +12,7 @@ import pytest
 from nearwise.exceptions import DataWarning
 from nearwise.io import _folder, _reading
 from nearwise.io._read import read_chunks, read_table
+from nearwise.io._write import write_table
 
 
 @pytest.fixture
@@ -70,6 +72,13 @@ def test_a_folder_whose_files_differ_is_one_table(tmp_path):
     }
 
 
+def test_a_column_is_categories_if_any_file_says_so(tmp_path):
+    pl.DataFrame({"grade": [3]}).write_parquet(tmp_path / "a.parquet")
+    pl.DataFrame({"grade": ["1"]}, {"grade": pl.Categorical}).write_parquet(tmp_path / "b.parquet")
+    column = read_table(tmp_path)["grade"]
+    assert (column.dtype, column.to_list()) == (pl.Categorical, ["3", "1"])
+
+
 def test_a_folder_as_spark_writes_it(tmp_path):
     dense = {"type": 1, "size": None, "indices": None, "values": [1.0, 2.0, 3.0]}
     sparse = {"type": 0, "size": 3, "indices": [1], "values": [5.0]}
@@ -99,3 +108,18 @@ def test_pieces_cover_the_rows_in_order(tmp_path, monkeypatch):
     table = piece.read(np.array([0, 3]), only="x")
     assert table.frame.rows() == [(piece.first_row,), (piece.first_row + 3,)]
     assert table.rows.tolist() == [piece.first_row + 1, piece.first_row + 4]
+
+
+def test_a_folder_is_mapped_and_written_by_dask(tmp_path, monkeypatch):
+    dask = pytest.importorskip("dask")
+    monkeypatch.setattr(_folder, "_PIECE_CELLS", 32)
+    frame = pl.DataFrame({"x": np.arange(100.0), "y": -np.arange(100.0)})
+    frame.write_parquet(tmp_path / "x.parquet")
+    folder = pickle.loads(pickle.dumps(_folder.Folder(tmp_path / "x.parquet")))
+    with dask.config.set(scheduler="synchronous"):
+        sizes = folder.map(lambda piece: len(piece.read()))
+        stack = folder.array(lambda piece: piece.read().frame.to_numpy(), sizes, np.empty((0, 2)))
+        np.testing.assert_array_equal(stack.compute(), frame.to_numpy())
+        folder.write(tmp_path / "copy", lambda piece, name: write_table(name, piece.read()))
+    assert len(sizes) > 4
+    assert read_table(tmp_path / "copy").frame.equals(frame)

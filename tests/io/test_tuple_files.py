@@ -74,3 +74,10 @@ def test_ids_of_any_type_are_compared_as_text():
     assert find_rows(3, ["3", 1.0]).tolist() == [2, 0]
     with pytest.raises(ValueError, match="not a row number from 1 to 3"):
         find_rows(3, [0])
+
+
+def test_a_frame_serves_as_well_as_a_file():
+    pd = pytest.importorskip("pandas")
+    frame = pd.DataFrame({"a": [10, 10], "b": [20.0, 30.0], "same": [True, False]})
+    pairs = read_pairs(frame, pd.Series([30, 20, 10]))
+    assert (pairs.similar.tolist(), pairs.dissimilar.tolist()) == ([[2, 1]], [[2, 0]])

@@ -51,6 +51,10 @@ def test_the_sheet_and_the_table_are_found(tmp_path):
     assert len(read_table(path, sheet="data")) == len(read_table(path, sheet=3)) == 2
 
 
+def test_a_margin_is_no_column(saved):
+    assert read_table(saved([], [None, "x", "y"], [None, 1, 2])).columns == ["x", "y"]
+
+
 def test_types_are_kept(saved):
     moment = datetime.datetime(2024, 1, 2, 9, 30)
     first = [1, True, moment, moment.time(), datetime.timedelta(hours=30), "2"]

@@ -30,7 +30,7 @@ class _File:
     def read(self, start: int, n_rows: int, only: str | None = None) -> pl.DataFrame:
         scan = self.scan().slice(start, n_rows)
         if only is not None and only in scan.collect_schema():
-            scan = scan.select(only)
+            scan = scan.select(pl.nth(scan.collect_schema().names().index(only)))
         about = json.loads(pl.read_parquet_metadata(self.path).get("pandas", "{}"))
         frame = restored(scan.collect(), about.get("columns", []))
         extra = {name: value for name, value in self.partitions.items() if name not in frame}
@@ -67,14 +67,17 @@ class Piece:
             if len(frame) != self.n_rows:
                 raise OSError("it has fewer rows than it declares")
             if frame.schema != schema:
-                frame = frame.select(
-                    (pl.col(name) if name in frame else pl.repeat(None, len(frame)))
-                    .cast(dtype)
-                    .alias(name)
-                    for name, dtype in schema.items()
+                stored, blank = frame.to_dict(), pl.Series([None] * self.n_rows)
+                frame = pl.DataFrame(
+                    {name: _cast(stored.get(name, blank), dtype) for name, dtype in schema.items()}
                 )
         table = Table(frame, numbers)
         return table if rows is None else table[rows]
+
+
+def _cast(column: pl.Series, dtype: pl.DataType) -> pl.Series:
+    # Polars would take whole numbers for the codes of categories, and not for their names.
+    return (column.cast(pl.String) if dtype == pl.Categorical else column).cast(dtype)
 
 
 def read_parquet(path: Path) -> Iterator[Table]:
@@ -131,13 +134,16 @@ def _partition_value(text: str) -> str | int | None:
 
 def _common_schema(samples: list[pl.DataFrame]) -> pl.Schema:
     """Every column of any file, each with a type that can hold its values in all of them."""
+    categories = {c.name for sample in samples for c in sample if c.dtype == pl.Categorical}
+    empty = [sample.clear().cast({pl.Categorical: pl.String}) for sample in samples]
     try:
-        schema = pl.concat([sample.clear() for sample in samples], how="diagonal_relaxed").schema
+        schema = pl.concat(empty, how="diagonal_relaxed").schema
     except pl.exceptions.PolarsError as error:
         raise ValueError(
             f"the files disagree on a column's type ({_first_line(error)}). "
             "Write them with the same types."
         ) from error
+    schema.update(dict.fromkeys(categories, pl.Categorical()))
     everywhere = set(schema).intersection(*(sample.columns for sample in samples if len(sample)))
     if partial := [name for name in schema if name not in everywhere]:
         note(f"Only some of the files have {listed(partial)}. The others' rows are blank there.")

@@ -14,6 +14,7 @@ import numpy as np
 from nearwise._core.notes import note
 from nearwise.io._read import naming, read_table
 from nearwise.io._reading import distinct_names
+from nearwise.tables._frames import as_table
 from nearwise.tables._names import name_key
 from nearwise.tables._numbers import decimal_mark, readings
 from nearwise.tables._table import Table
@@ -163,12 +164,7 @@ def _named(source: Any) -> AbstractContextManager[None]:
 
 def _read(source: Any, known: _Ids, content: str) -> tuple[Table, list[str], str | None]:
     """The tuples' table, its three columns other than the weight, and the weight's column."""
-    if isinstance(source, str | os.PathLike):
-        table = _read_file(source, known)
-    else:
-        from nearwise.tables._frames import as_table
-
-        table = as_table(source)
+    table = _read_file(source, known) if isinstance(source, str | os.PathLike) else as_table(source)
     # A name that starts with an underscore marks a column of the writer's own records.
     names = [name for name in table.columns if not name.startswith("_")]
     if len(names) > 3:

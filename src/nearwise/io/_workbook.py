@@ -34,6 +34,9 @@ _TYPES: dict[frozenset[type], Any] = {
 def read_workbook(stream: IO[bytes], reading: Reading) -> Iterator[Table]:
     """Chunks of the chosen sheet, or else of the one that holds a table."""
     grid = _chosen_grid(stream, reading)
+    while grid and grid[0] and all(row[0] == "" for row in grid):  # A margin left of the table.
+        for row in grid:
+            del row[0]
     texts = [[_text(cell) for cell in row] for row in grid[reading.skip :]]
     batches = [Rows.of(texts, reading.skip + 1)] if texts else []
     del texts

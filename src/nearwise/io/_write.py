@@ -19,6 +19,7 @@ import numpy as np
 
 from nearwise._core.atomic import atomic_write
 from nearwise._core.optional import require
+from nearwise.tables._frames import as_table
 from nearwise.tables._table import Table
 from nearwise.tables._text import as_text
 
@@ -94,7 +95,7 @@ def _as_frame(chunk: Any) -> pl.DataFrame:
     if isinstance(chunk, pl.DataFrame):
         return chunk
     if not isinstance(chunk, Mapping):
-        return pl.DataFrame(chunk)
+        return as_table(chunk).frame
     columns = []
     for name, cells in chunk.items():
         if isinstance(cells, np.ndarray) and cells.dtype.kind in "OU":
@@ -211,7 +212,9 @@ def _parquet(stream: IO[bytes], frames: Iterator[pl.DataFrame]) -> None:
         for i, frame in enumerate(frames):
             frame.write_ipc(part := Path(folder, str(i)))
             parts.append(pl.scan_ipc(part, glob=False))
-        pl.concat(parts, how="vertical_relaxed", parallel=False).sink_parquet(stream)
+        pl.concat(parts, how="vertical_relaxed", parallel=False).sink_parquet(
+            stream, compression="snappy"
+        )
 
 
 def _npy(stream: IO[bytes], frames: Iterator[pl.DataFrame]) -> None:

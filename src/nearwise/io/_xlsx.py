@@ -17,6 +17,7 @@ _ADDRESS = re.compile(rb' r="([A-Z]{1,3})(\d+)"')
 _STYLE = re.compile(rb' s="(\d+)"')
 _VALUE = re.compile(rb"<(?:\w+:)?v>([^<]+)")
 _FORMULA = re.compile(rb"<(?:\w+:)?f[ >/]")
+_RESULT = re.compile(rb"f><(?:\w+:)?v>(?!0<)[^<]")  # A formula's value, other than 0.
 _CELL = re.compile(rb"<(?:\w+:)?c( [^>]*[^/])>(.*?)</(?:\w+:)?c>", re.DOTALL)
 
 
@@ -26,6 +27,7 @@ class Unseen:
     def __init__(self, stream: IO[bytes]) -> None:
         self._parts: dict[str, str] = {}
         self._digits: dict[bytes, int] = {}
+        self._recalculates = False
         stream.seek(0)
         if stream.read(2) != b"PK":
             return
@@ -41,8 +43,7 @@ class Unseen:
             for target in (targets[value] for key, value in sheet.items() if key.endswith("}id")):
                 part = target[1:] if target.startswith("/") else f"xl/{target}"
                 self._parts[sheet.get("name", "")] = part
-        # Some programs save 0 for every formula, and ask for all to be worked out on opening.
-        self._is_stale = book.find("{*}calcPr[@fullCalcOnLoad='1']") is not None
+        self._recalculates = book.find("{*}calcPr[@fullCalcOnLoad='1']") is not None
         if "xl/styles.xml" in archive.namelist():
             # Excel stores a typed 007 as the number 7, in a style with the format "000".
             styles = self._xml("xl/styles.xml")
@@ -69,7 +70,7 @@ class Unseen:
         """Refuse a sheet that cannot fit, as calamine holds every cell up to the farthest."""
         height = width = 0
         for block in self._blocks(title):
-            # The cell before the end of a row, or before its empty cells, is its last.
+            # A row's last cell with content ends in "c>". Cells with only a style end in "/>".
             ends = [row[: row.rfind(b"c>") + 1] for row in block.split(b"row>")]
             for row in ends:
                 if found := _ADDRESS.match(row, max(row.rfind(b' r="'), 0)):
@@ -79,11 +80,13 @@ class Unseen:
 
     def corrected(self, title: str, grid: list[list[Any]]) -> list[list[Any]]:
         """A sheet's cells as calamine read them, with those put right that it misread."""
+        # Some programs save 0 for every formula, and ask for all to be worked out on opening.
+        is_stale = self._recalculates and not any(map(_RESULT.search, self._blocks(title)))
         for block in self._blocks(title):
             if not (self._digits or b't="e"' in block or _FORMULA.search(block)):
                 continue
             for attributes, content in _CELL.findall(block):
-                value = self._value(attributes, content)
+                value = self._value(attributes, content, is_stale)
                 if value is not None and (address := _ADDRESS.search(attributes)):
                     row, column = int(address[2]), _column_number(address[1])
                     grid += [[] for _ in range(row - len(grid))]
@@ -94,14 +97,14 @@ class Unseen:
             cells += [""] * (width - len(cells))
         return grid
 
-    def _value(self, attributes: bytes, content: bytes) -> Any:
+    def _value(self, attributes: bytes, content: bytes, is_stale: bool) -> Any:
         """A cell's true value, or None if calamine has it right."""
         saved = found[1] if (found := _VALUE.search(content)) else b""
         if b't="e"' in attributes:
             return saved.decode()
         if b't="s' in attributes or b't="b"' in attributes:  # Text, even if empty, or a boolean.
             return None
-        if _FORMULA.search(content) and (not saved or (saved == b"0" and self._is_stale)):
+        if _FORMULA.search(content) and (not saved or (saved == b"0" and is_stale)):
             return UNSAVED
         style = _STYLE.search(attributes)
         if style and style[1] in self._digits and saved.isdigit():

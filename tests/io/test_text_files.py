@@ -4,10 +4,12 @@ import csv
 import gzip
 import io
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from nearwise import TableEncoder
 from nearwise._core.notes import collected
 from nearwise.io import _delimited, _reading
 from nearwise.io._read import read_chunks, read_table
@@ -96,6 +98,16 @@ def test_the_same_table_however_it_was_saved(read, name):
     assert texts[0] == ["007", "008", "009", "010", "011", "012"]
     assert texts[3][0] == "grün"
     assert texts[4] == list("ababab")
+
+
+@pytest.mark.parametrize("name", SAME)
+def test_the_same_features_however_it_was_saved(read, name):
+    def features(content):
+        table = read(content)
+        with collected():
+            return TableEncoder().fit_transform(table.drop(table.columns[0]))
+
+    np.testing.assert_array_equal(features(SAME[name]), features(CLEAN))
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@ def on_cluster(work, n_rows, size):
     """Costs of `work` on two workers with 2 GB each, after a small run that loads the code."""
     from distributed import Client
 
-    from nearwise._distributed.cluster import local_cluster
+    from nearwise.io._cluster import local_cluster
 
     def call(X, y):
         if work == "generate":

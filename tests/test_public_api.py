@@ -8,7 +8,7 @@ from pathlib import Path
 import typer.main
 
 import nearwise
-from nearwise._cli.commands import app
+from nearwise._cli.main import app
 
 SNAPSHOT = Path(__file__).parent / "fixtures" / "public-api.txt"
 MODULES = ["constraints", "evaluation", "exceptions", "export", "io", "plot", "report"]

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from nearwise._core.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from nearwise import constraints, evaluation, exceptions, export, io, plot, report  # noqa: F401
     from nearwise._learners.adapter import EmbeddingAdapter
     from nearwise._learners.baseline import Baseline
     from nearwise._learners.covariance import Covariance
@@ -27,10 +28,13 @@ if TYPE_CHECKING:
     from nearwise._learners.scml import SCML
     from nearwise._learners.sdml import SDML
     from nearwise._learners.sdml_cv import SDMLCV
+    from nearwise._link.linker import Linker  # noqa: F401
     from nearwise._metric.value import Metric, load
     from nearwise._neighbors.index import NeighborIndex
     from nearwise._neighbors.kernel import KernelKNNClassifier
     from nearwise._neighbors.tuples import PairClassifier
+    from nearwise._predict.estimators import NeighborClassifier, NeighborRegressor  # noqa: F401
+    from nearwise._reproduce import reproduce
     from nearwise._selection.auto import AutoMetric
     from nearwise._solvers.glasso import (
         GraphicalLassoResult,
@@ -38,6 +42,7 @@ if TYPE_CHECKING:
         graphical_lasso_from_data,
         graphical_lasso_path,
     )
+    from nearwise._teach.teacher import Teacher  # noqa: F401
     from nearwise.constraints import Pairs, Quadruplets, Triplets
     from nearwise.exceptions import UnboundedProblemError
     from nearwise.tables._encoder import TableEncoder
@@ -55,11 +60,14 @@ _HOMES = {
     "LFDA": "_learners.lfda",
     "LMNN": "_learners.lmnn",
     "LSML": "_learners.lsml",
+    "Linker": "_link.linker",
     "MLKR": "_learners.mlkr",
     "MMC": "_learners.mmc",
     "Metric": "_metric.value",
     "NCA": "_learners.nca",
+    "NeighborClassifier": "_predict.estimators",
     "NeighborIndex": "_neighbors.index",
+    "NeighborRegressor": "_predict.estimators",
     "PGDM": "_learners.pgdm",
     "PairClassifier": "_neighbors.tuples",
     "Pairs": "constraints",
@@ -69,12 +77,14 @@ _HOMES = {
     "SDML": "_learners.sdml",
     "SDMLCV": "_learners.sdml_cv",
     "TableEncoder": "tables._encoder",
+    "Teacher": "_teach.teacher",
     "Triplets": "constraints",
     "UnboundedProblemError": "exceptions",
     "graphical_lasso": "_solvers.glasso",
     "graphical_lasso_from_data": "_solvers.glasso",
     "graphical_lasso_path": "_solvers.glasso",
     "load": "_metric.value",
+    "reproduce": "_reproduce",
 }
 _SUBPACKAGES = ("constraints", "evaluation", "exceptions", "export", "io", "plot", "report")
 
@@ -111,6 +121,7 @@ __all__ = [
     "graphical_lasso_from_data",
     "graphical_lasso_path",
     "load",
+    "reproduce",
 ]
 
 

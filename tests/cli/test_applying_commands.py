@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import nearwise as nw
-from nearwise._io import table as tables
+from nearwise.io import _reading
 
 pytestmark = pytest.mark.usefixtures("fitted")
 
@@ -15,7 +15,7 @@ def coordinates(outcome):
 
 
 def test_transform_agrees_with_the_library_on_a_frame(run, plants, monkeypatch):
-    monkeypatch.setattr(tables, "CHUNK_CELLS", 16)
+    monkeypatch.setattr(_reading, "CHUNK_BYTES", 256)
     outcome = run("transform p.metric plants.csv --keep species")
     expected = nw.load("p.metric").transform(pd.read_csv("plants.csv"))
     np.testing.assert_allclose(coordinates(outcome), expected, atol=1e-12)
@@ -36,7 +36,7 @@ def test_new_files_match_by_name_or_else_by_position(run, plants):
 
 
 def test_wrong_columns_and_cells_leave_the_output_alone(run, plants, monkeypatch):
-    monkeypatch.setattr(tables, "CHUNK_CELLS", 16)
+    monkeypatch.setattr(_reading, "CHUNK_BYTES", 256)
     Path("z.csv").write_text("old")
     plants.drop(columns="mass").to_csv("short.csv", index=False)
     Path("late.csv").write_text(Path("plants.csv").read_text() + "999,l,2,3,clay,TRUE,ash\n")
@@ -70,7 +70,10 @@ def test_metrics_saved_from_python_apply_to_tables(run, plants):
     np.testing.assert_allclose(coordinates(run("transform bare.metric two.csv")), expected)
     assert "learned on 2" in run("transform bare.metric plants.csv", status=1).err
     numbers.assign(width=plants.mass).to_csv("gap.csv", index=False)
-    assert "row 5, column 'width' is empty" in run("transform named.metric gap.csv", status=1).err
+    assert "'width' has 2 cells with no value" in run("transform named.metric gap.csv").err
+    assert (
+        "row 5, column 'width': '' is empty" in run("transform bare.metric gap.csv", status=1).err
+    )
 
 
 def test_predict_gives_the_kernel_classifiers_probabilities(run, plants):
@@ -126,7 +129,7 @@ def test_inspect_reports_the_metrics_own_numbers(run, plants):
 def test_exports_give_the_metrics_neighbours(run, plants):
     faiss, runtime = pytest.importorskip("faiss"), pytest.importorskip("onnxruntime")
     metric = nw.load("p.metric")
-    X = metric._rows(plants)
+    X = metric.encode(plants)
     run("export p.metric -o p.onnx --double")
     (Z,) = runtime.InferenceSession("p.onnx").run(None, {"X": X})
     np.testing.assert_allclose(Z, metric.transform(plants), atol=1e-9)

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 import typer
 
-from nearwise._cli.commands import app
+from nearwise._cli.main import app
 
 COMMAND = [sys.executable, "-m", "nearwise"]
 COMMANDS = typer.main.get_command(app).commands
@@ -116,7 +116,8 @@ def test_an_interrupt_ends_compiled_work_that_never_returns_to_python():
 def capped(line, megabytes):
     """Run with only so much more address space than the libraries take."""
     code = (
-        "import resource, nearwise._cli.fit, nearwise._cli.main as m\n"
+        "import resource, polars, sklearn.neighbors, nearwise.io, nearwise._cli.main as m\n"
+        "polars.read_csv(b'a\\n1').select(polars.all().rank())\n"  # This starts its threads.
         "pages = int(open('/proc/self/statm').read().split()[0])\n"
         f"cap = pages * resource.getpagesize() + {megabytes} * 2**20\n"
         "resource.setrlimit(resource.RLIMIT_AS, (cap, cap))\n"

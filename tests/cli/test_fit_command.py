@@ -18,7 +18,7 @@ def test_every_learner_is_a_method():
     learners = {
         n for n, c in public.items() if isinstance(c, type) and issubclass(c, MetricLearner)
     }
-    assert set(METHODS.values()) == learners
+    assert {*METHODS.values(), "Baseline"} == learners
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -41,7 +41,7 @@ def test_an_unlearned_distance_is_a_method_and_needs_no_labels(run, spelling):
 def test_what_was_done_to_the_table_is_said(run, plants):
     outcome = run("fit plants.csv --label SPECIES -m sdml -o p.metric")
     assert outcome.out == ""
-    for words in ("looks like an id: 'tag'", "'soil' (3 values)", "'mass' (2 missing)", "2 of 90"):
+    for words in ("looks like an id: 'tag'", "category: 'soil'", "'mass' has 2 cells", "2 of 90"):
         assert words in outcome.err
     assert "\x1b" not in outcome.err
     names = nw.load("p.metric").feature_names
@@ -162,7 +162,7 @@ def test_svmlight_keeps_the_training_files_numbering(run):
     outcome = run("transform a.metric b.svm --json")
     expected = nw.load("a.metric").transform([[0, 4, 0]])[0]
     np.testing.assert_allclose(list(outcome.json()[0].values()), expected)
-    assert "beyond the metric's: 1" in outcome.err
+    assert "unused: 1 cell" in outcome.err
 
 
 def test_labels_that_need_a_second_look(run, plants):

@@ -19,7 +19,9 @@ def test_the_recipe_and_the_metric_are_learned_inside_each_fold(run, plants):
     rows.loc[rows.index[::3], "width"] = np.nan
     rows.to_csv("gaps.csv", index=False)
     encode = make_column_transformer(
-        (SimpleImputer(strategy="median"), ["width", "noise", "mass"]), (OneHotEncoder(), ["soil"])
+        (SimpleImputer(strategy="median", add_indicator=True), ["width"]),
+        (SimpleImputer(strategy="median"), ["noise", "mass"]),
+        (OneHotEncoder(), ["soil"]),
     )
     expected = nw.evaluation.cross_validate(
         make_pipeline(encode, nw.RCA()), rows, rows.species.to_numpy(), cv=4, random_state=3

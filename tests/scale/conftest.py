@@ -5,7 +5,7 @@ import pytest
 def cluster():
     """Two worker processes on loopback."""
     pytest.importorskip("distributed")
-    from nearwise._distributed.cluster import local_cluster
+    from nearwise.io._cluster import local_cluster
 
     with local_cluster(n_workers=2) as started:
         yield started

@@ -8,8 +8,7 @@ from numpy.testing import assert_allclose
 
 import nearwise as nw
 from nearwise._cli.main import main
-from nearwise._distributed import cluster as clusters
-from nearwise._distributed import parquet
+from nearwise.io import _cluster, _dataset_cluster, _folder
 
 pd = pytest.importorskip("pandas")
 pytest.importorskip("pyarrow")
@@ -66,19 +65,19 @@ def test_fit_gives_the_metric_of_a_local_fit(command, table, method):
 def test_fit_and_transform_run_at_a_schedulers_address(command, table, cluster):
     flag = f"--scheduler {cluster.scheduler_address}"
     assert "21 of 240" in command(f"fit rows --label kind -m sdml -o m {flag}")
-    assert "missing cells were filled" in command(f"transform m rows --keep soil -o z {flag}")
+    assert "'mass' has 2 cells" in command(f"transform m rows --keep soil -o z {flag}")
     written = pd.read_parquet("z")
     assert written[["id", "soil"]].equals(table[["id", "soil"]])
     assert_allclose(written.filter(like="z"), nw.load("m").transform(table), atol=1e-12)
 
 
 def test_a_large_folder_is_sampled_for_its_recipe_and_read_in_full(command, table, monkeypatch):
-    monkeypatch.setattr(parquet, "_SAMPLE_ROWS", 100)
-    monkeypatch.setattr(parquet, "_PIECE_CELLS", 50)
+    monkeypatch.setattr(_dataset_cluster, "_SAMPLE_ROWS", 100)
+    monkeypatch.setattr(_folder, "_PIECE_CELLS", 50)
     assert "100 of the 240 rows" in command("fit rows --label kind -m rca -o m --scheduler threads")
     metric = nw.load("m")
     assert "n" not in metric.feature_names
-    X = metric._state.recipe.encode(table)
+    X = metric.encode(table)
     expected = nw.RCA().fit(X, table["kind"], unlabeled=np.nan).metric_
     assert_allclose(metric.pairwise(table), expected.pairwise(X), atol=1e-9)
 
@@ -116,7 +115,7 @@ def test_bad_flags_are_named(command, table, flags, cause):
 def test_other_files_and_absent_schedulers_are_named(command, table, monkeypatch):
     table.to_csv("rows.csv")
     assert "Parquet" in command("fit rows.csv --label kind -o m --scheduler threads", fails=True)
-    monkeypatch.setattr(clusters, "_PATIENCE", 0.2)
+    monkeypatch.setattr(_cluster, "_PATIENCE", 0.2)
     with socket.socket() as closed:  # Ours, bound but not listening.
         closed.bind(("127.0.0.1", 0))
         line = f"fit rows --label kind -o m --scheduler tcp://127.0.0.1:{closed.getsockname()[1]}"
@@ -124,9 +123,6 @@ def test_other_files_and_absent_schedulers_are_named(command, table, monkeypatch
 
 
 def test_a_task_that_outlives_a_failure_cannot_keep_the_draft_folder(table, monkeypatch):
-    from nearwise._distributed import parquet
-    from nearwise._io.table import Reading
-
     names = []
 
     def fail(piece, name):
@@ -139,7 +135,7 @@ def test_a_task_that_outlives_a_failure_cannot_keep_the_draft_folder(table, monk
                 Path(names[0]).touch()
             Path(folder).rmdir()
 
-    monkeypatch.setattr(parquet.shutil, "rmtree", remove_while_a_task_writes)
+    monkeypatch.setattr(_folder.shutil, "rmtree", remove_while_a_task_writes)
     with pytest.raises(ValueError, match="bad row"):
-        parquet.Folder("rows", Reading()).write("z", fail)
+        _folder.Folder("rows").write("z", fail)
     assert [path.name for path in Path().iterdir()] == ["rows"]

@@ -2,10 +2,14 @@
 
 import io
 import json
+import logging
 import sys
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr
 from typing import Any
+
+from nearwise._cli.wording import with_flags
 
 notes: list[str] = []
 """This run's notes, which JSON results and reports repeat."""
@@ -31,6 +35,28 @@ def note(text: str) -> None:
     if text not in notes:
         notes.append(text)
         message(f"Note: {text}")
+
+
+class _NoteHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(with_flags(record.getMessage()))
+
+
+@contextmanager
+def showing_notes() -> Iterator[None]:
+    """Show the library's warnings and routine remarks as notes."""
+    notes.clear()
+    logger, handler = logging.getLogger("nearwise"), _NoteHandler()
+    level = logger.level
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *place, **more: note(with_flags(str(message)))
+            yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
 
 
 def say(text: str = "") -> None:

@@ -3,21 +3,19 @@
 import io
 import os
 import sys
-import warnings
 from collections.abc import Sequence
 
-from nearwise._cli import console
-from nearwise._cli.commands import app
+from nearwise._cli import commands, console  # noqa: F401  Importing the commands adds them.
+from nearwise._cli.app import app
 from nearwise._cli.interrupts import stop_at_once
+from nearwise._cli.wording import with_flags
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command, and exit with its status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    console.notes.clear()
-    with stop_at_once(), warnings.catch_warnings():
-        warnings.showwarning = lambda message, *place, **more: console.note(str(message))
+    with stop_at_once(), console.showing_notes():
         try:
             app(arguments, prog_name="nearwise")
         except (ValueError, OSError, MemoryError, ImportError) as error:
@@ -33,4 +31,4 @@ def _explained(error: Exception) -> str:
     if isinstance(error, MemoryError) and not isinstance(error, ValueError):
         detail = f" ({error})" if str(error) else ""
         return f"Out of memory{detail}. Use fewer rows or columns, or a machine with more memory."
-    return str(error)
+    return with_flags(str(error))

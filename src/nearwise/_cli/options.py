@@ -1,10 +1,7 @@
 """Flags that several commands share."""
 
-import dataclasses
-import functools
-import inspect
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, fields, replace
 from enum import StrEnum
 from typing import Annotated, Any
 
@@ -30,9 +27,10 @@ METHODS = {
     "adapter": "EmbeddingAdapter",
 }
 
-METHOD_HELP = f"{', '.join(METHODS)}; or, unlearned, euclidean, standardised, cosine."
+UNLEARNED = ("euclidean", "standardised", "cosine")
+METHOD_HELP = f"{', '.join(METHODS)}; or, unlearned, {', '.join(UNLEARNED)}."
 
-COLUMNS, LEARNING, PG = "Columns", "Learning", "pgvector"
+COLUMNS, LEARNING = "Columns", "Learning"
 FILES = "Reading files (worked out unless given)"
 
 
@@ -72,6 +70,18 @@ Scheduler = Annotated[
 ]
 Id = Annotated[Text, flag("--id", "COLUMN", "The column that names the rows.", COLUMNS)]
 Ignore = Annotated[Texts, flag("--ignore", "COLUMNS", "Columns to leave out: a,b,c.", COLUMNS)]
+Kinds = Annotated[
+    Texts,
+    flag(
+        "--kind",
+        "COLUMNS=KIND",
+        "Read as number, category, boolean, date, dmy, mdy, time, duration or place. Repeatable.",
+        COLUMNS,
+    ),
+]
+Weights = Annotated[
+    Texts, flag("--weight", "COLUMNS=N", "Make them count N times as much. Repeatable.", COLUMNS)
+]
 
 
 class Mark(StrEnum):
@@ -101,6 +111,10 @@ class Files:
     ] = None
     pad: Annotated[bool, flag("--pad", "", "Complete short rows with empty cells.", FILES)] = False
 
+    def arguments(self) -> dict[str, Any]:
+        """As `read_table` takes them."""
+        return vars(self) | {"decimal": {None: None, "point": ".", "comma": ","}[self.decimal]}
+
 
 @dataclass
 class Roles:
@@ -124,26 +138,75 @@ class Roles:
     id: Id = None
     ignore: Ignore = None
 
+    def arguments(self) -> dict[str, Any]:
+        """As `read_dataset` takes them."""
+        return {each.name: getattr(self, each.name) for each in fields(Roles)}
+
 
 @dataclass
-class Task(Roles):
+class Training(Roles):
     """Everything that says what to learn from."""
 
     group: Annotated[
         Text, flag("--group", "COLUMN", "Keep each group's rows in one fold.", COLUMNS)
     ] = None
-    categorical: Annotated[
-        Texts, flag("--categorical", "COLUMNS", "Read these as categories.", COLUMNS)
-    ] = None
-    numeric: Annotated[Texts, flag("--numeric", "COLUMNS", "Read these as numbers.", COLUMNS)] = (
-        None
-    )
     pairs: Annotated[
         Text, flag("--pairs", "FILE", "Learn from rows of: id, id, alike (1 or 0).", COLUMNS)
     ] = None
     triplets: Annotated[
         Text, flag("--triplets", "FILE", "Learn from rows of ids: anchor, near, far.", COLUMNS)
     ] = None
+    kind: Kinds = None
+    categorical: Annotated[
+        Texts, flag("--categorical", "COLUMNS", "Short for --kind COLUMNS=category.", COLUMNS)
+    ] = None
+    numeric: Annotated[
+        Texts, flag("--numeric", "COLUMNS", "Short for --kind COLUMNS=number.", COLUMNS)
+    ] = None
+    weight: Weights = None
+
+    def paths(self) -> list[str | None]:
+        """The files of supervision."""
+        return [self.labels, self.pairs, self.triplets]
+
+    def shapes_columns(self) -> bool:
+        """Whether any flag says how columns become features."""
+        return bool(self.kind or self.categorical or self.numeric or self.weight)
+
+    def for_methods(self, methods: Collection[str]) -> "Training":
+        """These flags, for methods of which one may learn only from a quantity."""
+        unsaid = self.regression is None and "mlkr" in methods
+        return replace(self, regression=True) if unsaid else self
+
+    def arguments(self) -> dict[str, Any]:
+        """As `read_dataset` takes them."""
+        kinds = dict.fromkeys(self.numeric or [], "number")
+        kinds |= dict.fromkeys(self.categorical or [], "category") | kinds_of(self.kind)
+        tuples = {"group": self.group, "pairs": self.pairs, "triplets": self.triplets}
+        return super().arguments() | tuples | {"kinds": kinds, "weights": weights_of(self.weight)}
+
+
+def kinds_of(given: Texts) -> dict[str, str]:
+    """The values of --kind, by column."""
+    return {name: kind.lower() for name, kind in _by_column("--kind", "zip=category", given)}
+
+
+def weights_of(given: Texts) -> dict[str, float]:
+    """The values of --weight, by column."""
+    weights = {}
+    for name, text in _by_column("--weight", "area=2", given):
+        try:
+            weights[name] = float(text)
+        except ValueError:
+            raise ValueError(f"--weight takes a number, as in area=2; got {text!r}.") from None
+    return weights
+
+
+def _by_column(name: str, example: str, given: Texts) -> list[tuple[str, str]]:
+    parts = [text.rpartition("=") for text in given or []]
+    if bad := ["".join(part) for part in parts if not part[0].strip()]:
+        raise ValueError(f"{name} takes COLUMNS=VALUE, such as {example}; got {bad[0]!r}.")
+    return [(columns.strip(), value.strip()) for columns, _, value in parts]
 
 
 @dataclass
@@ -156,11 +219,20 @@ class Learning:
     time_budget: Annotated[
         float | None, flag("--time-budget", "SECONDS", "For each fit of auto.", LEARNING)
     ] = None
+    nonlinear: Annotated[
+        bool, flag("--nonlinear", "", "Let auto bend the space where that helps.", LEARNING)
+    ] = False
     settings: Annotated[
         Texts, flag("--set", "NAME=VALUE", "Any of the learner's parameters; repeatable.", LEARNING)
     ] = None
     jobs: Annotated[int | None, flag("--jobs", "N", "Threads. By default, all.", LEARNING)] = None
     seed: Seed = 0
+
+    def parameters(self) -> dict[str, Any]:
+        """The learner's parameters that have a flag of their own, where one was given."""
+        given = {"n_components": self.components, "time_budget": self.time_budget}
+        given["linear"] = False if self.nonlinear else None
+        return {name: value for name, value in given.items() if value is not None}
 
 
 @dataclass
@@ -169,55 +241,3 @@ class Scoring:
 
     folds: Annotated[int, flag("--folds", "N", "Folds of cross-validation.", min=2)] = 5
     neighbors: Annotated[int, flag("--neighbors -k", "N", "Neighbours that vote.", min=1)] = 3
-
-
-class Format(StrEnum):
-    """A kind of export."""
-
-    onnx = "onnx"
-    faiss = "faiss"
-    pgvector = "pgvector"
-
-
-@dataclass
-class Destination:
-    """Where an export goes."""
-
-    format: Annotated[
-        Format | None, flag("--to", "FORMAT", "onnx, faiss or pgvector. By default, as -o ends.")
-    ] = None
-    output: Annotated[Text, flag("--output -o", "FILE", "An .onnx or .faiss file.")] = None
-    double: Annotated[bool, flag("--double", "", "Use float64, not float32.", "ONNX")] = False
-    index: Annotated[Text, flag("--index", "SPEC", "Flat, HNSW32, IVF256,PQ16...", "FAISS")] = None
-    database: Annotated[Text, flag("--database", "URL", "The connection string.", PG)] = None
-    table: Annotated[Text, flag("--table", "NAME", "The table to create.", PG)] = None
-    schema: Annotated[Text, flag("--schema", "NAME", "The table's schema.", PG)] = None
-    exact: Annotated[bool, flag("--exact", "", "Build no HNSW index.", PG)] = False
-    replace: Annotated[bool, flag("--replace", "", "Replace an earlier export.", PG)] = False
-
-
-def with_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer each field of a dataclass parameter as a flag of its own."""
-    own = inspect.signature(command).parameters
-    groups: dict[str, Any] = {
-        name: p.annotation for name, p in own.items() if dataclasses.is_dataclass(p.annotation)
-    }
-    flat = [
-        parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
-        for name in own
-        for parameter in (
-            inspect.signature(groups[name]).parameters.values() if name in groups else [own[name]]
-        )
-    ]
-
-    @functools.wraps(command)
-    def call(**values: Any) -> None:
-        made: dict[str, Any] = {}
-        for name, group in groups.items():
-            fields = inspect.signature(group).parameters
-            made[name] = group(**{field: values.pop(field) for field in fields})
-        command(**values, **made)
-
-    call.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
-    call.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
-    return call

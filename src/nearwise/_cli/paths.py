@@ -1,37 +1,13 @@
 """The files that a command names: checked before the work starts, and "-" as a pipe."""
 
+import io
 import os
-import shutil
 import sys
-import tempfile
 from pathlib import Path
+from typing import Any
 
-from nearwise._cli import console
+import nearwise as nw
 from nearwise._cli.interrupts import unwind_first
-from nearwise._cli.options import Files
-from nearwise._io.table import Reading
-from nearwise._metric.value import Metric, load
-
-_SEPARATORS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " "}
-
-
-def reading(files: Files, *text: str | None, expected: tuple[str, ...] = ()) -> Reading:
-    """The reader's options, with the columns that must stay as typed."""
-    separator = _SEPARATORS.get(files.separator or "", files.separator)
-    if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
-        raise ValueError(f"--separator takes one character, or tab; got {separator!r}.")
-    return Reading(
-        separator=separator,
-        decimal=None if files.decimal is None else {"point": ".", "comma": ","}[files.decimal],
-        encoding=files.encoding,
-        header=files.header,
-        skip=files.skip,
-        sheet=files.sheet,
-        pad=files.pad,
-        text=tuple(name for name in text if name),
-        expected=expected,
-        note=console.note,
-    )
 
 
 def check_paths(inputs: list[str | None], outputs: list[str | None]) -> None:
@@ -60,23 +36,18 @@ def _same(first: Path, second: Path) -> bool:
     return first.samefile(second) if both else first.resolve() == second.resolve()
 
 
-def load_metric(path: str) -> Metric:
+def load_metric(path: str) -> Any:
     """A metric from a file or a pipe."""
-    if path != "-":
-        return load(path)
-    with unwind_first(), tempfile.TemporaryDirectory() as folder:
-        with (copy := Path(folder, "standard input")).open("wb") as stream:
-            shutil.copyfileobj(sys.stdin.buffer, stream)
-        return load(copy)
+    return nw.load(sys.stdin.buffer if path == "-" else path)
 
 
-def save_metric(metric: Metric, path: str) -> None:
+def save_metric(metric: Any, path: str) -> None:
     """Write a metric to a file or a pipe."""
     with unwind_first():
         if path != "-":
             metric.save(path)
             return
-        with tempfile.TemporaryDirectory() as folder:
-            metric.save(copy := Path(folder, "metric"))
-            sys.stdout.buffer.write(copy.read_bytes())
-            sys.stdout.buffer.flush()
+        # Written straight to a pipe, the archive would have other bytes than the file has.
+        metric.save(content := io.BytesIO())
+        sys.stdout.buffer.write(content.getvalue())
+        sys.stdout.buffer.flush()

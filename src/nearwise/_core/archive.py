@@ -67,6 +67,7 @@ class Format:
 
     def read(self, place: Place, build: Callable[[Contents], T]) -> T:
         """`build` of a file's contents, or an error that says what is wrong with the file."""
+        stream: IO[bytes]
         with ExitStack() as stack:
             if isinstance(place, str | os.PathLike):
                 name, stream = os.fspath(place), stack.enter_context(open(place, "rb"))

@@ -1,6 +1,7 @@
 """Running the experiments, and writing their report."""
 
 import json
+import os
 from collections.abc import Callable, Collection
 from pathlib import Path
 
@@ -26,14 +27,18 @@ EXPERIMENTS: dict[str, tuple[Callable[[Path, np.random.Generator], Findings], tu
 
 
 def reproduce(
-    data: Path,
-    output: Path,
+    data: str | os.PathLike[str],
+    output: str | os.PathLike[str],
     *,
     seed: int = 0,
     only: Collection[str] = (),
-    progress: Callable[[str], None] = lambda name: None,
+    progress: Callable[[str], None] | None = None,
 ) -> Path:
-    """Write report.md, results.json and the figures to `output`, and return the report's path."""
+    """Rerun the SDML and LDM papers' experiments on the sets in the folder `data`.
+
+    It writes report.md, results.json and the figures to `output`, and returns the report's path.
+    """
+    data, output, progress = Path(data), Path(output), progress or (lambda name: None)
     check_number("seed", seed, at_least=0, integer=True)
     for name in only:
         check_choice("An experiment", name, EXPERIMENTS)

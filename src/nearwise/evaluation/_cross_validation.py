@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from sklearn.base import clone
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import has_fit_parameter
 
-from nearwise._core.checks import as_generator, as_matrix, check_choice, check_number
+from nearwise._core.checks import as_matrix, check_choice, check_number
 from nearwise._core.labels import as_column, looks_continuous
 from nearwise._core.nearest import nearest, neighbor_means
 from nearwise._core.notes import collected, note
@@ -19,16 +18,14 @@ from nearwise._core.progress import reporter
 from nearwise._learners.shared.base import MetricLearner
 from nearwise._metric.value import Metric
 from nearwise._objectives.scores import tuple_score
-from nearwise.constraints._folds import row_folds
-from nearwise.constraints._split import split_tuples
 from nearwise.constraints._tuples import Pairs, Tuples
+from nearwise.evaluation._baselines import unlearned_distances
 from nearwise.evaluation._leaks import warn_of_leaks
 from nearwise.evaluation._retrieval import Ranking
+from nearwise.evaluation._splits import Split, fair_split, make_splits
 from nearwise.tables._frames import as_table, is_table, row_indexable
 from nearwise.tables._target import Target, looks_like_amounts
 
-# The rows and the supervision of the training side, then of the test side.
-Split = tuple[np.ndarray, Any, np.ndarray, Any]
 Judge = Callable[[Any, Any, Any, Any], tuple[dict[str, float], np.ndarray]]
 
 
@@ -90,9 +87,10 @@ def cross_validate(
         A number gives shuffled folds, stratified by class.
     groups : array of shape (n_samples,), optional
         A group's rows are never on both sides. It also goes to a learner whose ``fit`` takes it.
-    split : {"rows", "tuples"}
+    split : {"rows", "tuples", "auto"}
         For tuples. "rows" drops those that span both sides, and measures new rows. "tuples" keeps
-        them all, and measures new judgements about known rows.
+        them all, and measures new judgements about known rows. "auto" is "rows" unless that would
+        leave too few tuples to test.
     regression : bool, optional
         Whether `y` is a quantity. By default it is if it holds fractions.
     n_neighbors : int
@@ -130,13 +128,20 @@ def compare(
     random_state: Any = 0,
     n_jobs: int | None = None,
     verbose: bool = False,
+    baselines: bool = False,
+    skip_failures: bool = False,
 ) -> dict[str, Evaluation]:
-    """`cross_validate` for each named learner, on the same folds."""
-    check_choice("split", split, ("rows", "tuples"))
+    """`cross_validate` for each named learner, on the same folds.
+
+    With `baselines`, the unlearned distances come first: "euclidean", "standardised" and, for
+    sparse rows and embeddings, "cosine". With `skip_failures`, a learner that refuses the data is
+    left out with a warning, as long as another one succeeds.
+    """
+    check_choice("split", split, ("rows", "tuples", "auto"))
     check_number("n_neighbors", n_neighbors, at_least=1, integer=True)
     check_number("k", k, at_least=1, integer=True)
     X = X if hasattr(X, "shape") else row_indexable(X)
-    n, labels = X.shape[0], None
+    n = X.shape[0]
     groups = None if groups is None else as_column(groups, n, "groups")
     judge: Judge = _judge_tuples
     if isinstance(y, Tuples):
@@ -146,16 +151,29 @@ def compare(
         as_column(y.values, n)
         judge = _target_judge(n_neighbors, n_jobs)
         if not y.regression:
-            labels, judge = y.values, _label_judge(n_neighbors, k, n_jobs)
-            if len(np.unique(labels[y.known])) < 2:
+            judge = _label_judge(n_neighbors, k, n_jobs)
+            if len(np.unique(y.values[y.known])) < 2:
                 raise ValueError("y has only one class, and neighbour scores need at least two.")
         if groups is None and is_table(X):
             warn_of_leaks(as_table(X), y)
-    splits = _splits(n, y, labels, cv, groups, split, random_state)
-    return {
-        name: _evaluate(learner, X, splits, groups, judge, verbose and name)
-        for name, learner in learners.items()
-    }
+    if split == "auto":
+        split = fair_split(y, cv, groups)
+    splits = make_splits(y, cv, groups, split, random_state)
+    results, failed = {}, 0
+    if baselines:
+        rows, unlearned = unlearned_distances(learners, X)
+        results = {
+            k: _evaluate(b, rows, splits, groups, judge, False) for k, b in unlearned.items()
+        }
+    for name, learner in learners.items():
+        try:
+            results[name] = _evaluate(learner, X, splits, groups, judge, verbose and name)
+        except (ValueError, MemoryError) as error:
+            failed += 1
+            if not skip_failures or failed == len(learners):
+                raise
+            note(f"{name} is left out, because it failed: {error}")
+    return results
 
 
 def _target(y: np.ndarray, regression: bool | None) -> Target:
@@ -169,41 +187,12 @@ def _target(y: np.ndarray, regression: bool | None) -> Target:
     return Target.of(y, regression=regression)
 
 
-def _splits(
-    n: int, y: Any, labels: np.ndarray | None, cv: Any, groups: Any, split: str, random_state: Any
-) -> list[Split]:
-    everything, rng = np.arange(n), as_generator(random_state)
-    if split == "tuples":
-        if not isinstance(y, Tuples) or groups is not None:
-            raise ValueError("split='tuples' needs tuples as y, and takes no groups.")
-        return [(everything, a, everything, b) for a, b in split_tuples(y, cv, random_state=rng)]
-    # Rows without a label are in no fold's test side, but every fold may learn from them.
-    known = everything if isinstance(y, Tuples) else np.flatnonzero(y.known)
-    unlabelled = np.setdiff1d(everything, known)
-    grouping = None if groups is None else groups[known]
-    if isinstance(cv, Integral):
-        cv = row_folds(
-            len(known), int(cv), None if labels is None else labels[known], grouping, rng
-        )
-    elif hasattr(cv, "split"):
-        cv = cv.split(known, None if isinstance(y, Tuples) else np.asarray(y[known]), grouping)
-    folds = [(known[train], known[test]) for train, test in cv]
-    if not folds:
-        raise ValueError("cv gave no folds. Pass a number, a splitter or (train, test) rows.")
-    units = everything if groups is None else groups
-    if any(np.isin(units[test], units[train]).any() for train, test in folds):
-        kind = "row" if groups is None else "group"
-        raise ValueError(f"cv puts a {kind} on both sides of a fold. Pass a number of folds.")
-    if len(unlabelled):
-        folds = [(np.union1d(train, unlabelled), test) for train, test in folds]
-    return [(train, y[train], test, y[test]) for train, test in folds]
-
-
 def _evaluate(
     learner: Any, X: Any, splits: list[Split], groups: Any, judge: Judge, name: Any
 ) -> Evaluation:
     rows, progress = row_indexable(X), reporter(bool(name), name)
-    scores, curves, seconds = [], [], []
+    scores: list[dict[str, float]] = []
+    curves, seconds = [], []
     for train, y_train, test, y_test in splits:
         started = time.perf_counter()
         with collected() as notes:

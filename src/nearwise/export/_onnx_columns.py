@@ -14,6 +14,7 @@ from nearwise.tables.kinds.category import Category
 from nearwise.tables.kinds.measured import Measured
 from nearwise.tables.kinds.number import Number
 from nearwise.tables.kinds.place import EARTH_RADIUS, Place
+from nearwise.tables.kinds.shaped import Shaped
 
 
 def from_numbers(graph: Graph, encoding: Encoding) -> str:
@@ -36,8 +37,9 @@ def from_columns(graph: Graph, encoding: Encoding) -> str:
 
 
 def _features(graph: Graph, step: Column) -> str:
-    if type(step) is Number:
-        return _filled(graph, step, graph.node("Unsqueeze", graph.input(step.name), [1]))
+    if isinstance(step, Number):
+        plain = _filled(graph, step, graph.node("Unsqueeze", graph.input(step.name), [1]))
+        return _with_shapes(graph, step, plain) if isinstance(step, Shaped) else plain
     if isinstance(step, Category):
         return _looked_up(graph, step.name, step.categories, step.lookup())
     if isinstance(step, Boolean):
@@ -51,6 +53,15 @@ def _features(graph: Graph, step: Column) -> str:
         f"{len(step.feature_names)} features from Metric.encode."
     )
     return graph.input(step.name, len(step.feature_names))
+
+
+def _with_shapes(graph: Graph, step: Shaped, plain: str) -> str:
+    """ONNX cannot interpolate, so a shape is a sum of ramps from each knot to the next."""
+    above = graph.node("Sub", graph.node("Gather", plain, [0], axis=1), step.knots[:-1])
+    ramps = graph.node("Div", above, np.diff(step.knots))
+    ramps = graph.node("Min", graph.node("Max", ramps, 0.0), 1.0)
+    rise = graph.node("MatMul", ramps, np.diff(step.heights, axis=0))
+    return graph.node("Concat", plain, graph.node("Add", rise, step.heights[0]), axis=1)
 
 
 def _looked_up(graph: Graph, name: str, keys: Sequence[str], table: np.ndarray) -> str:

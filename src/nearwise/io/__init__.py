@@ -1,1 +1,25 @@
-"""Reading the files that people bring, and writing results."""
+"""Reading the files that people have, and writing results."""
+
+from nearwise.io._cluster import connect
+from nearwise.io._dataset import Dataset
+from nearwise.io._dataset_reading import map_dataset, read_dataset
+from nearwise.io._read import read_chunks, read_table
+from nearwise.io._tuples import find_rows, read_pairs, read_triplets
+from nearwise.io._write import write_table
+from nearwise.tables._table import Table
+from nearwise.tables._target import Target
+
+__all__ = [
+    "Dataset",
+    "Table",
+    "Target",
+    "connect",
+    "find_rows",
+    "map_dataset",
+    "read_chunks",
+    "read_dataset",
+    "read_pairs",
+    "read_table",
+    "read_triplets",
+    "write_table",
+]

@@ -22,6 +22,7 @@ from nearwise.tables._table import Table
 from nearwise.tables._target import Target
 from nearwise.tables._text import shown
 from nearwise.tables.kinds.base import Context
+from nearwise.tables.kinds.number import Number
 
 
 class Encoded(NamedTuple):
@@ -123,10 +124,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         center = np.zeros(len(gains))
         if self.scale:
             moments = column_moments(features)
-            center = moments.mean
-            for step, span in zip(encoding.steps, encoding.spans, strict=True):
-                own = step.gains(moments.spread[span])
-                gains[span] *= own / (np.linalg.norm(own * moments.spread[span]) or 1.0)
+            center, gains = moments.mean, gains * encoding.gains(moments.spread)
         self._keep(encoding, table.columns, center, gains)
         if not is_table(X):
             del self.feature_names_in_
@@ -206,8 +204,8 @@ def encode_for_learning(encoder: Any, table: Table, target: Target | None) -> En
     found = replace(found, kinds=found.kinds | dict.fromkeys(ids, "number"))
     encoded = encoder._encode(table, found, target)
     steps = list(encoded.encoding.steps)
-    for place, span in enumerate(encoded.encoding.spans):
-        if (step := steps[place]).name in ids:
-            steps[place] = replace(step, low=0.0, high=0.0)  # type: ignore[call-arg]
+    for place, (step, span) in enumerate(zip(steps, encoded.encoding.spans, strict=True)):
+        if isinstance(step, Number) and step.name in ids:
+            steps[place] = replace(step, low=0.0, high=0.0)
             encoded.features[:, span.start] = 0
     return encoded._replace(encoding=Encoding(tuple(steps)))

@@ -102,6 +102,14 @@ class Encoding:
                 features[:, span] = encode(step, Cells(table, step.name))
         return features
 
+    def gains(self, spread: np.ndarray) -> np.ndarray:
+        """What to multiply features of this spread by, to give each column a variance of one."""
+        gains = np.empty(len(spread))
+        for step, span in zip(self.steps, self.spans, strict=True):
+            own = step.gains(spread[span])
+            gains[span] = own / (np.linalg.norm(own * spread[span]) or 1.0)
+        return gains
+
     def select(self, table: Table) -> Table:
         """The columns that are used, under the names that they had in training."""
         import polars as pl
@@ -110,13 +118,13 @@ class Encoding:
         found = dict(zip(self.columns, find_columns(self.columns, frame.columns), strict=True))
         required = (name for step in self.steps if step.required for name in step.sources)
         if absent := [name for name in required if found[name] is None]:
-            raise ValueError(
+            raise table._error(
                 f"The metric needs the column{'s' * (len(absent) > 1)} {listed(absent)}, but the "
                 f"table's feature names are {listed(frame.columns)}. Add or rename the columns."
             )
         if absent := [name for name, source in found.items() if source is None]:
             if len(absent) == len(found):
-                raise ValueError(
+                raise table._error(
                     f"The table has none of the metric's columns, {listed(absent)}. It has "
                     f"{listed(frame.columns)}. Add or rename the columns."
                 )
@@ -127,7 +135,7 @@ class Encoding:
 
     def to_parts(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """JSON values and named arrays, for a file."""
-        entries, arrays = [], {}
+        entries, arrays = [], dict[str, np.ndarray]()
         for position, step in enumerate(self.steps):
             state = step.state()
             own = [key for key, value in state.items() if isinstance(value, np.ndarray)]

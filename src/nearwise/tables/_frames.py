@@ -121,7 +121,7 @@ def _from_objects(name: str, cells: np.ndarray) -> pl.Series:
     if types & {list, tuple, np.ndarray}:
         values = [np.asarray(cell).tolist() if np.ndim(cell) else None for cell in cells]
         return pl.Series(name, values, strict=False)
-    values = np.where(missing(cells), None, cells).tolist()
+    values = [None if blank else cell for cell, blank in zip(cells, missing(cells), strict=True)]
     has_text = any(issubclass(each, str | bytes) for each in types)
     if not has_text and (series := pl.Series(name, values, strict=False)).dtype != pl.Object:
         return series

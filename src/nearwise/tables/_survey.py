@@ -68,7 +68,7 @@ def survey(
     ignored = {require_column("ignore", name, names) for name in ignore}
     given = {require_column("kinds", n, names): _checked(k) for n, k in (stated or {}).items()}
     columns = [Cells(table, name) for name in names if name not in ignored]
-    kinds, left_out = dict(given), {}
+    kinds, left_out = dict(given), dict[str, str]()
     for cells in columns:
         if cells.name not in given:
             kind = _reason_to_leave_out(cells) or _kind_of(cells)

@@ -34,6 +34,8 @@ class Table:
     frame: pl.DataFrame
     rows: np.ndarray
     matrix: Any = None
+    # What messages call the file that the rows came from, if there is one.
+    _path: str = ""
     # The decimal mark, if the caller named it or some cell of the file left no doubt.
     _decimal: str | None = None
     # Whether "1.234" is a fraction unless something says otherwise. Between semicolons it is not.
@@ -81,6 +83,10 @@ class Table:
         """A column's cells as text, in which a missing value is the empty string."""
         distinct, codes = distinct_texts(self.frame.get_column(name))
         return np.array(distinct, dtype=object)[codes]
+
+    def _error(self, message: str) -> ValueError:
+        """An error about these rows, which names their file."""
+        return ValueError(f"{self._path}: {message}" if self._path else message)
 
     def _spread(self) -> Table:
         """The same rows, with each column of a dense matrix as a column of the frame."""

@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sized
 from numbers import Real
 from typing import Any
 
@@ -38,9 +38,10 @@ def as_text(cell: Any) -> str:
 
 def readable(cell: Any, digits: int = 6) -> str:
     """A cell for a person to read. A price is 199,900, and a year is 1999."""
-    if isinstance(cell, bool | np.bool_) or not isinstance(cell, Real):
-        is_list = hasattr(cell, "__len__") and not isinstance(cell, str | bytes)
-        return f"[{len(cell):,} numbers]" if is_list else as_text(cell).removesuffix(" 00:00:00")
+    if isinstance(cell, Sized) and not isinstance(cell, str | bytes):
+        return f"[{len(cell):,} numbers]"
+    if isinstance(cell, bool) or not isinstance(cell, Real):
+        return as_text(cell).removesuffix(" 00:00:00")
     number = float(cell)
     if math.isnan(number):
         return ""

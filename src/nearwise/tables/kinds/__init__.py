@@ -8,11 +8,12 @@ from nearwise.tables.kinds.date import Date, DayFirst, MonthFirst
 from nearwise.tables.kinds.duration import Duration
 from nearwise.tables.kinds.number import Number
 from nearwise.tables.kinds.place import Place
+from nearwise.tables.kinds.shaped import Shaped
 from nearwise.tables.kinds.vector import Vector
 
 # A column gets the first kind that suits it.
 _IN_ORDER: tuple[type[Column], ...] = (
     *(Vector, Boolean, Date, DayFirst, MonthFirst, Duration, Clock, Place, Number),
-    *(Category, ManyValued),
+    *(Category, ManyValued, Shaped),
 )
 KINDS = {column.kind: column for column in _IN_ORDER}

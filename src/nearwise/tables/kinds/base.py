@@ -81,4 +81,5 @@ class Column:
         values = {key: value for key, value in state.items() if key != "kind"}
         if not isinstance(values["name"], str):
             raise TypeError("a column's name is not text")
-        return cls(**{key: tuple(v) if type(v) is list else v for key, v in values.items()})
+        values |= {key: tuple(value) for key, value in values.items() if type(value) is list}
+        return cls(**values)

@@ -1,0 +1,95 @@
+"""The Typer application, and the decorator that adds a command to it."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand, TyperGroup
+
+import nearwise as nw
+from nearwise._cli.options import flag
+
+_ORDER = (
+    *("demo", "fit", "search", "index", "predict", "teach", "link"),
+    *("evaluate", "compare", "inspect", "transform", "export", "reproduce"),
+)
+
+
+class _PlainHelp:
+    """Typer would list --help as if it took a <bool>."""
+
+    def get_help_option(self, ctx: Any) -> Any:
+        if (option := super().get_help_option(ctx)) is not None:  # type: ignore[misc]
+            option.metavar = " "
+        return option
+
+
+class _Group(_PlainHelp, TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return sorted(self.commands, key=_ORDER.index)
+
+
+class _Command(_PlainHelp, TyperCommand):
+    pass
+
+
+app = typer.Typer(
+    cls=_Group,
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="rich",
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="Try it: nearwise demo",
+)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"nearwise {nw.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, flag("--version", "", "Show the version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    """Learn what "near" means from a table, then find the rows most like a row, and why."""
+
+
+def command(*examples: str) -> Callable[[Callable[..., None]], Any]:
+    """Add a function as the command of its name, with these examples in its help."""
+    epilog = "\n\n".join(f"Example: nearwise {example}" for example in examples)
+    return lambda function: app.command(cls=_Command, epilog=epilog)(_with_groups(function))
+
+
+def _with_groups(function: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer each field of a dataclass parameter as a flag of its own."""
+    own = inspect.signature(function).parameters
+    groups: dict[str, Any] = {
+        name: p.annotation for name, p in own.items() if dataclasses.is_dataclass(p.annotation)
+    }
+    flat = [
+        parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+        for name in own
+        for parameter in (
+            inspect.signature(groups[name]).parameters.values() if name in groups else [own[name]]
+        )
+    ]
+
+    @functools.wraps(function)
+    def call(**values: Any) -> None:
+        made: dict[str, Any] = {}
+        for name, group in groups.items():
+            fields = inspect.signature(group).parameters
+            made[name] = group(**{field: values.pop(field) for field in fields})
+        function(**values, **made)
+
+    call.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+    call.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+    return call

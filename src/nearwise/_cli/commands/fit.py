@@ -1,0 +1,86 @@
+"""``nearwise fit``."""
+
+import time
+from typing import Annotated, Any
+
+import nearwise as nw
+from nearwise._cli import console, scores
+from nearwise._cli import options as o
+from nearwise._cli.app import command
+from nearwise._cli.data import cluster, read
+from nearwise._cli.leaderboard import print_leaderboard
+from nearwise._cli.methods import make_learners
+from nearwise._cli.paths import check_paths, save_metric
+
+
+@command(
+    "fit plants.csv --label species --id tag -o plants.metric",
+    "fit houses.csv --label price --kind zip=category --weight area=2 -o houses.metric",
+    "fit items.xlsx --id sku --pairs pairs.csv -m sdml --set alpha=0.1 -o items.metric",
+)
+def fit(
+    data: o.DataFile,
+    *,
+    output: Annotated[str, o.flag("--output -o", "FILE", "The metric file to write.")],
+    method: o.Method = None,
+    report: o.Report = None,
+    scheduler: o.Scheduler = None,
+    training: o.Training,
+    learning: o.Learning,
+    files: o.Files,
+    as_json: o.Json = False,
+) -> None:
+    """Learn a metric from labels, a target, pairs or triplets, and save it."""
+    check_paths([data, *training.paths()], [output, report])
+    scores.check_report(report)
+    if output == "-" and as_json:
+        raise ValueError("The metric and --json cannot share standard output. Give -o a file.")
+    if scheduler is not None and report is not None:
+        raise ValueError("--report does not work with --scheduler. Leave one of them out.")
+    learners = make_learners([method or "auto"], learning)
+    ((method, learner),) = learners.items()
+    with cluster(scheduler):
+        rows = read(data, training.for_methods(learners), files, distributed=bool(scheduler))
+        started = time.perf_counter()
+        with console.working(f"Fitting {method}"):
+            metric = rows.fit(learner)
+        seconds = time.perf_counter() - started
+
+    results, scoring = None, o.Scoring()
+    if report is not None:
+        units = scores.labelled_rows(rows) if rows.groups is None else len(set(rows.groups))
+        scoring = o.Scoring(folds=max(2, min(units, scoring.folds)))
+        results = scores.cross_validated(rows, learners, scoring, learning)
+        scores.write_report(report, metric, method, results, rows, scoring)
+    save_metric(metric, output)
+
+    if as_json:
+        result = _summary(metric) | {"output": output, "method": method, "seconds": seconds}
+        console.print_json(result | ({"results": scores.plain_scores(results)} if results else {}))
+        return
+    if output != "-":
+        print_leaderboard(metric.info)
+        if results is not None:
+            scores.print_scores(results, rows, scoring)
+    saved = "" if output == "-" else f" Saved to {output}."
+    console.message(
+        f"Fitted {method} on {_learned_from(rows, training, metric)} ({seconds:.1f} s). "
+        f"Features: {metric.n_features:,}; dimensions: {metric.n_components:,}.{saved}"
+    )
+
+
+def _summary(metric: Any) -> dict[str, Any]:
+    info = metric.info
+    sizes = {"features": metric.n_features, "components": metric.n_components}
+    recorded = {key: info[key] for key in ("parameters", "summary", "leaderboard") if key in info}
+    return {"rows": info["n_samples"], **sizes, **recorded}
+
+
+def _learned_from(data: Any, training: o.Training, metric: Any) -> str:
+    rows = f"{metric.info['n_samples']:,} rows"
+    if data.label is None and not any(training.paths()):
+        return rows
+    if not isinstance(data.y, nw.io.Target):
+        return f"{data.y.n_tuples:,} {type(data.y).__name__.lower()} of {rows}"
+    classes = data.y.classes
+    return rows if classes is None else f"{rows} in {len(classes):,} classes"

@@ -1,0 +1,102 @@
+"""Reading the data and writing rows of results, with progress and a closing line."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import nearwise as nw
+from nearwise._cli import console
+from nearwise._cli.interrupts import unwind_first
+
+Columns = Mapping[str, Any]
+
+
+def read(path: str, *flags: Any, **options: Any) -> Any:
+    """`read_dataset`, with the arguments that some groups of flags give, and then `options`."""
+    with console.working(f"Reading {_name(path)}") as show:
+        return nw.io.read_dataset(
+            path, progress=lambda done: show(f"{done:.0%}"), **_arguments(flags) | options
+        )
+
+
+@contextmanager
+def cluster(scheduler: str | None) -> Iterator[None]:
+    """Work on the cluster that --scheduler names, if it names one."""
+    if scheduler is None:
+        yield
+        return
+    with unwind_first(), nw.io.connect(scheduler):
+        yield
+
+
+def stream(
+    function: Callable[[Any], Columns],
+    path: str,
+    output: str,
+    as_json: bool,
+    *flags: Any,
+    **options: Any,
+) -> None:
+    """`map_dataset`: write `function` of each piece of the file at `path`."""
+    with unwind_first(), working(f"Working through {_name(path)}", output) as show:
+        count, names = nw.io.map_dataset(
+            function,
+            path,
+            output,
+            as_json=as_json and output == "-",
+            progress=lambda rows, done: show(f"{rows:,} rows" + (f", {done:.0%}" if done else "")),
+            **_arguments(flags) | options,
+        )
+    _announce(output, count, names, as_json)
+
+
+def deliver(
+    output: str, chunks: Iterable[Columns], as_json: bool, n_rows: int | None = None
+) -> None:
+    """Write the chunks. `n_rows`, if it is known, lets a format refuse too many rows at once."""
+    count, names = 0, list[str]()
+
+    def counted() -> Iterator[Columns]:
+        nonlocal count, names
+        for chunk in chunks:
+            names = list(chunk)
+            count += len(chunk[names[0]])
+            yield chunk
+
+    with unwind_first():
+        nw.io.write_table(output, counted(), as_json=as_json and output == "-", n_rows=n_rows)
+    _announce(output, count, names, as_json)
+
+
+def working(what: str, output: str) -> Any:
+    """A spinner, unless the result itself is going to the terminal."""
+    return console.working(what, quiet=output == "-" and sys.stdout.isatty())
+
+
+def side_by_side(*parts: Columns) -> dict[str, Any]:
+    """The columns of all parts. A user's column that has one of the last part's names gets "_"."""
+    taken, columns = set(parts[-1]), {}
+    for part in parts[:-1]:
+        for name, cells in part.items():
+            while name in taken:
+                name += "_"
+            taken.add(name)
+            columns[name] = cells
+    return {**columns, **parts[-1]}
+
+
+def _announce(output: str, count: int, names: list[str], as_json: bool) -> None:
+    """With a file as `output`, JSON on standard output describes that file."""
+    if output != "-":
+        console.message(f"Wrote {count:,} row{'s' * (count != 1)} to {output}.")
+        if as_json:
+            console.print_json({"output": output, "rows": count, "columns": names})
+
+
+def _arguments(flags: Iterable[Any]) -> dict[str, Any]:
+    return {name: value for group in flags for name, value in group.arguments().items()}
+
+
+def _name(path: str) -> str:
+    return "standard input" if path == "-" else path

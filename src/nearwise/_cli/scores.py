@@ -1,0 +1,104 @@
+"""Cross-validating for ``fit``, ``evaluate`` and ``compare``, and showing the scores."""
+
+import importlib.util
+import statistics
+from pathlib import Path
+from typing import Any
+
+import nearwise as nw
+from nearwise._cli import console
+from nearwise._cli.interrupts import unwind_first
+from nearwise._cli.options import UNLEARNED, Learning, Scoring
+
+_MAIN_SCORES = ("knn_accuracy", "precision_at_1", "map_at_r")
+
+
+def cross_validated(
+    data: Any, learners: dict[str, Any], scoring: Scoring, learning: Learning
+) -> dict[str, Any]:
+    """The unlearned distances and the learners, on the same folds."""
+    for learner in learners.values():
+        if not isinstance(learner, nw.Metric):
+            learner.set_params(encoder=data.encoder)
+    with console.working("Cross-validating"):
+        return nw.evaluation.compare(
+            learners,
+            data.X,
+            data.y,
+            cv=scoring.folds,
+            groups=data.groups,
+            split="auto",
+            n_neighbors=scoring.neighbors,
+            random_state=learning.seed,
+            n_jobs=learning.jobs,
+            verbose=console.shows_progress(),
+            baselines=True,
+            skip_failures=True,
+        )
+
+
+def labelled_rows(data: Any) -> int:
+    """How many rows the supervision covers."""
+    return int(data.y.known.sum()) if isinstance(data.y, nw.io.Target) else len(data)
+
+
+def plain_scores(results: dict[str, Any]) -> dict[str, Any]:
+    """The scores, for ``--json``."""
+    return {
+        name: {"mean": r.mean, "std": r.std, "folds": r.scores, "fit_seconds": r.fit_seconds}
+        for name, r in results.items()
+    }
+
+
+def print_scores(results: dict[str, Any], data: Any, scoring: Scoring) -> None:
+    """Every score of one method, or the main scores of several."""
+    names = nw.report.score_names(results, scoring.neighbors)
+    console.say(
+        f"{data.name}: mean ± standard deviation over {scoring.folds} folds of "
+        f"{labelled_rows(data):,} rows. Higher is better."
+    )
+    console.say()
+    if len(results.keys() - set(UNLEARNED)) <= 1:
+        rows = ([n, *(_with_spread(r, key) for r in results.values())] for key, n in names.items())
+        console.print_table(["", *results], rows)
+        return
+    keys = [key for key in names if key in _MAIN_SCORES] or list(names)
+    rows = (
+        [name, *(_with_spread(r, key) for key in keys), f"{statistics.median(r.fit_seconds):.2f} s"]
+        for name, r in results.items()
+    )
+    console.print_table(["", *(names[key] for key in keys), "fit time"], rows)
+
+
+def _with_spread(result: Any, key: str) -> str:
+    return f"{result.mean[key]:.3f} ± {result.std[key]:.3f}"
+
+
+def check_report(path: str | None) -> None:
+    """Fail before the work if the page could not be made."""
+    if path == "-":
+        raise ValueError("--report needs the name of a file, such as report.html.")
+    if path is not None and importlib.util.find_spec("matplotlib") is None:
+        raise ImportError(
+            '--report needs matplotlib. In the nearwise folder: pip install ".[plot]"'
+        )
+
+
+def write_report(
+    path: str, metric: Any, method: str, results: dict[str, Any], data: Any, scoring: Scoring
+) -> None:
+    """The page for these scores, with pictures of `metric`, which `method` gave."""
+    with console.working("Drawing the report"), unwind_first():
+        nw.report.write_report(
+            path,
+            metric,
+            data.X,
+            data.y,
+            ids=data.ids,
+            results=results,
+            method=method,
+            n_neighbors=scoring.neighbors,
+            title=Path(data.name).name,
+            notes=console.notes,
+        )
+    console.message(f"Wrote the report to {path}.")

@@ -1,1 +1,0 @@
-"""Dask clusters and Parquet folders, for the command's --scheduler."""

@@ -1,0 +1,153 @@
+"""`Dataset`: a file's rows, with their ids and whatever there is to learn from."""
+
+import hashlib
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from nearwise._core.notes import collected, note
+from nearwise._metric.value import Metric, revised
+from nearwise.io._dataset_roles import Roles, target_from_file
+from nearwise.io._read import naming
+from nearwise.io._tuples import find_rows, read_pairs, read_triplets
+from nearwise.tables._cells import Cells
+from nearwise.tables._table import Table
+from nearwise.tables._target import read_target
+from nearwise.tables._text import shown
+
+
+class Dataset:
+    """What `read_dataset` gives: ``learner.fit(data.X, data.y)`` is all that is left to do.
+
+    Attributes
+    ----------
+    table : Table
+        Every column of the file.
+    X : Table, array or sparse matrix
+        What a learner or a metric takes.
+    encoder : TableEncoder or None
+        For a table to learn from: the kind of each column, and those to leave out.
+    id, label : str or None
+        The columns that name the rows, and that label them.
+    """
+
+    def __init__(
+        self, table: Table, X: Any, roles: Roles, encoder: Any = None, first_place: int = 1
+    ) -> None:
+        self.table, self.X, self.encoder = table, X, encoder
+        self.id, self.label = roles.id, roles.label_column
+        self._roles, self._first_place = roles, first_place
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    @property
+    def name(self) -> str:
+        """The file's name."""
+        return self.table._path
+
+    @cached_property
+    def ids(self) -> np.ndarray:
+        """Each row's id as it was typed, or else its place among the rows, from 1."""
+        if self.id is None:
+            return np.arange(len(self)) + self._first_place
+        return self.table.texts(self.id)
+
+    def find(self, ids: Any) -> np.ndarray:
+        """The positions, from 0, of the rows that have these `ids`."""
+        with naming(self.name):
+            return find_rows(self._keys, ids)
+
+    @property
+    def kept(self) -> dict[str, np.ndarray]:
+        """The columns that `keep` named, as they were typed."""
+        return {name: self.table.texts(name) for name in self._roles.keep}
+
+    @property
+    def _keys(self) -> Any:
+        return len(self) if self.id is None else self.ids
+
+    @cached_property
+    def y(self) -> Any:
+        """A `Target`, `Pairs` or `Triplets`. If there is none, the error says how to give one."""
+        roles = self._roles
+        if roles.pairs is not None:
+            return read_pairs(roles.pairs, self._keys)
+        if roles.triplets is not None:
+            return read_triplets(roles.triplets, self._keys)
+        if roles.labels is not None:
+            return target_from_file(roles, len(self))
+        with naming(self.name):
+            if self.label is None:
+                raise ValueError(
+                    "there are no labels. Name the column of classes or quantities with label=, "
+                    "or give labels=, pairs= or triplets=."
+                )
+            return read_target(Cells(self.table, self.label), roles.regression, roles.unlabeled)
+
+    @cached_property
+    def groups(self) -> np.ndarray | None:
+        """A number for each row's group, if there is a column of groups."""
+        if (column := self._roles.group) is None:
+            return None
+        texts, groups = Cells(self.table, column).distinct
+        if "" in texts:
+            blank = np.flatnonzero(groups == texts.index(""))
+            note(
+                f"Rows with a blank {shown(column)} are each a group of their own: {len(blank):,}."
+            )
+            groups[blank] = len(texts) + np.arange(len(blank))
+        return groups
+
+    def fit(self, learner: Any) -> Metric:
+        """Fit a copy of `learner` on these rows, and return its metric.
+
+        The metric also records the file's layout, so that `read_dataset` finds the same id and
+        label in other files, and can name the columns of one that has no header.
+        """
+        from sklearn.base import clone
+        from sklearn.utils import get_tags
+
+        learner = clone(learner)
+        supervised = get_tags(learner).target_tags.required or self.label is not None
+        y = self.y if supervised else None
+        metric = self._learn(learner, y)
+        record: dict[str, Any] = {"id": self.id, "label": self.label, "columns": self.table.columns}
+        if y is not None and not self._roles.has_tuples:
+            markers = None if self._roles.unlabeled is None else list(self._roles.unlabeled)
+            record |= {"regression": y.regression, "unlabeled": markers}
+        # svmlight files count their features from 0 or from 1, and do not say which.
+        skipped = self.table.matrix.shape[1] - self.X.shape[1] if self.table._open_ended else 0
+        record |= {"first_index": skipped, "rows": self._fingerprint(metric)}
+        return revised(metric, info=metric.info | {"table": record})
+
+    def _learn(self, learner: Any, y: Any) -> Metric:
+        from sklearn.utils.validation import has_fit_parameter
+
+        if self.encoder is not None and learner.encoder is None:
+            learner.set_params(encoder=self.encoder)
+        grouped = self.groups is not None and has_fit_parameter(learner, "groups")
+        return learner.fit(self.X, y, **{"groups": self.groups} if grouped else {}).metric_
+
+    def was_learned_by(self, metric: Metric) -> bool:
+        """Whether `fit` made the metric from these very rows, which then flatter it."""
+        return recorded(metric, "rows", str) == self._fingerprint(metric)
+
+    def _fingerprint(self, metric: Metric) -> str:
+        with collected():
+            sample = metric.encode(self.X[:: max(1, len(self) // 100)])
+        values = np.asarray(sample.data if sparse.issparse(sample) else sample, "<f4", order="C")
+        shape = (len(self), metric.n_features)
+        return hashlib.sha256(f"{shape}".encode() + values.tobytes()).hexdigest()[:16]
+
+    def __repr__(self) -> str:
+        return f"Dataset({self.name!r}, {len(self):,} rows, id={self.id!r}, label={self.label!r})"
+
+
+def recorded(metric: Metric, key: str, kind: type) -> Any:
+    """What `Dataset.fit` noted about its file, or None."""
+    record = metric.info.get("table")
+    value = record.get(key) if isinstance(record, dict) else None
+    return value if isinstance(value, kind) else None

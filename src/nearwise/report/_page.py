@@ -1,0 +1,158 @@
+"""The page about a metric: its scores before and after, its weights, and example neighbours."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from nearwise._core.labels import as_column
+from nearwise._core.notes import collected
+from nearwise._core.optional import require
+from nearwise._metric import views
+from nearwise._metric.value import Metric, as_metric
+from nearwise._neighbors.index import NeighborIndex
+from nearwise.constraints._tuples import Tuples
+from nearwise.report._html import write_page
+from nearwise.report._scores import score_names
+from nearwise.tables._frames import row_indexable
+from nearwise.tables._target import Target
+from nearwise.tables._text import readable
+
+if TYPE_CHECKING:
+    from nearwise.evaluation import Evaluation
+
+_EXAMPLES, _MATCHES, _DIFFERENCES = 4, 3, 3
+_UNLEARNED = ("euclidean", "standardised", "cosine")
+
+
+def write_report(
+    path: str | os.PathLike[str],
+    learner: Any,
+    X: Any,
+    y: Any,
+    *,
+    ids: Any = None,
+    results: Mapping[str, Evaluation] | None = None,
+    method: str | None = None,
+    n_neighbors: int = 3,
+    title: str = "A learned metric",
+    notes: Sequence[str] = (),
+) -> None:
+    """Write an HTML page that has no scripts and loads nothing, so that it can be mailed.
+
+    It needs the ``plot`` extra. It shows some cells of a few rows, with their ids and labels.
+
+    Parameters
+    ----------
+    path : str or path
+    learner : fitted learner or Metric
+        A learner is cross-validated. A `Metric` is scored as it is, so give it new rows.
+    X, y
+        The rows, and their labels or tuples.
+    ids : sequence, optional
+        The rows' names. By default, their positions.
+    results : dict of str to Evaluation, optional
+        Scores from ``evaluation.compare(..., baselines=True)``, which is otherwise called.
+    method : str, optional
+        The learner's name on the page, and in `results`.
+    n_neighbors : int
+        The neighbours that vote in those scores.
+    title, notes
+        The page's heading, and remarks to show under it.
+    """
+    require("matplotlib", "plot")
+    from nearwise.evaluation import compare
+    from nearwise.report import _figures
+
+    metric = as_metric(learner)
+    method = method or str(metric.info.get("learner", "the metric"))
+    if not isinstance(y, Tuples):
+        y = Target.of(y, regression=getattr(learner, "_regression", None))
+    if results is None:
+        results = compare({method: learner}, X, y, n_neighbors=n_neighbors, baselines=True)
+    if method not in results or set(results).isdisjoint(set(_UNLEARNED) - {method}):
+        raise ValueError(f"results must score {method!r} and a baseline. Use baselines=True.")
+    shown = np.arange(len(y)) if isinstance(y, Tuples) else np.flatnonzero(y.known)
+    ids = shown if ids is None else as_column(ids, len(y), "ids")[shown]
+    rows, target = row_indexable(X)[shown], None if isinstance(y, Tuples) else y[shown]
+    with collected():  # The fit has said what there is to say about these cells.
+        features = metric.encode(rows)
+        examples = _examples(metric, rows, features, ids, target)
+
+    names = score_names(results, n_neighbors)
+    key = next(iter(names))
+    baselines = [each for each in results if each in _UNLEARNED and each != method]
+    before = max(baselines, key=lambda each: results[each].mean[key])
+    gains = results[method].scores[key] - results[before].scores[key]
+    parameters = metric.info.get("parameters")
+    write_page(
+        path,
+        "page.html",
+        name=title,
+        method=method,
+        n_rows=f"{len(shown):,}",
+        n_features=f"{metric.n_features:,}",
+        n_components=f"{metric.n_components:,}",
+        n_folds=len(gains),
+        score=names[key],
+        headline={n: (results[n].mean[key], results[n].std[key]) for n in (before, method)},
+        verdict=_verdict(gains, before),
+        methods=list(results),
+        table=[(words, _cells(results, each)) for each, words in names.items()],
+        score_pictures=_figures.of_scores(results, key, names[key]),
+        row_pictures=_figures.of_rows(metric, features, target),
+        metric_pictures=_figures.of_metric(metric),
+        examples=examples,
+        summary=str(metric.info.get("summary", "")),
+        settings=parameters if isinstance(parameters, dict) else {},
+        notes=notes,
+    )
+
+
+def _verdict(gains: np.ndarray, before: str) -> str:
+    count = f"ahead in {(gains > 0).sum()} of {len(gains)} folds and behind in {(gains < 0).sum()}"
+    if abs(gains.mean()) <= 2 * gains.std(ddof=1) / np.sqrt(len(gains)):
+        return f"No clear difference from {before} distance: {count}."
+    return f"{'Better' if gains.mean() > 0 else 'Worse'} than {before} distance: {count}."
+
+
+def _cells(results: Mapping[str, Evaluation], key: str) -> list[tuple[float, float, bool]]:
+    """Each method's mean and spread, and whether it is the best as shown."""
+    best = max(round(result.mean[key], 3) for result in results.values())
+    return [(r.mean[key], r.std[key], round(r.mean[key], 3) == best) for r in results.values()]
+
+
+def _examples(
+    metric: Metric, rows: Any, features: Any, ids: np.ndarray, target: Target | None
+) -> list[dict[str, Any]]:
+    """A fixed random few, so that the page cannot flatter the metric by its choice."""
+    queries = np.sort(np.random.default_rng(0).permutation(len(ids))[:_EXAMPLES])
+    searches = {
+        side: NeighborIndex(view, features).search(features[queries], _MATCHES + 1)
+        for side, view in {"before": views.standardised(features), "after": metric}.items()
+    }
+    labels, take = None if target is None else np.asarray(target), row_indexable(rows)
+    has_classes = target is not None and not target.regression
+
+    def described(row: int, query: int) -> dict[str, Any]:
+        return {
+            "id": str(ids[row]),
+            "label": "" if labels is None else readable(labels[row]),
+            "differs": has_classes and labels is not None and labels[row] != labels[query],
+        }
+
+    examples = []
+    for place, query in enumerate(queries):
+        example = described(query, query)
+        for side, found in searches.items():
+            near = [row for row in found.ids[place] if row != query][:_MATCHES]
+            example[side] = [described(row, query) for row in near]
+        why = metric.why(take[np.array([query])], take[np.array(near)])
+        for pair, match in enumerate(example["after"]):
+            match["distance"] = readable(why.distances[pair], 3)
+            match["differences"] = [d for d in why.differences(pair, _DIFFERENCES) if d.share]
+        examples.append(example)
+    return examples

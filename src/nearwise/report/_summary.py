@@ -1,0 +1,62 @@
+"""What there is to know about a metric, as plain values."""
+
+from typing import Any
+
+import numpy as np
+
+from nearwise._core.checks import check_number
+from nearwise._metric import views
+from nearwise._metric.value import Metric, as_metric
+
+
+def describe(metric: Any, top: int = 10) -> dict[str, Any]:
+    """A metric's settings and weights, as ``nearwise inspect --json`` gives them.
+
+    Parameters
+    ----------
+    metric : Metric or fitted learner
+    top : int
+        How many of the strongest interactions between features to list.
+
+    Returns
+    -------
+    dict
+        ``columns`` has each of the user's columns, with the distance that a typical difference in
+        it makes and how it is read. ``weights`` has the same for each feature. Both start with
+        the largest.
+    """
+    metric = as_metric(metric)
+    check_number("top", top, at_least=1, integer=True)
+    info, names, encoding = metric.info, views.feature_names(metric), views.encoding(metric)
+    weights = metric.feature_weights().tolist()
+    steps = {", ".join(step.sources): step for step in encoding.steps} if encoding else {}
+    return {
+        "learner": info.get("learner"),
+        "rows": info.get("n_samples"),
+        "features": metric.n_features,
+        "components": metric.n_components,
+        "form": _form(metric),
+        "cosine": metric.cosine,
+        **{key: info[key] for key in ("parameters", "summary", "leaderboard") if key in info},
+        "columns": [
+            {"column": name, "weight": weight, "read_as": steps[name].describe() if steps else ""}
+            for name, weight in views.column_weights(metric).items()
+        ],
+        "weights": [
+            {"feature": names[j], "weight": weights[j]}
+            for j in views.strongest(metric, metric.n_features)
+        ],
+        "interactions": [
+            {"features": [names[i], names[j]], "strength": float(value)}
+            for i, j, value in views.interactions(metric, top)
+        ],
+        "recipe": None if encoding is None else encoding.to_parts()[0],
+    }
+
+
+def _form(metric: Metric) -> str:
+    if not metric.is_sparse:
+        return "full" if metric.n_components >= metric.n_features else "low rank"
+    M, d = metric.matrix(sparse=True), metric.n_features
+    links = (M.nnz - np.count_nonzero(M.diagonal())) // 2
+    return f"sparse: {links:,} of {d * (d - 1) // 2:,} pairs interact" if links else "diagonal"

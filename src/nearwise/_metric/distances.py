@@ -1,4 +1,4 @@
-"""Distances under either form of a metric, between rows that are already checked."""
+"""Coordinates and distances under either form of a metric, for rows that are already checked."""
 
 from typing import Any
 
@@ -6,10 +6,33 @@ import numpy as np
 from scipy import sparse
 
 from nearwise._core.blocks import block_rows, row_slices
-from nearwise._core.linalg import dense
+from nearwise._core.linalg import dense, unit_rows
+from nearwise._core.memory import ensure_fits
 from nearwise._metric.forms import Factor, SparseMatrix
+from nearwise._metric.state import State
 
 Form = Factor | SparseMatrix
+
+
+def coordinates(state: State, X: Any) -> Any:
+    """`Metric.transform` of rows of features that are in memory."""
+    form, center, bend = state.form, state.center, state.bend
+    L, (k, width) = form.factor, form.shape
+    stays_sparse = sparse.issparse(X) and bend is None
+    if stays_sparse and sparse.issparse(L) and center is None:
+        Z = sparse.csr_array(X @ L.T)
+        return unit_rows(Z) if state.cosine else Z
+    ensure_fits(8 * X.shape[0] * k, "The transformed rows", "Transform fewer rows at a time.")
+    Z = np.empty((X.shape[0], k))
+    for rows in row_slices(X.shape[0], 4 * block_rows(width)):
+        if stays_sparse:
+            Z[rows] = dense(X[rows] @ L.T) - (0 if center is None else L @ center)
+        else:
+            block = X[rows] if bend is None else bend.apply(dense(X[rows]))
+            Z[rows] = form.apply(dense(block) if center is None else block - center)
+        if state.cosine:
+            Z[rows] = unit_rows(Z[rows])
+    return Z
 
 
 def _row_products(A: Any, B: Any) -> np.ndarray:

@@ -18,7 +18,7 @@ from nearwise.tables.kinds.number import Number
 
 def features_of(state: State, X: Any, name: str = "X") -> Any:
     """`X` as a checked matrix of the metric's features, in their order."""
-    encoding, width = state.encoding, state.form.shape[1]
+    encoding, width = state.encoding, state.n_features
     if is_table(X) and encoding is not None:
         return encoding.transform(X)
     if isinstance(X, Table) and X.matrix is not None:

@@ -10,16 +10,20 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from nearwise._metric.bend import Bend
 from nearwise._metric.forms import Factor, SparseMatrix, frozen
 from nearwise.tables._encoding import Encoding
 
-_ARRAY_TYPES = dict.fromkeys(("components", "data", "center", "spread"), "<f8")
+_ARRAY_TYPES = dict.fromkeys(("components", "data", "center", "spread", "reach"), "<f8")
 _ARRAY_TYPES |= dict.fromkeys(("indices", "indptr"), "<i8")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class State:
-    """The fields of a `Metric`. `info` is JSON text, which keeps it immutable."""
+    """The fields of a `Metric`. `info` is JSON text, which keeps it immutable.
+
+    A row passes through `encoding`, `bend`, `center` and `form`, in that order.
+    """
 
     form: Factor | SparseMatrix
     center: Any = None
@@ -29,17 +33,21 @@ class State:
     ordered: bool = False  # Whether the first rows of L are the ones to keep.
     encoding: Encoding | None = None
     info: Any = "{}"
+    bend: Bend | None = None
+    reach: Any = None  # With a bend, the distance moved by a typical change of each feature.
 
     def __post_init__(self) -> None:
-        k, d = self.form.shape
+        (k, width), d = self.form.shape, self.n_features
         if min(k, d) == 0:
             raise ValueError(f"A metric needs a feature and a component; got shape {(k, d)}.")
+        if self.bend is not None and (self.bend.n_outputs != width or self.reach is None):
+            raise ValueError("The metric's non-linear step does not fit its linear map.")
         clean: dict[str, Any] = {"cosine": bool(self.cosine), "ordered": bool(self.ordered)}
-        for name in ("center", "spread"):
+        for name, size in (("center", width), ("spread", d), ("reach", d)):
             if (given := getattr(self, name)) is not None:
                 clean[name] = frozen(given)
-                if clean[name].shape != (d,) or not np.isfinite(clean[name]).all():
-                    raise ValueError(f"{name} must be {d} finite numbers, one for each feature.")
+                if clean[name].shape != (size,) or not np.isfinite(clean[name]).all():
+                    raise ValueError(f"{name} must be {size} finite numbers, one for each feature.")
         names = self.feature_names if self.encoding is None else self.encoding.feature_names
         if names is not None:
             clean["feature_names"] = tuple(map(str, names))
@@ -48,6 +56,10 @@ class State:
         if not isinstance(self.info, str):
             clean["info"] = json.dumps(dict(self.info), allow_nan=False, sort_keys=True)
         self.__dict__.update(clean)
+
+    @property
+    def n_features(self) -> int:
+        return int(self.form.shape[1]) if self.bend is None else self.bend.n_features
 
     def __reduce__(self) -> tuple[Any, ...]:
         return State.from_parts, (self.header(), self.arrays())  # Arrays come back read-only.
@@ -68,6 +80,8 @@ class State:
     def arrays(self) -> dict[str, np.ndarray]:
         """The map's arrays, as float64 or int64 on every platform, and then the encoding's."""
         own = {**self.form.arrays(), "center": self.center, "spread": self.spread}
+        if self.bend is not None:
+            own |= {"reach": self.reach, **self.bend.arrays()}
         arrays = {
             name: np.ascontiguousarray(array, "<f8" if array.dtype.kind == "f" else "<i8")
             for name, array in own.items()
@@ -77,7 +91,7 @@ class State:
 
     @staticmethod
     def from_parts(header: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> "State":
-        """The state of a file of either version: 2 only adds to what the recipe may hold."""
+        """The state of a file of either version: 2 adds the bend, and more kinds of column."""
         for name, dtype in _ARRAY_TYPES.items():
             if name in arrays and arrays[name].dtype != dtype:
                 raise ValueError(f"{name!r} is not a {np.dtype(dtype)} array")
@@ -101,6 +115,8 @@ class State:
             ordered=header["ordered"],
             encoding=None if recipe is None else Encoding.from_parts(recipe, arrays),
             info=dict(header["info"]),
+            bend=Bend.from_arrays(arrays),
+            reach=arrays.get("reach"),
         )
 
     @cached_property

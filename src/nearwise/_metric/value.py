@@ -8,11 +8,12 @@ import numpy as np
 from scipy import sparse as sp
 
 from nearwise._core.archive import Contents, Format, Place
-from nearwise._core.blocks import block_rows, checked_rows, map_rows, row_slices
+from nearwise._core.blocks import checked_rows, map_rows
 from nearwise._core.checks import as_matrix, check_number, is_dask
-from nearwise._core.linalg import dense, fix_signs, principal_axes, psd_factor, unit_rows
+from nearwise._core.linalg import dense, fix_signs, principal_axes, psd_factor
 from nearwise._core.memory import ensure_fits
-from nearwise._metric.distances import Form, all_squared, on_sphere, squared_lengths
+from nearwise._metric.alone import feature_spans, shares_of, squared_alone
+from nearwise._metric.distances import Form, all_squared, coordinates, on_sphere, squared_lengths
 from nearwise._metric.forms import Factor, SparseMatrix, check_symmetric
 from nearwise._metric.inputs import features_of
 from nearwise._metric.state import State
@@ -27,7 +28,8 @@ class Metric:
     """An immutable distance ``d(x, z)² = (x − z)ᵀ M (x − z)``, with ``M = LᵀL``.
 
     Get one from a learner's ``metric_``, from `load`, or from a matrix of your own. A metric that
-    was learned from a table carries its `encoder`, and takes rows as they are.
+    was learned from a table carries its `encoder`, and takes rows as they are. One that is not
+    `linear` bends the features before it applies ``L``.
 
     Parameters
     ----------
@@ -95,8 +97,13 @@ class Metric:
 
     @property
     def n_features(self) -> int:
-        """Columns that ``L`` takes."""
-        return int(self._state.form.shape[1])
+        """Columns that `encode` gives."""
+        return self._state.n_features
+
+    @property
+    def linear(self) -> bool:
+        """Whether the distance is one matrix ``M`` applied to the features."""
+        return self._state.bend is None
 
     @property
     def n_components(self) -> int:
@@ -106,14 +113,15 @@ class Metric:
     @property
     def components(self) -> np.ndarray:
         """``L`` as a dense array. A sparse metric computes it on request."""
+        require_linear(self, "The matrix L")
         if sp.issparse(factor := self._state.form.factor):
             ensure_fits(8 * self.n_features**2, "A dense L", "Use matrix(sparse=True).")
         return dense(factor)
 
     @property
     def center(self) -> np.ndarray | None:
-        """What `transform` subtracts first, if anything."""
-        return self._state.center
+        """What `transform` subtracts from the features first, if anything."""
+        return self._state.center if self.linear else None
 
     @property
     def cosine(self) -> bool:
@@ -123,7 +131,7 @@ class Metric:
     @property
     def is_sparse(self) -> bool:
         """Whether the metric is held as a sparse or diagonal ``M``."""
-        return isinstance(self._state.form, SparseMatrix)
+        return self.linear and isinstance(self._state.form, SparseMatrix)
 
     @property
     def feature_names(self) -> tuple[str, ...] | None:
@@ -146,6 +154,7 @@ class Metric:
 
     def matrix(self, *, sparse: bool = False) -> Any:
         """``M``, as an ndarray or, with ``sparse=True``, a SciPy CSR array."""
+        require_linear(self, "The matrix M")
         M = self._state.form.matrix()
         if sparse:
             return sp.csr_array(M)
@@ -154,6 +163,8 @@ class Metric:
 
     def feature_weights(self) -> np.ndarray:
         """The distance moved by one training standard deviation (or one unit) of each feature."""
+        if not self.linear:
+            return np.array(self._state.reach)
         spread = self._state.spread
         return np.sqrt(self._state.form.diagonal()) * (1.0 if spread is None else spread)
 
@@ -166,29 +177,15 @@ class Metric:
         return features_of(self._state, X)
 
     def transform(self, X: Any) -> Any:
-        """``(X − center) Lᵀ`` in float64, where Euclidean distance is the learned distance.
+        """The rows in float64 coordinates, where Euclidean distance is the learned distance.
 
-        A Dask array gives a lazy Dask array. Sparse `X` gives a sparse result under a wide
-        sparse metric that has no centre.
+        Under a linear metric they are ``(X − center) Lᵀ``. A Dask array gives a lazy Dask array.
+        Sparse `X` gives a sparse result under a wide sparse metric that has no centre.
         """
         X = self.encode(X)
-        k, center, form = self.n_components, self.center, self._state.form
-        L = form.factor
         if is_dask(X):
-            return map_rows(self.transform, checked_rows(X), n_columns=k)
-        if sp.issparse(X) and sp.issparse(L) and center is None:
-            Z = sp.csr_array(X @ L.T)
-            return unit_rows(Z) if self.cosine else Z
-        ensure_fits(8 * X.shape[0] * k, "The transformed rows", "Transform fewer rows at a time.")
-        Z = np.empty((X.shape[0], k))
-        for rows in row_slices(X.shape[0], 4 * block_rows(self.n_features)):
-            if sp.issparse(X):
-                Z[rows] = dense(X[rows] @ L.T) - (0 if center is None else L @ center)
-            else:
-                Z[rows] = form.apply(dense(X[rows]) if center is None else X[rows] - center)
-            if self.cosine:
-                Z[rows] = unit_rows(Z[rows])
-        return Z
+            return map_rows(self.transform, checked_rows(X), n_columns=self.n_components)
+        return coordinates(self._state, X)
 
     def pairwise(self, X: Any, Y: Any = None, *, squared: bool = False) -> np.ndarray:
         """The distance from each row of `X` to each row of `Y`, which defaults to `X`."""
@@ -208,10 +205,16 @@ class Metric:
 
         With ``δ = x − y``, feature i's share of the squared distance is ``δᵢ (Mδ)ᵢ``: its own
         term and half of each interaction, so it can be negative. Two 1-D rows give a 1-D result.
-        To explain a distance to a person, use `why`.
+        A non-linear metric shares the distance out as `why` does, which is the one to use for
+        explaining a distance to a person.
         """
         if _is_one_row(X) and _is_one_row(Y):
             return self.explain(_as_rows(X), _as_rows(Y), squared=squared)[0]
+        if not self.linear:
+            A, B = self.encode(X), features_of(self._state, Y, "Y")
+            distances = self.paired(A, B, squared=squared)
+            alone = squared_alone(self._state, A, B, feature_spans(self.n_features))
+            return shares_of(alone, distances) * distances[:, None]
         delta = dense(self._differences(X, Y))
         shares = delta * self._state.form.times(delta)
         if squared:
@@ -240,7 +243,7 @@ class Metric:
         """
         most = self.n_components
         check_number("n_components", n_components, at_least=1, at_most=most, integer=True)
-        L, spread = self._state.form.factor, self._state.spread
+        L, spread = self._state.form.factor, self._state.spread if self.linear else None
         if X is None and self._state.ordered:
             return revised(self, form=Factor(L[:n_components]))
         if X is None:
@@ -249,7 +252,7 @@ class Metric:
             Z = self.transform(X)
             Z = Z if self.cosine or sp.issparse(Z) else Z - Z.mean(axis=0)
         axes = _leading_axes(Z, n_components)
-        kept = np.zeros((n_components, self.n_features))
+        kept = np.zeros((n_components, L.shape[1]))
         kept[: axes.shape[1]] = axes.T @ L
         return revised(self, form=Factor(fix_signs(kept, spread)), ordered=True)
 
@@ -263,7 +266,11 @@ class Metric:
     def _two(self, X: Any, Y: Any) -> tuple[Any, Any]:
         """Both in float64 and of one kind, placed so that distance is a quadratic form."""
         both = [self.encode(X), features_of(self._state, Y, "Y")]
-        center = self.center if self.cosine else None
+        if (bend := self._state.bend) is not None:
+            size = 8 * bend.n_outputs * sum(A.shape[0] for A in both)
+            ensure_fits(2 * size, "Bending the rows", "Pass fewer rows at a time.")
+            both = [bend.apply(dense(A)) for A in both]
+        center = self._state.center if self.cosine else None
         if center is None and all(map(sp.issparse, both)):
             both = [A.astype(np.float64, copy=False) for A in both]
         else:
@@ -297,12 +304,22 @@ class Metric:
 
     def __repr__(self) -> str:
         kind = ("sparse, " if self.is_sparse else "") + ("cosine, " if self.cosine else "")
+        kind += "" if self.linear else "non-linear, "
         return f"Metric({kind}{self.n_features} features, {self.n_components} components)"
 
 
 def revised(metric: Metric, **changes: Any) -> Metric:
     """A copy with other values for fields of `State`. It is how learners finish a metric."""
     return metric._of(metric._state.replace(**changes))
+
+
+def require_linear(metric: Metric, what: str) -> None:
+    """Refuse to give `what` of a metric that bends its features."""
+    if not metric.linear:
+        raise ValueError(
+            f"{what} exists only for a linear metric, and this one is non-linear. Use its "
+            "transform() to get coordinates, or learn the metric with linear=True."
+        )
 
 
 def as_metric(source: Any) -> Metric:

@@ -6,13 +6,17 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearwise._core.linalg import column_moments
-from nearwise._metric.value import Metric, revised
+from nearwise._core.linalg import column_moments, dense
+from nearwise._metric import distances
+from nearwise._metric.alone import feature_spans, squared_alone
+from nearwise._metric.bend import Bend
+from nearwise._metric.value import Metric, require_linear, revised
 from nearwise._metric.why import column_spans
 from nearwise.tables._encoding import Encoding
 from nearwise.tables._text import as_text
 
 _SEARCHED_FEATURES = 1000
+_REACH_PAIRS = 128
 
 
 def feature_names(metric: Metric) -> tuple[str, ...]:
@@ -28,6 +32,7 @@ def strongest(metric: Metric, count: int) -> np.ndarray:
 
 def block(metric: Metric, features: np.ndarray) -> Any:
     """``M`` among some features, per standard deviation of each. Sparse if the metric is."""
+    require_linear(metric, "The matrix M")
     deviations = spread(metric)
     scale = np.ones(len(features)) if deviations is None else deviations[features]
     if metric.is_sparse:
@@ -38,6 +43,8 @@ def block(metric: Metric, features: np.ndarray) -> Any:
 
 def interactions(metric: Metric, count: int) -> list[tuple[int, int, float]]:
     """The largest off-diagonal entries of `block`, as a share of its largest diagonal entry."""
+    if not metric.linear:
+        return []
     features = strongest(metric, metric.n_features if metric.is_sparse else _SEARCHED_FEATURES)
     M = block(metric, features)
     upper = sparse.triu(sparse.coo_array(M), 1)
@@ -51,8 +58,39 @@ def factor(metric: Metric) -> Any:
     return metric._state.form.factor
 
 
+def bend(metric: Metric) -> Bend | None:
+    """The non-linear step that comes before ``L``, if there is one."""
+    return metric._state.bend
+
+
+def offset(metric: Metric) -> np.ndarray | None:
+    """What is subtracted just before ``L``, after any bend."""
+    return metric._state.center
+
+
+def coordinates(metric: Metric, features: Any) -> Any:
+    """`Metric.transform` of rows that `Metric.encode` has already given and checked."""
+    return distances.coordinates(metric._state, features)
+
+
+def bent(linear: Metric, step: Bend, features: Any) -> Metric:
+    """The metric that applies `step`, and then a `linear` metric of its outputs.
+
+    `features` are training rows, on which each feature's weight is measured.
+    """
+    blank = np.zeros(step.n_features)
+    metric = revised(linear, bend=step, reach=blank, spread=None, feature_names=None)
+    rng = np.random.default_rng(0)
+    first, second = (features[rng.integers(features.shape[0], size=_REACH_PAIRS)] for _ in "ab")
+    alone = squared_alone(metric._state, dense(first), dense(second), feature_spans(len(blank)))
+    # The squared difference of two random rows is twice the variance.
+    reach = np.sqrt(alone.mean(axis=0) / 2)
+    return revised(metric, reach=reach, spread=column_moments(features).spread)
+
+
 def times(metric: Metric, X: Any) -> Any:
     """``X M``, for rows of features."""
+    require_linear(metric, "The matrix M")
     return metric._state.form.times(X)
 
 
@@ -63,7 +101,10 @@ def spread(metric: Metric) -> np.ndarray | None:
 
 def unit_weights(metric: Metric) -> np.ndarray:
     """The distance moved by one unit of each feature."""
-    return np.sqrt(metric._state.form.diagonal())
+    if metric.linear:
+        return np.sqrt(metric._state.form.diagonal())
+    deviations = metric._state.spread
+    return metric.feature_weights() / np.where(deviations > 0, deviations, 1)
 
 
 def encoding(metric: Metric) -> Encoding | None:
@@ -83,14 +124,23 @@ def weighted(metric: Metric, weights: np.ndarray) -> Metric:
     """The metric under which each feature's differences count `weights` times as much."""
     if (weights == 1).all():
         return metric
-    return revised(metric, form=metric._state.form.weighted(weights), ordered=False)
+    form, step = metric._state.form, bend(metric)
+    if step is None:
+        return revised(metric, form=form.weighted(weights), ordered=False)
+    if len(step.centres):
+        raise ValueError(
+            "weights= cannot be applied to a metric in which columns interact non-linearly. "
+            "Leave it out, or learn the metric with linear=True."
+        )
+    reach = metric.feature_weights() * weights
+    return revised(metric, form=form.weighted(weights[step.sources]), ordered=False, reach=reach)
 
 
 def fingerprint(metric: Metric) -> str:
     """The same for metrics that give the same coordinates, whatever their names and notes."""
     digest = hashlib.sha256(bytes([metric.cosine]))
     for name, array in sorted(metric._state.arrays().items()):
-        if name != "spread":
+        if name not in ("spread", "reach"):
             digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()
 

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearwise._core.linalg import dense
 from nearwise._core.notes import collected
+from nearwise._metric.alone import shares_of, squared_alone
 from nearwise._metric.state import State
 from nearwise.tables._frames import as_table, is_table
 from nearwise.tables._text import readable
@@ -91,7 +91,7 @@ def column_spans(state: State) -> dict[str, slice]:
     if (encoding := state.encoding) is not None:
         names = (", ".join(step.sources) for step in encoding.steps)
         return dict(zip(names, encoding.spans, strict=True))
-    features = state.feature_names or [f"x{j}" for j in range(state.form.shape[1])]
+    features = state.feature_names or [f"x{j}" for j in range(state.n_features)]
     if len(set(features)) < len(features):
         features = [f"{name} ({j})" for j, name in enumerate(features)]
     return {name: slice(j, j + 1) for j, name in enumerate(features)}
@@ -101,16 +101,8 @@ def explain_by_column(
     state: State, given: tuple[Any, Any], features: tuple[Any, Any], distances: np.ndarray
 ) -> Explanation:
     """The explanation of pairs of rows, from the rows as they were `given` and their features."""
-    spans, diagonal = column_spans(state), state.form.diagonal()
-    delta = dense(features[0]) - dense(features[1])
-    alone = np.empty((len(delta), len(spans)))
-    for j, span in enumerate(spans.values()):
-        if span.stop - span.start == 1:
-            alone[:, j] = delta[:, span.start] ** 2 * diagonal[span.start]
-        else:
-            alone[:, j] = state.form.squared_within(span, delta[:, span])
-    totals = alone.sum(axis=1, keepdims=True)
-    shares = alone * (distances[:, None] > 0) / np.where(totals > 0, totals, 1)
+    spans = column_spans(state)
+    shares = shares_of(squared_alone(state, *features, list(spans.values())), distances)
     first, second = (_cell_reader(state, *side) for side in zip(given, features, strict=True))
     return Explanation(tuple(spans), shares, distances, lambda i, j: (first(i, j), second(i, j)))
 

@@ -42,6 +42,11 @@ def to_faiss(
         Also write it there, for ``faiss.read_index``.
     """
     faiss, metric = require("faiss", "faiss"), as_metric(metric)
+    if not metric.linear:
+        raise ValueError(
+            "FAISS can apply only a linear metric to its queries. Add metric.transform(X) to a "
+            "plain FAISS index and transform each query, or learn the metric with linear=True."
+        )
     if X is None and ids is not None:
         raise ValueError("ids name the rows of X. Pass X too.")
     inner = _empty_index(faiss, index, metric)

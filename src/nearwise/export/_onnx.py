@@ -1,5 +1,6 @@
 """A metric's transform as an ONNX graph."""
 
+import functools
 import json
 import os
 from typing import Any
@@ -11,6 +12,7 @@ from nearwise._core.atomic import atomic_write
 from nearwise._core.memory import format_bytes
 from nearwise._core.optional import require
 from nearwise._metric import views
+from nearwise._metric.bend import Bend
 from nearwise._metric.value import as_metric
 from nearwise.exceptions import TooLargeError
 from nearwise.export._onnx_columns import from_columns, from_numbers
@@ -65,8 +67,10 @@ def to_onnx(
         value, names = (from_columns if encode else from_numbers)(graph, encoding), encoding.columns
     else:
         value = graph.input("X", metric.n_features)
-    if metric.center is not None:
-        value = graph.node("Sub", value, metric.center)
+    if (bend := views.bend(metric)) is not None:
+        value = _bent(graph, value, bend)
+    if (offset := views.offset(metric)) is not None:
+        value = graph.node("Sub", value, offset)
     if sparse.issparse(L):
         value = _sparse_product(graph, value, sparse.coo_array(L))
     else:
@@ -84,6 +88,27 @@ def to_onnx(
         with atomic_write(path) as file:
             file.write(model.SerializeToString())
     return model
+
+
+def _bent(graph: Graph, X: str, bend: Bend) -> str:
+    """`Bend.apply`."""
+    parts = [X]
+    if len(bend.columns):
+        rise = graph.node("Sub", graph.node("Gather", X, bend.columns, axis=1), bend.low)
+        heights = graph.node("Div", rise, bend.high - bend.low)
+        parts.append(graph.node("Min", graph.node("Max", heights, 0.0), 1.0))
+    if len(bend.centres):
+        # Expanding the square cancels digits, which float32 cannot spare.
+        exactly = functools.partial(graph.constant, dtype=np.float64)
+        centres = bend.centres - bend.middle
+        positions = graph.node("MatMul", graph.cast(X, np.float64), exactly(bend.axes))
+        positions = graph.node("Sub", positions, exactly(bend.middle))
+        lengths = graph.node("ReduceSum", graph.node("Mul", positions, positions), np.array([1]))
+        lengths = graph.node("Add", lengths, exactly((centres**2).sum(axis=1)))
+        products = graph.node("MatMul", positions, exactly(2 * centres.T))
+        squared = graph.node("Max", graph.cast(graph.node("Sub", lengths, products)), 0.0)
+        parts.append(graph.node("Exp", graph.node("Neg", graph.node("Sqrt", squared))))
+    return graph.node("Concat", *parts, axis=1)
 
 
 def _sparse_product(graph: Graph, X: str, L: sparse.coo_array) -> str:

@@ -31,15 +31,17 @@ def single(values: np.ndarray, what: str) -> np.ndarray:
 
 def warn_of_offsets(metric: Metric, remedy: str) -> None:
     """Warn if float32 cannot tell raw rows apart, since they lie far from zero."""
-    if metric.center is None or (spread := views.spread(metric)) is None:
+    center, spread = views.offset(metric), views.spread(metric)
+    if center is None or spread is None:
         return
-    errors = _ROUNDING * np.abs(metric.center) * views.unit_weights(metric)
+    center = center[: metric.n_features]  # The features come first among a bend's outputs.
+    errors = _ROUNDING * np.abs(center) * views.unit_weights(metric)
     errors[spread == 0] = 0
     if np.linalg.norm(errors) > _TOLERATED * np.linalg.norm(metric.feature_weights()):
         worst = int(errors.argmax())
         name = worst if metric.feature_names is None else repr(metric.feature_names[worst])
         message = (
-            f"Column {name} lies near {metric.center[worst]:.3g}, where float32 is too coarse for "
+            f"Column {name} lies near {center[worst]:.3g}, where float32 is too coarse for "
             f"its spread, so neighbours may change. {remedy}"
         )
         warnings.warn(message, DataWarning, stacklevel=3)

@@ -49,7 +49,7 @@ def test_the_blend_is_the_weighted_sum_of_its_candidates(shape):
     weights = {c: named[c.name] for c in CANDIDATES if c.name in named}
     pool = Pool(X, Labelled(y), None)
     expected = sum(w * pdist(c.fit(pool)[1]) ** 2 for c, w in weights.items())
-    metric = blend.fit_blend(weights, None, False, X, Labelled(y))
+    metric = blend.fit_blend(weights, Pool, False, X, Labelled(y))
     assert_allclose(pdist(metric.transform(X)) ** 2, expected, rtol=1e-4)
 
 

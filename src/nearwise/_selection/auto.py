@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from collections.abc import Iterable
 from functools import partial
 from typing import Any, Self
 
@@ -17,6 +18,8 @@ from nearwise._learners.shared.training import Supervision, Training
 from nearwise._metric.value import Metric, revised
 from nearwise._selection.blend import MOST_COMPONENTS, fit_blend
 from nearwise._selection.candidates import STANDARDISED, Candidate, candidates_for
+from nearwise._selection.mixed import column_scale, mixed_table, with_shapes
+from nearwise._selection.pool import Pool
 from nearwise._selection.sampling import make_folds, subsample, task_of
 from nearwise._selection.tournament import Standings, play
 from nearwise.exceptions import DataWarning
@@ -25,6 +28,9 @@ _VALIDATION_ROWS = 2500
 _TRAINING_ROWS = 20_000
 _VALIDATION_SHARE = 0.6  # Of a time budget; the rest is for the final fit.
 _CLEAR_GAIN = 2.5  # In standard errors, allowing for a choice among many.
+# In a mixed table, the unlearned distance joins the blend with this much of the others' weight.
+# It costs almost no accuracy, and the neighbours then look alike to a person too.
+_LIKENESS = 0.5
 _GOALS: dict[str, tuple[Supervision, ...]] = {
     "auto": ("labels", "targets", "constraints"),
     "classification": ("labels", "constraints"),
@@ -126,11 +132,12 @@ class AutoMetric(MetricLearner):
 
     def _choose(self, data: Training, groups: np.ndarray | None, started: float) -> Metric:
         X, task, rng = data.X, task_of(data, self.goal), as_generator(self.random_state)
-        if not column_moments(X, self.n_jobs).spread.any():
-            raise ValueError("Every column of X is constant, so all rows are the same point.")
-        stored = min(X.shape[0], _TRAINING_ROWS) * X.size / X.shape[0]
-        needed = 40 * (stored + min(X.shape[0], MOST_COMPONENTS) * X.shape[1])
-        ensure_fits(needed, "AutoMetric", "Use SDML, or fewer columns.")
+        encoding = scale = None
+        if (table := mixed_table(data)) is not None:
+            encoding, X = with_shapes(table, data.labelled)
+            scale = column_scale(encoding, X)
+        self._check_features(X)
+        make_pool = partial(Pool, n_components=self.n_components, scale=scale)
         budget = self.time_budget or np.inf
         sample, sampled = subsample(task, _VALIDATION_ROWS, rng)
         standings = play(
@@ -138,28 +145,40 @@ class AutoMetric(MetricLearner):
             sample,
             make_folds(sampled, None if groups is None else groups[sample], rng),
             candidates_for(sampled),
-            n_components=self.n_components,
+            make_pool=make_pool,
             deadline=started + _VALIDATION_SHARE * budget,
             n_jobs=self.n_jobs,
             progress=self._progress(),
         )
-        weights = self._decide(standings, wide=min(X.shape) > MOST_COMPONENTS)
-        most = _TRAINING_ROWS
-        if self.time_budget and standings.losses:
-            # Neighbour searches are quadratic, and refining costs about as much as the fits.
-            per_fit = 3 * sum(map(standings.seconds_a_fold, weights))
-            room = max((started + budget - time.monotonic()) / max(per_fit, 1e-6), 1)
-            most = int(min(most, _VALIDATION_ROWS * np.sqrt(room)))
-        rows, final = subsample(task, most, rng)
+        weights = self._decide(standings, mixed=table is not None, shape=X.shape)
+        rows, final = subsample(task, _affordable_rows(standings, weights, started + budget), rng)
         if len(rows) < X.shape[0]:
             self.summary_ += f" It was fitted on {len(rows):,} of the {X.shape[0]:,} rows."
         learned = not all(candidate.baseline for candidate in weights)
-        fit = partial(fit_blend, standings.coefficients(weights), self.n_components, learned)
+        fit = partial(fit_blend, standings.coefficients(weights), make_pool, learned)
         (metric,) = Batches(X, [rows]).map(fit, each=[final])
-        named = {candidate.name: weight for candidate, weight in weights.items()}
-        return revised(metric, info={"summary": self.summary_, "weights": named})
+        return revised(metric, encoding=encoding, info=self._info(weights))
 
-    def _decide(self, standings: Standings, wide: bool) -> dict[Candidate, float]:
+    def _check_features(self, X: Any) -> None:
+        if not column_moments(X, self.n_jobs).spread.any():
+            raise ValueError("Every column of X is constant, so all rows are the same point.")
+        n, d = X.shape
+        # The size of a sparse matrix counts only the values that it stores.
+        values = min(n, _TRAINING_ROWS) * X.size / n + min(n, MOST_COMPONENTS) * d
+        ensure_fits(40 * values, "AutoMetric", "Use SDML, or fewer columns.")
+
+    def _info(self, weights: dict[Candidate, float]) -> dict[str, Any]:
+        """What the metric's file records. It has no times, so that equal fits give equal files."""
+        return {
+            "summary": self.summary_,
+            "weights": {candidate.name: weight for candidate, weight in weights.items()},
+            "leaderboard": [
+                {key: value for key, value in row.items() if key != "seconds"}
+                for row in self.leaderboard_
+            ],
+        }
+
+    def _decide(self, standings: Standings, mixed: bool, shape: Any) -> dict[Candidate, float]:
         """The blend's weights, with the attributes that explain them."""
         if not standings.losses:
             self.baseline_, self.improved_ = STANDARDISED.name, False
@@ -171,7 +190,10 @@ class AutoMetric(MetricLearner):
         leader = next(iter(weights))
         gain, error = standings.gain(leader)
         self.improved_ = gain > _CLEAR_GAIN * error
-        if wide:  # A sparse metric of this size cannot join a dense factor of modest rank.
+        if mixed and self.n_components is None:
+            weights[STANDARDISED] = weights.get(STANDARDISED, 0) + _LIKENESS * sum(weights.values())
+        if min(shape) > MOST_COMPONENTS:
+            # A sparse metric of this size cannot join a dense factor of modest rank.
             dense = {candidate: w for candidate, w in weights.items() if not candidate.sparse}
             weights = dense if leader in dense else {leader: 1.0}
         total = sum(weights.values())
@@ -179,3 +201,13 @@ class AutoMetric(MetricLearner):
         self.leaderboard_ = standings.leaderboard(weights)
         self.summary_ = standings.summary(weights, self.improved_)
         return weights
+
+
+def _affordable_rows(standings: Standings, chosen: Iterable[Candidate], deadline: float) -> int:
+    """How many rows the `chosen` candidates can be fitted on before the monotonic `deadline`."""
+    if not standings.losses or deadline == np.inf:
+        return _TRAINING_ROWS
+    # Refining costs about as much as the fits, and neighbour searches are quadratic in the rows.
+    seconds = 3 * sum(map(standings.seconds_a_fold, chosen))
+    room = max((deadline - time.monotonic()) / max(seconds, 1e-6), 1)
+    return int(min(_TRAINING_ROWS, _VALIDATION_ROWS * np.sqrt(room)))

@@ -10,7 +10,7 @@ from nearwise._metric.value import Metric, revised
 from nearwise._metric.views import factor
 from nearwise._metric.views import times as times_matrix
 from nearwise._selection.candidates import Candidate, by_family
-from nearwise._selection.pool import Fitted, Pool, refine
+from nearwise._selection.pool import Fitted, MakePool, refine
 from nearwise._selection.tasks import Task
 from nearwise._selection.views import DIMENSIONS, View
 
@@ -20,10 +20,11 @@ _SHARPNESS, _REGULARIZATION = 8, 10
 
 
 def fit_blend(
-    weights: Mapping[Candidate, float], n_components: int | None, polish: bool, X: Any, task: Task
+    weights: Mapping[Candidate, float], make_pool: MakePool, polish: bool, X: Any, task: Task
 ) -> Metric:
     """Fit the candidates on all of `X`, add up their matrices, and refine the sum."""
-    pool = Pool(X, task, n_components)
+    pool = make_pool(X, task)
+    n_components = pool.n_components
     metrics = by_family(lambda candidate: candidate.fit(pool)[0], weights)
     fitted = [(metrics[candidate], weight) for candidate, weight in weights.items()]
     first = fitted[0][0].view.metric

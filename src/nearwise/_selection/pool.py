@@ -1,5 +1,6 @@
 """How each candidate is fitted. Those of one set of training rows share what work they can."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,9 +46,14 @@ class Fitted(NamedTuple):
 class Pool:
     """One set of training rows, with a method for each kind of candidate."""
 
-    def __init__(self, X: Any, task: Task, n_components: int | None) -> None:
+    def __init__(
+        self, X: Any, task: Task, n_components: int | None = None, scale: np.ndarray | None = None
+    ) -> None:
+        """`scale` standardises the features. By default it gives each a variance of one."""
         self.X, self.task, self.n_components = X, task, n_components
         self.moments = column_moments(X)
+        spread = self.moments.spread
+        self._scale = 1 / np.where(spread > 0, spread, 1) if scale is None else scale
         self._views: dict[str, View] = {}
         self._last_sdml: Fit | None = None
 
@@ -72,10 +78,7 @@ class Pool:
         return self.task.statistics(self.X, _SDML_FEATURES)
 
     def _columns(self, scaling: str) -> Metric:
-        spread = self.moments.spread
-        gain = np.ones(len(spread))
-        if scaling != "raw":
-            gain /= np.where(spread > 0, spread, 1)
+        gain = np.ones(len(self._scale)) if scaling == "raw" else self._scale.copy()
         if scaling == "weighted":
             gain *= np.sqrt(self._statistics.relevance + 0.5)
         elif scaling == "selected":
@@ -156,6 +159,9 @@ class Pool:
         M = sparse.csr_array(M / (M.diagonal() @ self.moments.spread**2))
         metric = Metric.from_matrix(M, center=center_for(self.X, self.moments))
         return Fitted(View(metric, self.X, self.task), 1.0)
+
+
+MakePool = Callable[[Any, Task], Pool]
 
 
 def refine(

@@ -13,7 +13,7 @@ import numpy as np
 from nearwise._core.blocks import Batches, thread_count
 from nearwise._core.progress import Progress
 from nearwise._selection.candidates import RAW, STANDARDISED, Candidate, by_family
-from nearwise._selection.pool import Pool
+from nearwise._selection.pool import MakePool
 from nearwise._selection.sampling import Fold
 from nearwise._selection.views import View
 
@@ -126,7 +126,7 @@ def play(
     folds: Sequence[Fold],
     candidates: list[Candidate],
     *,
-    n_components: int | None,
+    make_pool: MakePool,
     deadline: float,
     n_jobs: int | None,
     progress: Progress,
@@ -143,7 +143,7 @@ def play(
             break
         # Only the first round is cut short by the clock, since finalists must play every fold.
         turns = math.ceil(len(group) / thread_count(n_jobs))
-        score = partial(_score, candidates, n_components, np.inf if done else left / turns)
+        score = partial(_score, candidates, make_pool, np.inf if done else left / turns)
         results = Batches(X, [sample] * len(group)).map(score, n_jobs, each=group)
         played = [
             candidate for candidate in candidates if all(candidate in result for result in results)
@@ -166,10 +166,10 @@ def play(
 
 
 def _score(
-    candidates: list[Candidate], n_components: int | None, seconds: float, X: Any, fold: Fold
+    candidates: list[Candidate], make_pool: MakePool, seconds: float, X: Any, fold: Fold
 ) -> dict[Candidate, tuple[np.ndarray, float, float]]:
     deadline = time.monotonic() + seconds
-    pool, X_test = Pool(X[fold.train], fold.known, n_components), X[fold.test]
+    pool, X_test = make_pool(X[fold.train], fold.known), X[fold.test]
     embedded: dict[View, Any] = {}
 
     def score(candidate: Candidate) -> tuple[np.ndarray, float, float] | None:

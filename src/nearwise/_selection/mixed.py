@@ -1,0 +1,57 @@
+"""What AutoMetric does for a table that holds more than numbers."""
+
+import numpy as np
+
+from nearwise._core.linalg import column_moments
+from nearwise._core.notes import collected
+from nearwise._learners.shared.training import Training
+from nearwise.tables._cells import Cells
+from nearwise.tables._encoder import Encoded
+from nearwise.tables._encoding import Encoding
+from nearwise.tables.kinds.number import Number
+from nearwise.tables.kinds.shaped import Shaped
+
+_FEWEST_LABELS = 100
+_MOST_SHAPED = 100
+
+
+def mixed_table(data: Training) -> Encoded | None:
+    """The table that the rows came as, unless it has one column or only numbers."""
+    if data.encoded is None:
+        return None
+    encoding = data.encoded.encoding
+    return None if encoding.is_numeric or len(encoding.steps) == 1 else data.encoded
+
+
+def with_shapes(encoded: Encoded, labelled: np.ndarray | None) -> tuple[Encoding, np.ndarray]:
+    """An encoding in which numbers are `Shaped`, and the features of the `labelled` rows.
+
+    The candidates can then weigh a column's value, rank and effect against one another. Tuples
+    and short tables say too little for that, so their numbers stay as they are.
+    """
+    encoding, context = encoded.encoding, encoded.context
+    n_labels = 0 if context.outputs is None else len(context.outputs)
+    n_numbers = sum(type(step) is Number for step in encoding.steps)
+    worthwhile = n_labels >= _FEWEST_LABELS and n_numbers <= _MOST_SHAPED
+    steps, parts = [], []
+    for step, span in zip(encoding.steps, encoding.spans, strict=True):
+        part = encoded.features[:, span]
+        if worthwhile and type(step) is Number:
+            step = Shaped.of(step, part[:, 0], context)
+            with collected():  # Encoding these cells has said what there was to say.
+                part = step.for_learning(Cells(encoded.table, step.name), context)
+        steps.append(step)
+        parts.append(part if labelled is None else part[labelled])
+    return Encoding(tuple(steps)), np.hstack(parts)
+
+
+def column_scale(encoding: Encoding, X: np.ndarray) -> np.ndarray:
+    """A factor for each feature, under which each of the user's columns has a variance of one.
+
+    Standardising each feature would instead let a rare category outweigh a whole column.
+    """
+    spread, scale = column_moments(X).spread, np.empty(X.shape[1])
+    for step, span in zip(encoding.steps, encoding.spans, strict=True):
+        gains = step.gains(spread[span])
+        scale[span] = gains / (np.linalg.norm(gains * spread[span]) or 1.0)
+    return scale

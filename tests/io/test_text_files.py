@@ -163,7 +163,7 @@ def test_an_accent_on_the_last_line_of_a_long_file(read):
         ("5,3,x\n" + "1,2,a\n3,9,b\n" * 5, "header=True or header=False"),
         (HEADER, "no rows of data"),
         ("", "no rows"),
-        ('{"a": 1}', "JSON"),
+        ('[{"a": 1}]', "JSON"),
         (CLEAN.encode("utf-16-le"), "name utf-16-le or utf-16-be with encoding="),
         (bytes(range(32)) * 9, "neither text nor"),
         (gzip.compress(CLEAN.encode())[:-20], "cut short"),

@@ -29,9 +29,17 @@ class Folder:
     """
 
     def __init__(self, path: str | os.PathLike[str], text: Sequence[str] = ()) -> None:
+        from nearwise.io._files import folder_contents
         from nearwise.io._parquet import find_pieces
 
-        self.pieces = find_pieces(Path(path).resolve(strict=True), _PIECE_CELLS)
+        root = Path(path).resolve(strict=True)
+        if root.is_dir():
+            kind, paths = folder_contents(root)
+            if kind != "parquet":
+                raise ValueError(f"a cluster reads a folder of Parquet files, not of {kind} files.")
+        else:
+            root, paths = root.parent, [root]
+        self.pieces = find_pieces(root, paths, _PIECE_CELLS)
         self.n_rows = sum(piece.n_rows for piece in self.pieces)
         if self.n_rows == 0:
             raise ValueError("there are no rows in any Parquet file here.")

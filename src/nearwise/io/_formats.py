@@ -17,6 +17,8 @@ from nearwise._core.memory import format_bytes
 from nearwise.io._arff import read_arff
 from nearwise.io._arrays import read_npy, read_npz, read_svmlight
 from nearwise.io._delimited import split_lines
+from nearwise.io._files import PHONE_PICTURES, PICTURES, folder_contents, read_pictures, read_texts
+from nearwise.io._json_lines import REMARKS, read_json_lines
 from nearwise.io._layout import cut_table
 from nearwise.io._lines import text_lines
 from nearwise.io._parquet import read_parquet
@@ -50,10 +52,24 @@ def open_source(path: str, reading: Reading, stack: ExitStack) -> Source:
         if sys.stdin is None or sys.stdin.isatty():
             raise ValueError("nothing is piped in. Pipe a table in, or give a file's name.")
         return _file(_spooled(sys.stdin.buffer, stack), reading, stack)
-    if Path(path).is_dir():
-        return Source(read_parquet(Path(path)))
-    stream = stack.enter_context(Path(path).open("rb"))  # noqa: SIM115
-    return _file(stream if Path(path).is_file() else _spooled(stream, stack), reading, stack)
+    place = Path(path)
+    if place.is_dir():
+        return Source(_folder(place, reading))
+    stream = stack.enter_context(place.open("rb"))
+    if place.suffix.lower() in PICTURES:
+        return Source(read_pictures(place.parent, [place]))
+    if place.suffix.lower() in PHONE_PICTURES:
+        raise ValueError("HEIC pictures cannot be read. Convert it to JPEG.")
+    return _file(stream if place.is_file() else _spooled(stream, stack), reading, stack)
+
+
+def _folder(folder: Path, reading: Reading) -> Iterator[Table]:
+    kind, paths = folder_contents(folder)
+    if kind == "picture":
+        return read_pictures(folder, paths)
+    if kind == "text":
+        return read_texts(folder, paths, reading.encoding)
+    return read_parquet(folder, paths)
 
 
 def _spooled(stream: IO[bytes], stack: ExitStack) -> IO[bytes]:
@@ -84,7 +100,8 @@ def _file(raw: IO[bytes], reading: Reading, stack: ExitStack) -> Source:
     if start.startswith(b"\x93NUMPY"):
         return Source(read_npy(stream, size if stream is raw else size * _BEST_DEFLATE_RATIO))
     if start.startswith(_PARQUET):
-        return Source(read_parquet(Path(stream.name)))
+        path = Path(stream.name)
+        return Source(read_parquet(path.parent, [path]))
     if start.startswith(_OLD_WORKBOOK):
         return Source(read_workbook(stream, reading))
     if start.startswith(_ZIP):
@@ -95,7 +112,7 @@ def _file(raw: IO[bytes], reading: Reading, stack: ExitStack) -> Source:
 
 def _with_progress(chunks: Iterator[Table], raw: IO[bytes], size: int) -> Iterator[Table]:
     for chunk in chunks:
-        yield replace(chunk, _done=1.0 if raw.closed else raw.tell() / size)
+        yield replace(chunk, _done=min(chunk._done, 1.0 if raw.closed else raw.tell() / size))
 
 
 def _archive(stream: IO[bytes], reading: Reading) -> Iterator[Table]:
@@ -130,7 +147,7 @@ def _text(lines: Iterator[str], reading: Reading) -> Source:
     seen, content = [], []
     for line in islice(lines, 2000):
         seen.append(line)
-        if line.strip() and not line.lstrip().startswith(("%", "#")):
+        if line.strip() and not line.lstrip().startswith(("%", *REMARKS)):
             content.append(line.strip())
             if len(content) == 3:
                 break
@@ -148,8 +165,13 @@ def _text(lines: Iterator[str], reading: Reading) -> Source:
     # A row of zeros is a bare label.
     if any(map(_SVMLIGHT.match, content)) and re.match(r"[\d.+-][\d.eE+,-]*(\s|$)", first):
         return Source(read_svmlight(lines))
+    if re.match(r'\{\s*".*\}$|\{\}$', first):
+        return Source(read_json_lines(lines))
     if re.match(r'\[?\s*\{\s*("|$)|\[$|<\?xml|<!doctype|<html', first, re.IGNORECASE):
-        raise ValueError("this is JSON or markup, and not a table. Export it as CSV.")
+        raise ValueError(
+            "this is JSON or markup, and not a table. Export it as CSV, or as JSON Lines, "
+            "with one whole object on each line."
+        )
     separator, batches = split_lines(lines, reading)
     # Where the comma is the decimal mark, programs separate cells by semicolons or tabs.
     chunks = (

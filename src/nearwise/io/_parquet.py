@@ -1,7 +1,6 @@
 """Reading Parquet files and folders with Polars, as pieces that one machine or many can read."""
 
 import json
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -80,18 +79,18 @@ def _cast(column: pl.Series, dtype: pl.DataType) -> pl.Series:
     return (column.cast(pl.String) if dtype == pl.Categorical else column).cast(dtype)
 
 
-def read_parquet(path: Path) -> Iterator[Table]:
-    """Chunks of one file, or of a folder's files in the order of their names."""
+def read_parquet(root: Path, paths: list[Path]) -> Iterator[Table]:
+    """Chunks of these files, which are under the folder `root`."""
     # Each piece decodes a little more than it needs, so pieces are larger than other chunks.
-    pieces = find_pieces(path, _reading.CHUNK_BYTES // 2)
+    pieces = find_pieces(root, paths, _reading.CHUNK_BYTES // 2)
     total = sum(piece.n_rows for piece in pieces)
     for piece in pieces:
         yield replace(piece.read(), _done=(piece.first_row + piece.n_rows) / total)
 
 
-def find_pieces(path: Path, most_cells: int) -> list[Piece]:
-    """Divide a file or a folder into pieces that all have the same columns and types."""
-    files = _files(path) if path.is_dir() else [_File(path, {})]
+def find_pieces(root: Path, paths: list[Path], most_cells: int) -> list[Piece]:
+    """Divide the files into pieces that all have the same columns and types."""
+    files = [_File(path, _partitions(path.relative_to(root))) for path in paths]
     sizes, samples = [], []
     for file in files:
         with _explained(file.path):
@@ -109,20 +108,9 @@ def find_pieces(path: Path, most_cells: int) -> list[Piece]:
     return pieces
 
 
-def _files(folder: Path) -> list[_File]:
-    """The data files in a folder. Spark's _SUCCESS, checksums and hidden drafts are not."""
-    paths = []
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if name[0] not in "._" or "=" in name]
-        paths += [Path(parent, name) for name in names if name[0] not in "._"]
-    paths.sort(key=lambda path: _reading.natural_order(path.as_posix()))
-    if not paths:
-        raise ValueError("the folder holds no Parquet files.")
-    partitions = []
-    for path in paths:
-        pairs = [part.split("=", 1) for part in path.relative_to(folder).parts[:-1] if "=" in part]
-        partitions.append({unquote(key): _partition_value(unquote(text)) for key, text in pairs})
-    return [_File(path, values) for path, values in zip(paths, partitions, strict=True)]
+def _partitions(path: Path) -> dict[str, str | int | None]:
+    pairs = [folder.split("=", 1) for folder in path.parts[:-1] if "=" in folder]
+    return {unquote(key): _partition_value(unquote(text)) for key, text in pairs}
 
 
 def _partition_value(text: str) -> str | int | None:

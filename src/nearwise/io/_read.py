@@ -45,7 +45,7 @@ def read_table(
     Parameters
     ----------
     path : str or path
-        A file, a folder, or "-" for standard input.
+        A file, or "-" for standard input. Or a folder of Parquet files, pictures or texts.
     separator : str, optional
         One character, or "tab", "comma", "semicolon", "pipe" or "space".
     decimal : {".", ","}, optional
@@ -93,7 +93,7 @@ def read_table(
         if not chunks:
             raise ValueError(_NO_ROWS)
         # Types are settled once for all the rows, so they cannot depend on where a chunk ends.
-        table = joined(chunks)
+        table = replace(joined(chunks), _path=display_name(path))
         return PlainNumbers(reading)(table) if source.is_text else table
 
 
@@ -122,7 +122,7 @@ def read_chunks(
         chunks, is_text = open_source(os.fspath(path), reading, stack)
         chunk = None
         for chunk in map(PlainNumbers(reading), chunks) if is_text else chunks:
-            yield chunk
+            yield replace(chunk, _path=display_name(path))
         if chunk is None:
             raise ValueError(_NO_ROWS)
 

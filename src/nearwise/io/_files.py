@@ -1,0 +1,128 @@
+"""A folder as a table: its pictures or its texts, one a row, or else its Parquet files."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from nearwise._core.notes import collected, note
+from nearwise.io import _reading
+from nearwise.io._lines import text_lines
+from nearwise.tables._table import Table
+from nearwise.tables._text import listed
+
+PICTURES = {".jpg", ".jpeg", ".jfif", ".png", ".gif", ".bmp", ".tif", ".tiff", ".webp", ".avif"}
+PICTURES |= {".ppm", ".pgm"}
+PHONE_PICTURES = {".heic", ".heif"}
+_TEXTS = {".txt", ".text", ".md", ".rst", ".eml"}
+_ABOUT_THE_FOLDER = {"readme", "license", "licence"}
+_OF_PROGRAMS = {"__MACOSX", "_temporary", "_delta_log", "_spark_metadata"}
+
+
+def folder_contents(folder: Path) -> tuple[str, list[Path]]:
+    """What a folder holds, "parquet", "picture" or "text", and those files in natural order."""
+    paths, hidden = _walk(folder)
+    kinds = [_kind(path) for path in paths]
+    # Pictures and tables often come with notes or captions, so a text counts for less.
+    weights = {"parquet": 1, "picture": 1, "text": 0.4}
+    kind = max(weights, key=lambda each: weights[each] * kinds.count(each))
+    names = {path: path.relative_to(folder).as_posix() for path in paths + hidden}
+    strays = [path for path, each in zip(paths, kinds, strict=True) if each != kind]
+    if phone := [names[path] for path in strays if path.suffix.lower() in PHONE_PICTURES]:
+        note(f"HEIC pictures cannot be read, so convert these to JPEG: {listed(phone)}.")
+    if kind not in kinds:
+        raise ValueError(
+            "the folder holds no pictures, text files or Parquet files"
+            + (f", but {listed(names.values(), 3)}. Name one file." if paths else ".")
+        )
+    if kind == "parquet":  # Spark's markers and checksums are expected there.
+        strays, hidden = [path for path in strays if path.name[0] != "_"], []
+    if others := [names[p] for p in strays + hidden if p.suffix.lower() not in PHONE_PICTURES]:
+        note(f"These are hidden or not {kind} files, and were passed over: {listed(others)}.")
+    return kind, [path for path, each in zip(paths, kinds, strict=True) if each == kind]
+
+
+def _walk(folder: Path) -> tuple[list[Path], list[Path]]:
+    """The files under a folder, and the hidden files and folders that were not entered."""
+    paths, hidden = [], []
+    for path in sorted(folder.iterdir(), key=lambda path: _reading.natural_order(path.name)):
+        if path.name.startswith(".") or path.name in _OF_PROGRAMS:
+            hidden.append(path)
+        elif not path.is_dir():
+            paths.append(path)
+        elif not _leads_back(path):
+            more, more_hidden = _walk(path)
+            paths += more
+            hidden += more_hidden
+    return paths, hidden
+
+
+def _leads_back(path: Path) -> bool:
+    """Whether a folder is a link to one that it is in, so that following it would never end."""
+    return path.is_symlink() and any(map(path.samefile, Path(os.path.abspath(path)).parents))
+
+
+def _kind(path: Path) -> str | None:
+    suffix = path.suffix.lower()
+    if suffix in PICTURES:
+        return "picture"
+    if not path.is_file() or path.stem.lower() in _ABOUT_THE_FOLDER:
+        return None
+    if suffix in _TEXTS:
+        return "text"
+    if path.name.startswith("_"):
+        return None
+    with path.open("rb") as stream:
+        start = stream.read(512)
+    if suffix in (".parquet", ".parq", ".pq") or start.startswith(b"PAR1"):
+        return "parquet"
+    # Collections of messages often name their files by a number alone.
+    return "text" if (not suffix or suffix[1:].isdecimal()) and b"\0" not in start else None
+
+
+def read_pictures(folder: Path, paths: list[Path]) -> Iterator[Table]:
+    """The pictures' paths. They are opened only when they are encoded."""
+    table = _listing(folder, paths)
+    table.frame.insert_column(1, pl.Series("picture", [os.path.abspath(path) for path in paths]))
+    yield table
+
+
+def read_texts(folder: Path, paths: list[Path], encoding: str | None) -> Iterator[Table]:
+    """Chunks of the files' texts."""
+    listing = _listing(folder, paths)
+    texts, size, guessed = [], 0, []
+    for count, (path, name) in enumerate(zip(paths, listing["file"], strict=True), 1):
+        try:
+            with path.open("rb") as stream, collected() as notes:
+                texts.append("".join(text_lines(stream, encoding)))
+        except ValueError as error:
+            raise ValueError(f"{name}: {error}") from None
+        if notes:
+            guessed.append(name)
+        size += len(texts[-1])
+        if size >= _reading.CHUNK_BYTES or count == len(paths):
+            part = listing[count - len(texts) : count]
+            frame = part.frame.insert_column(1, pl.Series("text", texts, pl.String))
+            yield Table(frame, part.rows, _done=count / len(paths))
+            texts, size = [], 0
+    if guessed:
+        note(
+            f"These are not UTF-8, and were read as Western European: {listed(guessed)}. "
+            "If their letters look wrong, name their encoding with encoding=."
+        )
+
+
+def _listing(folder: Path, paths: list[Path]) -> Table:
+    """Each file's name within the folder and, if there are subfolders, the one that it is in."""
+    places = [path.relative_to(folder) for path in paths]
+    try:
+        frame = pl.DataFrame({"file": [place.as_posix().encode() for place in places]})
+    except UnicodeEncodeError as error:
+        raise ValueError(f"the name {error.object!a} is not valid text. Rename it.") from None
+    frame = frame.cast(pl.String)
+    labels = [place.parts[0] if len(place.parts) > 1 else None for place in places]
+    if any(labels):
+        frame = frame.with_columns(label=pl.Series(labels, dtype=pl.String))
+    return Table(frame, np.arange(len(paths)) + 1)

@@ -1,0 +1,1 @@
+"""Learning from a person who judges a few pairs at a time."""

@@ -1,0 +1,71 @@
+"""Choosing what to ask.
+
+A row's very nearest are nearly all alike, and random rows nearly all different, so neither says
+much. The questions come from the ring between, in as many directions as possible.
+"""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+import numpy as np
+
+from nearwise._core.linalg import squared_norms, unit_rows
+from nearwise._teach.lesson import Answers
+
+# The ring moves until this share of its candidates is judged alike.
+_AIM = 0.55
+_ROWS_COMPARED = 3
+_MOST_IN_RING = 300
+
+
+def squared_distances(points: np.ndarray, row: int) -> np.ndarray:
+    """From one of some centred or unit-length points to all."""
+    lengths = squared_norms(points)
+    return np.asarray(np.maximum(lengths - 2 * (points @ points[row]) + lengths[row], 0))
+
+
+def rows_to_ask(points: np.ndarray, answers: Answers, rng: np.random.Generator) -> Iterator[int]:
+    """Every row. The first is the farthest from earlier questions among a random few.
+
+    The farthest of all would be an outlier.
+    """
+    order = rng.permutation(len(points))
+    covered = {row for row, _ in answers} | {pair[1] for pair, alike in answers.items() if alike}
+    if covered:
+        known = points[sorted(covered)]
+        few = order[:_ROWS_COMPARED]
+        yield int(max(few, key=lambda row: squared_norms(known - points[row]).min()))
+    yield from order.tolist()
+
+
+def reach(answers: Answers, n_rows: int) -> int:
+    """The rank, among a row's neighbours, at which the ring ends."""
+    rank = 1.4 * np.sqrt(n_rows)
+    for _, screen in groupby(answers.items(), lambda item: item[0][0]):
+        verdicts = [alike for _, alike in screen if alike is not None]
+        # A full screen can move the ring by about half, and a single answer far less.
+        rank *= np.exp((sum(verdicts) - _AIM * len(verdicts)) / max(len(verdicts), 9))
+        rank = max(min(rank, n_rows / 2), 10)
+    return int(rank)
+
+
+def candidates(
+    points: np.ndarray, row: int, seen: np.ndarray, n: int, end: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Up to `n` rows that were not `seen`, from the ring around `row` that has the rank `end`."""
+    squared = squared_distances(points, row)
+    # Copies of the row teach nothing, so they come last.
+    squared[squared <= 1e-12 * (points[row] @ points[row])] = np.inf
+    order = np.argsort(squared, kind="stable")
+    order = order[~np.isin(order, [row, *seen])]
+    start = max(min(end // 4, len(order) - n), 0)
+    ring = rng.permutation(order[start : max(end + 3, start + n)])[: max(_MOST_IN_RING, n)]
+    if len(ring) <= n:
+        return ring
+    directions = unit_rows(points[ring] - points[row])
+    chosen, overlap = [0], np.full(len(ring), -np.inf)
+    while len(chosen) < n:
+        overlap = np.maximum(overlap, directions @ directions[chosen[-1]])
+        overlap[chosen[-1]] = np.inf
+        chosen.append(int(overlap.argmin()))
+    return ring[chosen]

@@ -1,0 +1,179 @@
+"""`Teacher`: a metric from a person's answers, with no labels."""
+
+import os
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from nearwise._core.checks import LARGEST_SQUARABLE, as_matrix, check_finite, is_dask
+from nearwise._core.linalg import column_moments, dense, squared_norms, unit_rows
+from nearwise._core.memory import ensure_fits
+from nearwise._core.version import __version__
+from nearwise._metric import views
+from nearwise._metric.forms import Factor
+from nearwise._metric.value import Metric, as_metric, revised
+from nearwise._teach import questions
+from nearwise._teach.evidence import Evidence
+from nearwise._teach.learning import learn_from_columns, learn_from_space
+from nearwise._teach.lesson import Lesson, judged
+from nearwise.constraints._tuples import Pairs
+from nearwise.tables._encoder import encode_for_learning
+from nearwise.tables._frames import as_table, is_table
+from nearwise.tables._table import Table
+
+# The unjudged rows shape the metric through a sample, so that a fit takes no longer for more.
+_SAMPLE = 2000
+
+
+class Space(NamedTuple):
+    """A metric, where it puts the teacher's rows, and how much each column counts in it."""
+
+    metric: Metric
+    points: np.ndarray
+    shares: dict[str, float]
+
+
+class Teacher(Lesson[Space]):
+    """Learn a metric by asking a person which rows are alike.
+
+    It chooses the questions, and learns from the unjudged rows as well as from the answers.
+
+    Parameters
+    ----------
+    X : table or array of shape (n_rows, n_features)
+        The rows as they are, with no labels.
+    metric : Metric or fitted learner, optional
+        The distance to start from. By default, every column is standardised.
+    encoder : TableEncoder, optional
+        How to read a table, if no `metric` says so.
+    random_state : int, Generator or None, default=0
+        Decides the questions. The metric depends only on the rows and the answers.
+
+    Examples
+    --------
+    >>> teacher = Teacher(np.random.default_rng(0).normal(size=(100, 4)))
+    >>> row, candidates = teacher.ask(9)
+    >>> teacher.tell(row, alike=candidates[:2], different=candidates[2:])
+    >>> teacher.pairs_
+    Pairs(2 similar, 7 dissimilar, over 100 rows)
+    """
+
+    def __init__(
+        self, X: Any, metric: Any = None, *, encoder: Any = None, random_state: Any = 0
+    ) -> None:
+        if metric is not None and encoder is not None:
+            raise ValueError("A metric carries its own encoder. Pass either metric or encoder.")
+        self._is_standardised = metric is None
+        X = as_table(X) if is_table(X) or isinstance(X, Table) else as_matrix(X)
+        if X.shape[0] < 2:
+            raise ValueError(f"Teaching needs two rows or more to compare, and X has {X.shape[0]}.")
+        if metric is None:
+            metric, points = _standardised(X, encoder)
+        else:
+            metric = as_metric(metric)
+            points = _in_memory(metric.transform(X))
+        if not metric.cosine:
+            points -= points.mean(axis=0)
+        super().__init__(_space(metric, points), n_rows=len(points), random_state=random_state)
+        self._sample = np.sort(np.random.default_rng(0).permutation(len(points))[:_SAMPLE])
+
+    @property
+    def metric_(self) -> Metric:
+        """What all the answers so far teach. With none, it is the starting distance."""
+        return self._current().metric
+
+    @property
+    def pairs_(self) -> Pairs:
+        """The latest answer about each pair, in the form that every learner takes."""
+        return Pairs.from_labeled(*judged(self._answers), n_samples=self._n_rows)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write `metric_`, for `nearwise.load`."""
+        self.metric_.save(path)
+
+    def _fit(self, pairs: np.ndarray, alike: np.ndarray) -> Space:
+        start, points, _ = self._start
+        evidence = Evidence.implied_by(pairs, alike)
+        given = points[self._sample], points[evidence.rows], evidence
+        if self._is_standardised:
+            mapping, cosine = learn_from_columns(*given, _column_starts(start))
+        else:
+            mapping, cosine = learn_from_space(*given, start.cosine)
+        info = {"learner": "Teacher", "n_samples": len(points), "n_pairs": len(pairs)}
+        metric = revised(
+            start,
+            form=Factor(mapping.T @ views.factor(start)),
+            cosine=cosine,
+            ordered=False,
+            info=info | {"nearwise": __version__},
+        )
+        return _space(metric, unit_rows(points @ mapping) if cosine else points @ mapping)
+
+    def _choose(self, model: Space, n: int) -> tuple[int, np.ndarray] | None:
+        end = questions.reach(self._answers, self._n_rows)
+        for row in questions.rows_to_ask(model.points, self._answers, self._rng):
+            found = questions.candidates(model.points, row, self._seen(row), n, end, self._rng)
+            if len(found):
+                return row, found
+        return None
+
+    def _chances(self, model: Space, row: int, candidates: np.ndarray) -> np.ndarray:
+        # Each model draws its line where it would call as many earlier pairs alike as were.
+        pairs, alike = judged(self._answers)
+        if not len(pairs):
+            return np.full(len(candidates), 0.5)
+        earlier = squared_norms(model.points[pairs[:, 0]] - model.points[pairs[:, 1]])
+        line = np.quantile(earlier, alike.mean())
+        squared = squared_norms(model.points[candidates] - model.points[row])
+        return np.asarray(expit(2.5 * (np.log(line + 1e-300) - np.log(squared + 1e-300))))
+
+    def _nearest(self, model: Space, row: int, k: int) -> np.ndarray:
+        order = np.argsort(questions.squared_distances(model.points, row), kind="stable")
+        return order[order != row][:k]
+
+    def _shares(self, model: Space) -> dict[str, float]:
+        return dict(model.shares)
+
+    def __repr__(self) -> str:
+        return f"Teacher({self._n_rows:,} rows, {len(judged(self._answers)[0]):,} answers)"
+
+
+def _space(metric: Metric, points: np.ndarray) -> Space:
+    weights = views.column_weights(metric)
+    total = sum(weight**2 for weight in weights.values()) or 1.0
+    return Space(metric, points, {name: weight**2 / total for name, weight in weights.items()})
+
+
+def _standardised(X: Any, encoder: Any) -> tuple[Metric, np.ndarray]:
+    """The distance in which every column has a variance of one, and where it puts the rows."""
+    encoding = None
+    if is_table(X):
+        _, _, encoding, features = encode_for_learning(encoder, as_table(X), None)
+    elif encoder is not None:
+        raise ValueError("encoder reads the columns of a table. Pass X as a DataFrame.")
+    else:
+        features = _in_memory(X.matrix if isinstance(X, Table) else X)
+    check_finite(features, largest=LARGEST_SQUARABLE)
+    moments = column_moments(features)
+    if encoding is None:
+        gains = 1 / np.where(moments.spread > 0, moments.spread, 1.0)
+    else:
+        gains = encoding.gains(moments.spread)
+        gains *= 1 if encoder is None else encoder._feature_weights(encoding)
+    metric = revised(Metric.from_diagonal(gains**2, center=moments.mean), spread=moments.spread)
+    return revised(metric, encoding=encoding), metric.transform(features)
+
+
+def _in_memory(rows: Any) -> np.ndarray:
+    if is_dask(rows):
+        raise ValueError("Teacher needs X in memory. Call X.compute(), or take a sample of it.")
+    remedy = "Teach on fewer rows, or reduce the features first."
+    ensure_fits(32 * rows.shape[0] * rows.shape[1], "Teaching on these rows", remedy)
+    return dense(rows)
+
+
+def _column_starts(metric: Metric) -> np.ndarray:
+    if (encoding := views.encoding(metric)) is None:
+        return np.arange(metric.n_features)
+    return np.array([span.start for span in encoding.spans])

@@ -46,6 +46,7 @@ def test_scikit_learn_checks():
         ("walk", ["5 min", "12 min", "3 min"], "number"),
         ("hour", ["05", "5", "12", "130", "7"], "number"),
         ("doors", ["2", "4", "5more"], "category"),
+        ("sleep", ["4 or less", "5", "6", "7"], "category"),
         ("zip", ["01234", "90210", "10001"], "category"),
         ("code", ["007", "012", "1400", "35"], "category"),
         ("grade", pd.Categorical([1, 2, 3]), "category"),
@@ -159,7 +160,7 @@ def test_a_blank_is_the_median_and_enough_blanks_get_a_feature():
 @pytest.mark.parametrize("wild", [99_999, -3.4e38, 1e300])
 def test_a_wild_value_is_named_and_counts_as_the_nearest_ordinary_one(wild):
     values = np.random.default_rng(0).uniform(1, 365, 300)
-    with pytest.warns(DataWarning, match="wild value in row 7, column 'x'"):
+    with pytest.warns(DataWarning, match="in 1 cell: row 7, column 'x'"):
         tamed = features(np.insert(values, 7, wild))[:, 0]
     assert_array_equal(tamed, np.insert(values, 7, np.clip(wild, values.min(), values.max())))
 
@@ -287,7 +288,7 @@ def test_a_place_can_be_stated_and_names_alone_do_not_make_one():
 
 def test_whole_number_vectors_are_features_and_a_null_one_is_missing():
     assert_array_equal(features([[1, 2], None, [3, 8]]), [[1, 2], [2, 5], [3, 8]])
-    with pytest.raises(ValueError, match="row 1, .* not a vector of 2"):
+    with pytest.raises(ValueError, match=r"row 1, .* not a vector of 2"):
         features([[1.5, 2], [1.0], [3, 8]])
 
 

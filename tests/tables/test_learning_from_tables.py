@@ -33,9 +33,7 @@ def test_every_learner_gives_the_commands_metric(run, hotel, method):
     frame, y = hotel[0][:120].drop(columns="agent"), hotel[1][:120]
     y = frame.arrival.dt.month + 0.5 if method == "mlkr" else y
     frame.assign(rate=y).to_csv("h.csv", index=False)
-    run(
-        f"fit h.csv --label rate -m {method} -o h.metric --{'regression' if method == 'mlkr' else 'classes'}"
-    )
+    run(f"fit h.csv --label rate -m {method} -o h.metric")
     saved, learned = nw.load("h.metric"), getattr(nw, METHODS[method])().fit(frame, y).metric_
     assert learned.feature_names == saved.feature_names
     assert_allclose(learned.pairwise(frame), saved.pairwise(frame), rtol=1e-5, atol=1e-7)
@@ -92,7 +90,7 @@ def test_one_wild_value_costs_nothing():
     frame = pd.DataFrame(rng.normal(size=(300, 6))).add_prefix("x")
     y, wild = frame.x0 > 0, frame.copy()
     wild.loc[[5, 150, 250], "x0"] = 99_999
-    with pytest.warns(DataWarning, match="wild value in row 5, column 'x0'"):
+    with pytest.warns(DataWarning, match="in 3 cells: row 5, column 'x0'"):
         learner = nw.SDML().fit(wild, y)
     unaided = nw.SDML().fit(wild.to_numpy(), y)
     assert learner.score(frame, y) > 0.9 > 0.7 > unaided.score(frame.to_numpy(), y)
@@ -205,6 +203,13 @@ def test_a_table_may_lack_a_column_of_a_kind_that_was_once_left_out(run, hotel):
     assert "lacks 'arrival'" in run("transform h.metric new.csv").err
     with pytest.raises(ValueError, match="needs the column 'meal'"):
         metric.transform(frame.drop(columns="meal"))
+
+
+def test_the_numbers_of_a_table_with_a_date_are_still_taken_as_a_matrix(hotel):
+    numbers = hotel[0][["nights", "latitude"]]
+    metric = nw.LFDA().fit(numbers.assign(arrival=hotel[0].arrival), hotel[1]).metric_
+    with pytest.warns(DataWarning, match="lacks 'arrival'"):
+        assert_array_equal(metric.transform(numbers.to_numpy()), metric.transform(numbers))
 
 
 def test_a_numeric_frame_keeps_its_raw_columns(hotel):

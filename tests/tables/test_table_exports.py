@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import nearwise as nw
 from nearwise.exceptions import DataWarning
 
-pytestmark = pytest.mark.filterwarnings("ignore:Left out", "ignore:A wild", "ignore:Column 'meal'")
+pytestmark = pytest.mark.filterwarnings("ignore:Left out", "ignore:Wild", "ignore:Column 'meal'")
 
 
 def session(metric, **options):

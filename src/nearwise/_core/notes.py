@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from nearwise.exceptions import DataWarning
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
+_MOST_EXAMPLES = 5
 
 
 @dataclass(frozen=True)
@@ -19,18 +20,18 @@ class Note:
     """One thing to say.
 
     A `routine` note, such as a list of the columns' kinds, goes to the logger "nearwise". Any
-    other is a `DataWarning`. In `text`, ``{cells}`` and ``{example}`` stand for the two fields
-    that differ from one chunk of a file to the next.
+    other is a `DataWarning`. In `text`, ``{cells}`` and ``{examples}`` stand for the two fields
+    that differ from one chunk or column to the next.
     """
 
     text: str
     routine: bool = False
     cells: int = 0
-    example: str = ""
+    examples: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         cells = f"{self.cells:,} {'cell' if self.cells == 1 else 'cells'}"
-        return self.text.replace("{cells}", cells).replace("{example}", self.example)
+        return self.text.replace("{cells}", cells).replace("{examples}", "; ".join(self.examples))
 
 
 _collector: ContextVar[list[Note] | None] = ContextVar("notes", default=None)
@@ -71,6 +72,7 @@ def merged(notes: Iterable[Note]) -> list[Note]:
     """Each note once, with the cells of all its repeats added up."""
     totals: dict[str, Note] = {}
     for told in notes:
-        first = totals.get(told.text)
-        totals[told.text] = replace(first, cells=first.cells + told.cells) if first else told
+        if (first := totals.setdefault(told.text, told)) is not told:
+            examples = tuple(dict.fromkeys(first.examples + told.examples))[:_MOST_EXAMPLES]
+            totals[told.text] = replace(first, cells=first.cells + told.cells, examples=examples)
     return list(totals.values())

@@ -6,6 +6,7 @@ import numpy as np
 
 from nearwise._core.blocks import map_rows
 from nearwise._core.checks import as_matrix, check_finite, column_names, is_dask, listed
+from nearwise._core.linalg import dense
 from nearwise._metric.state import State
 from nearwise.tables._cells import Cells
 from nearwise.tables._encoding import Encoding
@@ -32,6 +33,9 @@ def features_of(state: State, X: Any, name: str = "X") -> Any:
     expected = len(numeric.columns) if numeric else width
     if numeric and numeric.changes_numbers and X.shape[1] == expected:
         X = map_rows(numeric.from_numbers, X, n_columns=width)
+    elif encoding and not numeric and X.shape[1] == len(encoding.required) != width:
+        # Such a table's dates and texts were once left out, and programs passed just its numbers.
+        X = encoding.transform(dict(zip(encoding.required, dense(X).T, strict=True)))
     if X.shape[1] != width:
         remedy = "a table" if encoding and not numeric else "the columns that it was learned on"
         raise ValueError(

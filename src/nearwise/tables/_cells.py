@@ -84,8 +84,8 @@ class Cells:
         if "" in unknown:
             note(Note(f"{column} with no value, counted as {instead}.", True, counts[""]))
         if texts := [text for text in unknown if text]:
-            message = f"{column} {problem}, such as {{example}}, counted as {instead}."
-            note(Note(message, cells=sum(counts[t] for t in texts), example=shown(texts[0])))
+            message = f"{column} {problem}, such as {{examples}}, counted as {instead}."
+            note(Note(message, cells=sum(counts[t] for t in texts), examples=(shown(texts[0]),)))
 
     def place(self, position: Any) -> str:
         """Where a cell is and what it holds, for a message."""

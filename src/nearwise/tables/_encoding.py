@@ -50,6 +50,11 @@ class Encoding:
         return tuple(name for step in self.steps for name in step.sources)
 
     @cached_property
+    def required(self) -> tuple[str, ...]:
+        """Those of `columns` that a table must have."""
+        return tuple(name for step in self.steps if step.required for name in step.sources)
+
+    @cached_property
     def feature_names(self) -> tuple[str, ...]:
         """The features' names, such as ``height`` and ``colour=red``."""
         return tuple(name for step in self.steps for name in step.feature_names)
@@ -75,6 +80,11 @@ class Encoding:
 
     def transform(self, X: Any) -> np.ndarray:
         """The features of any table, whose columns are matched by name."""
+        if hasattr(X, "iloc") and not self.changes_numbers and tuple(X.columns) == self.columns:
+            # A frame of thousands of plain columns need not pay for reading each on its own.
+            plain = all(dtype.kind in "fiu" for dtype in set(X.dtypes))
+            if plain and np.isfinite(values := X.to_numpy(np.float64, na_value=np.nan)).all():
+                return values
         table = self.select(as_table(X))
         return self._stack(table, lambda step, cells: step.transform(cells))
 
@@ -116,8 +126,7 @@ class Encoding:
 
         frame = _with_expected_names(table, self.columns)
         found = dict(zip(self.columns, find_columns(self.columns, frame.columns), strict=True))
-        required = (name for step in self.steps if step.required for name in step.sources)
-        if absent := [name for name in required if found[name] is None]:
+        if absent := [name for name in self.required if found[name] is None]:
             raise table._error(
                 f"The metric needs the column{'s' * (len(absent) > 1)} {listed(absent)}, but the "
                 f"table's feature names are {listed(frame.columns)}. Add or rename the columns."

@@ -23,6 +23,8 @@ _COUNTER_NAME = re.compile(
     r"(^|[\W_])(index|idx|key|row|no|nr|num|number|serial|code|sku|ref|unnamed)([\W_]|$)|id$|^#$",
     re.IGNORECASE,
 )
+# Yearly figures count their rows too, but they measure something.
+_TIME_NAME = re.compile(r"(^|[\W_])(year|month|week|day|age|time)s?([\W_]|$)", re.IGNORECASE)
 _REASONS = {
     "id": "Left out because it looks like an id: {}. Confirm with ignore=, or learn from it "
     "with kinds=.",
@@ -133,7 +135,7 @@ def _has_fractions(values: np.ndarray) -> bool:
 
 def _is_counter(name: str, values: np.ndarray) -> bool:
     """Whether the numbers are whole, all different, and count the rows or are named as if so."""
-    if _has_fractions(values):
+    if _has_fractions(values) or _TIME_NAME.search(name):
         return False
     values = values[~np.isnan(values)]
     n = len(values)

@@ -59,11 +59,11 @@ class Measured(Column):
         low, high = _tame_range(present[:, 0])
         if low is not None or high is not None:
             wild = np.flatnonzero(~blank)[np.clip(present[:, 0], low, high) != present[:, 0]]
-            more = f", as do {len(wild) - 1:,} more" if len(wild) > 1 else ""
-            note(
-                f"A wild value in {cells.place(wild[0])} lies far from the rest{more}. It counts "
-                "as the nearest ordinary value; correct it if it is a slip."
+            text = (
+                "Wild values lie far from the rest, in {cells}: {examples}. Each counts as the "
+                "nearest ordinary value. Correct any that is a slip."
             )
+            note(Note(text, cells=len(wild), examples=tuple(map(cells.place, wild[:3]))))
         middle = np.median(present[:: len(present) // _SAMPLE_ROWS + 1], axis=0).tolist()
         return replace(
             self,

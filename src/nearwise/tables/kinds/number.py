@@ -40,7 +40,7 @@ class Number(Measured):
         rows = counts.total()
         # A stray word is a slip, to be reported. But words that recur are levels, as in "2", "4",
         # "5more", and many different words are names, as in the tickets 113803 and "PC 17599".
-        levels = len(counts) <= 20 and min(words, default=0) >= max(3, 0.02 * rows)
+        levels = len(counts) <= 20 and max(words, default=0) >= max(3, 0.02 * rows)
         names = len(words) > 10 and sum(words) > rows / 5
         return 2 * sum(words) <= rows and not levels and not names
 

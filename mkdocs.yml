@@ -24,6 +24,7 @@ validation: {omitted_files: warn, unrecognized_links: warn, anchors: warn}
 nav:
   - Quick start: index.md
   - Using it:
+      - tables.md
       - choosing.md
       - weak-supervision.md
       - evaluation.md

@@ -5,13 +5,13 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.spatial.distance import cdist, pdist
-from sklearn.datasets import load_wine, make_friedman1
+from sklearn.datasets import load_digits, load_wine, make_friedman1
 from sklearn.kernel_ridge import KernelRidge
-from sklearn.neighbors import KNeighborsRegressor
+from sklearn.neighbors import KNeighborsRegressor, NearestNeighbors
 from sklearn.preprocessing import StandardScaler
 
 import nearwise as nw
-from nearwise._selection import auto, blend, sampling, tournament
+from nearwise._selection import auto, blend, sampling, tasks, tournament
 from nearwise._selection.candidates import CANDIDATES
 from nearwise._selection.pool import Pool
 from nearwise._selection.tasks import Labelled
@@ -179,6 +179,23 @@ def test_wide_sparse_rows(monkeypatch):
     signal = sparse.csr_array(rng.poisson(0.05 + 0.6 * (np.arange(20) % 2 == y[:, None])))
     X = sparse.hstack([signal, sparse.random_array((400, 1500), density=0.02, rng=rng)]).tocsr()
     assert nw.AutoMetric().fit(X[:200], y[:200]).score(X[200:], y[200:]) > 0.9
+
+
+def test_a_few_pairs_do_not_ruin_good_neighbours(monkeypatch):
+    X, y = (part[:800] for part in load_digits(return_X_y=True))
+    X = StandardScaler().fit_transform(X)
+
+    def precision(Z):
+        found = NearestNeighbors(n_neighbors=10).fit(Z).kneighbors(return_distance=False)
+        return np.mean(y[found] == y[:, None])
+
+    def learned():
+        draws = (sample_pairs(y, 20, random_state=seed) for seed in range(5))
+        return np.mean([precision(nw.AutoMetric().fit_transform(X, pairs)) for pairs in draws])
+
+    assert learned() > precision(X) - 0.01
+    monkeypatch.setattr(tasks, "_EVEN_TUPLES", 0)
+    assert learned() < precision(X) - 0.02
 
 
 def test_too_few_tuples_to_validate_warn():

@@ -16,12 +16,14 @@ from nearwise._core.memory import ensure_fits
 from nearwise._learners.shared.base import MetricLearner
 from nearwise._learners.shared.training import Supervision, Training
 from nearwise._metric.value import Metric, revised
+from nearwise._selection.bending import Verdict, bend, judge
 from nearwise._selection.blend import MOST_COMPONENTS, fit_blend
 from nearwise._selection.candidates import STANDARDISED, Candidate, candidates_for
-from nearwise._selection.mixed import column_scale, mixed_table, with_shapes
+from nearwise._selection.mixed import mixed_table, with_shapes
 from nearwise._selection.pool import Pool
 from nearwise._selection.sampling import make_folds, subsample, task_of
-from nearwise._selection.tournament import Standings, play
+from nearwise._selection.tasks import Task
+from nearwise._selection.tournament import Standings, mean_and_error, play
 from nearwise.exceptions import DataWarning
 
 _VALIDATION_ROWS = 2500
@@ -53,6 +55,9 @@ class AutoMetric(MetricLearner):
         What to be good at: the vote of a few neighbours, the ranking of a whole class (MAP@R),
         or a quantity. "auto" is regression if `y` holds fractions, and else classification.
         Tuples are always judged by how many come out in the right order.
+    linear : bool, default=True
+        False lets the metric bend the space, if that validates better. It then has no matrix, and
+        holds up to 2,000 training rows in projected form. Tuples always give a linear metric.
     time_budget : float, optional
         Seconds to aim for, by trying fewer candidates and folds and learning from fewer rows.
         The result then depends on the machine's speed.
@@ -81,11 +86,16 @@ class AutoMetric(MetricLearner):
 
     _takes_dask = True
 
+    improved_: bool
+    leaderboard_: list[dict[str, Any]]
+    summary_: str
+
     def __init__(
         self,
         n_components: int | None = None,
         *,
         goal: str = "auto",
+        linear: bool = True,
         time_budget: float | None = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
@@ -94,6 +104,7 @@ class AutoMetric(MetricLearner):
     ) -> None:
         self.n_components = n_components
         self.goal = goal
+        self.linear = linear
         self.time_budget = time_budget
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -119,6 +130,7 @@ class AutoMetric(MetricLearner):
         """
         started = time.monotonic()
         check_choice("goal", self.goal, _GOALS)
+        check_choice("linear", self.linear, (True, False))
         check_number("time_budget", self.time_budget, above=0, optional=True)
         data = self._prepare(X, y, constraints, X_unlabeled, unlabeled)
         if groups is not None:
@@ -135,29 +147,63 @@ class AutoMetric(MetricLearner):
         encoding = scale = None
         if (table := mixed_table(data)) is not None:
             encoding, X = with_shapes(table, data.labelled)
-            scale = column_scale(encoding, X)
+            # Standardising each feature would let a rare category outweigh a whole column.
+            scale = encoding.gains(column_moments(X).spread)
         self._check_features(X)
         make_pool = partial(Pool, n_components=self.n_components, scale=scale)
         budget = self.time_budget or np.inf
         sample, sampled = subsample(task, _VALIDATION_ROWS, rng)
+        folds = make_folds(sampled, None if groups is None else groups[sample], rng)
         standings = play(
             X,
             sample,
-            make_folds(sampled, None if groups is None else groups[sample], rng),
+            folds,
             candidates_for(sampled),
             make_pool=make_pool,
-            deadline=started + _VALIDATION_SHARE * budget,
+            deadline=started + _VALIDATION_SHARE * budget / (1 if self.linear else 2),
             n_jobs=self.n_jobs,
             progress=self._progress(),
         )
-        weights = self._decide(standings, mixed=table is not None, shape=X.shape)
+        # A few components have no room for likeness.
+        likeness = _LIKENESS if table is not None and self.n_components is None else 0.0
+        weights = self._decide(
+            standings, max(likeness, task.caution), min(X.shape) > MOST_COMPONENTS
+        )
+        coefficients, strength = standings.coefficients(weights), 0.0
+        if self._may_bend(task, standings):
+            baseline = standings.losses[standings.baseline]
+            fit = partial(fit_blend, coefficients, make_pool, False)
+            verdict = judge(fit, make_pool, X, sample, folds[: len(baseline)], self.n_jobs)
+            strength = self._record_bend(verdict, np.concatenate(baseline))
         rows, final = subsample(task, _affordable_rows(standings, weights, started + budget), rng)
         if len(rows) < X.shape[0]:
             self.summary_ += f" It was fitted on {len(rows):,} of the {X.shape[0]:,} rows."
         learned = not all(candidate.baseline for candidate in weights)
-        fit = partial(fit_blend, standings.coefficients(weights), make_pool, learned)
-        (metric,) = Batches(X, [rows]).map(fit, each=[final])
+        batch = Batches(X, [rows])
+        (metric,) = batch.map(partial(fit_blend, coefficients, make_pool, learned), each=[final])
+        if strength:
+            (metric,) = batch.map(partial(bend, metric, strength, make_pool), each=[final])
         return revised(metric, encoding=encoding, info=self._info(weights))
+
+    def _may_bend(self, task: Task, standings: Standings) -> bool:
+        if self.linear or not standings.losses:
+            return False
+        if task.outputs() is None:
+            self.summary_ += " It is linear, since bending needs labels and not tuples."
+            return False
+        if self.encoder is not None and self.encoder.weights:
+            self.summary_ += " It is linear, since the columns' weights cannot apply to a bend."
+            return False
+        return True
+
+    def _record_bend(self, verdict: Verdict, baseline: np.ndarray) -> float:
+        """Add the `verdict` to the outcome, and give the bend's strength."""
+        if verdict.strength:
+            gain, error = mean_and_error(baseline - verdict.bent)
+            self.improved_ |= gain > _CLEAR_GAIN * error
+            self.summary_ = f"Among linear metrics: {self.summary_}"
+        self.summary_ += f" {verdict.summary()}"
+        return verdict.strength
 
     def _check_features(self, X: Any) -> None:
         if not column_moments(X, self.n_jobs).spread.any():
@@ -178,11 +224,14 @@ class AutoMetric(MetricLearner):
             ],
         }
 
-    def _decide(self, standings: Standings, mixed: bool, shape: Any) -> dict[Candidate, float]:
-        """The blend's weights, with the attributes that explain them."""
+    def _decide(self, standings: Standings, unlearned: float, wide: bool) -> dict[Candidate, float]:
+        """The blend's weights, with the attributes that explain them.
+
+        Standardised distance gets `unlearned` times the weight of the winners, whatever it scored.
+        """
         if not standings.losses:
             self.baseline_, self.improved_ = STANDARDISED.name, False
-            self.leaderboard_: list[dict[str, Any]] = []
+            self.leaderboard_ = []
             self.summary_ = "Too little to validate on, so the metric is standardised distance."
             warnings.warn(f"{self.summary_} Add labels or tuples.", DataWarning, stacklevel=4)
             return {STANDARDISED: 1.0}
@@ -190,12 +239,11 @@ class AutoMetric(MetricLearner):
         leader = next(iter(weights))
         gain, error = standings.gain(leader)
         self.improved_ = gain > _CLEAR_GAIN * error
-        if mixed and self.n_components is None:
-            weights[STANDARDISED] = weights.get(STANDARDISED, 0) + _LIKENESS * sum(weights.values())
-        if min(shape) > MOST_COMPONENTS:
-            # A sparse metric of this size cannot join a dense factor of modest rank.
+        if wide:  # A sparse metric of this size cannot join a dense factor of modest rank.
             dense = {candidate: w for candidate, w in weights.items() if not candidate.sparse}
             weights = dense if leader in dense else {leader: 1.0}
+        if unlearned and not (wide and leader.sparse):
+            weights[STANDARDISED] = weights.get(STANDARDISED, 0) + unlearned * sum(weights.values())
         total = sum(weights.values())
         weights = {candidate: weight / total for candidate, weight in weights.items()}
         self.leaderboard_ = standings.leaderboard(weights)

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from nearwise._core.linalg import column_moments
 from nearwise._core.notes import collected
 from nearwise._learners.shared.training import Training
 from nearwise.tables._cells import Cells
@@ -43,15 +42,3 @@ def with_shapes(encoded: Encoded, labelled: np.ndarray | None) -> tuple[Encoding
         steps.append(step)
         parts.append(part if labelled is None else part[labelled])
     return Encoding(tuple(steps)), np.hstack(parts)
-
-
-def column_scale(encoding: Encoding, X: np.ndarray) -> np.ndarray:
-    """A factor for each feature, under which each of the user's columns has a variance of one.
-
-    Standardising each feature would instead let a rare category outweigh a whole column.
-    """
-    spread, scale = column_moments(X).spread, np.empty(X.shape[1])
-    for step, span in zip(encoding.steps, encoding.spans, strict=True):
-        gains = step.gains(spread[span])
-        scale[span] = gains / (np.linalg.norm(gains * spread[span]) or 1.0)
-    return scale

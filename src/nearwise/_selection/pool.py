@@ -103,7 +103,8 @@ class Pool:
             return alone
         return np.sqrt(alone + 0.5) * relevance(objective, Z.var(axis=0))
 
-    def _view(self, scaling: str) -> View:
+    def view(self, scaling: str) -> View:
+        """The leading principal axes of the scaled columns."""
         if scaling not in self._views:
             most = max(DIMENSIONS, self.n_components or 0)
             metric = principal_metric(self.X, self.moments, self._columns(scaling), most)
@@ -115,24 +116,24 @@ class Pool:
         return Fitted(View(self._columns(scaling), self.X, self.task), 1.0)
 
     def whitened(self, scaling: str) -> Fitted:
-        view = self._view(scaling)
+        view = self.view(scaling)
         variances = view.Z.var(axis=0, dtype=np.float64)
         return Fitted(view, np.diag((variances + 0.01 * variances.mean()) ** -0.5))
 
     def local(self, scaling: str, shrinkage: float, power: float = 1.0) -> Fitted:
-        view = self._view(scaling)
+        view = self.view(scaling)
         gains, axes = discriminants(*view.local, shrinkage)
         return Fitted(view, axes.T * gains ** (power / 2))
 
     def overall(self, scaling: str, shrinkage: float) -> Fitted:
-        view = self._view(scaling)
+        view = self.view(scaling)
         gains, axes = discriminants(*view.overall, shrinkage)
         # Gains saturate, since a direction that parts classes already needs no more stretching.
         rest = 0.03 if self.task.refinable else 0.001
         return Fitted(view, axes.T * np.sqrt(gains / (1 + gains) + rest))
 
     def gradients(self, scaling: str, shrinkage: float) -> Fitted:
-        view, outputs = self._view(scaling), self.task.outputs()
+        view, outputs = self.view(scaling), self.task.outputs()
         assert outputs is not None
         A = discriminants(*view.local, shrinkage)[1].T
         rows = np.random.default_rng(0).permutation(len(outputs))[:_KERNEL_ROWS]

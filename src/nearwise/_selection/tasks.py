@@ -27,6 +27,8 @@ _RETRIEVAL_DEPTH = 64
 _SLICES = 8
 _BATCH = 2500
 _MOST_OUTPUTS = 64
+_EVEN_TUPLES = 60  # With this many, the learned and the unlearned distance weigh the same.
+_LEAST_CAUTION, _MOST_CAUTION = 0.05, 2.0
 _LIKELIHOOD = Loss(floor=0.5)
 
 # Held-out losses, and how much farther a held-out row's tenth neighbour is than its first.
@@ -63,6 +65,11 @@ class Labelled:
     def refinable(self) -> bool:
         """LDM's likelihood rewards the first few neighbours only, and so can harm a ranking."""
         return not self.retrieval
+
+    @property
+    def caution(self) -> float:
+        """Labels need none: every row is validated, and the baselines join a blend on merit."""
+        return 0.0
 
     @property
     def _codes(self) -> np.ndarray:
@@ -131,6 +138,19 @@ class Compared:
     @property
     def learnable(self) -> bool:
         return self.tuples.n_tuples > 0 and as_pairs(self.tuples).n_tuples > 0
+
+    @property
+    def caution(self) -> float:
+        """The weight that the unlearned distance keeps, beside a weight of one for the learned.
+
+        A few tuples can be put in order by a metric that ruins the neighbours of all other rows,
+        and are too few for validation to notice. The rarer kind of pair sets what can be learned.
+        """
+        counts = [self.tuples.n_tuples]
+        if isinstance(self.tuples, Pairs):
+            counts = [len(self.tuples.similar), len(self.tuples.dissimilar)]
+        weight = _EVEN_TUPLES / min(count for count in counts if count)
+        return min(weight, _MOST_CAUTION) if weight >= _LEAST_CAUTION else 0.0
 
     def statistics(self, X: Any, limit: int) -> PairStatistics:
         return pair_statistics.from_pairs(X, as_pairs(self.tuples), limit, None)

@@ -18,8 +18,22 @@ from nearwise._selection.sampling import Fold
 from nearwise._selection.views import View
 
 _FIRST_ROUND_ROWS = 200  # One fold is enough to start with if it holds out this many. Else two.
-_OUT_OF_THE_RACE = 2.0  # Standard errors behind the leader.
+_OUT_OF_THE_RACE = math.exp(-2)  # The odds at two standard errors behind the leader.
 _NEGLIGIBLE = 0.2
+
+
+def odds(losses: np.ndarray) -> np.ndarray:
+    """For rows of held-out losses, best first: one, falling by e for each standard error behind."""
+    if len(losses) == 1:
+        return np.ones(1)
+    lags = losses - losses[0]
+    error = np.median(lags[1:].std(axis=1)) / np.sqrt(lags.shape[1])
+    return np.exp(-lags.mean(axis=1) / max(error, 1e-9))
+
+
+def mean_and_error(gains: np.ndarray) -> tuple[float, float]:
+    """The mean of some differences in loss, and its standard error."""
+    return float(gains.mean()), float(gains.std() / np.sqrt(max(len(gains) - 1, 1)))
 
 
 @dataclass
@@ -46,31 +60,20 @@ class Standings:
     def seconds_a_fold(self, candidate: Candidate) -> float:
         return self.seconds[candidate] / len(self.losses[candidate])
 
-    def behind(self) -> dict[Candidate, float]:
-        """Each finalist's lag behind the leader, in typical standard errors of a difference."""
+    def odds(self) -> dict[Candidate, float]:
+        """Each finalist's `odds`, best first."""
         finalists = self.finalists
-        lags = np.array(list(finalists.values()))
-        lags -= lags[0]
-        if len(lags) == 1:
-            return dict.fromkeys(finalists, 0.0)
-        error = np.median(lags[1:].std(axis=1)) / np.sqrt(lags.shape[1])
-        return dict(zip(finalists, lags.mean(axis=1) / max(error, 1e-9), strict=True))
+        return dict(zip(finalists, odds(np.array(list(finalists.values()))).tolist(), strict=True))
 
     def gain(self, candidate: Candidate) -> tuple[float, float]:
         """The fall in loss from the baseline, on the folds that it played, and its error."""
         own = self.losses[candidate]
         gains = np.concatenate(self.losses[self.baseline][: len(own)]) - np.concatenate(own)
-        return float(gains.mean()), float(gains.std() / np.sqrt(max(len(gains) - 1, 1)))
+        return mean_and_error(gains)
 
     def weights(self) -> dict[Candidate, float]:
-        """Blend weights, best first, which fall by e for each standard error behind the leader.
-
-        With many rows this picks the winner, and with few it averages all that might be.
-        """
-        odds = {candidate: np.exp(-lag) for candidate, lag in self.behind().items()}
-        return {
-            candidate: float(value) for candidate, value in odds.items() if value >= _NEGLIGIBLE
-        }
+        """Blend weights, best first: the winner with many rows, and all that might be with few."""
+        return {candidate: own for candidate, own in self.odds().items() if own >= _NEGLIGIBLE}
 
     def coefficients(self, weights: dict[Candidate, float]) -> dict[Candidate, float]:
         """Weights over each candidate's own scale, as held-out rows meet it.
@@ -105,7 +108,7 @@ class Standings:
         leader, baseline, finalists = next(iter(weights)), self.baseline, self.finalists
         cut = " The time budget cut the search short." if self.out_of_time else ""
         if leader == baseline:
-            ties = f"that, blended with {len(weights) - 1} that did about as well"
+            ties = f"that, blended with {len(weights) - 1} more"
             result = "just that" if len(weights) == 1 else ties
             return f"Nothing beat {baseline.name} Euclidean distance. The metric is {result}.{cut}"
         result = leader.name
@@ -156,12 +159,8 @@ def play(
             standings.seconds[candidate] = standings.seconds.get(candidate, 0) + sum(seconds)
         done += len(group)
         progress(done, next(iter(standings.finalists.values())).mean())
-        lag, baseline = standings.behind(), standings.baseline
-        candidates = [
-            candidate
-            for candidate in played
-            if lag[candidate] < _OUT_OF_THE_RACE or candidate == baseline
-        ]
+        chances, baseline = standings.odds(), standings.baseline
+        candidates = [c for c in played if chances[c] > _OUT_OF_THE_RACE or c == baseline]
     return standings
 
 

@@ -1,0 +1,147 @@
+"""The non-linear step: a kernel model's scores become more coordinates of the linear metric.
+
+Rows that the model scores alike then draw together, even where no straight line parts them from
+the others. The scores are sums of a `Bend`'s bumps, so the result is an ordinary `Metric`.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from nearwise._core.blocks import Batches, iter_blocks, row_slices
+from nearwise._core.linalg import dense, principal_axes
+from nearwise._metric import views
+from nearwise._metric.bend import Bend
+from nearwise._metric.value import Metric
+from nearwise._selection.pool import MakePool, Pool
+from nearwise._selection.sampling import Fold
+from nearwise._selection.tasks import Task
+from nearwise._selection.tournament import odds
+from nearwise._selection.views import DIMENSIONS
+
+# How far the scores reach, where the linear coordinates and the outputs have a variance of one.
+_STRENGTHS = (0.0, 0.25, 0.5, 1.0, 2.0)
+_RIDGE = 0.1
+_MOST_BUMPS = 2000
+_BLOCK_ROWS = 2000
+
+
+class Scores(NamedTuple):
+    """A linear metric, and kernel scores that are ``bumps @ coefficients``."""
+
+    linear: Metric
+    step: Bend
+    coefficients: np.ndarray
+
+    def coordinates(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The rows under the linear metric, and their scores."""
+        return self.linear.transform(X), self.step.bumps(X @ self.step.axes) @ self.coefficients
+
+
+class Verdict(NamedTuple):
+    """The strength to use, and the held-out losses without the scores and at their best."""
+
+    strength: float
+    straight: np.ndarray
+    bent: np.ndarray
+
+    def summary(self) -> str:
+        """The outcome in words."""
+        if not self.strength:
+            return "Bending the space did not help, so the metric is linear."
+        return (
+            f"Bending the space then took the held-out loss from {self.straight.mean():.3g} to "
+            f"{self.bent.mean():.3g}."
+        )
+
+
+def judge(
+    fit_linear: Callable[[Any, Task], Metric],
+    make_pool: MakePool,
+    X: Any,
+    sample: np.ndarray,
+    folds: Sequence[Fold],
+    n_jobs: int | None,
+) -> Verdict:
+    """Validate each strength on `folds` of the rows `sample`. Everything is refitted in each."""
+    score = partial(_losses, fit_linear, make_pool)
+    by_fold = Batches(X, [sample] * len(folds)).map(score, n_jobs, each=folds)
+    losses = np.hstack(by_fold)
+    ranking = np.argsort(losses.mean(axis=1).astype(np.float32), kind="stable")
+    strength = 0.0
+    if ranking[0] > 0:
+        strength = float(np.average(np.take(_STRENGTHS, ranking), weights=odds(losses[ranking])))
+    return Verdict(strength, losses[0], losses[ranking[0]])
+
+
+def bend(linear: Metric, strength: float, make_pool: MakePool, X: Any, task: Task) -> Metric:
+    """The `linear` metric of the rows X, with their kernel scores as further coordinates."""
+    pool = make_pool(X, task)
+    scores = _fit_scores(linear, pool)
+    L = linalg.block_diag(scores.linear.components, strength * scores.coefficients.T)
+    center = np.append(pool.moments.mean, np.zeros(len(scores.coefficients)))
+    metric = views.bent(Metric(L, center=center), scores.step, X)
+    return metric if pool.n_components is None else metric.truncate(pool.n_components, X)
+
+
+def _losses(
+    fit_linear: Callable[[Any, Task], Metric], make_pool: MakePool, X: Any, fold: Fold
+) -> np.ndarray:
+    """The held-out rows' losses, one row a strength."""
+    pool = make_pool(X[fold.train], fold.known)
+    if not pool.moments.spread.any():  # The training rows are one point: nothing can win.
+        return np.zeros((len(_STRENGTHS), len(fold.test)))
+    scores = _fit_scores(fit_linear(pool.X, fold.known), pool)
+    (Z, S), (Z_test, S_test) = scores.coordinates(pool.X), scores.coordinates(X[fold.test])
+    losses = []
+    for strength in _STRENGTHS:
+        known, held_out = np.hstack([Z, strength * S]), np.hstack([Z_test, strength * S_test])
+        if pool.n_components is not None:
+            axes = principal_axes(known - known.mean(axis=0))[1][:, : pool.n_components]
+            known, held_out = known @ axes, held_out @ axes
+        losses.append(fold.known.losses(known, fold.held_out, held_out)[0])
+    return np.array(losses)
+
+
+def _fit_scores(linear: Metric, pool: Pool) -> Scores:
+    """Laplace kernel ridge regression of the task's outputs."""
+    X, outputs = pool.X, pool.task.outputs()
+    assert outputs is not None
+    if linear.is_sparse:  # Its factor is square, and too large to make dense if X is wide.
+        linear = linear.truncate(min(2 * DIMENSIONS, *X.shape), X)
+    L = linear.components / _size(linear.transform(X))
+    # The kernel's distance is half learned and half standardised, so that the scores can find
+    # what the linear metric has thrown away. Two random rows lie about one apart.
+    plain = pool.view("standardised").metric.components
+    axes = np.hstack([half.T / _size(X @ half.T) for half in (L[:DIMENSIONS], plain)]) / 2
+    positions = X @ axes
+    centres = np.unique(positions, axis=0)
+    centres = centres[np.random.default_rng(0).permutation(len(centres))[:_MOST_BUMPS]]
+    step = Bend(X.shape[1], bumps=(axes, centres))
+    outputs = (outputs - outputs.mean(axis=0)) / _size(outputs)
+    return Scores(Metric(L, center=pool.moments.mean), step, _ridge(step, positions, outputs))
+
+
+def _ridge(step: Bend, positions: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+    """The bumps' coefficients. With fewer bumps than rows this is Nyström's approximation."""
+
+    def sums(rows: slice) -> tuple[np.ndarray, np.ndarray]:
+        K = step.bumps(positions[rows])
+        return K.T @ K, K.T @ outputs[rows]
+
+    gram = _RIDGE * step.bumps(step.centres)
+    moments = np.zeros((len(gram), outputs.shape[1]))
+    for squares, products in iter_blocks(sums, row_slices(len(outputs), _BLOCK_ROWS), None):
+        gram += squares
+        moments += products
+    # Centres that nearly coincide would make the system singular.
+    gram[np.diag_indices_from(gram)] *= 1 + 1e-9
+    return linalg.cho_solve(linalg.cho_factor(gram, overwrite_a=True), moments)
+
+
+def _size(Z: Any) -> float:
+    """The root of the total variance."""
+    return float(np.sqrt(dense(Z).var(axis=0).sum())) or 1.0

@@ -12,6 +12,7 @@ from sklearn.preprocessing import StandardScaler
 
 import nearwise as nw
 from nearwise import evaluation
+from nearwise._core import nearest
 from nearwise._solvers.threshold import best_threshold
 from nearwise.constraints import sample_pairs, sample_triplets
 from nearwise.evaluation import _retrieval
@@ -22,7 +23,7 @@ X, Y = load_wine(return_X_y=True)
 @pytest.mark.parametrize("own", [True, False])
 @pytest.mark.parametrize("n_classes", [2, 25])
 def test_retrieval_scores_agree_with_a_full_sort(own, n_classes, monkeypatch):
-    monkeypatch.setattr(_retrieval, "_RANKED_AT_ONCE", 400)
+    monkeypatch.setattr(nearest, "_RANKED_AT_ONCE", 400)
     rng, k = np.random.default_rng(0), 5
     Z, y = rng.normal(size=(160, 3)), rng.integers(n_classes, size=160)
     arguments = (Z, y) if own else (Z[:40], y[:40], Z[40:], y[40:])

@@ -1,29 +1,18 @@
-"""Exact nearest rows by Euclidean distance, in tiles: memory is linear in the rows."""
+"""Exact nearest rows by Euclidean distance, for learners and scores."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from nearwise._core.blocks import map_blocks, row_slices
-from nearwise._core.linalg import dense, squared_norms
+from nearwise._core.blocks import row_slices
+from nearwise._core.exact import Allowed, Neighbors, Reference, pair_distances
+from nearwise._core.linalg import dense
 
-_QUERIES = 128
-_REFERENCES = 1024
 _CALL_COST = 20_000  # Distances that take as long as setting up a search does.
-_INSERTION_LIMIT = 64  # Beyond this k, partitioning a whole row beats sorted insertion.
-
-
-class Neighbors(NamedTuple):
-    """Each query's neighbours, nearest first. Missing ones have index −1, at infinity."""
-
-    indices: np.ndarray
-    squared: np.ndarray
-
-    def pairs(self) -> np.ndarray:
-        """The (query, neighbour) pairs that exist."""
-        rows, places = np.nonzero(self.indices >= 0)
-        return np.column_stack([rows, self.indices[rows, places]])
+_RANKED_AT_ONCE = 2**20
+_DIRECT_WORK = 400_000  # Up to here, measuring every pair is quicker than ruling some out.
 
 
 def nearest(
@@ -38,64 +27,33 @@ def nearest(
     """The `k` nearest reference rows of each query; `reference=None` means the other queries.
 
     `exclude` holds an integer for each query and each reference row: rows with the query's
-    integer are passed over or, with `only`, are the only ones searched. Work is in float32 if
-    both inputs are, else in float64.
+    integer are passed over or, with `only`, are the only ones searched. Distances are in
+    float64, and equally near rows come in their order.
     """
-    from nearwise._core.kernels.smallest import keep_smallest
-
     if reference is None:
         reference = queries
         exclude = exclude or (np.arange(queries.shape[0]),) * 2
-    n, m = queries.shape[0], reference.shape[0]
-    dtype = np.float32 if queries.dtype == reference.dtype == np.float32 else np.float64
-    found = Neighbors(np.full((n, k), -1), np.full((n, k), np.inf, dtype))
+    (n, d), m = queries.shape, reference.shape[0]
     if min(n, m, k) == 0:
-        return found
-    center = None
-    if sparse.issparse(reference):
-        reference = sparse.csr_array(reference, dtype=dtype)
-    else:
-        # An offset would cancel the digits. A median, unlike the mean, keeps exact ties.
-        some = np.sort(reference[:: -(-m // 7)], axis=0)
-        center = some[len(some) // 2].astype(dtype)
-        reference = reference - center
-    bias = squared_norms(reference)
-    few = k <= _INSERTION_LIMIT
-    tiles = [
-        (part, sparse.csr_array(reference[part].T) if center is None else reference[part].T)
-        for part in row_slices(m, _REFERENCES if few else m)
-    ]
+        return Neighbors.absent(n, k)
+    allowed = None if exclude is None else _by_label(*exclude, np.equal if only else np.not_equal)
+    if sparse.issparse(reference) or n * m * (d + 100) > _DIRECT_WORK:
+        return Reference.of(reference).search(queries, k, allowed, n_jobs)
+    from nearwise._core.kernels.smallest import keep_smallest
 
-    passed_over = np.not_equal if only else np.equal
-
-    def search(rows: slice) -> None:
-        block = queries[rows].astype(dtype) if center is None else dense(queries[rows], dtype)
-        block = block if center is None else block - center
-        doubled = -2 * block
-        indices, values = found.indices[rows], found.squared[rows]
-        for part, transposed in tiles:
-            tile = np.ascontiguousarray(dense(doubled @ transposed, dtype))
-            if exclude is not None:
-                np.putmask(tile, passed_over(exclude[0][rows, None], exclude[1][part]), np.inf)
-            if few:
-                keep_smallest(tile, bias[part], part.start, values, indices)
-            else:
-                tile += bias
-                _sort_smallest(tile, values[:, :m], indices[:, :m])
-        values += squared_norms(block)[:, None]
-        np.maximum(values, 0, out=values)
-
-    map_blocks(search, row_slices(n, _QUERIES if few else min(_QUERIES, 2**22 // m + 1)), n_jobs)
+    found = Neighbors.absent(n, k)
+    wanted = np.ones((n, m), bool) if allowed is None else allowed(slice(n), slice(m))
+    pairs = np.column_stack(np.nonzero(wanted))
+    squared = pair_distances(dense(queries), reference, pairs)
+    keep_smallest(pairs, squared, found.squared, found.indices, True)
     return found
 
 
-def _sort_smallest(tile: np.ndarray, values: np.ndarray, indices: np.ndarray) -> None:
-    k = values.shape[1]
-    chosen = np.sort(np.argpartition(tile, k - 1, axis=1)[:, :k], axis=1)
-    order = np.argsort(np.take_along_axis(tile, chosen, axis=1), axis=1, kind="stable")
-    chosen = np.take_along_axis(chosen, order, axis=1)
-    values[:] = np.take_along_axis(tile, chosen, axis=1)
-    indices[:] = np.where(np.isfinite(values), chosen, -1)
+def _by_label(ours: np.ndarray, theirs: np.ndarray, compare: np.ufunc) -> Allowed:
+    # Narrow integers compare several times faster.
+    narrow = np.min_scalar_type(-1 - max(int(np.abs(labels).max()) for labels in (ours, theirs)))
+    ours, theirs = ours.astype(narrow), theirs.astype(narrow)
+    return lambda rows, part: compare(ours[rows, None], theirs[part])
 
 
 def class_members(labels: np.ndarray) -> list[np.ndarray]:
@@ -116,7 +74,7 @@ def class_neighbors(
         places = np.argsort(found.indices == np.arange(n)[:, None], axis=1, kind="stable")[:, :-1]
         return Neighbors(*(np.take_along_axis(a, places, axis=1) for a in found)), other
     shape = (n, n_same)
-    same = Neighbors(np.full(shape, -1), np.full(shape, np.inf, other.squared.dtype))
+    same = Neighbors(np.full(shape, -1), np.full(shape, np.inf))
     for rows in classes:
         if len(rows) > 1:
             found = nearest(Z[rows], None, n_same, n_jobs=n_jobs)
@@ -125,11 +83,52 @@ def class_neighbors(
     return same, other
 
 
+def ranked(
+    queries: Any,
+    reference: Any,
+    rows: np.ndarray,
+    depth: int,
+    n_jobs: int | None,
+    needed: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None,
+) -> Iterator[tuple[np.ndarray, Neighbors]]:
+    """Some of the queries `rows` at a time, with `depth` neighbours and all that tie with the last.
+
+    ``needed(rows, indices)`` may ask for more ranks of each query. With no `reference`, each query
+    searches the others.
+    """
+    own = reference is None
+    prepared = Reference.of(queries if own else reference)
+    everyone = np.arange(len(prepared.norms))
+    most, searched = len(everyone) - own, depth + 1
+    while len(rows):
+        searched, unfinished = min(searched, most), []
+        for part in row_slices(len(rows), max(1, _RANKED_AT_ONCE // searched)):
+            some = rows[part]
+
+            def others(block: slice, tile: slice, some: np.ndarray = some) -> np.ndarray:
+                return some[block, None] != everyone[tile]
+
+            found = prepared.search(queries[some], searched, others if own else None, n_jobs)
+            last = np.maximum(depth, 0 if needed is None else needed(some, found.indices)) - 1
+            boundary = found.squared[np.arange(len(some)), np.minimum(last, searched - 1)]
+            done = (boundary < found.squared[:, -1]) | (searched == most)
+            if done.any():
+                yield some[done], Neighbors(found.indices[done], found.squared[done])
+            unfinished.append(some[~done])
+        rows, searched = np.concatenate(unfinished), 8 * searched
+
+
 def neighbor_means(
     queries: Any, reference: Any, values: np.ndarray, k: int, *, n_jobs: int | None = None
 ) -> np.ndarray:
-    """k-NN regression: the mean of `values` over each query's nearest rows, as `nearest` finds."""
-    available = len(values) - (reference is None)
-    return values[nearest(queries, reference, min(k, available), n_jobs=n_jobs).indices].mean(
-        axis=1
-    )
+    """k-NN regression: the mean of `values` over each query's nearest rows.
+
+    Rows that tie for the last places share them, so that the order of the rows does not matter.
+    """
+    k, means = min(k, len(values) - (reference is None)), np.empty(queries.shape[0])
+    for rows, found in ranked(queries, reference, np.arange(len(means)), k, n_jobs):
+        boundary = found.squared[:, k - 1, None]
+        nearer, tied = found.squared < boundary, found.squared == boundary
+        share = (k - nearer.sum(axis=1)) / tied.sum(axis=1)
+        means[rows] = ((nearer + tied * share[:, None]) * values[found.indices]).sum(axis=1) / k
+    return means

@@ -1,0 +1,260 @@
+"""The exact search, in tiles: memory is linear in the rows.
+
+Matrix products in float32 give each squared distance to within a known error. That rules out
+nearly every row, and the rest are measured by their differences, in float64. So the result is that
+of measuring all rows directly, at any offset, and equally near rows come in their order.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from nearwise._core.blocks import block_rows, map_blocks, row_slices, thread_count
+from nearwise._core.linalg import dense, squared_norms
+
+_QUERIES = 512
+_FEW_QUERIES = 8  # Up to here, the time goes on reading the rows, not on multiplying them.
+_TILE = 2**17  # Entries of a tile of products, which should stay in cache.
+_WIDEST = 2**15  # For a few queries, wider tiles cost more in fresh memory than they save in calls.
+_DEEP_TILE = 2**21  # The same where many neighbours are wanted, and tiles must be wide.
+_HUGE, _TINY = 1e30, 1e-30  # Squares between these are safe from float32's overflow and underflow.
+
+# Which reference rows some queries may find: a row of booleans for each query, or one for all.
+Allowed = Callable[[slice, slice], np.ndarray]
+
+
+class Neighbors(NamedTuple):
+    """Each query's neighbours, nearest first. Missing ones have index −1, at infinity."""
+
+    indices: np.ndarray
+    squared: np.ndarray
+
+    @classmethod
+    def absent(cls, n: int, k: int) -> "Neighbors":
+        """Room for `k` neighbours of `n` queries."""
+        return cls(np.full((n, k), -1), np.full((n, k), np.inf))
+
+    def pairs(self) -> np.ndarray:
+        """The (query, neighbour) pairs that exist."""
+        rows, places = np.nonzero(self.indices >= 0)
+        return np.column_stack([rows, self.indices[rows, places]])
+
+
+class Reference(NamedTuple):
+    """Rows that are ready to be searched, any number of times.
+
+    `coarse` holds ``(rows − origin) · scale``, rounded, and `norms` its rows' squared lengths.
+    It is in float32 or, for rows that will meet many single queries, packed as int16.
+    """
+
+    rows: Any
+    origin: np.ndarray | None
+    scale: float
+    coarse: Any
+    norms: np.ndarray
+
+    @classmethod
+    def of(cls, rows: Any, *, packed: bool = False) -> "Reference":
+        """Prepare a dense or sparse matrix that has at least one row."""
+        if sparse.issparse(rows):
+            rows = sparse.csr_array(rows, dtype=np.float64)
+            scale = _scale(np.abs(rows.data[:: rows.nnz // 64 + 1]))
+            coarse, norms = _coarsen(rows, None, scale)
+            return cls(rows, None, scale, coarse, norms)
+        rows = _floats(rows)
+        # The error grows with the rows' lengths, so they are measured from their middle.
+        some = rows[:: len(rows) // 16 + 1]
+        origin = np.sort(some, axis=0)[len(some) // 2]
+        scale = _scale(np.abs(some - origin).max(axis=1, initial=0))
+        if not packed:
+            return cls(rows, origin, scale, *_coarsen(rows, origin, scale))
+        from nearwise._core.kernels.packed import PANEL, pack
+
+        (m, d), norms = rows.shape, np.empty(len(rows), np.float32)
+        panels = np.zeros((-(-m // PANEL), d, PANEL), np.int16)
+        for part in row_slices(m, block_rows(4 * d) // PANEL * PANEL):
+            coarse, norms[part] = _coarsen(rows[part], origin, scale)
+            pack(coarse, norms[part], panels[part.start // PANEL :])
+        return cls(rows, origin, scale, panels, norms)
+
+    def rounded(self, queries: Any) -> tuple[Any, np.ndarray]:
+        """Other rows in the units of `coarse`, and their squared lengths."""
+        return _coarsen(queries, self.origin, self.scale)
+
+    def search(
+        self, queries: Any, k: int, allowed: Allowed | None = None, n_jobs: int | None = None
+    ) -> Neighbors:
+        """The `k` nearest allowed rows of each query."""
+        n, m, is_sparse = queries.shape[0], len(self.norms), sparse.issparse(self.rows)
+        found = Neighbors.absent(n, k)
+        if min(n, k) == 0:
+            return found
+        groups = _groups(k, m)
+        share = max(32, -(-n // thread_count(n_jobs)))
+        size = min(n, share, max(_QUERIES, _TILE // m), _DEEP_TILE // groups + 1)
+        width = max(min(_TILE // size * (4 if is_sparse else 1), _WIDEST), 2 * groups)
+        tiles = self._tiles(width)
+        width = tiles[0][0].stop
+
+        def search_block(rows: slice) -> None:
+            block = queries[rows]
+            block = sparse.csr_array(block, dtype=np.float64) if is_sparse else _doubles(block)
+            best = Neighbors(found.indices[rows], found.squared[rows])
+            scan = _Scan(self, block, best, width)
+            for number, (part, tile) in enumerate(tiles):
+                scan.read(number, part, tile, None if allowed is None else allowed(rows, part))
+            scan.settle(last=True)
+
+        map_blocks(search_block, row_slices(n, size), n_jobs)
+        return found
+
+    def _tiles(self, width: int) -> list[tuple[slice, Any]]:
+        """About `width` rows at a time: their places, and the form in which they are multiplied."""
+        from nearwise._core.kernels.packed import PANEL
+
+        count = -(-width // PANEL)
+        parts = row_slices(len(self.norms), count * PANEL)
+        if sparse.issparse(self.coarse):
+            return [(part, self.coarse[part].T.tocsr()) for part in parts]
+        if self.coarse.ndim == 2:
+            return [(part, self.coarse[part].T) for part in parts]
+        panels = _read_only(self.coarse)
+        return [(part, panels[part.start // PANEL :][:count]) for part in parts]
+
+
+def pair_distances(queries: Any, rows: Any, pairs: np.ndarray) -> np.ndarray:
+    """The squared distances of (query, row) pairs, from differences, which keep all digits."""
+    from nearwise._core.kernels.smallest import squared_differences
+
+    if not sparse.issparse(rows):
+        queries = _read_only(_doubles(queries))
+        return squared_differences(queries, _read_only(_floats(rows)), np.ascontiguousarray(pairs))
+    squared = np.empty(len(pairs))
+    for part in row_slices(len(pairs), 2**13):
+        differences = queries[pairs[part, 0]] - rows[pairs[part, 1]]
+        differences.data **= 2
+        squared[part] = differences.sum(axis=1)
+    return squared
+
+
+def _doubles(rows: Any) -> np.ndarray:
+    return np.ascontiguousarray(dense(rows))
+
+
+def _floats(rows: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(rows, np.float32 if rows.dtype == np.float32 else np.float64)
+
+
+def _scale(sizes: np.ndarray) -> float:
+    """The power of two that brings a typical size near one. Multiplying by it rounds nothing."""
+    sizes = np.sort(sizes[sizes > 0])
+    exponent = int(np.frexp(sizes[len(sizes) // 2])[1]) if len(sizes) else 0
+    return 2.0 ** -min(max(exponent, -500), 500)
+
+
+def _coarsen(rows: Any, origin: np.ndarray | None, scale: float) -> tuple[Any, np.ndarray]:
+    """Rows in float32, and their squared lengths. A row too long for that has the length NaN."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        coarse = ((rows if origin is None else rows - origin) * scale).astype(
+            np.float32, copy=False
+        )
+        norms = squared_norms(coarse)
+    norms[~(norms < _HUGE)] = np.nan
+    return coarse, norms
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    """A view like that of a mapped file, so that Numba compiles a loop once for both."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def _groups(k: int, m: int) -> int:
+    """Enough that the `k` nearest rarely share one. An odd count avoids the period of most data."""
+    return min(m, max(3 * k, 32) | 1)
+
+
+class _Scan:
+    """One block of queries on its way through the reference rows.
+
+    The rows are dealt out to groups, and `bounds` keeps each group's least upper bound. At least k
+    rows lie within the k-th least of those, so a row whose lower bound is beyond it is ruled out.
+    All bounds leave out the query's own squared length, which they share.
+    """
+
+    def __init__(self, reference: Reference, queries: Any, best: Neighbors, width: int) -> None:
+        from nearwise._core.kernels.packed import STEPS
+
+        self.reference, self.queries, self.best = reference, queries, best
+        n, self.k = best.indices.shape
+        coarse, self.norms = reference.rounded(queries)
+        with np.errstate(over="ignore"):
+            self.doubled = coarse * np.float32(-2)
+        terms = queries.shape[1]
+        if sparse.issparse(queries):
+            terms = max(np.diff(rows.indptr).max() for rows in (queries, reference.rows))
+        # A squared distance is off by at most this share of the two rows' squared lengths: the
+        # product and the lengths each round once for each term, and other steps a few times.
+        self.error = float(np.expm1((terms + 10) * float(np.finfo(np.float32).eps)))
+        if reference.coarse.ndim == 3:  # A packed entry is also off by up to half a step.
+            self.error += 0.52 * float(np.sqrt(terms)) / STEPS
+        self.bounds = np.full((n, _groups(self.k, len(reference.norms))), np.inf, np.float32)
+        self.limits = np.full(n, np.inf, np.float32)
+        self.everything = np.ones((1, width), bool)
+        self.count, self.most = 0, n * min(16 * self.k + 64, len(reference.norms))
+        self.pairs = np.empty((self.most + n * width, 2), np.int64)
+        self.floors = np.empty(len(self.pairs), np.float32)
+
+    def read(self, number: int, part: slice, tile: Any, allowed: np.ndarray | None) -> None:
+        """Shortlist the rows of one more tile."""
+        from nearwise._core.kernels.smallest import seed_bounds, shortlist
+
+        if self.count > self.most:  # Many rows tie, or float32 cannot tell them apart.
+            self.settle(last=False)
+        norms = _read_only(self.reference.norms[part])
+        products = self._products(tile, norms)
+        low, high = norms * (1 - self.error), norms * (1 + self.error)
+        allowed = self.everything if allowed is None else allowed
+        if number == 0:
+            seed_bounds(products, high, allowed, self.bounds)
+        if number == 0 or (number > 1 and number.bit_count() == 1):  # The rows seen have doubled.
+            self._tighten()
+        free = self.pairs[self.count :], self.floors[self.count :]
+        self.count += shortlist(
+            products, low, high, allowed, part.start, self.limits, self.bounds, *free
+        )
+
+    def settle(self, *, last: bool) -> None:
+        """Measure the shortlisted rows that are still in the running, and keep the best."""
+        from nearwise._core.kernels.smallest import keep_smallest
+
+        self._tighten()
+        pairs = self.pairs[: self.count]
+        pairs = pairs.compress(~(self.floors[: self.count] > self.limits[pairs[:, 0]]), axis=0)
+        squared = pair_distances(self.queries, self.reference.rows, pairs)
+        keep_smallest(pairs, squared, self.best.squared, self.best.indices, last)
+        self.count = 0
+        if not last:
+            worst = self.best.squared[:, 0]
+            with np.errstate(over="ignore"):
+                limits = worst * self.reference.scale**2 - (1 - self.error) * self.norms + _TINY
+                # No later row can displace k copies of the query.
+                np.minimum(self.limits, np.where(worst > 0, limits, -np.inf), out=self.limits)
+
+    def _products(self, tile: Any, norms: np.ndarray) -> np.ndarray:
+        from nearwise._core.kernels.packed import multiply, unpack
+
+        if tile.ndim == 3:
+            if len(self.doubled) <= _FEW_QUERIES:
+                return multiply(self.doubled, tile, norms)
+            tile = unpack(tile, norms)
+        with np.errstate(over="ignore", invalid="ignore"):
+            return np.ascontiguousarray(dense(self.doubled @ tile, np.float32))
+
+    def _tighten(self) -> None:
+        if self.k <= self.bounds.shape[1]:
+            kth = np.partition(self.bounds, self.k - 1, axis=1)[:, self.k - 1]
+            np.minimum(self.limits, kth + (2 * self.error * self.norms + _TINY), out=self.limits)

@@ -157,6 +157,21 @@ def test_why_gives_shares_that_add_up_beside_both_rows_cells(hotel):
     assert_allclose(many.distances, metric.pairwise(frame[:1], frame[1:])[0])
 
 
+def test_a_columns_weight_is_the_distance_that_it_typically_moves_a_row(hotel):
+    frame = hotel[0][["latitude", "nights", "meal"]]
+    y = frame.latitude + frame.nights / 5 + (frame.meal == "bed")
+    metric = nw.AutoMetric().fit(frame, y).metric_
+    about = nw.report.describe(metric)
+    for each in about["columns"]:
+        varied = frame.loc[[0] * len(frame)].assign(
+            **{each["column"]: frame[each["column"]].values}
+        )
+        spread = np.linalg.norm(metric.transform(varied).std(axis=0))
+        assert each["weight"] == pytest.approx(spread, rel=0.15)
+    columns = [{name[:4] for name in pair["features"]} for pair in about["interactions"]]
+    assert columns and all(len(both) == 2 for both in columns)
+
+
 def test_a_metric_with_every_kind_is_saved_whole(hotel, tmp_path):
     frame, y = hotel
     learner = nw.AutoMetric().fit(frame, y)

@@ -49,6 +49,11 @@ def interactions(metric: Metric, count: int) -> list[tuple[int, int, float]]:
     M = block(metric, features)
     upper = sparse.triu(sparse.coo_array(M), 1)
     values = upper.data / (M.diagonal().max() or 1)
+    # How one column's own features combine is a detail of its encoding.
+    column = np.searchsorted(
+        [s.stop for s in column_spans(metric._state).values()], features, "right"
+    )
+    values[column[upper.row] == column[upper.col]] = 0
     order = [k for k in np.argsort(-np.abs(values), kind="stable")[:count] if abs(values[k]) > 1e-9]
     return [(int(features[upper.row[k]]), int(features[upper.col[k]]), values[k]) for k in order]
 
@@ -114,9 +119,17 @@ def encoding(metric: Metric) -> Encoding | None:
 
 def column_weights(metric: Metric) -> dict[str, float]:
     """The distance moved by a typical difference in each of the user's columns, largest first."""
-    weights = metric.feature_weights()
-    spans = column_spans(metric._state).items()
-    sizes = {name: float(np.linalg.norm(weights[span])) for name, span in spans}
+    state, weights = metric._state, metric.feature_weights()
+    spans = column_spans(state)
+    sizes = {name: float(np.linalg.norm(weights[span])) for name, span in spans.items()}
+    if state.encoding is not None and metric.linear:
+        # A column's own features move together, so their weights alone would overstate it.
+        for step, (name, span) in zip(state.encoding.steps, spans.items(), strict=True):
+            if (typical := step.typical()) is not None:
+                features, shares = typical
+                centred = features - np.average(features, axis=0, weights=shares)
+                squared = state.form.squared_within(span, centred)
+                sizes[name] = float(np.sqrt(np.average(squared, weights=shares)))
     return dict(sorted(sizes.items(), key=lambda item: -item[1]))
 
 

@@ -71,7 +71,7 @@ def sparsity(metric: Any, *, ax: Any = None) -> Any:
 
 
 def feature_weights(metric: Any, *, max_features: int = 20, ax: Any = None) -> Any:
-    """Bars of `Metric.feature_weights`, largest first.
+    """Bars of `Metric.feature_weights`, largest first. A table's column gets one bar in all.
 
     Parameters
     ----------
@@ -82,16 +82,17 @@ def feature_weights(metric: Any, *, max_features: int = 20, ax: Any = None) -> A
     """
     metric = as_metric(metric)
     check_number("max_features", max_features, at_least=1, integer=True)
-    features, names = views.strongest(metric, max_features), views.feature_names(metric)
-    ax = axes_or_new(ax, (5.6, 1.3 + 0.22 * len(features)))
-    places = np.arange(len(features))
-    ax.barh(places, metric.feature_weights()[features], color=COLORS[0])
-    ax.set_yticks(places, [label(names[j]) for j in features], fontsize="small")
-    ax.set_ylim(len(features) - 0.4, -0.6)
+    weights = views.column_weights(metric)
+    names = list(weights)[:max_features]
+    ax = axes_or_new(ax, (5.6, 1.3 + 0.22 * len(names)))
+    places = np.arange(len(names))
+    ax.barh(places, [weights[name] for name in names], color=COLORS[0])
+    ax.set_yticks(places, [label(name) for name in names], fontsize="small")
+    ax.set_ylim(len(names) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
     step = "unit" if views.spread(metric) is None else "standard deviation"
     ax.set_xlabel(f"distance per {step}")
-    whole = len(features) == len(names)
-    ax.set_title("Feature weights" if whole else f"Top {len(features)} of {len(names):,} weights")
+    whole = len(names) == len(weights)
+    ax.set_title("Feature weights" if whole else f"Top {len(names)} of {len(weights):,} weights")
     open_frame(ax)
     return ax

@@ -179,7 +179,10 @@ def _is_quantity(cells: Cells) -> bool:
         return False
     numbers = np.repeat(list(values.values()), [counts[text] for text in values])
     if looks_like_amounts(numbers):
-        note(f"The label {shown(cells.name)} is taken as a quantity; regression=False says no.")
+        note(
+            f"The label {shown(cells.name)} is taken as a quantity; "
+            "regression=False says otherwise."
+        )
         return True
     if len(counts) > _MOST_NUMBERED_CLASSES or looks_continuous(numbers):
         note(

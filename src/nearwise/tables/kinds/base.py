@@ -66,6 +66,10 @@ class Column:
         """What puts features with this spread on one scale. By default they share one already."""
         return np.ones(len(spread))
 
+    def typical(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """Features that stand for the training cells, and the share of each, if they are known."""
+        return None
+
     @property
     def sources(self) -> tuple[str, ...]:
         """The table's columns that this one reads."""

@@ -71,6 +71,9 @@ class Category(Column):
         rows = np.vstack([np.eye(len(self.categories)), self.shares])
         return rows[:, 1:] if len(self.categories) == 2 else rows
 
+    def typical(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.lookup()[:-1], np.array(self.shares)
+
     def codes(self, cells: Cells) -> np.ndarray:
         """Each cell's place in `categories`, or −1."""
         texts, places = cells.distinct

@@ -86,6 +86,13 @@ class Shaped(Number):
             features[rows, first:] = _between(values[rows], self.knots, heights)
         return features
 
+    def typical(self) -> tuple[np.ndarray, np.ndarray]:
+        # The middle of each piece stands for the rows in it, whose share its ranks show.
+        values = (self.knots[1:] + self.knots[:-1]) / 2
+        plain = np.column_stack([values, np.zeros(len(values))])[:, : 1 + self.flags_blanks]
+        features = np.hstack([plain, _between(values, self.knots, self.heights)])
+        return features, np.diff(self.heights[:, 0])
+
     def gains(self, spread: np.ndarray) -> np.ndarray:
         rank = len(spread) - self.heights.shape[1]
         plain = _VALUE_GAIN * super().gains(spread[:rank])

@@ -11,6 +11,8 @@ from sklearn.datasets import load_digits, load_wine
 from sklearn.preprocessing import scale
 
 import nearwise as nw
+from nearwise._metric.bend import Bend
+from nearwise._metric.views import bent
 from nearwise._teach.evidence import Evidence
 from nearwise.exceptions import DataWarning
 
@@ -233,3 +235,23 @@ def test_the_gradient_is_that_of_the_loss(cosine):
 
     expected = approx_fprime(x, lambda x: loss(x).value)
     np.testing.assert_allclose(np.hstack(loss(x)[1:]), expected, atol=1e-5)
+
+
+def test_categories_do_not_take_over_because_neighbours_share_them():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(400, 3)), columns=["area", "age", "rooms"])
+    frame["type"] = rng.choice(["house", "flat", "barn"], 400, p=[0.8, 0.15, 0.05])
+    teacher = taught(nw.Teacher(frame), np.digitize(frame["area"], [-0.7, 0, 0.7]), 4)
+    before, after = teacher.shares()
+    assert after["area"] > 0.5 and after["type"] < before["type"]
+
+
+def test_it_can_start_from_a_metric_that_bends(tmp_path):
+    X = np.random.default_rng(0).uniform(-1, 1, size=(300, 4))
+    given = bent(nw.Metric(np.eye(6)), Bend(4, ramps=([0, 1], [0, 0], [0.2, 0.2])), X)
+    teacher = taught(nw.Teacher(X, given), X[:, 1] > 0, 8)
+    teacher.save(tmp_path / "bent.metric")
+    nearest = np.argsort(nw.load(tmp_path / "bent.metric").pairwise(X[:1], X)[0])[1:6]
+    assert teacher.neighbors(0, 5).after.tolist() == nearest.tolist()
+    before, after = teacher.shares()
+    assert after["x1"] > before["x1"] + 0.2

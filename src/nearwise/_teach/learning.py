@@ -18,13 +18,13 @@ from nearwise._teach.whitening import power, whitening
 
 _MOST_AXES = 96
 _ITERATIONS = 25
-_MAP_PENALTY = 5.0
+_MAP_PENALTY = 3.5
 # The penalty on a weight's logarithm is quadratic up to about this size and then linear, which
 # lets a few columns count for much more than the rest.
 _COLUMN_PENALTY, _QUADRATIC_UP_TO = 2.0, 0.3
-# Angles ignore a row's length, which is a large loss when it is one of few features. Among many,
-# they usually find better neighbours, so they are kept unless they fit clearly worse.
-_MANY, _SEVERAL, _COSINE_ALLOWANCE = 9.5, 2.5, 0.05
+# Angles ignore how far a row is from the mean, which is a large loss among few features. Among
+# many they often find better neighbours, and are used if they lower the mean loss by this much.
+_MANY_FEATURES, _COSINE_MARGIN = 10, 0.02
 # The share of the final distance that the column weights keep, however many answers there are.
 _PLAIN_SHARE = 0.2
 
@@ -37,36 +37,33 @@ class Learned(NamedTuple):
 
 
 def learn_from_columns(
-    sample: np.ndarray, judged: np.ndarray, evidence: Evidence, starts: np.ndarray
+    sample: np.ndarray, judged: np.ndarray, evidence: Evidence, starts: np.ndarray, *, mixed: bool
 ) -> Learned:
     """Learn from standardised rows, in which each column's features begin at one of `starts`.
 
-    `sample` stands for all the rows, and `judged` holds those that `evidence` speaks of.
+    `sample` stands for all the rows, and `judged` holds those that `evidence` speaks of. Rows are
+    `mixed` if categories are among their columns. Those have no meaningful angles. And as
+    neighbours always share a category, whitening would make it count for nearly everything.
     """
     weights, loss = _weigh_columns(judged, evidence, starts, cosine=False)
-    variances, cosine = sample.var(axis=0), False
-    if _count(variances) > _MANY and _count(variances * weights**2) > _SEVERAL:
+    cosine = False
+    if not mixed and sample.shape[1] >= _MANY_FEATURES:
         other_weights, other_loss = _weigh_columns(judged, evidence, starts, cosine=True)
-        if other_loss < loss + _COSINE_ALLOWANCE * evidence.weights.sum():
+        if other_loss < loss - _COSINE_MARGIN * evidence.weights.sum():
             weights, cosine = other_weights, True
-    mapping = learn_from_space(sample * weights, judged * weights, evidence, cosine).mapping
-    return Learned(weights[:, None] * mapping, cosine)
+    found = learn_from_space(sample * weights, judged * weights, evidence, cosine, mixed=mixed)
+    return Learned(weights[:, None] * found.mapping, cosine)
 
 
 def learn_from_space(
-    sample: np.ndarray, judged: np.ndarray, evidence: Evidence, cosine: bool
+    sample: np.ndarray, judged: np.ndarray, evidence: Evidence, cosine: bool, *, mixed: bool
 ) -> Learned:
     """Learn from rows whose coordinates are not the user's columns, and so get no weights."""
     axes = np.eye(sample.shape[1]) if sample.shape[1] <= _MOST_AXES else _leading_axes(sample)
     sample, judged = sample @ axes, judged @ axes
-    mapping = whitening(sample, judged, evidence, cosine)
+    mapping = np.eye(sample.shape[1]) if mixed else whitening(sample, judged, evidence, cosine)
     mapping = mapping @ _adjustment(judged @ mapping, evidence, cosine)
     return Learned(axes @ _tempered(mapping, judged, evidence), cosine)
-
-
-def _count(variances: np.ndarray) -> float:
-    """The number of features, in which those that vary less count for less."""
-    return float(variances.sum() ** 2 / (variances @ variances or 1.0))
 
 
 def _leading_axes(sample: np.ndarray) -> np.ndarray:

@@ -69,14 +69,17 @@ class Teacher(Lesson[Space]):
         if X.shape[0] < 2:
             raise ValueError(f"Teaching needs two rows or more to compare, and X has {X.shape[0]}.")
         if metric is None:
-            metric, points = _standardised(X, encoder)
+            metric, features = _standardised(X, encoder)
         else:
             metric = as_metric(metric)
-            points = _in_memory(metric.transform(X))
+            features = _in_memory(metric.encode(X))
+        points = dense(views.coordinates(metric, features))
         if not metric.cosine:
             points -= points.mean(axis=0)
         super().__init__(_space(metric, points), n_rows=len(points), random_state=random_state)
         self._sample = np.sort(np.random.default_rng(0).permutation(len(points))[:_SAMPLE])
+        self._features = features[self._sample]
+        self._is_mixed = _has_categories(self._features, _column_starts(metric))
 
     @property
     def metric_(self) -> Metric:
@@ -97,9 +100,11 @@ class Teacher(Lesson[Space]):
         evidence = Evidence.implied_by(pairs, alike)
         given = points[self._sample], points[evidence.rows], evidence
         if self._is_standardised:
-            mapping, cosine = learn_from_columns(*given, _column_starts(start))
+            mapping, cosine = learn_from_columns(
+                *given, _column_starts(start), mixed=self._is_mixed
+            )
         else:
-            mapping, cosine = learn_from_space(*given, start.cosine)
+            mapping, cosine = learn_from_space(*given, start.cosine, mixed=self._is_mixed)
         info = {"learner": "Teacher", "n_samples": len(points), "n_pairs": len(pairs)}
         metric = revised(
             start,
@@ -108,6 +113,8 @@ class Teacher(Lesson[Space]):
             ordered=False,
             info=info | {"nearwise": __version__},
         )
+        if (bend := views.bend(start)) is not None:
+            metric = views.bent(metric, bend, self._features)  # This measures the columns anew.
         return _space(metric, unit_rows(points @ mapping) if cosine else points @ mapping)
 
     def _choose(self, model: Space, n: int) -> tuple[int, np.ndarray] | None:
@@ -146,7 +153,7 @@ def _space(metric: Metric, points: np.ndarray) -> Space:
 
 
 def _standardised(X: Any, encoder: Any) -> tuple[Metric, np.ndarray]:
-    """The distance in which every column has a variance of one, and where it puts the rows."""
+    """The distance in which every column has a variance of one, and the rows' features."""
     encoding = None
     if is_table(X):
         _, _, encoding, features = encode_for_learning(encoder, as_table(X), None)
@@ -162,7 +169,7 @@ def _standardised(X: Any, encoder: Any) -> tuple[Metric, np.ndarray]:
         gains = encoding.gains(moments.spread)
         gains *= 1 if encoder is None else encoder._feature_weights(encoding)
     metric = revised(Metric.from_diagonal(gains**2, center=moments.mean), spread=moments.spread)
-    return revised(metric, encoding=encoding), metric.transform(features)
+    return revised(metric, encoding=encoding), features
 
 
 def _in_memory(rows: Any) -> np.ndarray:
@@ -171,6 +178,14 @@ def _in_memory(rows: Any) -> np.ndarray:
     remedy = "Teach on fewer rows, or reduce the features first."
     ensure_fits(32 * rows.shape[0] * rows.shape[1], "Teaching on these rows", remedy)
     return dense(rows)
+
+
+def _has_categories(features: np.ndarray, starts: np.ndarray) -> bool:
+    """Whether over a tenth of the columns that vary have only two-valued features."""
+    low, high = features.min(axis=0), features.max(axis=0)
+    varies = np.logical_or.reduceat(low < high, starts)
+    has_more_values = np.logical_or.reduceat(((low < features) & (features < high)).any(0), starts)
+    return bool((varies & ~has_more_values).sum() > 0.1 * varies.sum())
 
 
 def _column_starts(metric: Metric) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Reading the files that people have, and writing results."""
 
+from nearwise.io._answers import Answer, AnswerFile
 from nearwise.io._cluster import connect
 from nearwise.io._dataset import Dataset
 from nearwise.io._dataset_reading import map_dataset, read_dataset
@@ -10,6 +11,8 @@ from nearwise.tables._table import Table
 from nearwise.tables._target import Target
 
 __all__ = [
+    "Answer",
+    "AnswerFile",
     "Dataset",
     "Table",
     "Target",

@@ -9,6 +9,8 @@ from scipy import sparse
 
 from nearwise._core.notes import collected, note
 from nearwise._metric.value import Metric, revised
+from nearwise.constraints._tuples import Pairs
+from nearwise.io._answers import AnswerFile
 from nearwise.io._dataset_roles import Roles, target_from_file
 from nearwise.io._read import naming
 from nearwise.io._tuples import find_rows, read_pairs, read_triplets
@@ -73,6 +75,8 @@ class Dataset:
     def y(self) -> Any:
         """A `Target`, `Pairs` or `Triplets`. If there is none, the error says how to give one."""
         roles = self._roles
+        if AnswerFile.is_at(roles.pairs):
+            return Pairs.from_labeled(*AnswerFile(roles.pairs, self).judged(), n_samples=len(self))
         if roles.pairs is not None:
             return read_pairs(roles.pairs, self._keys)
         if roles.triplets is not None:
@@ -113,7 +117,10 @@ class Dataset:
         learner = clone(learner)
         supervised = get_tags(learner).target_tags.required or self.label is not None
         y = self.y if supervised else None
-        metric = self._learn(learner, y)
+        return self.with_layout(self._learn(learner, y), y)
+
+    def with_layout(self, metric: Metric, y: Any = None) -> Metric:
+        """A metric that was learned from these rows and perhaps `y`, with the record of `fit`."""
         record: dict[str, Any] = {"id": self.id, "label": self.label, "columns": self.table.columns}
         if y is not None and not self._roles.has_tuples:
             markers = None if self._roles.unlabeled is None else list(self._roles.unlabeled)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
 from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,7 +18,7 @@ from nearwise.tables._text import as_text, is_missing
 if TYPE_CHECKING:
     import polars as pl
 
-_PICTURES = (".jpg", ".jpeg", ".png")
+_PICTURES = (".jpg", ".jpeg", ".jfif", ".png", ".gif", ".bmp", ".tif", ".tiff", ".webp", ".avif")
 
 
 def fingerprints(table: Table) -> list[str]:
@@ -26,7 +27,10 @@ def fingerprints(table: Table) -> list[str]:
     It does not depend on the order of the columns, or on whether 7 was read as a number or a text.
     Saved answers hold these, so a change here needs a new first letter.
     """
-    columns = [_parts(table.frame[name]) for name in sorted(table.columns)]
+    names, folder = sorted(table.columns), Path(table._path or "").parent
+    if names in (["file", "picture"], ["file", "label", "picture"]):
+        names = ["picture"]  # In a folder, a picture may be renamed or sorted into a subfolder.
+    columns = [_parts(table.frame[name], folder) for name in names]
     numbers = np.array([part for part, _ in columns], dtype="<f8").reshape(-1, len(table)).T
     texts = [part for _, part in columns if part is not None]
     copies, found = Counter[str](), []
@@ -40,7 +44,7 @@ def fingerprints(table: Table) -> list[str]:
     return found
 
 
-def _parts(column: pl.Series) -> tuple[np.ndarray, list[str] | None]:
+def _parts(column: pl.Series, folder: Path) -> tuple[np.ndarray, list[str] | None]:
     """A column's numbers, with infinity for other cells, and those other cells as text."""
     import polars as pl
 
@@ -52,13 +56,13 @@ def _parts(column: pl.Series) -> tuple[np.ndarray, list[str] | None]:
     # A float cannot tell long whole numbers apart.
     is_text = np.abs(numbers) >= 2**53
     cells = zip(column.cast(pl.String).fill_null(""), is_text, strict=True)
-    return numbers, [_content(cell) if wanted else "" for cell, wanted in cells]
+    return numbers, [_content(cell, folder) if wanted else "" for cell, wanted in cells]
 
 
-def _content(text: str) -> str:
+def _content(text: str, folder: Path) -> str:
     """A picture is known by its bytes, so that its folder may move."""
-    if text.lower().endswith(_PICTURES) and Path(text).is_file():
-        return hashlib.sha256(Path(text).read_bytes()).hexdigest()
+    if text.lower().endswith(_PICTURES) and os.path.isfile(folder / text):
+        return hashlib.sha256((folder / text).read_bytes()).hexdigest()
     return "" if is_missing(text) else text
 
 

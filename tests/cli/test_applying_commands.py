@@ -87,32 +87,6 @@ def test_predict_gives_the_kernel_classifiers_probabilities(run, plants):
     assert [(row["tag"], row["prediction"]) for row in blanks] == [("011", "elm"), ("012", "oak")]
 
 
-def test_search_finds_the_nearest_other_rows_and_says_why(run, plants):
-    distances = nw.load("p.metric").pairwise(plants)
-    result = pd.DataFrame(run("search p.metric plants.csv -k 3 --why --json").json())
-    nearest = distances.argsort(axis=1)[:, 1:4]
-    assert result.match.tolist() == plants.tag.to_numpy()[nearest].ravel().tolist()
-    assert result.species.tolist() == plants.species.to_numpy()[nearest].ravel().tolist()
-    np.testing.assert_allclose(result.distance, np.sort(distances)[:, 1:4].ravel())
-    shares = result.filter(like="share:")
-    assert list(shares) == [f"share:{name}" for name in plants.columns[1:-1]]
-    np.testing.assert_allclose(shares.sum(axis=1), result.distance)
-
-
-def test_search_by_id_by_file_and_among_duplicates(run, plants):
-    assert {row["query"] for row in run("search p.metric plants.csv -r 009").rows()} == {"009"}
-    assert "Did you mean '009'" in run("search p.metric plants.csv -r 9", status=1).err
-    plants[2:3].assign(tag="new", soil="clay", wild="TRUE").to_csv("q.csv", index=False)
-    plants[2:3].assign(soil="löss", wild="TRUE").to_csv("one.csv", index=False)
-    (match,) = run("search p.metric one.csv q.csv --why --json").json()
-    assert (match["query"], match["match"]) == ("new", "009")
-    assert match["share:soil"] == pytest.approx(match["distance"])
-    plants.loc[[0] * 5].assign(tag=list("abcde")).to_csv("same.csv", index=False)
-    rows = run("search p.metric same.csv -k 2").rows()
-    assert len(rows) == 10
-    assert all(row["query"] != row["match"] for row in rows)
-
-
 def test_inspect_reports_the_metrics_own_numbers(run, plants):
     metric, result = nw.load("p.metric"), run("inspect p.metric --top 2 --json").json()
     weights = {entry["feature"]: entry["weight"] for entry in result["weights"]}

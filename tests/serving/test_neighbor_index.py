@@ -31,7 +31,7 @@ def test_sparse_rows_stay_sparse_and_mix_with_dense_queries(assert_nearest):
     X = sparse.random_array((200, 2000), density=0.02, rng=0, format="csr")
     metric = nw.Metric.from_diagonal(np.linspace(1, 2, 2000))
     index = nw.NeighborIndex(metric, X[:100]).add(X[100:180])
-    assert sparse.issparse(index._Z)
+    assert index._store.is_sparse
     for queries in (X[180:], X[180:].toarray()):
         assert_nearest(metric, X[:180], queries, *index.search(queries, 3), rtol=1e-9)
 
@@ -106,6 +106,11 @@ def test_rerank_takes_ragged_padded_and_repeated_candidates():
         (lambda index: index.search([[np.nan]]), "NaN at row 0"),
         (lambda index: index.search([[1, 2]]), "2 features"),
         (lambda index: index.search(LINE, 0), "n_neighbors"),
+        (lambda index: index.search(LINE, radius=-1), "radius"),
+        (lambda index: index.search(LINE, ids=["a"]), "not both"),
+        (lambda index: index.search([[1e200]]), "overflowed"),
+        (lambda index: index.remove(["a", 1]), "not in the index: 1. Its ids are like .a."),
+        (lambda index: index.add(LINE[:1], ids=["e"], columns={"x": [1, 2]}), "a row for each"),
         (lambda index: nw.NeighborIndex(PLAIN, LINE[:0]), "no rows"),
         (lambda index: nw.NeighborIndex(nw.RCA(), LINE), "Call fit first"),
     ],
@@ -115,3 +120,63 @@ def test_bad_input_is_named_and_changes_nothing(call, cause):
     with pytest.raises((ValueError, TypeError), match=cause):
         call(index)
     assert index.search([[8.0]]).ids.tolist() == [list("dcba")]
+
+
+@pytest.mark.parametrize("n_queries", [1, 17])
+def test_many_ties_come_in_row_order(n_queries):
+    X = np.random.default_rng(0).integers(0, 2, (400, 4))
+    expected = (X[:n_queries, None] != X).sum(axis=2).argsort(kind="stable")[:, :65]
+    found = nw.NeighborIndex(nw.Metric(np.eye(4)), X).search(X[:n_queries], 65)
+    assert_array_equal(found.ids, expected)
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_under_cosine_a_zero_row_is_as_far_as_an_orthogonal_one(form):
+    X = np.pad([[0, 0, 0], [0.3, 0.9, 0.3], [0, 0, 1], [1, 0, 0]], ((0, 0), (0, 600)))
+    index = nw.NeighborIndex(nw.Metric.from_diagonal(np.ones(603), cosine=True), form(X[:3]))
+    ids, distances = index.search(form(X[[3, 0]]))
+    assert ids[:, 0].tolist() == [1, 0]
+    assert_allclose(distances[:, 1:], np.sqrt(2))
+
+
+def test_a_radius_finds_all_that_are_within_it(approximate):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 3))
+    metric = nw.Metric(rng.normal(size=(3, 3)), center=[9, 9, 9])
+    index, exact = nw.NeighborIndex(metric, X, approximate=approximate), metric.pairwise(X[:50], X)
+    ids, distances = index.search(ids=range(50), radius=0.6)
+    assert ids.shape[1] > 80
+    for query, (found, near) in enumerate(zip(ids, distances, strict=True)):
+        within = np.flatnonzero(exact[query] <= 0.6)
+        assert found[found >= 0].tolist() == sorted(within, key=exact[query].item)[1:]
+        assert np.isinf(near[found < 0]).all()
+    assert_array_equal(index.search(None, 3, ids=range(50), radius=0.6).ids, ids[:, :3])
+    assert [index.search(X[[i]], radius=0).ids.tolist() for i in range(9)] == [
+        [[i]] for i in range(9)
+    ]
+    assert index.search(X[:2] + 99, radius=1).ids.shape == (2, 0)
+
+
+def test_a_graph_finds_most_neighbours_and_more_with_effort():
+    pytest.importorskip("faiss")
+    X, metric = np.random.default_rng(0).normal(size=(2100, 40)), nw.Metric(np.eye(40))
+    truth = nw.NeighborIndex(metric, X[100:]).search(X[:100]).ids
+    index = nw.NeighborIndex(metric, X[100:], approximate=True)
+    low, high = (
+        (index.search(X[:100], effort=effort).ids[:, :, None] == truth[:, None]).any(axis=2).mean()
+        for effort in (1, 100)
+    )
+    assert low < 0.95 and high > 0.99
+
+
+def test_examples_pull_and_push_and_are_not_their_own_matches():
+    X = np.array([[0.0, 0], [2, 0], [1, 4], [1, 0.8], [1, -1.5], [9, 9]])
+    index = nw.NeighborIndex(nw.Metric(np.eye(2)), X, ids=list("abcdef"))
+    ids, distances = index.search_like(["a", "b"])
+    assert ids.tolist() == [list("decf")]
+    assert_allclose(distances[0, :3], [0.8, 1.5, 4])
+    assert index.search_like(["a", "b"], ["c"], 2).ids.tolist() == [["e", "d"]]
+    assert index.search_like(X[:2], X[2:3], 1).ids.tolist() == [["e"]]
+    assert index.search_like("a", [], where="column2 > 1").ids[0, :2].tolist() == ["c", "f"]
+    with pytest.raises(ValueError, match="at least one example"):
+        index.search_like([], ["a"])

@@ -1,0 +1,63 @@
+"""Approximate search, through FAISS's HNSW graphs."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from nearwise._core.blocks import row_slices, thread_count
+from nearwise._core.exact import Reference
+from nearwise._core.optional import require
+
+_LINKS = 32
+_BUILD_EFFORT = 100
+_LARGEST = 1e15  # Sums of the squares of such numbers still fit in float32.
+
+
+def build_graph(reference: Reference, n_jobs: int | None) -> Any:
+    """A graph of the reference rows."""
+    with _faiss(n_jobs) as faiss:
+        graph = faiss.IndexHNSWFlat(reference.rows.shape[1], _LINKS)
+        graph.hnsw.efConstruction = _BUILD_EFFORT
+        for rows in row_slices(len(reference.rows), 2**14):  # In steps, so that Ctrl-C works.
+            graph.add(_single(reference, reference.rows[rows]))
+    return graph
+
+
+def walk_graph(
+    graph: Any,
+    reference: Reference,
+    queries: np.ndarray,
+    k: int,
+    wanted: np.ndarray | None,
+    effort: int,
+    n_jobs: int | None,
+) -> np.ndarray:
+    """The first `k` wanted rows among about the `effort` nearest, with −1 where there are fewer."""
+    found = np.empty((len(queries), k), np.int64)
+    with _faiss(n_jobs) as faiss:
+        settings = faiss.SearchParametersHNSW(efSearch=effort)
+        for rows in row_slices(len(queries), 2**20 // effort + 1):
+            single = _single(reference, queries[rows])
+            near = graph.search(single, k if wanted is None else effort, params=settings)[1]
+            if wanted is not None:
+                near[~wanted[near]] = -1
+                near = np.take_along_axis(near, np.argsort(near < 0, axis=1, kind="stable"), axis=1)
+            found[rows] = near[:, :k]
+    return found
+
+
+def _single(reference: Reference, rows: np.ndarray) -> np.ndarray:
+    return np.clip(reference.rounded(rows)[0], -_LARGEST, _LARGEST)
+
+
+@contextmanager
+def _faiss(n_jobs: int | None) -> Iterator[Any]:
+    faiss = require("faiss", "faiss")
+    before = faiss.omp_get_max_threads()
+    faiss.omp_set_num_threads(thread_count(n_jobs))
+    try:
+        yield faiss
+    finally:
+        faiss.omp_set_num_threads(before)

@@ -1,0 +1,85 @@
+"""One part of an index: rows that were prepared together, and never change."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from nearwise._core.exact import Neighbors, Reference, pair_distances
+from nearwise._core.nearest import nearest
+from nearwise._neighbors.graph import build_graph, walk_graph
+from nearwise._neighbors.rows import Rows
+
+SMALL = 1024  # Parts up to this size are quick to copy, and need no graph.
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Some rows. `id_source` holds their ids, or reads them when they are first needed."""
+
+    reference: Reference
+    id_source: np.ndarray | Callable[[], np.ndarray]
+    rows: Rows | None
+    graph: Any
+    name: str = field(default_factory=lambda: secrets.token_hex(8))
+
+    @classmethod
+    def of(
+        cls, vectors: Any, ids: np.ndarray, rows: Rows | None, approximate: bool, n_jobs: int | None
+    ) -> Part:
+        """Prepare transformed rows to be searched."""
+        reference = Reference.of(vectors, packed=True)
+        graph = build_graph(reference, n_jobs) if approximate and len(ids) > SMALL else None
+        return cls(reference, ids, rows, graph)
+
+    def __len__(self) -> int:
+        return len(self.reference.norms)
+
+    @cached_property
+    def ids(self) -> np.ndarray:
+        return self.id_source() if callable(self.id_source) else self.id_source
+
+    @cached_property
+    def positions(self) -> dict[Any, int]:
+        return dict(zip(self.ids.tolist(), range(len(self)), strict=True))
+
+    def nearest(
+        self, queries: Any, k: int, wanted: np.ndarray | None, effort: int, n_jobs: int | None
+    ) -> Neighbors:
+        """The `k` nearest of the wanted rows. Those from the graph are not in order."""
+        count = len(self) if wanted is None else int(np.count_nonzero(wanted))
+        k = min(k, count)
+        if k == 0:
+            return Neighbors.absent(queries.shape[0], 0)
+        # A walk must see more rows, the fewer of them are wanted. Past a point, a scan is quicker.
+        effort = int(max(effort, k) * len(self) / count)
+        if self.graph is None or 10 * effort > count:
+            return self._scan(queries, k, wanted, count, n_jobs)
+        indices = walk_graph(self.graph, self.reference, queries, k, wanted, effort, n_jobs)
+        found = Neighbors(indices, np.full(indices.shape, np.inf))
+        found.squared[indices >= 0] = pair_distances(queries, self.reference.rows, found.pairs())
+        # The wanted rows may lie elsewhere, and among many duplicates a graph can lose its way.
+        short = (indices < 0).any(axis=1)
+        indices[short], found.squared[short] = self._scan(queries[short], k, wanted, count, n_jobs)
+        return found
+
+    def _scan(
+        self, queries: Any, k: int, wanted: np.ndarray | None, count: int, n_jobs: int | None
+    ) -> Neighbors:
+        if wanted is None or count == len(self):
+            return self.reference.search(queries, k, None, n_jobs)
+        # Copying a row out costs as much as comparing it with 100 queries, and reading it as 4.
+        n, mask = queries.shape[0], wanted[None]
+        if n == 0 or count * (100 + n) > len(self) * (4 + n):
+            return self.reference.search(queries, k, lambda _, part: mask[:, part].copy(), n_jobs)
+        chosen = np.flatnonzero(wanted)
+        found = nearest(queries, self.reference.rows[chosen], k, n_jobs=n_jobs)
+        return Neighbors(chosen[found.indices], found.squared)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Part, (self.reference, self.ids, self.rows, self.graph, self.name)

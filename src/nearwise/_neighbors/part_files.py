@@ -1,0 +1,150 @@
+"""The files of one part of a saved index: NPY arrays, Parquet cells, JSON ids, a FAISS graph."""
+
+import io
+import mmap
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from scipy import sparse
+
+from nearwise._core.exact import Reference
+from nearwise._core.optional import require
+from nearwise._neighbors.matches import ids_from_json, ids_to_json
+from nearwise._neighbors.part import Part
+from nearwise._neighbors.rows import Rows
+from nearwise.exceptions import MetricFileError
+
+_SPARSE = ("data", "indices", "indptr")
+DAMAGE = (ArithmeticError, EOFError, LookupError, RuntimeError, TypeError, ValueError)
+
+Writer = Callable[[IO[bytes]], object]
+
+
+def damaged(folder: Path, error: Exception) -> MetricFileError:
+    """The error for an index whose files are not as they were written."""
+    cause = f"{error} is missing" if isinstance(error, KeyError) else error
+    return MetricFileError(
+        f"{folder} is truncated or damaged ({cause}). Copy it again, or build the index again."
+    )
+
+
+def npy_writer(array: np.ndarray) -> Writer:
+    """A function that writes the array to a stream."""
+
+    def write(stream: IO[bytes]) -> None:
+        # NumPy's own writer would not say why a write fell short.
+        ordered = np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
+        header = np.lib.format.header_data_from_array_1_0(ordered)
+        np.lib.format.write_array_header_1_0(stream, header)
+        stream.write(ordered.reshape(-1).view(np.uint8).data)
+
+    return write
+
+
+def part_entry(part: Part) -> dict[str, Any]:
+    """What the list of files says about a part."""
+    matrix = None if part.rows is None else part.rows.matrix
+    return {
+        "name": part.name,
+        "shape": part.reference.rows.shape,
+        "scale": part.reference.scale,
+        "matrix_shape": None if matrix is None else matrix.shape,
+        "habits": {} if part.rows is None else dict(part.rows.habits),
+    }
+
+
+def part_writers(part: Part) -> Iterator[tuple[str, Writer]]:
+    """The end of each file's name, and a function that writes it."""
+    reference, rows = part.reference, part.rows
+    arrays = {"vectors": reference.rows, "matrix": None if rows is None else rows.matrix}
+    if not sparse.issparse(reference.rows):
+        arrays |= {"origin": reference.origin, "packed": reference.coarse, "norms": reference.norms}
+    for key, array in arrays.items():
+        if sparse.issparse(array):
+            yield from (
+                (f"{key}.{piece}.npy", npy_writer(getattr(array, piece))) for piece in _SPARSE
+            )
+        elif array is not None:
+            yield f"{key}.npy", npy_writer(array)
+    if callable(part.id_source) or part.ids.dtype == object:
+        yield "ids.json", lambda stream: stream.write(ids_to_json(part.ids))
+    else:
+        yield "ids.npy", npy_writer(part.ids)
+    if rows is not None and rows.frame is not None:
+        yield "rows.parquet", lambda stream: stream.write(_parquet(rows))
+    if part.graph is not None:
+        yield "faiss", lambda s: s.write(require("faiss", "faiss").serialize_index(part.graph))
+
+
+def _parquet(rows: Rows) -> memoryview:
+    # Small row groups let a search read its few matches without the rest.
+    rows.frame.collect().write_parquet(stream := io.BytesIO(), row_group_size=2**14)
+    return stream.getbuffer()
+
+
+def read_part(entry: dict[str, Any], paths: dict[str, Path], keeps_rows: bool) -> Part:
+    """Open all of a part's files now, since a writer may delete them later."""
+    from nearwise._core.kernels.packed import PANEL
+
+    name, (m, d) = entry["name"], entry["shape"]
+    own = {key.partition(".")[2]: path for key, path in paths.items() if key.startswith(name)}
+
+    def array(key: str, shape: Any = None, dtype: Any = None) -> Any:
+        if f"{key}.data.npy" in own:
+            matrix = sparse.csr_array(tuple(array(f"{key}.{p}") for p in _SPARSE), tuple(shape))
+            matrix.check_format()
+            return matrix
+        mapped = np.asarray(np.load(own[f"{key}.npy"], mmap_mode="r", allow_pickle=False))
+        # The compiled loops check no bounds, so they must get what they expect.
+        fits = mapped.shape == tuple(shape or mapped.shape) and mapped.flags.c_contiguous
+        if not fits or mapped.dtype != (dtype or mapped.dtype):
+            raise ValueError(f"{name}.{key}.npy has another shape or type than it should")
+        return mapped
+
+    if sparse.issparse(vectors := array("vectors", (m, d), np.float64)):
+        reference = Reference.of(vectors)
+    else:
+        origin, norms = array("origin", (d,), np.float64), array("norms", (m,), np.float32)
+        packed = array("packed", (-(-m // PANEL), d, PANEL), np.int16)
+        reference = Reference(vectors, origin, float(entry["scale"]), packed, norms)
+    ids = array("ids", (m,), np.int64) if "ids.npy" in own else _later_ids(own["ids.json"], m)
+    rows = graph = None
+    if keeps_rows:
+        matrix = entry["matrix_shape"] and array("matrix", entry["matrix_shape"])
+        frame = _scan(own["rows.parquet"], m) if "rows.parquet" in own else None
+        rows = Rows(m, frame, matrix, dict(entry["habits"]))
+    if "faiss" in own:
+        faiss = require("faiss", "faiss")
+        graph = faiss.read_index(str(own["faiss"]), faiss.IO_FLAG_MMAP_IFC)
+        if (graph.ntotal, graph.d) != (m, d):
+            raise ValueError(f"{name}.faiss holds other rows")
+    return Part(reference, ids, rows, graph, name)
+
+
+def _later_ids(path: Path, count: int) -> Callable[[], np.ndarray]:
+    with path.open("rb") as stream:
+        content = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+
+    def read() -> np.ndarray:
+        try:
+            return ids_from_json(content[:]).reshape(count)
+        except DAMAGE as error:
+            raise damaged(path.parent, error) from None
+
+    return read
+
+
+def _scan(path: Path, count: int) -> Any:
+    import polars as pl
+
+    try:
+        # Given an open file, Polars keeps it open, and so can read it after a writer deletes it.
+        with path.open("rb") as stream:
+            frame = pl.scan_parquet(stream)
+        if frame.select(pl.len()).collect().item() != count:
+            raise ValueError(f"{path.name} holds other rows")
+    except pl.exceptions.PolarsError as error:
+        raise ValueError(f"{path.name} is not sound Parquet") from error
+    return frame

@@ -1,4 +1,4 @@
-"""The command: start-up time, and time and memory as the rows grow tenfold."""
+"""The command: start-up, reading beside pandas, and time and memory as rows grow tenfold."""
 
 import contextlib
 import os
@@ -6,10 +6,12 @@ import resource
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+import nearwise as nw
 from benchmarks.harness import Table, isolated, peak_memory, timed
 
 ROWS = 40_000
@@ -28,6 +30,8 @@ def run(options):
     with tempfile.TemporaryDirectory() as folder:
         if options.wants("startup"):
             yield startup(Path(folder))
+        if options.wants("reading"):
+            yield reading(Path(folder))
         if options.wants("rows"):
             yield growth(Path(folder))
 
@@ -73,14 +77,35 @@ def startup(folder):
 
 def make_file(path, n):
     """An id, 18 numbers, a category and a label."""
-    from nearwise._io.write import write_table
-
     rng = np.random.default_rng(0)
     labels = rng.integers(3, size=n)
     columns = {"id": np.char.mod("%08d", np.arange(n))}
     columns |= {f"x{j}": (rng.normal(size=n) + labels * (j < 4)).round(4) for j in range(18)}
     columns |= {"colour": rng.choice(["red", "green", "blue"], n), "label": labels.astype(str)}
-    write_table(str(path), [columns])
+    nw.io.write_table(path, columns)
+
+
+def reading(folder):
+    import pandas as pd
+
+    rng = np.random.default_rng(0)
+    wide = {f"x{j}": rng.normal(size=300).round(4) for j in range(6000)}
+    for suffix in ("csv", "parquet"):
+        make_file(folder / f"tall.{suffix}", 200_000)
+        nw.io.write_table(folder / f"wide.{suffix}", wide)
+    make_file(folder / "tall.xlsx", 5000)
+    peers = {".csv": pd.read_csv, ".parquet": pd.read_parquet, ".xlsx": pd.read_excel}
+    rows = []
+    for name in ("tall.csv", "wide.csv", "tall.parquet", "wide.parquet", "tall.xlsx"):
+        path = folder / name
+        ours, table = timed(partial(nw.io.read_table, path))
+        theirs, frame = timed(partial(peers[path.suffix], path))
+        assert table.shape == frame.shape
+        shape = "{:,} × {:,}".format(*table.shape)
+        rows.append(
+            [path.suffix[1:], shape, f"{ours:.2f}", f"{theirs:.2f}", f"{ours / theirs:.1f}"]
+        )
+    return Table("command-reading", ["Format", "Shape", "Seconds", "pandas", "Ratio"], rows)
 
 
 def command(*arguments):
@@ -96,16 +121,13 @@ def command(*arguments):
 
 def measure(job, path, repeats):
     """Mean seconds and peak bytes, after a run on a small file has loaded the libraries."""
-    from nearwise._io.read import read_table
-    from nearwise._io.table import Reading
-
     path = Path(path)
     metric, known = path.with_name("known.metric"), path.with_name("known.csv")
     output = path.with_name(f"output{path.suffix}")
 
     def work(data):
         if job == "read":
-            read_table(str(data), Reading(text=("id", "label")))
+            nw.io.read_table(data, text=["id", "label"])
         else:
             command(job, metric, *[known] * (job == "predict"), data, "-o", output)
 

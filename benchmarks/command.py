@@ -1,4 +1,4 @@
-"""The command: start-up, reading beside pandas, and time and memory as rows grow tenfold."""
+"""The command: start-up time, and time and memory as the rows grow tenfold."""
 
 import contextlib
 import os
@@ -6,7 +6,6 @@ import resource
 import subprocess
 import sys
 import tempfile
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -30,8 +29,6 @@ def run(options):
     with tempfile.TemporaryDirectory() as folder:
         if options.wants("startup"):
             yield startup(Path(folder))
-        if options.wants("reading"):
-            yield reading(Path(folder))
         if options.wants("rows"):
             yield growth(Path(folder))
 
@@ -51,28 +48,20 @@ def startup(folder):
         env = environment | {"NUMBA_CACHE_DIR": str(cache or tempfile.mkdtemp(dir=folder))}
         subprocess.run([sys.executable, *arguments], env=env, check=True, capture_output=True)
 
-    jobs = [
-        (
-            '`python -c "import sklearn.neighbors"`',
-            "",
-            lambda: python("-c", "import sklearn.neighbors"),
-        ),
-        ("`nearwise --help`", "≤ 0.5", lambda: python("-m", "nearwise", "--help")),
-        (
-            "`nearwise demo`, first run",
-            "≤ 15",
-            lambda: python("-m", "nearwise", "demo", cache=None),
-        ),
-        ("`nearwise demo`, later", "", lambda: python("-m", "nearwise", "demo")),
-    ]
+    jobs = {
+        '`python -c "import sklearn.neighbors"`': lambda: python("-c", "import sklearn.neighbors"),
+        "`nearwise --help`": lambda: python("-m", "nearwise", "--help"),
+        "`nearwise demo`, first run": lambda: python("-m", "nearwise", "demo", cache=None),
+        "`nearwise demo`, later": lambda: python("-m", "nearwise", "demo"),
+    }
     python("-m", "nearwise", "demo")
     python("-m", "nearwise", "--help")
-    seconds = [timed(job, budget=12, clock=children_clock)[0] for _, _, job in jobs]
+    seconds = [timed(job, budget=12, clock=children_clock)[0] for job in jobs.values()]
     rows = [
-        [name, f"{time:.2f}", f"{time / seconds[0]:.2f}", target]
-        for (name, target, _), time in zip(jobs, seconds, strict=True)
+        [name, f"{time:.2f}", f"{time / seconds[0]:.2f}"]
+        for name, time in zip(jobs, seconds, strict=True)
     ]
-    return Table("command-startup", ["Command", "Seconds", "Ratio", "Target"], rows)
+    return Table("command-startup", ["Command", "Seconds", "Ratio"], rows)
 
 
 def make_file(path, n):
@@ -83,29 +72,6 @@ def make_file(path, n):
     columns |= {f"x{j}": (rng.normal(size=n) + labels * (j < 4)).round(4) for j in range(18)}
     columns |= {"colour": rng.choice(["red", "green", "blue"], n), "label": labels.astype(str)}
     nw.io.write_table(path, columns)
-
-
-def reading(folder):
-    import pandas as pd
-
-    rng = np.random.default_rng(0)
-    wide = {f"x{j}": rng.normal(size=300).round(4) for j in range(6000)}
-    for suffix in ("csv", "parquet"):
-        make_file(folder / f"tall.{suffix}", 200_000)
-        nw.io.write_table(folder / f"wide.{suffix}", wide)
-    make_file(folder / "tall.xlsx", 5000)
-    peers = {".csv": pd.read_csv, ".parquet": pd.read_parquet, ".xlsx": pd.read_excel}
-    rows = []
-    for name in ("tall.csv", "wide.csv", "tall.parquet", "wide.parquet", "tall.xlsx"):
-        path = folder / name
-        ours, table = timed(partial(nw.io.read_table, path))
-        theirs, frame = timed(partial(peers[path.suffix], path))
-        assert table.shape == frame.shape
-        shape = "{:,} × {:,}".format(*table.shape)
-        rows.append(
-            [path.suffix[1:], shape, f"{ours:.2f}", f"{theirs:.2f}", f"{ours / theirs:.1f}"]
-        )
-    return Table("command-reading", ["Format", "Shape", "Seconds", "pandas", "Ratio"], rows)
 
 
 def command(*arguments):
@@ -137,6 +103,13 @@ def measure(job, path, repeats):
     return seconds / repeats, peak
 
 
+def pandas_seconds(path):
+    import pandas as pd
+
+    readers = {".csv": pd.read_csv, ".parquet": pd.read_parquet, ".xlsx": pd.read_excel}
+    return timed(lambda: readers[path.suffix](path))[0]
+
+
 def growth(folder):
     for suffix in {suffix for _, suffix, _ in JOBS}:
         make_file(folder / f"known.{suffix}", 2000)
@@ -157,6 +130,8 @@ def growth(folder):
                 f"{short:.2f} → {long:.2f}",
                 f"{long / short:.1f}",
                 f"{low / 1e6:.0f} → {high / 1e6:.0f}",
+                f"{long / pandas_seconds(path):.1f}" if job == "read" else "",
             ]
         )
-    return Table("command-rows", ["Work", "Rows", "Seconds", "Ratio", "Peak memory, MB"], rows)
+    names = ["Work", "Rows", "Seconds", "Growth", "Peak memory, MB", "Ratio to pandas"]
+    return Table("command-rows", names, rows)

@@ -86,6 +86,7 @@ SAME = {
     "double quotes": quoted(CLEAN, '"'),
     "single quotes": quoted(CLEAN, "'"),
     "single quotes and semicolons": quoted(GERMAN, "'", ";"),
+    "dos": CLEAN + "\x1a",
     "double spacing": CLEAN.replace("\n", "\r\r\n"),
 }
 
@@ -262,6 +263,16 @@ def test_other_blank_rows_are_noted(read):
 @pytest.mark.parametrize("word", ["All", "Average"])
 def test_a_category_is_not_a_total(read, word):
     assert len(read(f"kind,x\n{word},1\nsome,2\n{word},3\n")) == 3
+
+
+@pytest.mark.parametrize("last", [",,no answer", "New York,,"])
+def test_a_last_row_with_one_value_is_not_a_footnote(read, last):
+    assert len(read(f"town,x,says\nNew York,1,yes\nRome,2,no\nOslo,3,no\n{last}\n")) == 4
+
+
+def test_years_above_growing_numbers_are_a_header(read):
+    rows = [["land", *range(2000, 2010)], ["A", *range(50, 80, 3)], ["B", *range(7, 27, 2)]]
+    assert read("\n".join(",".join(map(str, row)) for row in rows)).columns[1] == "2000"
 
 
 def test_apostrophes_are_not_quotes(read):

@@ -121,8 +121,9 @@ class Head:
             return False
         if words > len(values):
             return True
-        if _is_series(values) and not (below and _is_series(self._over_numbers(top + 1)[0])):
-            if words or stands_out or values == list(range(len(values))):
+        if _regularity(values) > _regularity(self._over_numbers(top + 1)[0] if below else []):
+            are_years = _regularity(values) == 2 and values[0] > 1000
+            if words or stands_out or are_years or values == list(range(len(values))):
                 return True  # Years, wavelengths, or the column numbers that pandas writes.
         elif not words and not stands_out:
             return False
@@ -183,9 +184,9 @@ def _sort_columns(rows: list[list[str]]) -> tuple[list[int], list[int]]:
     return numeric, textual
 
 
-def _is_series(values: list[float]) -> bool:
-    """Whether numbers count up by one, or else go one way for longer than chance would."""
+def _regularity(values: list[float]) -> int:
+    """2 if numbers count up by one, 1 if they go one way for longer than chance would, or 0."""
     steps = [b - a for a, b in pairwise(values)]
-    if len(steps) >= 7 and (min(steps) > 0 or max(steps) < 0):
-        return True
-    return values == [0, 1] or (len(steps) >= 2 and set(steps) == {1})
+    if values == [0, 1] or (len(steps) >= 2 and set(steps) == {1}):
+        return 2
+    return int(len(steps) >= 7 and (min(steps) > 0 or max(steps) < 0))

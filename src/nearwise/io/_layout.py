@@ -94,14 +94,17 @@ def _footer_kind(texts: list[str], rows: Rows, head: Head) -> str | None:
     words = [text for text in present if not is_missing(text) and not readings(text)]
     if not words or words != present[:1]:
         return None
+    # A category may happen to be called "Average" or "No answer", but then it recurs.
+    j = texts.index(words[0])
+    above = sum(row[j : j + 1] == words for row in head.body)
+    nearby = (rows.frame.to_series(j).str.strip_chars() == words[0]).sum()
+    if max(above, nearby) > 1:
+        return None
     if _TOTAL.fullmatch(words[0]):
-        # A category may happen to be called "Average" or "All", but then it recurs.
-        j = texts.index(words[0])
-        above = sum(row[j : j + 1] == words for row in head.body)
-        nearby = (rows.frame.to_series(j).str.strip_chars() == words[0]).sum()
-        return "a row of totals" if max(above, nearby) <= 1 and head.used > 1 else None
+        return "a row of totals" if head.used > 1 else None
     is_sentence = len(present) == 1 and re.search(r"^[#`*]| ", words[0])
-    return "a footnote" if is_sentence and head.used > 2 else None
+    is_leftmost = not any(any(row[:j]) for row in head.body)
+    return "a footnote" if is_sentence and is_leftmost and head.used > 2 else None
 
 
 def _remarks(rows: Rows, width: int) -> np.ndarray:

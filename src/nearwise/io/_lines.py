@@ -31,7 +31,7 @@ def text_lines(stream: IO[bytes], encoding: str | None) -> Iterator[str]:
                     f"a line is longer than {LONGEST_LINE:,} characters, so this is not a table. "
                     "Save very wide data as NPY or NPZ."
                 )
-            yield line
+            yield line.removesuffix("\x1a")  # DOS ends a file with this character.
             line = text.readline(LONGEST_LINE)
     except UnicodeError:
         raise ValueError(

@@ -76,7 +76,7 @@ class Unseen:
                 if found := _ADDRESS.match(row, max(row.rfind(b' r="'), 0)):
                     height, width = int(found[2]), max(width, _column_number(found[1]))
         what = f"Reading the {height:,} rows and {width:,} columns of the sheet {shown(title)}"
-        ensure_fits(120 * height * width, what, _USE_CSV)
+        ensure_fits(160 * height * width, what, _USE_CSV)
 
     def corrected(self, title: str, grid: list[list[Any]]) -> list[list[Any]]:
         """A sheet's cells as calamine read them, with those put right that it misread."""

@@ -275,6 +275,16 @@ def test_years_above_growing_numbers_are_a_header(read):
     assert read("\n".join(",".join(map(str, row)) for row in rows)).columns[1] == "2000"
 
 
+def test_years_are_a_header_only_above_other_numbers(read):
+    assert len(read("land,1999,2005\nA,745,2666\nB,37,80\n")) == 2
+    assert len(read("C,1999,2005\nA,2001,2001\nB,1987,1990\n")) == 3
+
+
+def test_a_last_empty_cell_of_one_column_is_noted(read):
+    assert len(read('x\n1\n2\n""\n\n')) == 2
+    assert read.notes.endswith("numbers: 4.")
+
+
 def test_apostrophes_are_not_quotes(read):
     table = read("name,x\n'tis,1\nO'Brien,2\n'007,3\n5\" nail,4\n")
     assert table["name"].to_list() == ["'tis", "O'Brien", "'007", '5" nail']

@@ -89,6 +89,8 @@ def _batches(lines: Iterator[str], separator: str, quote: str, number: int) -> I
 
 def _even_rows(batch: list[str], separator: str, quote: str) -> pl.DataFrame | None:
     """The lines as a frame, or None unless each is one row, and all have the same length."""
+    if "\n" in batch:  # Polars cannot tell an empty line from one empty cell.
+        return None
     text = "".join(batch)
     if not separator.isascii() or (separator != " " and f" {quote}" in text):
         return None

@@ -14,6 +14,7 @@ from nearwise.tables._numbers import readings
 from nearwise.tables._text import is_missing, listed, shown
 
 _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 200, 12, 2**16
+_YEARS = frozenset(range(1700, 2101))
 
 
 def filled(texts: Sequence[str]) -> int:
@@ -119,18 +120,26 @@ class Head:
             return 2 * recurring <= len(self._textual)
         if recurring or not values:
             return False
-        if words > len(values):
+        if words > len(values) or self._names_years(top):
             return True
         if _regularity(values) > _regularity(self._over_numbers(top + 1)[0] if below else []):
-            are_years = _regularity(values) == 2 and values[0] > 1000
-            if words or stands_out or are_years or values == list(range(len(values))):
-                return True  # Years, wavelengths, or the column numbers that pandas writes.
+            if words or stands_out or values == list(range(len(values))):
+                return True  # Wavelengths, or the column numbers that pandas writes.
         elif not words and not stands_out:
             return False
         raise ValueError(
             f"row {self._numbers[top]} ({listed(texts, 4)}) could be the header or data. "
             "Pass header=True or header=False."
         )
+
+    def _names_years(self, i: int) -> bool:
+        """Whether a row's numbers are years in order, and most of those below it are not years."""
+        values = self._over_numbers(i)[0]
+        if len(values) < 2 or values != sorted(set(values)) or not _YEARS.issuperset(values):
+            return False
+        rows = range(i + 1, min(i + 11, len(self._rows)))
+        below = [value in _YEARS for row in rows for value in self._over_numbers(row)[0]]
+        return 4 * sum(below) < len(below)
 
     def _is_units(self, i: int) -> bool:
         values, words = self._over_numbers(i)

@@ -45,7 +45,7 @@ def cut_table(
         wanted = is_row & (~blank | keeps_blanks)
         if is_last:
             wanted[np.flatnonzero(~blank & ~remark).max(initial=-1) + 1 :] = False
-        blank_rows += rows.numbers[is_row & ~wanted & (rows.lengths > 1)].tolist()
+        blank_rows += rows.numbers[is_row & ~wanted & (rows.lengths > 0)].tolist()
         n_remarks += int(remark.sum())
         if wanted.any():
             rows = rows if wanted.all() else rows[np.flatnonzero(wanted)]

@@ -50,7 +50,12 @@ Text = str | None
 Texts = list[str] | None
 MetricFile = Annotated[str, argument("METRIC", "A file that `nearwise fit` wrote.")]
 DataFile = Annotated[
-    str, argument("DATA", "CSV, TSV, xlsx, Parquet, NPY, NPZ, ARFF or svmlight; - is a pipe.")
+    str,
+    argument(
+        "DATA",
+        "CSV, TSV, xlsx, Parquet, JSON Lines, NPY, NPZ, ARFF or svmlight; a folder of pictures or "
+        "texts; or - for a pipe.",
+    ),
 ]
 Json = Annotated[bool, flag("--json", "", "Give the result as JSON.")]
 Seed = Annotated[int, flag("--seed", "N", "Seed of every random choice.", min=0)]
@@ -75,12 +80,19 @@ Kinds = Annotated[
     flag(
         "--kind",
         "COLUMNS=KIND",
-        "Read as number, category, boolean, date, dmy, mdy, time, duration or place. Repeatable.",
+        "Read as number, category, boolean, date, dmy, mdy, time, duration, place, text or "
+        "picture. Repeatable.",
         COLUMNS,
     ),
 ]
 Weights = Annotated[
     Texts, flag("--weight", "COLUMNS=N", "Make them count N times as much. Repeatable.", COLUMNS)
+]
+TextModel = Annotated[
+    Text, flag("--text-model", "NAME", "Embed text with this hub model or folder.", COLUMNS)
+]
+ImageModel = Annotated[
+    Text, flag("--image-model", "NAME", "Embed pictures with this hub model or folder.", COLUMNS)
 ]
 
 
@@ -164,6 +176,8 @@ class Training(Roles):
         Texts, flag("--numeric", "COLUMNS", "Short for --kind COLUMNS=number.", COLUMNS)
     ] = None
     weight: Weights = None
+    text_model: TextModel = None
+    image_model: ImageModel = None
 
     def paths(self) -> list[str | None]:
         """The files of supervision."""
@@ -171,7 +185,8 @@ class Training(Roles):
 
     def shapes_columns(self) -> bool:
         """Whether any flag says how columns become features."""
-        return bool(self.kind or self.categorical or self.numeric or self.weight)
+        kinds = self.kind or self.categorical or self.numeric
+        return bool(kinds or self.weight or self.text_model or self.image_model)
 
     def for_methods(self, methods: Collection[str]) -> "Training":
         """These flags, for methods of which one may learn only from a quantity."""
@@ -183,7 +198,9 @@ class Training(Roles):
         kinds = dict.fromkeys(self.numeric or [], "number")
         kinds |= dict.fromkeys(self.categorical or [], "category") | kinds_of(self.kind)
         tuples = {"group": self.group, "pairs": self.pairs, "triplets": self.triplets}
-        return super().arguments() | tuples | {"kinds": kinds, "weights": weights_of(self.weight)}
+        columns = {"kinds": kinds, "weights": weights_of(self.weight)}
+        models = {"text_model": self.text_model, "image_model": self.image_model}
+        return super().arguments() | tuples | columns | models
 
 
 def kinds_of(given: Texts) -> dict[str, str]:

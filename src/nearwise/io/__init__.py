@@ -9,6 +9,7 @@ from nearwise.io._tuples import find_rows, read_pairs, read_triplets
 from nearwise.io._write import write_table
 from nearwise.tables._table import Table
 from nearwise.tables._target import Target
+from nearwise.tables.kinds.media.picture_files import read_picture
 
 __all__ = [
     "Answer",
@@ -22,6 +23,7 @@ __all__ = [
     "read_chunks",
     "read_dataset",
     "read_pairs",
+    "read_picture",
     "read_table",
     "read_triplets",
     "write_table",

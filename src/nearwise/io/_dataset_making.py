@@ -17,6 +17,7 @@ from nearwise.tables._names import find_columns, name_key, numbered
 from nearwise.tables._survey import survey
 from nearwise.tables._table import Table
 from nearwise.tables._text import listed, shown
+from nearwise.tables.kinds.picture import with_full_paths
 
 
 def to_learn_from(table: Table, roles: Roles) -> Dataset:
@@ -42,7 +43,15 @@ def to_learn_from(table: Table, roles: Roles) -> Dataset:
     if roles.id is None and (column := _naming_column(X, found.left_out)) is not None:
         inform(f"Rows are named by column {shown(column)}; id= names another.")
         roles = replace(roles, id=column)
-    encoder = TableEncoder(found.kinds, ignore=[*ignore, *found.left_out], weights=roles.weights)
+    encoder = TableEncoder(
+        found.kinds,
+        ignore=[*ignore, *found.left_out],
+        weights=roles.weights,
+        text_model=roles.text_model,
+        image_model=roles.image_model,
+    )
+    for name in (name for name, kind in found.kinds.items() if kind == "picture"):
+        table, X = with_full_paths(table, name), with_full_paths(X, name)
     return Dataset(table, X, roles, encoder)
 
 
@@ -76,6 +85,9 @@ def for_metric(table: Table, roles: Roles, metric: Metric, first_place: int = 1)
     if table.matrix is not None:
         X = _svmlight(table, metric) if table._open_ended else _finite_matrix(table)
     elif encoding is not None:
+        pictures = [step.name for step in encoding.steps if step.kind == "picture"]
+        for name in filter(None, find_columns(pictures, table.columns)):
+            table = with_full_paths(table, name)
         X = _blanked(table, roles, encoding)
     elif metric.feature_names is not None and table._has_header:
         X = table

@@ -52,7 +52,7 @@ def read_dataset(
         What names the rows, and what keeps rows together in one fold.
     ignore, keep : sequence of columns
         Columns to leave out, and columns to have as typed in `Dataset.kept`.
-    kinds, weights : mapping
+    kinds, weights, text_model, image_model
         As in `TableEncoder`.
     """
     roles, options = _split(options)

@@ -34,6 +34,8 @@ class Roles:
     keep: Collection[str] = ()
     kinds: Mapping[str, str] = field(default_factory=dict)
     weights: Mapping[str, float] = field(default_factory=dict)
+    text_model: Any = None
+    image_model: Any = None
 
     def __post_init__(self) -> None:
         if self.pairs is not None and self.triplets is not None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
@@ -44,8 +45,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     ----------
     kinds : mapping of column to str, optional
         "number", "category", "boolean", "date" (or "dmy" or "mdy", for the order of 01/02/2024),
-        "time", "duration", "vector", or "place" for a latitude and then its longitude. The kinds
-        of other columns are found from their cells.
+        "time", "duration", "vector", "text", "picture" for paths of pictures, or "place" for a
+        latitude and then its longitude. The kinds of other columns are found from their cells.
     ignore : sequence of columns
         Columns to leave out.
     weights : mapping of column to float, optional
@@ -53,6 +54,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     scale : bool, default=True
         Centre the features, and give each column a variance of one before its weight. Otherwise
         numbers keep their units, as a metric's own encoder leaves them.
+    text_model, image_model : str or path, optional
+        A pretrained ONNX model for the columns of text, or of pictures: a folder, or a name on
+        the Hugging Face hub such as "Xenova/all-MiniLM-L6-v2". By default nothing is downloaded.
 
     Attributes
     ----------
@@ -73,11 +77,15 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         ignore: Collection[Any] = (),
         weights: Mapping[Any, float] | None = None,
         scale: bool = True,
+        text_model: str | os.PathLike[str] | None = None,
+        image_model: str | os.PathLike[str] | None = None,
     ) -> None:
         self.kinds = kinds
         self.ignore = ignore
         self.weights = weights
         self.scale = scale
+        self.text_model = text_model
+        self.image_model = image_model
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn each column's kind, typical value and categories. `y` is not used."""
@@ -151,7 +159,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return found
 
     def _encode(self, table: Table, found: Survey, target: Target | None) -> Encoded:
-        context = Context(found.kinds)
+        context = Context(
+            found.kinds,
+            text_model=self._model("text_model", "text", found),
+            image_model=self._model("image_model", "picture", found),
+        )
         if target is not None:
             labelled = np.flatnonzero(target.known)
             context = replace(context, labelled=labelled, outputs=target._outputs())
@@ -162,6 +174,18 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             note(told)
         self._feature_weights(encoding)  # A wrong weight should not wait for the end of a fit.
         return Encoded(table, context, encoding, encoding.for_learning(table, context))
+
+    def _model(self, argument: str, kind: str, found: Survey) -> str | None:
+        if (model := getattr(self, argument)) is None:
+            return None
+        if not isinstance(model, str | os.PathLike):
+            raise ValueError(f"{argument}= takes a model's name or its folder; got {model!r}.")
+        if kind not in found.kinds.values():
+            raise ValueError(
+                f"{argument}= names a model, but no column is read as {kind}. Give a column that "
+                "kind with kinds=."
+            )
+        return os.fspath(model)
 
     def _feature_weights(self, encoding: Encoding) -> np.ndarray:
         weights = np.ones(len(encoding.feature_names))

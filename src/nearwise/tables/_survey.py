@@ -28,7 +28,7 @@ _TIME_NAME = re.compile(r"(^|[\W_])(year|month|week|day|age|time)s?([\W_]|$)", r
 _REASONS = {
     "id": "Left out because it looks like an id: {}. Confirm with ignore=, or learn from it "
     "with kinds=.",
-    "distinct": "Left out as an id or free text, because most cells differ: {}. Confirm with "
+    "distinct": "Left out as an id or a name, because most cells differ: {}. Confirm with "
     "ignore=, or learn from it with kinds=.",
     "empty": "Left out as empty: {}.",
     "constant": "Left out because every row has the same text: {}.",

@@ -7,13 +7,15 @@ from nearwise.tables.kinds.clock import Clock
 from nearwise.tables.kinds.date import Date, DayFirst, MonthFirst
 from nearwise.tables.kinds.duration import Duration
 from nearwise.tables.kinds.number import Number
+from nearwise.tables.kinds.picture import Picture
 from nearwise.tables.kinds.place import Place
 from nearwise.tables.kinds.shaped import Shaped
+from nearwise.tables.kinds.text import Text
 from nearwise.tables.kinds.vector import Vector
 
 # A column gets the first kind that suits it.
 _IN_ORDER: tuple[type[Column], ...] = (
     *(Vector, Boolean, Date, DayFirst, MonthFirst, Duration, Clock, Place, Number),
-    *(Category, ManyValued, Shaped),
+    *(Picture, Category, ManyValued, Shaped, Text),
 )
 KINDS = {column.kind: column for column in _IN_ORDER}

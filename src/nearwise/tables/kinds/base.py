@@ -20,6 +20,9 @@ class Context:
     # The labelled rows, and a few columns of numbers that stand for their labels.
     labelled: np.ndarray | None = None
     outputs: np.ndarray | None = None
+    # The pretrained models that the user named.
+    text_model: str | None = None
+    image_model: str | None = None
 
 
 @dataclass(frozen=True, eq=False)

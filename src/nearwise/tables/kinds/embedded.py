@@ -1,0 +1,73 @@
+"""What text and pictures share: each cell is embedded, by the kind's own recipe or by a model."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from nearwise._core.notes import collected, note
+from nearwise.tables._cells import Cells
+from nearwise.tables._text import is_missing, shown
+from nearwise.tables.kinds.base import Column
+from nearwise.tables.kinds.media.models import Pretrained
+
+_SAMPLE = 256
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Embedded(Column):
+    """A vector for each cell. An empty cell gets `blank`, which is the training rows' average."""
+
+    reads_text = True
+
+    blank: np.ndarray
+    model: Pretrained | None = None
+
+    def __post_init__(self) -> None:
+        if self.blank.ndim != 1 or not self.width or not np.isfinite(self.blank).all():
+            raise ValueError(f"column {shown(self.name)} has no finite value for its blanks")
+        if self.model is not None:  # A file holds the model's record as a plain list.
+            object.__setattr__(self, "model", Pretrained(*map(str, self.model)))
+
+    @property
+    def width(self) -> int:
+        """The number of features."""
+        return len(self.blank)
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        return tuple(f"{self.name}[{j}]" for j in range(self.width))
+
+    def embed(self, texts: Sequence[str], cells: Cells) -> np.ndarray:
+        """The vectors of some of the different texts in the `cells`, with NaN for any that fail."""
+        raise NotImplementedError
+
+    def settled(self, cells: Cells) -> Self:
+        """This column, having learned the average from a sample of the cells."""
+        if not (texts := sorted(filled(cells))):
+            raise ValueError(f"column {shown(self.name)} is empty. Leave it out with ignore=.")
+        with collected() as notes:
+            sample = self.embed(texts[:: len(texts) // _SAMPLE + 1], cells)
+        for told in notes:
+            if not told.cells:  # A count of cells would be only the sample's.
+                note(told)
+        usable = sample[np.isfinite(sample).all(axis=1)]
+        return replace(self, blank=usable.sum(axis=0, dtype=np.float64) / max(len(usable), 1))
+
+    def transform(self, cells: Cells) -> np.ndarray:
+        texts, places = cells.distinct
+        present = [at for at, text in enumerate(texts) if not is_missing(text)]
+        features = np.tile(self.blank.astype(np.float32), (len(texts), 1))
+        if present:
+            features[present] = self.embed([texts[at] for at in present], cells)
+        if len(present) < len(texts):
+            cells.note_unknown([""], "", "the average row")
+        return features[places]
+
+
+def filled(cells: Cells) -> list[str]:
+    """The different texts that are not blank."""
+    return [text for text in cells.distinct[0] if not is_missing(text)]

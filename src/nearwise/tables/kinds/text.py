@@ -1,0 +1,91 @@
+"""Free text: tf-idf by default, or the vectors of a pretrained model."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from nearwise.tables._cells import Cells
+from nearwise.tables._text import shown
+from nearwise.tables.kinds.base import Context
+from nearwise.tables.kinds.embedded import Embedded, filled
+from nearwise.tables.kinds.media import tfidf
+from nearwise.tables.kinds.media.models import Pretrained
+from nearwise.tables.kinds.media.text_model import embed_texts, text_model
+
+_MOST_FEATURES, _FEWEST_FEATURES = 512, 32
+# Directions that only a few texts share tell a learner nothing about new ones. Beside other
+# columns they would also outnumber those columns' features, so there are fewer still.
+_TEXTS_A_FEATURE_ALONE, _TEXTS_A_FEATURE_BESIDE_OTHERS = 4, 16
+# Names, codes and addresses are mostly shorter than this.
+_FEWEST_WORDS = 3
+# Chinese, Japanese and Thai have no spaces, so two of their characters count as a word.
+_WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u9fff]{2}|(?<!\S)\W?[^\W\d_]\S*")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Text(Embedded):
+    """Without a model, a text is the sum of its `terms`' `vectors`, each times its scale."""
+
+    kind = "text"
+
+    terms: tuple[str, ...] = ()
+    vectors: np.ndarray | None = None
+    scales: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        n = len(set(self.terms))
+        shapes = [getattr(array, "shape", None) for array in (self.vectors, self.scales)]
+        if self.model is None and (n < len(self.terms) or shapes != [(n, self.width), (n,)]):
+            raise ValueError(f"the terms of column {shown(self.name)} are malformed")
+
+    @classmethod
+    def suits(cls, cells: Cells) -> bool:
+        if cells.name.casefold() == "text":
+            return True
+        examples = cells.examples() if cells.has_type("String") else []
+        words = [len(_WORD.findall(text[:200])) for text in examples]
+        return bool(words and np.median(words) >= _FEWEST_WORDS)
+
+    @classmethod
+    def fit(cls, cells: Cells, context: Context) -> Text:
+        if context.text_model is not None:
+            model = Pretrained.find(context.text_model, "text_model")
+            blank = np.zeros(text_model(model).width)
+            return cls(cells.name, model=model, blank=blank).settled(cells)
+        texts = filled(cells)
+        alone = set(context.kinds.values()) <= {"text", "picture"}
+        width = len(texts) // (_TEXTS_A_FEATURE_ALONE if alone else _TEXTS_A_FEATURE_BESIDE_OTHERS)
+        width = min(max(width, _FEWEST_FEATURES), _MOST_FEATURES)
+        terms, vectors, scales = tfidf.fit_terms(texts, width)
+        if not terms:
+            raise ValueError(f"column {shown(cells.name)} has no words. Leave it out with ignore=.")
+        blank = np.zeros(vectors.shape[1])
+        column = cls(cells.name, blank=blank, terms=terms, vectors=vectors, scales=scales)
+        return column.settled(cells)
+
+    def embed(self, texts: Sequence[str], cells: Cells) -> np.ndarray:
+        if self.model is not None:
+            return embed_texts(texts, self.model, self.width)
+        features = tfidf.project(texts, *self._lookup)
+        unknown = ~features.any(axis=1)
+        if unknown.any():
+            examples = [texts[at] for at in np.flatnonzero(unknown).tolist()]
+            cells.note_unknown(examples, "with no word that the metric knows", "the average row")
+            features[unknown] = self.blank
+        return features
+
+    @cached_property
+    def _lookup(self) -> tuple[dict[str, int], np.ndarray]:
+        assert self.vectors is not None and self.scales is not None
+        places = {term: place for place, term in enumerate(self.terms)}
+        return places, self.vectors * self.scales[:, None]
+
+    def describe(self) -> str:
+        source = self.model or f"tf-idf of {len(self.terms):,} terms"
+        return f"text: {self.width} features from {source}"

@@ -1,0 +1,38 @@
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def embedding_cache(tmp_path_factory, monkeypatch, request):
+    """Each test gets an empty cache of embeddings, and leaves the user's own alone."""
+    folder = tmp_path_factory.getbasetemp() / "caches" / str(abs(hash(request.node.nodeid)))
+    monkeypatch.setenv("NEARWISE_CACHE", str(folder))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def minilm():
+    """The name of a real text model, which is fetched once."""
+    name = "Xenova/all-MiniLM-L6-v2"
+    hub = pytest.importorskip("huggingface_hub", reason="needs the extra 'models'")
+    try:
+        hub.hf_hub_download(name, "onnx/model.onnx")
+    except Exception as error:
+        pytest.skip(f"{name} cannot be fetched here: {type(error).__name__}")
+    return name
+
+
+@pytest.fixture
+def photos(tmp_path):
+    """photos/: the direction of the stripes is the class, and their colours are noise."""
+    import numpy as np
+    from PIL import Image
+
+    rng, (down, across) = np.random.default_rng(0), np.mgrid[:48, :64]
+    for label, axis in {"flat": down, "slanted": down + across, "upright": across}.items():
+        (tmp_path / "photos" / label).mkdir(parents=True)
+        for i in range(16):
+            stripes = 6 * np.sin(axis / rng.uniform(1.2, 3))[..., None]
+            blotches = Image.fromarray(rng.integers(20, 235, (2, 2, 3), np.uint8)).resize((64, 48))
+            picture = Image.fromarray((np.asarray(blotches) + stripes).clip(0, 255).astype("u1"))
+            picture.save(tmp_path / "photos" / label / f"{i}.png")
+    return tmp_path / "photos"

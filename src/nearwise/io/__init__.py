@@ -4,6 +4,7 @@ from nearwise.io._answers import Answer, AnswerFile
 from nearwise.io._cluster import connect
 from nearwise.io._dataset import Dataset
 from nearwise.io._dataset_reading import map_dataset, read_dataset
+from nearwise.io._links import read_links, read_records
 from nearwise.io._read import read_chunks, read_table
 from nearwise.io._tuples import find_rows, read_pairs, read_triplets
 from nearwise.io._write import write_table
@@ -22,8 +23,10 @@ __all__ = [
     "map_dataset",
     "read_chunks",
     "read_dataset",
+    "read_links",
     "read_pairs",
     "read_picture",
+    "read_records",
     "read_table",
     "read_triplets",
     "write_table",

@@ -1,0 +1,62 @@
+"""The tables that are to be linked, and the flags that say how their columns correspond."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import nearwise as nw
+from nearwise._cli import console
+from nearwise._cli import options as o
+
+_KINDS = "Read as text, number, boolean, date, dmy, mdy or duration. Repeatable."
+_MATCH = "Compare these, as in name=first+last. Others pair up by name. Repeatable."
+
+
+@dataclass
+class Compared:
+    """Which columns are compared, and which name the rows."""
+
+    id: o.Id = None
+    right_id: Annotated[
+        o.Text, o.flag("--right-id", "COLUMN", "RIGHT's id, if it is not --id.", o.COLUMNS)
+    ] = None
+    match: Annotated[o.Texts, o.flag("--match", "LEFT=RIGHT", _MATCH, o.COLUMNS)] = None
+    ignore: o.Ignore = None
+    kind: Annotated[o.Texts, o.flag("--kind", "COLUMNS=KIND", _KINDS, o.COLUMNS)] = None
+
+    def ids(self, saved: Any = None) -> tuple[o.Text, o.Text]:
+        """Each table's id. What no flag gives is taken from a saved linker's `id`."""
+        left, right = saved if isinstance(saved, list | tuple) else (saved, saved)
+        return self.id or left, self.right_id or self.id or right
+
+    def linker(self, sides: list[Any]) -> Any:
+        """A new linker for the tables that `read_sides` gave."""
+        columns = {}
+        for text in self.match or []:
+            left, sign, right = text.partition("=")
+            if not (left and sign and right):
+                raise ValueError(f"--match takes LEFT=RIGHT, such as name=title; got {text!r}.")
+            columns[split_names([left], sides, "+")] = split_names([right], sides, "+")
+        kinds = o.kinds_of(self.kind)
+        return nw.Linker(
+            columns,
+            id=self.ids(),
+            ignore=split_names(self.ignore, sides),
+            kinds={name: kinds[names] for names in kinds for name in split_names([names], sides)},
+        )
+
+
+def read_sides(left: str, right: o.Text, ids: tuple[o.Text, o.Text], files: o.Files) -> list[Any]:
+    """The data set of each table that is given."""
+    sides = []
+    for path, id in zip((left, right), ids, strict=True):
+        if path is not None:
+            with console.working(f"Reading {path}"):
+                sides.append(nw.io.read_records(path, id=id, **files.arguments()))
+    return sides
+
+
+def split_names(given: o.Texts, sides: list[Any], mark: str = ",") -> tuple[str, ...]:
+    """The columns in texts such as "a,b", which names two unless a column has that very name."""
+    known = {name for rows in sides for name in rows.table.columns}
+    parts = ([text] if text in known else text.split(mark) for text in given or [])
+    return tuple(name.strip() for names in parts for name in names if name.strip())

@@ -1,0 +1,1 @@
+"""Linking the records of two tables, and finding the duplicates in one."""

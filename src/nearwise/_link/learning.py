@@ -1,0 +1,103 @@
+"""Learning a linker's model from judged pairs, from known matches alone, or from nothing."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import expit
+
+from nearwise._link.guess import guess_stages
+from nearwise._link.model import Model, Scored, Stage, Standings, best_scores
+from nearwise._link.records import Records
+from nearwise._link.regression import fit_stage
+
+FEWEST_MATCHES = 5
+_N_STAGES = 3
+_SAMPLE = 10_000
+_FEWEST_RECORDS_OF_A_WORD, _MOST_WORDS = 8, 5000
+# The guess learns from the easiest pairs, so it is too sure of itself to be taken at its word.
+_TRUST_IN_GUESS = 0.5
+
+
+def guess(records: Records) -> Model:
+    """The model that the records suggest by themselves."""
+    return _finished(records, (), guess_stages(records), is_guess=True)
+
+
+def learn(
+    records: Records, start: Model, pairs: np.ndarray, same: np.ndarray, *, asked: bool = False
+) -> Model:
+    """The model of some judged pairs of record numbers, which begins from the guess `start`.
+
+    Pairs that were `asked` about for being doubtful are no fair sample of the matches.
+    """
+    candidates, judged = start.score(records), start.score(records, pairs)
+    # Non-matches that are picked at random are too easy to show where the line lies.
+    close = np.quantile(candidates.scores, 0.7) if len(candidates.scores) else -np.inf
+    has_line = np.sum(~same & (judged.scores >= close)) >= max(3, same.sum() / 10)
+    has_matches = same.sum() >= FEWEST_MATCHES
+    by_matches = has_matches and not has_line and not asked
+    share = _known_share(records, candidates, judged.take(same)) if by_matches else 1.0
+    bags = records.bags["words"]
+    uses = np.bincount(bags.lacking(pairs).indices, minlength=len(bags.counts))
+    uses[bags.counts < _FEWEST_RECORDS_OF_A_WORD] = 0
+    chosen = np.sort(np.argsort(-uses, kind="stable")[: min(_MOST_WORDS, np.count_nonzero(uses))])
+    words = tuple(bags.vocabulary.gather(chosen))
+
+    stages: list[Stage] = []
+    candidates, judged = (
+        each._replace(penalties=0 * each.penalties) for each in (candidates, judged)
+    )
+    for place in range(_N_STAGES):
+        prior = start.stages[min(place, 1)]
+        prior = Stage(*(_TRUST_IN_GUESS * part for part in prior))
+        if place:
+            standings = Standings(records, candidates.scores)
+            candidates, judged = candidates.against(standings), judged.against(standings)
+        examples, marks, more = judged, same, {}
+        if by_matches:
+            examples, marks, more = _among_candidates(records, candidates, judged, same, share)
+        lacking = bags.lacking(examples.compared.pairs)[:, chosen]
+        stages.append(fit_stage(prior, examples, marks, lacking=lacking, **more))
+        candidates, judged = (e.under(stages[-1], records, words) for e in (candidates, judged))
+    return _finished(records, words, tuple(stages), is_guess=not has_matches)
+
+
+def _known_share(records: Records, candidates: Scored, matches: Scored) -> float:
+    """About what share of all true matches is known.
+
+    Pairs that score as well as the better known matches are nearly all matches, so the share is
+    counted among those. Too high a share would lose matches, so the count errs low.
+    """
+    high = np.quantile(matches.scores, 0.3)
+    known = np.sum(matches.scores >= high)
+    others = np.sum(candidates.without(records, matches.compared.pairs).scores >= high)
+    return float(0.9 * known / (known + others))
+
+
+def _among_candidates(
+    records: Records, candidates: Scored, judged: Scored, same: np.ndarray, share: float
+) -> tuple[Scored, np.ndarray, dict[str, np.ndarray]]:
+    """The judged pairs with a sample of the other candidates, some of which are matches too."""
+    keys = records.keys(candidates.compared.pairs)
+    others = np.flatnonzero(~np.isin(keys, records.keys(judged.compared.pairs)))
+    others = others[np.argsort(-candidates.scores[others], kind="stable")]
+    parts = np.split(others, [len(others) // 5])
+    strides = len(parts[0]) // _SAMPLE + 1, 10 * (len(parts[1]) // (10 * _SAMPLE) + 1)
+    parts = [part[::stride] for part, stride in zip(parts, strides, strict=True)]
+    sample, sizes = candidates.take(np.concatenate(parts)), [len(same), *map(len, parts)]
+    marks = np.append(same, np.zeros(len(sample.scores), bool))
+    counts, shares = np.repeat([1, *strides], sizes), np.repeat([1, share, share], sizes)
+    return judged.joined(sample), marks, {"counts": counts, "known_share": shares}
+
+
+def _finished(
+    records: Records, words: tuple[str, ...], stages: tuple[Stage, ...], *, is_guess: bool
+) -> Model:
+    """The model of these stages, with what is usual in these tables."""
+    model = Model(tuple(records.fields), words, stages, is_guess, np.empty(0))
+    scored = model.score(records)
+    chances = expit(scored.scores)
+    sides = np.array([chances, 1 - chances])
+    typical = sides @ model.costs(records, scored) / sides.sum(axis=1, keepdims=True).clip(1e-9)
+    matched = float(expit(best_scores(records, scored.scores)).mean())
+    return replace(model, typical=typical, matched=matched)

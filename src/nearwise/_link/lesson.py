@@ -1,0 +1,94 @@
+"""`LinkLesson`: asking a person about the pairs of records that a linker doubts."""
+
+import os
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from nearwise._link import learning
+from nearwise._link.model import Model
+from nearwise._link.records import Records
+from nearwise._teach.lesson import Lesson
+
+_MOST_SHOWN = 4
+
+
+class Learned(NamedTuple):
+    """A model, and the scores that it gives the candidates."""
+
+    model: Model
+    scores: np.ndarray
+
+
+class LinkLesson(Lesson[Learned]):
+    """What `Linker.lesson` gives. It has the methods of `Teacher`, and "alike" means a match.
+
+    Attributes
+    ----------
+    columns : dict
+        For each thing that is compared, by name: its left columns, and its right ones.
+    """
+
+    def __init__(self, records: Records, as_linker: Callable[[Model], Any]) -> None:
+        self._records, self._as_linker = records, as_linker
+        self.columns = {field.name: field.columns for field in records.fields}
+        super().__init__(
+            self._scored(learning.guess(records)),
+            n_rows=len(records.tables[0]),
+            n_candidates=None if records.is_one_table else len(records.tables[1]),
+        )
+
+    @property
+    def linker_(self) -> Any:
+        """A fitted `Linker`, which has learned from all the answers."""
+        return self._as_linker(self._current().model)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write `linker_`."""
+        self.linker_.save(path)
+
+    def _scored(self, model: Model) -> Learned:
+        return Learned(model, model.score(self._records).scores)
+
+    def _fit(self, pairs: np.ndarray, alike: np.ndarray) -> Learned:
+        records, start = self._records, self._start.model
+        return self._scored(
+            learning.learn(records, start, records.numbered(pairs), alike, asked=True)
+        )
+
+    def _choose(self, model: Learned, n: int) -> tuple[int, np.ndarray] | None:
+        records, pairs = self._records, self._records.candidates.pairs
+        seen = records.numbered(np.array(list(self._answers), np.int64).reshape(-1, 2))
+        unseen = np.flatnonzero(~np.isin(records.keys(pairs), records.keys(seen)))
+        if len(unseen) == 0:
+            return None
+        # Chance plays a part, so that pairs about which the model is wrongly sure come up too.
+        doubt = self._rng.gumbel(size=len(unseen)) - np.abs(model.scores[unseen])
+        doubtful = unseen[doubt.argmax()]
+        row = pairs[doubtful, 0]
+        others = unseen[(pairs[unseen] == row).any(axis=1) & (unseen != doubtful)]
+        others = others[np.argsort(-model.scores[others], kind="stable")]
+        shown = np.append(doubtful, others)[: min(n, _MOST_SHOWN)]
+        return int(row), self._partners(model, row, shown)
+
+    def _partners(self, model: Learned, row: int, places: np.ndarray) -> np.ndarray:
+        """The positions of the other records of these candidate pairs, the likeliest first."""
+        places = places[np.argsort(-model.scores[places], kind="stable")]
+        return self._records.candidates.pairs[places].sum(axis=1) - row - self._records.offset
+
+    def _chances(self, model: Learned, row: int, candidates: np.ndarray) -> np.ndarray:
+        records = self._records
+        pairs = records.numbered(np.column_stack([np.full(len(candidates), row), candidates]))
+        keys, wanted = records.keys(records.candidates.pairs), records.keys(pairs)
+        if np.isin(wanted, keys).all():
+            return expit(model.scores[np.searchsorted(keys, wanted)])
+        return expit(model.model.score(records, pairs).scores)
+
+    def _nearest(self, model: Learned, row: int, k: int) -> np.ndarray:
+        own = np.flatnonzero((self._records.candidates.pairs == row).any(axis=1))
+        return self._partners(model, row, own)[:k]
+
+    def _shares(self, model: Learned) -> dict[str, float]:
+        return model.model.shares()

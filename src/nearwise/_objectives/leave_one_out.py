@@ -1,0 +1,101 @@
+"""Kernel ridge regression's error on rows that it leaves out, and that error's gradient."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from nearwise._core.linalg import dense, squared_norms
+
+_FARTHEST = 40.0  # exp is slow where it underflows.
+
+
+class Kernel(NamedTuple):
+    """How much two rows say about each other, by their distance.
+
+    The similarity is ``exp(√rounding − √(sharpness · d² + rounding))``. With little rounding it
+    has a cusp at zero, which suits rough targets. With more it is a bell, for smooth ones.
+    """
+
+    sharpness: float
+    rounding: float
+    noise: float  # The variance of a row's own chance deviation, where a similarity is at most 1.
+    shared: float  # The variance of a deviation that the rows of one group have in common.
+
+    def similarities(self, squared: np.ndarray) -> np.ndarray:
+        """The similarities at some squared distances, which are overwritten."""
+        squared *= self.sharpness
+        squared += self.rounding
+        np.minimum(np.sqrt(squared, out=squared), _FARTHEST, out=squared)
+        return np.exp(np.subtract(self.rounding**0.5, squared, out=squared), out=squared)
+
+
+class Gradient(NamedTuple):
+    """A mean squared error, and its derivatives."""
+
+    error: float
+    squared: np.ndarray  # By each squared distance.
+    kernel: np.ndarray  # By the logarithm of each of the kernel's fields.
+
+
+def squared_distances(A: Any, B: Any) -> np.ndarray:
+    """All squared distances between two sets of centred or sparse rows, in their own precision."""
+    squared = dense(A @ B.T, A.dtype)
+    squared *= -2
+    squared += squared_norms(A)[:, None]
+    squared += squared_norms(B)
+    return np.maximum(squared, 0, out=squared)
+
+
+def leave_one_out(
+    squared: np.ndarray,
+    kernel: Kernel,
+    outputs: np.ndarray,
+    weights: np.ndarray,
+    groups: np.ndarray | None,
+) -> Gradient:
+    """The error of predicting each row's centred `outputs` from the rows of all other groups.
+
+    With ``P`` the inverse of the rows' covariance, the residuals of a group ``g`` are
+    ``(P_gg)⁻¹ (P y)_g``, so one factorisation leaves out every group in turn.
+    """
+    K = kernel.similarities(squared.copy())
+    slope = -K / (2 * np.sqrt(kernel.sharpness * squared + kernel.rounding))
+    # The derivative by the rounding has a second term, from the constant that keeps K at most 1.
+    by_rounding = slope + K / (2 * kernel.rounding**0.5)
+    K[np.diag_indices_from(K)] += kernel.noise / weights
+    if groups is not None:
+        together = (groups[:, None] == groups).astype(K.dtype)
+        K += kernel.shared * together
+    P = _inverse(K)
+    alpha = P @ outputs
+    share = (weights / (weights.sum() * outputs.shape[1]))[:, None]
+    if groups is None:
+        residuals = alpha / np.diag(P)[:, None]
+        pull = share * residuals / np.diag(P)[:, None]
+        by_K = (P * np.vecdot(pull, residuals)) @ P
+    else:
+        blocks = _inverse(P * together)
+        residuals = blocks @ alpha
+        pull = blocks @ (share * residuals)
+        by_K = P @ (together * (pull @ residuals.T)) @ P
+    by_K -= (P @ pull) @ alpha.T
+    by_K = by_K + by_K.T
+    by_squared = kernel.sharpness * by_K * slope
+    np.fill_diagonal(by_squared, 0)
+    by_kernel = [
+        np.vdot(by_squared, squared),
+        np.vdot(by_K, by_rounding) * kernel.rounding,
+        np.sum(np.diag(by_K) / weights) * kernel.noise,
+        0.0 if groups is None else np.vdot(by_K, together) * kernel.shared,
+    ]
+    return Gradient(float(np.sum(share * residuals**2)), by_squared, np.array(by_kernel, float))
+
+
+def _inverse(A: np.ndarray) -> np.ndarray:
+    factorise, invert = lapack.get_lapack_funcs(("potrf", "trtri"), (A,))
+    factor, failed = factorise(A.T, lower=True)
+    if failed:  # Single precision could not tell near-equal rows apart.
+        return np.linalg.pinv(A.astype(np.float64), 1e-7, hermitian=True).astype(A.dtype)
+    factor = invert(factor, lower=True, overwrite_c=True)[0]
+    return np.asarray(factor.T @ factor)

@@ -1,0 +1,1 @@
+"""Predictions that are weighted sums over training rows, under a learned distance."""

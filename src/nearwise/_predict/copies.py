@@ -1,0 +1,59 @@
+"""Finding rows that were entered more than once, so that copies never vouch for each other."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from nearwise._core.blocks import block_rows, row_slices
+from nearwise._core.linalg import dense
+
+# Equal rows are separate cases if chance alone would give a row this many equals.
+_CHANCE_EQUALS = 0.5
+
+
+def originals(features: Any, labels: np.ndarray, used: np.ndarray) -> np.ndarray:
+    """For each row, the first `used` row of which it is a copy, or else itself.
+
+    A copy has the same features and label. But where a table's columns have only a few values,
+    different cases are bound to look alike. Those are evidence, and are not taken for copies.
+    """
+    first, rows = np.arange(len(labels)), np.flatnonzero(used)
+    keys = np.column_stack([_hashes(features)[rows], labels[rows].astype(float).view(np.uint64)])
+    _, starts, kinds = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+    sources = rows[starts[kinds]]
+    repeats = sources != rows
+    if repeats.any():
+        candidates, which = np.unique(sources[repeats], return_inverse=True)
+        equals = len(rows) * _chances(features, rows, candidates)
+        repeats[repeats] = equals[which] < _CHANCE_EQUALS
+        first[rows[repeats]] = sources[repeats]
+    return first
+
+
+def _hashes(features: Any) -> np.ndarray:
+    """A number for each row, which is the same for equal rows."""
+    n, d = features.shape
+    odd = np.random.default_rng(0).integers(2**63, size=d, dtype=np.uint64) * np.uint64(2) + 1
+
+    def mixed(values: np.ndarray) -> np.ndarray:
+        bits = (values.astype(np.float64) + 0.0).view(np.uint64)  # Adding zero turns −0 into 0.
+        return bits ^ (bits >> np.uint64(32))
+
+    if sparse.issparse(features):
+        totals = np.cumsum(np.append(np.uint64(0), mixed(features.data) * odd[features.indices]))
+        return np.diff(totals[features.indptr])
+    return np.concatenate([mixed(features[at]) @ odd for at in row_slices(n, block_rows(d))])
+
+
+def _chances(features: Any, rows: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+    """How likely each candidate is to be drawn from `rows`, if the features were independent."""
+    chances = np.ones(len(candidates))
+    by_column = sparse.csc_array(features) if sparse.issparse(features) else features
+    for j in range(features.shape[1]):
+        column = dense(by_column[:, [j]]).ravel()
+        values, counts = np.unique(column[rows], return_counts=True)
+        chances *= counts[np.searchsorted(values, column[candidates])] / len(rows)
+        if chances.max() * len(rows) < _CHANCE_EQUALS:
+            break
+    return chances

@@ -1,0 +1,167 @@
+"""Learning a kernel, and the distance under it, from the leave-one-out error of small batches."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearwise._objectives.leave_one_out import Kernel, leave_one_out, squared_distances
+
+_RATE = 0.2
+_START = Kernel(sharpness=0.4, rounding=0.0025, noise=0.13, shared=0.1)
+# The sharpness is for distances whose mean square is one. Below these, float32 loses the kernel.
+_LEAST = Kernel(sharpness=0.03, rounding=1e-5, noise=2e-4, shared=1e-4)
+_MOST = Kernel(sharpness=4.0, rounding=0.3, noise=30.0, shared=30.0)
+_MIXTURES, _MIXTURE_SPREAD, _MIXTURE_START = 8, 0.3, 0.05
+_MOST_MIXED_COLUMNS = 1024
+_DETAIL_SPREAD = 0.7
+# How much of the unlearned distance comes back if nothing can be predicted. Where labels are
+# noisy, so is what was learned, and rows that merely look alike are the better guess.
+_MOST_UNLEARNED = 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """What is known of some rows, apart from their features."""
+
+    outputs: np.ndarray  # float32 columns to predict, with a mean variance of one.
+    weights: np.ndarray  # float32, with a mean of one.
+    groups: np.ndarray | None  # Rows of one group never predict each other.
+    chances: np.ndarray  # How often each row is drawn, relative to the others.
+
+    def __getitem__(self, rows: np.ndarray) -> "Examples":
+        groups = None if self.groups is None else self.groups[rows]
+        return Examples(self.outputs[rows], self.weights[rows], groups, self.chances[rows])
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        """The positions of at most `size` different rows."""
+        if size >= len(self):
+            return np.arange(len(self))
+        return np.argpartition(rng.exponential(size=len(self)) / self.chances, size)[:size]
+
+    def gradient(self, squared: np.ndarray, kernel: Kernel) -> Any:
+        """`leave_one_out` on these rows."""
+        centred = self.outputs - self.outputs.mean(axis=0)
+        return leave_one_out(squared, kernel, centred, self.weights, self.groups)
+
+
+class Learned(NamedTuple):
+    """The distance ``|δ · scales|² + |δ @ mixtures|²``, of mean square one, and its kernel."""
+
+    scales: np.ndarray
+    mixtures: np.ndarray
+    kernel: Kernel
+
+
+class _Adam:
+    """An array that descends by Adam, under a normal prior if it has a `spread`.
+
+    With `jointly`, all entries share one step size, so that those with weak evidence move little.
+    """
+
+    def __init__(
+        self, start: np.ndarray, spread: float = np.inf, rate: float = 1.0, jointly: bool = False
+    ) -> None:
+        self.value, self._spread, self._rate, self._jointly = start, spread, rate, jointly
+        self._mean: Any = 0.0
+        self._square: Any = 0.0
+        self._steps = 0
+
+    def descend(self, gradient: np.ndarray, rate: float) -> None:
+        gradient = gradient + self.value / self._spread**2
+        square = np.sum(gradient**2) / max(gradient.size, 1) if self._jointly else gradient**2
+        self._steps += 1
+        self._mean = 0.8 * self._mean + 0.2 * gradient
+        self._square = 0.95 * self._square + 0.05 * square
+        mean = self._mean / (1 - 0.8**self._steps)
+        size = np.sqrt(self._square / (1 - 0.95**self._steps)) + 1e-8
+        self.value = self.value - rate * self._rate * mean / size
+
+
+def _rates(n_steps: int) -> Iterator[float]:
+    """A steady rate that falls to zero over the second half, which averages the batches' noise."""
+    return (_RATE * min(1.0, 2 * (1 - step / n_steps)) for step in range(n_steps))
+
+
+def _bounded(logarithms: np.ndarray, mean_square: float = 1.0) -> np.ndarray:
+    """A kernel's logarithms within their limits, for distances with this mean square."""
+    shift = np.array([np.log(mean_square), 0, 0, 0])
+    return np.clip(logarithms + shift, np.log(_LEAST), np.log(_MOST)) - shift
+
+
+def _kernel(logarithms: np.ndarray) -> Kernel:
+    return Kernel(*np.exp(logarithms).tolist())
+
+
+def mean_kernel(kernels: list[Kernel]) -> Kernel:
+    """The geometric mean of each field."""
+    return _kernel(np.log(kernels).mean(axis=0))
+
+
+def learn_kernel(squared: np.ndarray, examples: Examples, rng: np.random.Generator) -> Kernel:
+    """The kernel for given float32 squared distances, whose mean is one."""
+    logarithms = _Adam(np.log(_START), rate=1.5)
+    for rate in _rates(30):
+        batch = examples.draw(512, rng)
+        found = examples[batch].gradient(squared[np.ix_(batch, batch)], _kernel(logarithms.value))
+        logarithms.descend(found.kernel, rate)
+        logarithms.value = _bounded(logarithms.value)
+    return _kernel(logarithms.value)
+
+
+def learn_distance(
+    columns: np.ndarray, examples: Examples, families: Any, details: Any, rng: np.random.Generator
+) -> Learned:
+    """A weight for each of some centred float32 `columns`, a few mixtures of them, and a kernel.
+
+    The logarithms of the weights are ``families @ a + details @ b``, for two sparse matrices.
+    Normal priors on `a` and `b` make the columns of a family move together unless the data
+    insists. The likelihood beside them is that of normal residuals on all the rows.
+    """
+    n, width = columns.shape
+    broad = _Adam(np.zeros(families.shape[1]), 1.0)
+    fine = _Adam(np.zeros(details.shape[1]), _DETAIL_SPREAD, jointly=True)
+    shape = width, _MIXTURES if width <= _MOST_MIXED_COLUMNS else 0
+    mixing = _Adam(rng.normal(0, _MIXTURE_START, shape), _MIXTURE_SPREAD, 0.2, jointly=True)
+    logarithms = _Adam(np.log(_START))
+
+    def scales() -> np.ndarray:
+        return np.exp((families @ broad.value + details @ fine.value) / 2).astype(np.float32)
+
+    error = None
+    n_steps, size = _effort(n)
+    for rate in _rates(n_steps):
+        batch, mixtures = examples.draw(size, rng), mixing.value.astype(np.float32)
+        scaled = columns[batch] * scales()
+        Z = np.hstack([scaled, scaled @ mixtures])
+        squared = squared_distances(Z, Z)
+        logarithms.value = _bounded(logarithms.value, float(squared.mean()) or 1.0)
+        found = examples[batch].gradient(squared, _kernel(logarithms.value))
+        error = found.error if error is None else 0.8 * error + 0.2 * found.error
+        # The negative log-likelihood is n/2 times the logarithm of the error.
+        gain = n / 2 / max(error, 1e-9)
+        by_Z = 4 * gain * (found.squared.sum(axis=1)[:, None] * Z - found.squared @ Z)
+        by_scaled = by_Z[:, :width] + by_Z[:, width:] @ mixtures.T
+        by_logarithm = np.einsum("ij,ij->j", by_scaled, scaled) / 2
+        broad.descend(families.T @ by_logarithm, rate)
+        fine.descend(details.T @ by_logarithm, rate)
+        mixing.descend(scaled.T @ by_Z[:, width:], rate)
+        logarithms.descend(gain * found.kernel, rate)
+
+    weights, mixtures = scales() ** 2, scales()[:, None] * mixing.value.astype(np.float32)
+    mean_square = 2 * float(columns.var(axis=0) @ weights + (columns @ mixtures).var(axis=0).sum())
+    mean_square = mean_square or 1.0
+    kernel = _kernel(_bounded(logarithms.value + np.log([mean_square, 1, 1, 1])))
+    unlearned = _MOST_UNLEARNED * min(error or 0.0, 1.0)
+    kept = (1 - unlearned) / mean_square
+    return Learned(np.sqrt(kept * weights + unlearned), np.sqrt(kept) * mixtures, kernel)
+
+
+def _effort(n_rows: int) -> tuple[int, int]:
+    """The steps and the rows in a batch. More rows can bear, and repay, a closer fit."""
+    growth = max(n_rows / 2000, 1.0)
+    return int(70 * growth**0.5), int(256 * growth**0.33)

@@ -1,16 +1,18 @@
 import numpy as np
 import pytest
 from sklearn.metrics import r2_score
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
 
 import nearwise as nw
 
 
 def test_a_learned_distance_predicts_a_raw_table_better_than_a_plain_one(regressor, houses):
     (X, y), (new, truth) = houses(500, 0), houses(1000, 1)
-    plain = nw.NeighborRegressor(nw.Baseline("standardised")).fit(X, y)
+    plain = make_pipeline(nw.TableEncoder(), KNeighborsRegressor(15)).fit(X, y)
     error = 1 - r2_score(truth, regressor.predict(new))
     assert error < 0.045  # The noise alone gives 0.023.
-    assert error < 0.85 * (1 - r2_score(truth, plain.predict(new)))
+    assert error < 0.5 * (1 - r2_score(truth, plain.predict(new)))
 
 
 def test_probabilities_are_near_the_true_chances(classifier, patients):

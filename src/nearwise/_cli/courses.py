@@ -1,0 +1,85 @@
+"""What `nearwise teach` teaches: a metric for one table, or a linker for records."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, NamedTuple
+
+import nearwise as nw
+from nearwise._cli import console
+from nearwise._cli import options as o
+from nearwise._cli.data import read
+from nearwise._cli.paths import load_metric
+from nearwise._cli.records import Compared, read_sides
+
+_LINKING = "Linking records"
+
+
+@dataclass
+class Columns:
+    """What the rows are compared by."""
+
+    id: o.Id = None
+    ignore: o.Ignore = None
+    kind: o.Kinds = None
+    weight: o.Weights = None
+    start: Annotated[o.Text, o.flag("--start", "METRIC", "Start from this metric.", o.COLUMNS)] = (
+        None
+    )
+
+
+@dataclass
+class Linking:
+    """How the records of two tables correspond."""
+
+    link: Annotated[bool, o.flag("--link", "", "Look for duplicates within DATA.", _LINKING)] = (
+        False
+    )
+    match: Annotated[
+        o.Texts, o.flag("--match", "LEFT=RIGHT", "Compare these columns. Repeatable.", _LINKING)
+    ] = None
+    right_id: Annotated[
+        o.Text, o.flag("--right-id", "COLUMN", "RIGHT's id, if it is not --id.", _LINKING)
+    ] = None
+
+
+class Course(NamedTuple):
+    """A lesson, the one or two data sets that it asks about, and how to show and save it.
+
+    `columns` and `kinds` are as the page's `Cards` takes them.
+    """
+
+    lesson: Any
+    sides: list[Any]
+    columns: dict[str, Any]
+    kinds: dict[str, str] | None
+    save: Callable[[str], None]
+
+
+def for_metric(data: str, columns: Columns, files: o.Files, seed: int) -> Course:
+    """A `Teacher` of the rows."""
+    start = None if columns.start is None else load_metric(columns.start)
+    shaping = {"kinds": o.kinds_of(columns.kind), "weights": o.weights_of(columns.weight)}
+    rows = read(data, files, metric=start, id=columns.id, ignore=columns.ignore, **shaping)
+    with console.working("Encoding the rows"):
+        teacher = nw.Teacher(rows.X, start, encoder=rows.encoder, random_state=seed)
+    encoder = teacher.metric_.encoder
+    if encoder is None:
+        kinds = dict.fromkeys(getattr(rows.X, "columns", []), "number")
+    else:
+        kinds = {name: kind for name, kind in encoder.kinds_.items() if name in rows.table.columns}
+
+    def save(path: str) -> None:
+        rows.with_layout(teacher.metric_).save(path)
+
+    return Course(teacher, [rows], {name: ([name], [name]) for name in kinds}, kinds, save)
+
+
+def for_linker(
+    data: str, right: o.Text, columns: Columns, linking: Linking, files: o.Files
+) -> Course:
+    """A lesson in which records are the same, in two tables or within one."""
+    compared = Compared(columns.id, linking.right_id, linking.match, columns.ignore, columns.kind)
+    sides = read_sides(data, right, compared.ids(), files)
+    with console.working("Finding candidates"):
+        lesson = compared.linker(sides).lesson(*(rows.table for rows in sides))
+    return Course(lesson, sides, lesson.columns, None, lesson.save)

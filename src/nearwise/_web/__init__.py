@@ -1,0 +1,1 @@
+"""The page of `nearwise teach`. It calls only the public library."""

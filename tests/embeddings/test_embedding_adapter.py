@@ -7,7 +7,7 @@ from scipy.special import logsumexp
 from sklearn.exceptions import ConvergenceWarning
 
 import nearwise as nw
-from nearwise._learners.adapter import _judgements
+from nearwise._learners.shared.judgements import judgements_of
 from nearwise._objectives import contrastive_batches
 from nearwise._objectives.contrastive import ContrastiveObjective
 from nearwise._objectives.contrastive_batches import judgement_batches, label_batches
@@ -70,7 +70,7 @@ def test_the_loss_from_judgements_is_weighted_info_nce(cosine):
         similar_weights=[2, 1, 1],
         dissimilar_weights=[3, 1],
     )
-    batches = judgement_batches(X, _judgements(pairs, np.arange(2, 7)), 0, rng, 1)
+    batches = judgement_batches(X, judgements_of(pairs, np.arange(2, 7)), 0, rng, 1)
     objective = ContrastiveObjective(X, batches, temperature=0.7, cosine=cosine)
     S = scores(X, L, cosine)
     first = logsumexp(S[0, 2:], b=[1, 1, 1, 1.5, 1])
@@ -87,7 +87,7 @@ def test_batches_hold_each_rows_hardest_negative_and_hide_its_other_positives(mo
     pairs = nw.Pairs(np.argwhere(np.triu(y[:, None] == y, 1)), n_samples=200)
     for batches in (
         label_batches(X, y, 1, rng, 1),
-        judgement_batches(X, _judgements(pairs), 1, rng, 1),
+        judgement_batches(X, judgements_of(pairs), 1, rng, 1),
     ):
         assert sum(batch.targets(X.dtype).sum() for batch in batches) == pytest.approx(200)
         for batch in batches:

@@ -3,10 +3,9 @@
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 
 from nearwise._core.blocks import block_threads, map_rows
-from nearwise._core.checks import as_generator, check_choice, check_number, is_dask
+from nearwise._core.checks import as_generator, check_choice, check_number
 from nearwise._core.linalg import (
     column_moments,
     dense,
@@ -18,13 +17,13 @@ from nearwise._core.linalg import (
 )
 from nearwise._core.memory import ensure_fits
 from nearwise._learners.shared.base import MetricLearner
+from nearwise._learners.shared.judgements import joined_rows, judged_pairs, judgements_of
 from nearwise._learners.shared.training import Training
 from nearwise._metric.value import Metric, revised
 from nearwise._objectives.contrastive import ContrastiveObjective
 from nearwise._objectives.contrastive_batches import Judgements, judgement_batches, label_batches
 from nearwise._solvers.softmax import fit_factor
-from nearwise.constraints._convert import as_pairs
-from nearwise.constraints._tuples import Pairs, Triplets, Tuples, pair_keys
+from nearwise.constraints._tuples import Pairs
 
 # Labels tell every negative for certain. Among unjudged rows some are relevant, and a softer
 # loss pushes less on those.
@@ -126,29 +125,18 @@ class EmbeddingAdapter(MetricLearner):
             Queries and items judged not to match, which are always among the negatives.
         """
         self.__dict__.pop("metric_", None)
-        first = self._check_rows(queries, reset=True, name="queries")
-        names = self.__dict__.get("feature_names_in_")
-        second = self._check_rows(items, reset=False, name="items")
-        if is_dask(first) or is_dask(second):
-            raise ValueError("EmbeddingAdapter needs its rows in memory. Call .compute() on them.")
-        sizes = first.shape[0], second.shape[0]
-        near, far = _stacked(relevant, sizes, "relevant"), _stacked(irrelevant, sizes, "irrelevant")
-        if (both := np.isin(pair_keys(far, sum(sizes)), pair_keys(near, sum(sizes)))).any():
-            clash = np.asarray(irrelevant)[both][0].tolist()
-            raise ValueError(f"{clash} is both relevant and irrelevant. Keep one judgement.")
-        pairs = Pairs(near, far, n_samples=sum(sizes), similar_weights=weights)
-        X = np.vstack([dense(rows, rows.dtype) for rows in (first, second)])
-        data = self._prepare(X, None, pairs, None, None)
-        if names is not None:
-            self.feature_names_in_ = names
+        X, sizes = joined_rows(queries, items)
+        data = self._prepare(
+            X, None, judged_pairs(relevant, irrelevant, weights, sizes), None, None
+        )
         assert isinstance(data.constraints, Pairs)
-        judged = _judgements(data.constraints, np.arange(sizes[0], len(X)))
+        judged = judgements_of(data.constraints, np.arange(sizes[0], sum(sizes)))
         with block_threads(self.n_jobs):
-            return self._keep(self._adapt(data, judged), len(X))
+            return self._keep(self._adapt(data, judged), sum(sizes))
 
     def _learn(self, data: Training) -> Metric:
         return self._adapt(
-            data, None if data.constraints is None else _judgements(data.constraints)
+            data, None if data.constraints is None else judgements_of(data.constraints)
         )
 
     def _adapt(self, data: Training, judged: Judgements | None) -> Metric:
@@ -210,42 +198,3 @@ class EmbeddingAdapter(MetricLearner):
             return self.temperature
         check_choice("temperature", self.temperature, ("auto",))
         return _LABEL_TEMPERATURE if judged is None else _JUDGEMENT_TEMPERATURE
-
-
-def _stacked(judgements: Any, sizes: tuple[int, int], name: str) -> np.ndarray:
-    """(query, item) numbers as rows of the queries followed by the items."""
-    pairs = np.asarray(() if judgements is None else judgements)
-    if pairs.size == 0:
-        return np.empty((0, 2), np.int64)
-    if pairs.ndim != 2 or pairs.shape[1] != 2 or pairs.dtype.kind not in "iu":
-        raise ValueError(
-            f"{name} must be whole numbers of shape (n, 2): a row of queries, and a row of items. "
-            f"Got {pairs.dtype} of shape {pairs.shape}."
-        )
-    if (outside := ((pairs < 0) | (pairs >= sizes)).any(axis=1)).any():
-        raise ValueError(
-            f"{name}[{outside.argmax()}] = {pairs[outside][0].tolist()} is out of range: there are "
-            f"{sizes[0]} queries and {sizes[1]} items, numbered from 0."
-        )
-    return pairs.astype(np.int64) + np.array([0, sizes[0]])
-
-
-def _judgements(tuples: Tuples, items: np.ndarray | None = None) -> Judgements:
-    """A triplet's anchor, or a query if `items` are given, judges; other pairs go both ways."""
-    n = tuples.n_samples
-
-    def matrix(pairs: np.ndarray, weights: np.ndarray) -> sparse.csr_array:
-        distinct = pairs[:, 0] != pairs[:, 1]
-        return sparse.csr_array((weights[distinct], tuple(pairs[distinct].T)), (n, n))
-
-    if isinstance(tuples, Triplets):
-        near, far = (matrix(tuples.indices[:, [0, end]], tuples.weights) for end in (1, 2))
-    else:
-        pairs = as_pairs(tuples)
-        near = matrix(pairs.similar, pairs.similar_weights)
-        far = matrix(pairs.dissimilar, pairs.dissimilar_weights)
-        if items is None:
-            near, far = near + near.T, far + far.T
-    if near.nnz == 0:
-        raise ValueError("EmbeddingAdapter needs similar pairs or relevant items. Add some.")
-    return Judgements(near, far, np.arange(n) if items is None else items)

@@ -1,9 +1,10 @@
-"""Ranking scores, where the rows of a query's class are the relevant ones."""
+"""Ranking scores, where the relevant rows are those of a query's class, or those judged so."""
 
 from collections import defaultdict
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.metrics import roc_auc_score
 
 from nearwise._core.blocks import row_slices
@@ -14,6 +15,10 @@ from nearwise._core.nearest import ranked
 from nearwise.evaluation._ties import Ties
 
 _AUC_PAIRS = 20_000
+_NAMES = (
+    *("precision_at_1", "precision_at_k", "recall_at_k", "hit_rate_at_k"),
+    *("map_at_r", "mrr", "ndcg_at_k"),
+)
 
 
 class Ranking:
@@ -59,9 +64,7 @@ class Ranking:
         return {name: sums[name] / len(answerable) for name in sums}, curve / len(answerable)
 
     def _first(self, rows: np.ndarray, indices: np.ndarray) -> np.ndarray:
-        """The rank of each query's first relevant row, or one past the end."""
-        hits = self.reference_labels[indices] == self.labels[rows, None]
-        return np.where(hits.any(axis=1), hits.argmax(axis=1), hits.shape[1]) + 1
+        return _first_hit(self.reference_labels[indices] == self.labels[rows, None])
 
     def pair_auc(self) -> float:
         """AUC of query-reference pairs: all of them, or a fixed sample of each kind if many."""
@@ -99,6 +102,16 @@ def _in_order_of(Z: Any, Z_reference: Any) -> Any:
     return reference[:, [theirs.index(name) for name in ours]]
 
 
+def _first_hit(hits: np.ndarray) -> np.ndarray:
+    """The rank of each query's first relevant row, or one past the end."""
+    return np.where(hits.any(axis=1), hits.argmax(axis=1), hits.shape[1]) + 1
+
+
+def _discount(places: np.ndarray) -> np.ndarray:
+    """nDCG's weight for each place in a ranking, counted from 0."""
+    return 1 / np.log2(places + 2)
+
+
 def _scores(
     hits: np.ndarray, ties: Ties, R: np.ndarray, k: int
 ) -> tuple[dict[str, np.ndarray], np.ndarray]:
@@ -112,7 +125,7 @@ def _scores(
     # The chance of no relevant row up to each rank. A miss leaves a run's hits to its later ranks.
     none_yet = np.cumprod(np.maximum(1 - within / (size - earlier), 0), axis=1)
     first_here = -np.diff(none_yet, axis=1, prepend=1)
-    precision, discount = np.cumsum(chance[:, :k], axis=1) / ranks[:k], 1 / np.log2(ranks[:k] + 1)
+    precision, discount = np.cumsum(chance[:, :k], axis=1) / ranks[:k], _discount(np.arange(k))
     return {
         "precision_at_1": precision[:, 0],
         "precision_at_k": precision[:, -1],
@@ -159,3 +172,89 @@ def precision_curve(
 ) -> np.ndarray:
     """Mean precision at ranks 1 to `k`, for the queries of `retrieval_scores`."""
     return Ranking(Z, y, Z_reference, y_reference).scores(k, n_jobs)[1]
+
+
+def graded_scores(
+    Z: Any,
+    Z_reference: Any,
+    judged: Any,
+    grades: Any = None,
+    *,
+    k: int = 10,
+    n_jobs: int | None = None,
+) -> dict[str, float]:
+    """The scores of `retrieval_scores`, where judgements say which rows are relevant.
+
+    The rules are trec_eval's. A grade above 0 is relevant, and is nDCG's gain; unjudged rows are
+    not relevant; and the means are over the queries that have any judgement. Equally near rows
+    give the mean over their orders, where trec_eval would order them by id.
+
+    Parameters
+    ----------
+    Z, Z_reference : arrays
+        The queries and the documents, transformed so that Euclidean distance ranks them.
+    judged : array of shape (n_judgements, 2)
+        A row of `Z`, and a row of `Z_reference` or −1 for a document that cannot be found.
+    grades : array of shape (n_judgements,), optional
+        By default, all are 1.
+    """
+    check_number("k", k, at_least=1, integer=True)
+    queries, reference = as_matrix(Z, "Z"), _in_order_of(Z, Z_reference)
+    if queries.shape[1] != reference.shape[1]:
+        raise ValueError("Z and Z_reference differ in columns. Transform both alike.")
+    n, m = queries.shape[0], reference.shape[0]
+    asker, document, grades = _checked_judgements(judged, grades, n, m)
+    n_judged, good = len(np.unique(asker)), grades > 0
+    asker, document, grades = asker[good], document[good], grades[good]
+    relevant, ideal = np.bincount(asker, minlength=n), _ideal_gains(asker, grades, n, k)
+    present = document >= 0
+    gains = sparse.csr_array((grades[present], (asker[present], document[present])), (n, m))
+
+    def gains_of(rows: np.ndarray, indices: np.ndarray) -> np.ndarray:
+        return gains[rows[:, None], indices].toarray()
+
+    def first(rows: np.ndarray, indices: np.ndarray) -> np.ndarray:
+        return _first_hit(gains_of(rows, indices) > 0)
+
+    # A query with nothing to find scores 0 throughout.
+    sums, answerable = dict.fromkeys(_NAMES, 0.0), np.unique(asker[present])
+    depth, top = min(max(k, relevant.max()), m), min(k, m)
+    for rows, found in ranked(queries, reference, answerable, depth, n_jobs, first):
+        gained, ties = gains_of(rows, found.indices), Ties.of(found.squared)
+        each = _scores(gained > 0, ties, relevant[rows], top)[0]
+        expected = ties.sums(gained)[1] / (ties.stop - ties.start)
+        each["ndcg_at_k"] = expected[:, :top] @ _discount(np.arange(top)) / ideal[rows]
+        each["precision_at_k"] = each["precision_at_k"] * top / k
+        for name, values in each.items():
+            sums[name] += float(values.sum())
+    return {name: total / n_judged for name, total in sums.items()}
+
+
+def _ideal_gains(asker: np.ndarray, grades: np.ndarray, n: int, k: int) -> np.ndarray:
+    """Each query's discounted gain if its best `k` documents came first."""
+    order = np.lexsort((-grades, asker))
+    asker, grades = asker[order], grades[order]
+    places = np.arange(len(asker)) - np.searchsorted(asker, asker)
+    return np.bincount(asker, grades * _discount(places) * (places < k), minlength=n)
+
+
+def _checked_judgements(judged: Any, grades: Any, n: int, m: int) -> tuple[np.ndarray, ...]:
+    judged = np.asarray(judged)
+    if judged.ndim != 2 or judged.shape[1] != 2 or judged.dtype.kind not in "iu" or not len(judged):
+        raise ValueError(
+            "judged must be whole numbers of shape (n, 2): a row of Z, and a row of Z_reference. "
+            f"Got {judged.dtype} of shape {judged.shape}."
+        )
+    judged = judged.astype(np.int64)
+    if (outside := ((judged < (0, -1)) | (judged >= (n, m))).any(axis=1)).any():
+        raise ValueError(
+            f"judged has {judged[outside][0].tolist()}, but there are {n} queries and {m} "
+            "documents, numbered from 0."
+        )
+    pairs, counts = np.unique(judged[judged[:, 1] >= 0], axis=0, return_counts=True)
+    if (counts > 1).any():
+        raise ValueError(f"judged has {pairs[counts > 1][0].tolist()} twice. Keep one.")
+    grades = np.ones(len(judged)) if grades is None else np.asarray(grades, np.float64)
+    if grades.shape != (len(judged),) or not np.isfinite(grades).all():
+        raise ValueError(f"grades must be {len(judged)} finite numbers, one for each judgement.")
+    return judged[:, 0], judged[:, 1], grades

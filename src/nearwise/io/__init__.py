@@ -2,6 +2,8 @@
 
 from nearwise.io._answers import Answer, AnswerFile
 from nearwise.io._cluster import connect
+from nearwise.io._collection import Collection
+from nearwise.io._collection_reading import read_collection
 from nearwise.io._dataset import Dataset
 from nearwise.io._dataset_reading import map_dataset, read_dataset
 from nearwise.io._links import read_links, read_records
@@ -15,6 +17,7 @@ from nearwise.tables.kinds.media.picture_files import read_picture
 __all__ = [
     "Answer",
     "AnswerFile",
+    "Collection",
     "Dataset",
     "Table",
     "Target",
@@ -22,6 +25,7 @@ __all__ = [
     "find_rows",
     "map_dataset",
     "read_chunks",
+    "read_collection",
     "read_dataset",
     "read_links",
     "read_pairs",

@@ -9,6 +9,7 @@ from nearwise._cli.app import command
 from nearwise._cli.data import read
 from nearwise._cli.methods import make_learners
 from nearwise._cli.paths import check_paths, load_metric
+from nearwise._cli.queries import Searches, evaluate_search
 
 _SAVED = "saved metric"
 
@@ -16,6 +17,7 @@ _SAVED = "saved metric"
 @command(
     "evaluate plants.csv --label species --method ldm --report scores.html",
     "evaluate plants.metric held-out.csv --label species",
+    "evaluate search.metric corpus.jsonl --queries queries.jsonl --qrels test.tsv",
 )
 def evaluate(
     first: Annotated[str, o.argument("METRIC_OR_DATA", "A saved metric; or, alone, the data.")],
@@ -26,11 +28,15 @@ def evaluate(
     scoring: o.Scoring,
     training: o.Training,
     learning: o.Learning,
+    searches: Searches,
     files: o.Files,
     as_json: o.Json = False,
 ) -> None:
     """Cross-validate a method, or a saved metric, against plain distance."""
     check_paths([first, data, *training.paths()], [report])
+    if searches.applies_to(data or first):
+        flags = scoring, training, learning, files, as_json
+        return evaluate_search(first, data, searches, method, report, *flags)
     scores.check_report(report)
     if data is None:
         learners = make_learners([method or "auto"], learning)

@@ -11,12 +11,14 @@ from nearwise._cli.data import cluster, read
 from nearwise._cli.leaderboard import print_leaderboard
 from nearwise._cli.methods import make_learners
 from nearwise._cli.paths import check_paths, save_metric
+from nearwise._cli.queries import Judged
 
 
 @command(
     "fit plants.csv --label species --id tag -o plants.metric",
     "fit houses.csv --label price --kind zip=category --weight area=2 -o houses.metric",
     "fit items.xlsx --id sku --pairs pairs.csv -m sdml --set alpha=0.1 -o items.metric",
+    "fit corpus.jsonl --queries queries.jsonl --qrels train.tsv -o search.metric",
 )
 def fit(
     data: o.DataFile,
@@ -27,20 +29,26 @@ def fit(
     scheduler: o.Scheduler = None,
     training: o.Training,
     learning: o.Learning,
+    judged: Judged,
     files: o.Files,
     as_json: o.Json = False,
 ) -> None:
-    """Learn a metric from labels, a target, pairs or triplets, and save it."""
-    check_paths([data, *training.paths()], [output, report])
+    """Learn a metric from labels, a target, pairs, triplets or judged queries, and save it."""
+    check_paths([data, *training.paths(), judged.queries, judged.judgements], [output, report])
     scores.check_report(report)
     if output == "-" and as_json:
         raise ValueError("The metric and --json cannot share standard output. Give -o a file.")
     if scheduler is not None and report is not None:
         raise ValueError("--report does not work with --scheduler. Leave one of them out.")
-    learners = make_learners([method or "auto"], learning)
+    if (is_search := judged.applies_to(data)) and (scheduler or report):
+        raise ValueError("--scheduler and --report do not work with judged queries.")
+    learners = make_learners([method or ("adapter" if is_search else "auto")], learning)
     ((method, learner),) = learners.items()
     with cluster(scheduler):
-        rows = read(data, training.for_methods(learners), files, distributed=bool(scheduler))
+        if is_search:
+            rows = judged.read(data, training, files)
+        else:
+            rows = read(data, training.for_methods(learners), files, distributed=bool(scheduler))
         started = time.perf_counter()
         with console.working(f"Fitting {method}"):
             metric = rows.fit(learner)
@@ -77,6 +85,8 @@ def _summary(metric: Any) -> dict[str, Any]:
 
 
 def _learned_from(data: Any, training: o.Training, metric: Any) -> str:
+    if isinstance(data, nw.io.Collection):
+        return f"{len(data.queries):,} queries and {len(data.documents):,} documents"
     rows = f"{metric.info['n_samples']:,} rows"
     if data.label is None and not any(training.paths()):
         return rows

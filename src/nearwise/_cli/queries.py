@@ -1,0 +1,182 @@
+"""Fitting and scoring a search: on judged queries, or on rows that a column marks as queries."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+
+import nearwise as nw
+from nearwise._cli import console
+from nearwise._cli import options as o
+from nearwise._cli.data import read
+from nearwise._cli.methods import make_learners
+from nearwise._cli.paths import check_paths, load_metric
+
+_PANEL = "Tuning a search"
+_SCORES = {
+    "ndcg_at_k": "nDCG@{k}",
+    "recall_at_k": "recall@{k}",
+    "mrr": "MRR",
+    "precision_at_1": "precision@1",
+    "map_at_r": "MAP@R",
+}
+
+
+@dataclass
+class Judged:
+    """The files that go with a file of documents."""
+
+    queries: Annotated[
+        o.Text, o.flag("--queries", "FILE", "Queries; the data is then the documents.", _PANEL)
+    ] = None
+    judgements: Annotated[
+        o.Text,
+        o.flag("--judgements --qrels", "FILE", "Rows of: query, document, grade.", _PANEL),
+    ] = None
+
+    def applies_to(self, data: str) -> bool:
+        """Whether the data is documents, as these flags or a folder in BEIR's layout say."""
+        return bool(self.queries or self.judgements or any(Path(data).glob("corpus.jsonl*")))
+
+    def read(self, data: str, training: o.Training, files: o.Files, **options: Any) -> Any:
+        """`read_collection`, with the arguments that the flags give."""
+        with console.working(f"Reading {data}"):
+            options |= training.arguments() | files.arguments()
+            return nw.io.read_collection(data, self.queries, self.judgements, **options)
+
+
+@dataclass
+class Searches(Judged):
+    """Which searches to score."""
+
+    test: Annotated[
+        o.Text,
+        o.flag(
+            "--test",
+            "COLUMN=VALUE",
+            "Learn from the other rows, and search them.",
+            _PANEL,
+        ),
+    ] = None
+    cutoff: Annotated[
+        int | None, o.flag("--cutoff", "N", "Depth of nDCG and recall; 10.", _PANEL, min=1)
+    ] = None
+
+    def applies_to(self, data: str) -> bool:
+        """Whether there are searches to score, in place of folds of labelled rows."""
+        if (judged := super().applies_to(data)) and self.test:
+            raise ValueError("--test is for labelled rows. Give the test queries' --judgements.")
+        if self.cutoff and not (judged or self.test):
+            raise ValueError("--cutoff needs --queries and --judgements, or --test.")
+        return judged or self.test is not None
+
+
+def evaluate_search(
+    first: str,
+    data: str | None,
+    searches: Searches,
+    method: str | None,
+    report: str | None,
+    scoring: o.Scoring,
+    training: o.Training,
+    learning: o.Learning,
+    files: o.Files,
+    as_json: bool,
+) -> None:
+    """``nearwise evaluate``, where `searches` applies."""
+    check_paths([first, data, searches.queries, searches.judgements], [])
+    if report is not None:
+        raise ValueError("--report draws folds of labelled rows. For a search, use --json.")
+    if scoring.neighbors != o.Scoring().neighbors:
+        raise ValueError("No neighbours vote in a search. For the depth of scores, use --cutoff.")
+    if data is None:
+        default = "auto" if searches.test else "adapter"
+        ((name, learner),) = make_learners([method or default], learning).items()
+        reading = {}
+    elif method or training.shapes_columns() or learning.parameters() or learning.settings:
+        raise ValueError("A saved metric is scored as it is. Leave out it, or the other settings.")
+    else:
+        name, learner = "saved metric", load_metric(first)
+        reading = {"metric": learner}
+    k, path = searches.cutoff or 10, data or first
+    options = {"k": k, "random_state": learning.seed, "n_jobs": learning.jobs}
+    if searches.test:
+        rows, tested = _marked_rows(path, searches.test, training, files, reading)
+        results = _on_marked_rows(rows, tested, name, learner, options)
+        sizes = {"queries": int(tested.sum()), "documents": int((~tested).sum())}
+    else:
+        collection = searches.read(path, training, files, split="test", **reading)
+        with console.working("Scoring"):
+            found = collection.evaluate(learner, cv=scoring.folds, **options)
+        results = {"cosine": found["before"], name: found["after"]}
+        sizes = {"queries": len(collection.queries), "documents": len(collection.documents)}
+        if hasattr(learner, "fit_queries"):
+            console.note(f"Each query was held out of one of {scoring.folds} fits.")
+    _show(path, results, sizes, k, as_json)
+
+
+def _marked_rows(
+    path: str, test: str, training: o.Training, files: o.Files, reading: dict[str, Any]
+) -> tuple[Any, np.ndarray]:
+    """The rows, and which of them --test names."""
+    column, equals, value = (part.strip() for part in test.partition("="))
+    if not (column and equals):
+        raise ValueError(f"--test takes COLUMN=VALUE, such as split=test; got {test!r}.")
+    if training.pairs or training.triplets:
+        raise ValueError("--test needs labels. Leave it out to score pairs or triplets.")
+    ignore = [*(training.ignore or []), *([] if reading else [column])]
+    try:
+        rows = read(path, training, files, keep=[column], ignore=ignore, **reading)
+    except ValueError as error:
+        # The reader knows the column by its own arguments, which the user did not give.
+        named = rf"(ignore|keep)=(?= names the column {re.escape(repr(column))})"
+        raise ValueError(re.sub(named, "test=", str(error))) from error
+    (cells,) = rows.kept.values()
+    if (tested := cells == value).all() or not tested.any():
+        examples = ", ".join(map(repr, list(dict.fromkeys(cells))[:3]))
+        raise ValueError(
+            f"--test {test} must name some rows and not all, but the column holds {examples}."
+        )
+    if reading and rows.was_learned_by(reading["metric"]):
+        console.note("The metric was learned from the test rows too, so its scores are too good.")
+    return rows, tested
+
+
+def _on_marked_rows(
+    rows: Any, tested: np.ndarray, name: str, learner: Any, options: dict[str, Any]
+) -> dict[str, dict[str, float]]:
+    if not isinstance(learner, nw.Metric):
+        learner.set_params(encoder=rows.encoder)
+    tested = tested[rows.y.known]
+    with console.working("Scoring"):
+        results = nw.evaluation.compare(
+            {name: learner},
+            rows.X,
+            rows.y,
+            cv=[(np.flatnonzero(~tested), np.flatnonzero(tested))],
+            groups=rows.groups,
+            baselines=True,
+            **options,
+        )
+    return {name: result.mean for name, result in results.items()}
+
+
+def _show(path: str, results: dict[str, Any], sizes: dict[str, int], k: int, as_json: bool) -> None:
+    if as_json:
+        means = {name: {"mean": scores} for name, scores in results.items()}
+        console.print_json(sizes | {"cutoff": k, "results": means})
+        return
+    console.say(
+        f"{path}: {sizes['queries']:,} queries searching {sizes['documents']:,} rows. "
+        "Higher is better."
+    )
+    console.say()
+    given = next(iter(results.values()))
+    names = {key: name for key, name in _SCORES.items() if key in given} or {"knn_r2": "3-NN R²"}
+    rows = (
+        [name.format(k=k), *(f"{scores[key]:.4f}" for scores in results.values())]
+        for key, name in names.items()
+    )
+    console.print_table(["", *results], rows)

@@ -1,0 +1,119 @@
+"""`Collection`: documents, queries and graded judgements, to tune a search and to score it."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from nearwise._core.notes import collected, note
+from nearwise._metric.value import Metric, revised
+from nearwise.io._dataset import Dataset
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Collection:
+    """What `read_collection` gives.
+
+    Attributes
+    ----------
+    documents, queries : Dataset
+        The rows, with their `ids`. Only the queries that have a judgement are here.
+    judged : array of shape (n_judgements, 2)
+        The position of a query, and that of a document, or −1 for one that is not in the file.
+    grades : array of shape (n_judgements,)
+        Above 0 for a relevant document, and higher for a better one.
+    """
+
+    documents: Dataset
+    queries: Dataset
+    judged: np.ndarray
+    grades: np.ndarray
+
+    def fit(self, learner: Any) -> Metric:
+        """Fit a copy of an `EmbeddingAdapter` on the judgements, or of a `Baseline` without."""
+        from sklearn.base import clone
+        from sklearn.utils import get_tags
+
+        if not hasattr(learner, "fit_queries"):
+            if get_tags(learner).target_tags.required:
+                raise ValueError(
+                    f"{type(learner).__name__} cannot learn from judged queries. "
+                    "Use EmbeddingAdapter."
+                )
+            return self.documents.fit(learner)
+        learner = clone(learner)
+        if learner.encoder is None:
+            learner.set_params(encoder=self.documents.encoder)
+        present, good = self.judged[:, 1] >= 0, self.grades > 0
+        learner.fit_queries(
+            self.queries.X,
+            self.documents.X,
+            self.judged[present & good],
+            weights=self.grades[present & good],
+            irrelevant=self.judged[present & ~good],
+        )
+        metric = self.documents.with_layout(learner.metric_)
+        return revised(metric, info=metric.info | {"queries": self.queries._fingerprint(metric)})
+
+    def evaluate(
+        self, learner: Any, *, k: int = 10, cv: int = 5, random_state: Any = 0, n_jobs: Any = None
+    ) -> dict[str, dict[str, float]]:
+        """The `graded_scores` of the features' plain cosine, and of a metric or a learner.
+
+        A `Metric` is scored as it is. A learner is fitted `cv` times, and each query is scored by
+        the fit that did not see it.
+
+        Returns
+        -------
+        dict
+            The scores under the keys ``before`` and ``after``.
+        """
+        from nearwise.constraints._folds import row_folds
+
+        if not isinstance(learner, Metric) and not hasattr(learner, "fit_queries"):
+            learner = self.fit(learner)
+        if isinstance(learner, Metric):
+            if learner.info.get("queries") == self.queries._fingerprint(learner):
+                note(
+                    "The metric was learned from these queries, so its scores are too good. "
+                    "Score it on other queries."
+                )
+            return self._scores(learner, k, n_jobs)
+        folds, shares = [], []
+        for train, test in row_folds(len(self.queries), cv, None, None, random_state):
+            with collected() as notes:
+                folds.append(self._of(test)._scores(self._of(train).fit(learner), k, n_jobs))
+            # Every fold would say much the same, so the first speaks for all.
+            for told in notes if not shares else ():
+                note(told)
+            shares.append(len(test) / len(self.queries))
+        return {
+            side: {name: float(np.dot(shares, [f[side][name] for f in folds])) for name in scores}
+            for side, scores in folds[0].items()
+        }
+
+    def _scores(self, metric: Metric, k: int, n_jobs: Any) -> dict[str, dict[str, float]]:
+        from nearwise.evaluation._retrieval import graded_scores
+
+        features = metric.encode(self.queries.X), metric.encode(self.documents.X)
+        plain = Metric.from_diagonal(np.ones(metric.n_features), cosine=True)
+        return {
+            side: graded_scores(
+                *map(each.transform, features), self.judged, self.grades, k=k, n_jobs=n_jobs
+            )
+            for side, each in {"before": plain, "after": metric}.items()
+        }
+
+    def _of(self, queries: np.ndarray) -> "Collection":
+        """The collection with only some queries, which are given by their sorted positions."""
+        kept = np.isin(self.judged[:, 0], queries)
+        judged = self.judged[kept]
+        judged[:, 0] = np.searchsorted(queries, judged[:, 0])
+        some = Dataset(self.queries.table[queries], self.queries.X[queries], self.queries._roles)
+        return replace(self, queries=some, judged=judged, grades=self.grades[kept])
+
+    def __repr__(self) -> str:
+        return (
+            f"Collection({len(self.documents):,} documents, {len(self.queries):,} queries, "
+            f"{len(self.grades):,} judgements)"
+        )

@@ -1,0 +1,199 @@
+"""Reading a search collection's three files, and matching them to each other."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nearwise._core.notes import collected, inform, note
+from nearwise._metric.value import as_metric
+from nearwise.io._collection import Collection
+from nearwise.io._dataset import Dataset, recorded
+from nearwise.io._dataset_making import for_metric, reading_for, to_learn_from
+from nearwise.io._dataset_reading import _from, _split
+from nearwise.io._dataset_roles import Roles
+from nearwise.io._judgements import DOCUMENT_IDS, QUERY_IDS, read_judgements
+from nearwise.io._read import FilePath, naming
+from nearwise.io._trec import read_texts
+from nearwise.tables._names import find_columns, locate
+from nearwise.tables._table import Table
+from nearwise.tables._text import listed, shown
+
+
+def read_collection(
+    documents: FilePath,
+    queries: FilePath | None = None,
+    judgements: FilePath | None = None,
+    *,
+    split: str = "train",
+    metric: Any = None,
+    **options: Any,
+) -> Collection:
+    """Read documents, queries and the judgements that link them by id.
+
+    Parameters
+    ----------
+    documents : str or path
+        Any table, TREC's ``<DOC>`` markup, or lines of an id, a tab and a text. Or a folder in
+        BEIR's layout, which supplies the other two files as well.
+    queries : str or path
+        The same, or TREC's topics. The columns that both files have are compared.
+    judgements : str or path
+        Rows of a query's id, a document's id and an optional grade; or TREC's qrels.
+    split : str
+        Which file of a BEIR folder's ``qrels`` to read, if `judgements` names none.
+    metric : Metric or fitted learner, optional
+        Read the rows for this metric, and not to learn from.
+    **options
+        Those of `read_table`; and `id`, `ignore`, `kinds`, `weights`, `text_model` and
+        `image_model`, as in `read_dataset`.
+    """
+    documents, queries, judgements = _paths(documents, queries, judgements, split)
+    roles, options = _split(options)
+    if roles.label or roles.labels or roles.has_tuples or roles.group or roles.unlabeled:
+        raise ValueError("Judged queries take the place of labels, groups and tuples. Give one.")
+    metric = None if metric is None else as_metric(metric)
+    judged = read_judgements(judgements, options.get("encoding"))
+    if metric is not None:
+        options = reading_for(metric, roles) | options
+        roles = replace(roles, id=roles.id or recorded(metric, "id", str))
+    searched = _side(documents, roles, DOCUMENT_IDS, options)
+    asked = _side(queries, roles, QUERY_IDS, options)
+
+    found = _positions(*searched, judged.documents, "document")
+    askers = _positions(*asked, judged.queries, "query")
+    if (absent := askers < 0).any():
+        names = dict.fromkeys(judged.queries[absent])
+        note(f"Judged queries that are not in {queries} were passed over: {_some(names)}.")
+    if (absent := (askers >= 0) & (found < 0) & (judged.grades > 0)).any():
+        names = dict.fromkeys(judged.documents[absent])
+        note(f"Relevant documents that are not in {documents} count as missed: {_some(names)}.")
+    kept = askers >= 0
+    used, askers = np.unique(askers[kept], return_inverse=True)
+    sides = _datasets(searched, (asked[0][used], asked[1]), roles, metric)
+    return Collection(*sides, np.column_stack([askers, found[kept]]), judged.grades[kept])
+
+
+Side = tuple[Table, str | None]
+"""A file's rows, and the column of their ids if it has one."""
+
+
+def _paths(documents: Any, queries: Any, judgements: Any, split: str) -> tuple[Any, Any, Any]:
+    folder = Path(documents)
+    if corpus := next(iter(sorted(folder.glob("corpus.jsonl*"))), None):
+        documents = corpus
+        queries = queries or folder / corpus.name.replace("corpus", "queries")
+        if judgements is None and not (judgements := folder / "qrels" / f"{split}.tsv").exists():
+            others = sorted(path.name for path in folder.glob("qrels/*"))
+            raise ValueError(
+                f"There is no {judgements}. Name a file with judgements=."
+                + (f" The folder qrels has {listed(others)}." if others else "")
+            )
+    if queries is None or judgements is None:
+        raise ValueError(
+            "Give both queries= and judgements=, or a folder that holds corpus.jsonl, "
+            "queries.jsonl and qrels."
+        )
+    return documents, queries, judgements
+
+
+def _side(path: FilePath, roles: Roles, usual: tuple[str, ...], options: dict[str, Any]) -> Side:
+    names = [*filter(None, [roles.id]), "id", *usual, "ids"]
+    text = [*options.get("text", ()), *roles.as_typed(), *names, "title", "text"]
+    table = _from(path, read_texts(path, options | {"text": text}))
+    with naming(path):
+        column = next(filter(None, (locate(name, table.columns) for name in names)), None)
+    if column is None and table.columns[:2] in (["file", "picture"], ["file", "text"]):
+        column = "file"  # As a folder of pictures or texts is read.
+    return table, column
+
+
+def _positions(table: Table, column: str | None, wanted: np.ndarray, what: str) -> np.ndarray:
+    """Where each of the `wanted` ids is, or −1."""
+    if column is None:
+        first = 0 if "0" in wanted else 1
+        ids = np.arange(first, first + len(table)).astype(str)
+    else:
+        ids = table.texts(column)
+    places: dict[str, int] = {}
+    for place, name in enumerate(ids.tolist()):
+        if places.setdefault(name, place) != place:
+            raise table._error(
+                f"rows {table.rows[places[name]]} and {table.rows[place]} both have the id "
+                f"{shown(name)}. Make the ids unique, or choose another column with id=."
+            )
+    found = np.array([places.get(name, -1) for name in wanted])
+    if (found < 0).all() or (column is None and (found < 0).any()):
+        raise table._error(
+            f"the judgements name the {what} {shown(wanted[found < 0][0])}, but the ids here are "
+            f"{listed(ids[:4], 3)}. Check the order of the files, or name the ids' column with id=."
+        )
+    if column is None:
+        note(f"{table._path} has no column of ids, so its rows are numbered from {first}.")
+    return found
+
+
+def _some(names: Any) -> str:
+    return f"{len(names):,}, such as {listed(list(names)[:2])}"
+
+
+def _datasets(searched: Side, asked: Side, roles: Roles, metric: Any) -> tuple[Dataset, Dataset]:
+    """The documents and the queries, with the same columns."""
+    everything = [*searched[0].columns, *asked[0].columns]
+    ignored = replace(roles, id=None).resolved(list(dict.fromkeys(everything))).ignore
+    documents, queries = _alike(_content(*searched, ignored), _content(*asked, ignored))
+
+    def dataset(content: Table, whole: Table, column: str | None) -> Dataset:
+        if column is not None:
+            content = replace(content, frame=content.frame.hstack([whole.frame[column]]))
+        own = replace(roles, id=column, ignore=())
+        with naming(content._path):
+            if metric is None:
+                return to_learn_from(content, own)
+            return for_metric(content, own, metric)
+
+    first = dataset(documents, *searched)
+    with collected():  # The queries are encoded as the documents are, whatever they look like.
+        return first, dataset(queries, *asked)
+
+
+def _content(table: Table, column: str | None, ignored: Any) -> Table:
+    """The columns to compare. A title goes before its text, as is usual for BEIR's documents."""
+    import polars as pl
+
+    frame = table.frame.drop([*filter(None, [column]), *ignored, "metadata"], strict=False)
+    if {"title", "text"} <= set(frame.columns):
+        both = pl.concat_str("title", "text", separator=" ", ignore_nulls=True)
+        frame = frame.with_columns(text=both.str.strip_chars()).drop("title")
+    return replace(table, frame=frame)
+
+
+def _alike(documents: Table, queries: Table) -> tuple[Table, Table]:
+    """Both with the columns that they share. If each has just one, its name does not matter."""
+    import polars as pl
+
+    if documents.matrix is not None or queries.matrix is not None:
+        shapes = [getattr(side.matrix, "shape", ())[1:] for side in (documents, queries)]
+        if shapes[0] != shapes[1]:
+            raise queries._error(
+                f"its vectors are not like those of {documents._path}. Embed both with one model, "
+                "and save them in one format."
+            )
+        return replace(documents, frame=pl.DataFrame()), replace(queries, frame=pl.DataFrame())
+    twins = find_columns(documents.columns, queries.columns)
+    if len(documents.columns) == len(queries.columns) == 1:
+        twins = list(queries.columns)
+    shared = {twin: name for name, twin in zip(documents.columns, twins, strict=True) if twin}
+    if not shared:
+        raise queries._error(
+            f"its columns are {listed(queries.columns)}, but the documents' are "
+            f"{listed(documents.columns)}. Give the ones to compare the same name."
+        )
+    unused = [name for name in documents.columns if name not in shared.values()]
+    if unused := unused + [name for name in queries.columns if name not in shared]:
+        inform(f"Left out, because only the documents or the queries have it: {listed(unused)}.")
+    return (
+        replace(documents, frame=documents.frame.select(list(shared.values()))),
+        replace(queries, frame=queries.frame.select(list(shared)).rename(shared)),
+    )

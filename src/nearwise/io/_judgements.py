@@ -1,0 +1,108 @@
+"""Reading a file that grades documents for queries, and finding the rows that it names."""
+
+import math
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearwise._core.notes import note
+from nearwise.io._read import FilePath, naming
+from nearwise.io._reading import distinct_names
+from nearwise.io._trec import read_qrels
+from nearwise.tables._names import name_key
+from nearwise.tables._table import Table
+from nearwise.tables._text import as_text, listed, shown
+
+QUERY_IDS = ("queryid", "qid", "topicid", "questionid")
+DOCUMENT_IDS = ("corpusid", "docid", "documentid", "docno", "did", "pid", "passageid", "itemid")
+_NAMES = (
+    {*QUERY_IDS, "query", "topic", "question"},
+    {*DOCUMENT_IDS, "doc", "document", "passage", "item"},
+    {"score", "grade", "relevance", "rel", "relevant", "label", "rating", "judgement", "judgment"},
+)
+
+
+class Judged(NamedTuple):
+    """The ids of a query and a document for each judgement, and its grade."""
+
+    queries: np.ndarray
+    documents: np.ndarray
+    grades: np.ndarray
+
+
+def read_judgements(path: FilePath, encoding: str | None) -> Judged:
+    """Each judgement once. Without a column of grades, every listed document is relevant."""
+    table = read_qrels(path, {"header": False, "text": range(1, 21), "encoding": encoding})
+    with naming(path):
+        table = _with_header(table._spread() if table.matrix is not None else table)
+        query, document, grade = _columns(table)
+        queries, documents = table.texts(query), table.texts(document)
+        if (blank := (queries == "") | (documents == "")).any():
+            raise ValueError(f"row {table.rows[blank][0]} lacks an id. Fill it in, or remove it.")
+        grades = np.ones(len(table)) if grade is None else _grades(table, grade)
+        if ungraded := int(np.isnan(grades).sum()):
+            note(f"Judgements without a grade were passed over: {ungraded:,}.")
+        firsts: dict[tuple[str, str], int] = {}
+        for at in np.flatnonzero(~np.isnan(grades)).tolist():
+            first = firsts.setdefault((queries[at], documents[at]), at)
+            if grades[first] != grades[at]:
+                raise ValueError(
+                    f"rows {table.rows[first]} and {table.rows[at]} give {shown(documents[at])} "
+                    f"different grades for the query {shown(queries[at])}. Remove one."
+                )
+        kept = list(firsts.values())
+        if not (grades[kept] > 0).any():
+            raise ValueError("no document is relevant. Give the relevant ones a grade above 0.")
+        return Judged(queries[kept], documents[kept], grades[kept])
+
+
+def _with_header(table: Table) -> Table:
+    """Ids look like anything, so the first row is the header only if its words say so."""
+    first = [as_text(cell) for cell in table.frame.row(0)]
+    named = any(name_key(cell) in names for cell in first for names in _NAMES)
+    above_grades = len(first) == 3 and first[2] != "" and _number(first[2]) is None
+    if table._has_header or not (named or above_grades):
+        return table
+    names = dict(zip(table.columns, distinct_names(first), strict=True))
+    return replace(table, frame=table.frame.rename(names), _has_header=True)[1:]
+
+
+def _columns(table: Table) -> tuple[str, str, str | None]:
+    """The columns of the query, the document and the grade: by name, or else by place."""
+    columns = [name for name in table.columns if any(table.texts(name))]
+    query, document, grade = (
+        next((name for name in columns if name_key(name) in names), None) for names in _NAMES
+    )
+    others = [name for name in columns if name not in (query, document, grade)]
+    if query and document and grade:
+        return query, document, grade
+    if len(columns) not in (2, 3) or len(others) < [query, document].count(None):
+        raise ValueError(
+            f"there are {len(columns)} columns, {listed(columns)}. Each row needs a query's id, a "
+            "document's id and a grade. Among other columns, name them query, document and grade."
+        )
+    query = query or others.pop(0)
+    document = document or others.pop(0)
+    return query, document, grade or next(iter(others), None)
+
+
+def _grades(table: Table, column: str) -> np.ndarray:
+    """The grades, with NaN for a blank."""
+    texts = table.texts(column)
+    numbers = {text: _number(text) if text else math.nan for text in set(texts)}
+    for row, text in zip(table.rows, texts, strict=True):
+        if numbers[text] is None:
+            raise ValueError(
+                f"row {row} has the grade {shown(text)}. Write a plain number: 0 for a document "
+                "that is not relevant, and more for a better one."
+            )
+    return np.array([numbers[text] for text in texts])
+
+
+def _number(text: Any) -> float | None:
+    try:
+        value = float({"true": 1, "false": 0}.get(text.lower(), text))
+    except ValueError:
+        return None
+    return value if math.isfinite(value) else None

@@ -1,0 +1,122 @@
+"""The text layouts of search collections, which are not tables as a spreadsheet saves them."""
+
+import gzip
+import html
+import re
+from collections.abc import Callable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nearwise.io._lines import text_lines
+from nearwise.io._read import FilePath, naming, read_table
+from nearwise.tables._table import Table
+
+Records = Iterator[tuple[int, dict[str, str]]]
+"""Each record's line number, and its cells."""
+
+_TEXT_START = re.compile(rb"(\xef\xbb\xbf)?[^\x00-\x08]*")
+_QREL = re.compile(r"([^\s,;]+)\s+(?:Q0|[\d.]+)\s+(\S+)\s+(-?\d\S*)", re.IGNORECASE)
+_MARKUP = re.compile(r"(<\?xml[^>]*>\s*)?<(doc|top|topics?|webtrack\d*)\b|<\?xml", re.IGNORECASE)
+# Without a digit in the id or several words in the text, the line could be a header.
+_ID_AND_TEXT = re.compile(r"[^\s,;]*\d[^\s,;]*\t[^\t]*[^\W\d][^\t]*|[^\s,;]+\t(\S+ +){3}[^\t]+")
+_TAG = re.compile(r"<[/!]?[a-zA-Z-][^<>]*>")
+
+
+def read_texts(path: FilePath, options: dict[str, Any]) -> Table:
+    """TREC's documents or topics, lines of an id and a text with a tab between, or any table."""
+    layouts = {_MARKUP.match: _marked_up}
+    if options.get("header") is None:
+        layouts[_ID_AND_TEXT.fullmatch] = _ids_and_texts
+    return _read(path, layouts, options)
+
+
+def read_qrels(path: FilePath, options: dict[str, Any]) -> Table:
+    """TREC's judgements, or any table."""
+    return _read(path, {_QREL.fullmatch: _qrels}, options)
+
+
+def _read(
+    path: FilePath, layouts: dict[Any, Callable[[Iterator[str]], Records]], options: dict[str, Any]
+) -> Table:
+    """The file in the layout whose test its first line passes, or else as a table."""
+    import polars as pl
+
+    if not Path(path).is_file() or options.get("separator") or options.get("skip"):
+        return read_table(path, **options)
+    opener: Any = gzip.open if Path(path).suffix == ".gz" else open
+    with naming(path), opener(path, "rb") as stream:
+        if _TEXT_START.fullmatch(start := stream.read(256)) or start[:2] == b"\xff\xfe":
+            stream.seek(0)
+            lines, seen = text_lines(stream, options.get("encoding")), []
+            for line in lines:
+                seen.append(line)
+                if line.strip():
+                    break
+            for suits, parse in layouts.items():
+                if seen and suits(seen[-1].strip()):
+                    rows, cells = zip(*parse(chain(seen, lines)), strict=True)
+                    return Table(pl.DataFrame(cells), np.array(rows))
+    return read_table(path, **options)
+
+
+def _filled(lines: Iterator[str]) -> Iterator[tuple[int, str]]:
+    return ((number, line.strip()) for number, line in enumerate(lines, 1) if line.strip())
+
+
+def _qrels(lines: Iterator[str]) -> Records:
+    for number, line in _filled(lines):
+        if not (found := _QREL.fullmatch(line)):
+            raise ValueError(
+                f"line {number} is not like the first. Each needs a query's id, 0, a document's "
+                "id and a grade."
+            )
+        yield number, dict(zip(("query", "document", "grade"), found.groups(), strict=True))
+
+
+def _ids_and_texts(lines: Iterator[str]) -> Records:
+    for number, line in _filled(lines):
+        name, _, text = line.partition("\t")
+        if not text and " " in name:
+            raise ValueError(f"line {number} has no tab. Each needs an id, a tab and a text.")
+        yield number, {"id": name, "text": text}
+
+
+def _marked_up(lines: Iterator[str]) -> Records:
+    """Each <DOC>, <top> or <topic>. Older files leave inner tags open, so they are not XML."""
+    content = "".join(lines)
+    starts = list(re.finditer(r"<(doc|top|topic)(\s[^<>]*)?>", content, re.IGNORECASE))
+    if not starts:
+        raise ValueError("this is markup without <DOC>, <top> or <topic>. Export it as JSON Lines.")
+    number, counted = 1, 0
+    for start, end in zip(starts, [*(s.start() for s in starts[1:]), len(content)], strict=True):
+        number += content.count("\n", counted, start.start())
+        counted, record = start.start(), content[start.start() : end]
+        if f"</{start[1].lower()}>" not in record.lower():
+            raise ValueError(f"the <{start[1]}> at line {number} is not closed. Is the file whole?")
+        name, text = _document(record) if start[1].lower() == "doc" else _topic(record)
+        if not name:
+            raise ValueError(f"the <{start[1]}> at line {number} has no <DOCNO> or number.")
+        yield number, {"id": name, "text": " ".join(html.unescape(text).split())}
+
+
+def _document(record: str) -> tuple[str, str]:
+    words = re.sub(r"(?is)<(docno|docid|dochdr)>.*?</\1>", " ", record)
+    return _field(record, "docno"), _TAG.sub(" ", words)
+
+
+def _topic(record: str) -> tuple[str, str]:
+    """Its number, and its title, which is what a person would type into a search box."""
+    attribute = re.match(r"""<[^>]*number=["']([^"']+)""", record)
+    name = attribute[1] if attribute else _field(record, "num").removeprefix("Number:").strip()
+    text = _field(record, "title") or _field(record, "query") or _field(record, "desc")
+    # The early topics are numbered 051, and their judgements 51.
+    name = str(int(name)) if name.isdecimal() else name
+    return name, re.sub(r"^(Topic|Description):", "", text)
+
+
+def _field(record: str, tag: str) -> str:
+    found = re.search(rf"<{tag}>([^<]*)", record, re.IGNORECASE)
+    return found[1].strip() if found else ""

@@ -68,7 +68,7 @@ def test_learning_finds_the_topic_and_survives_saving():
     assert_array_equal(metric.encode(new[7:8]), metric.encode(new)[7:8])
 
 
-def test_sentences_are_text_beside_other_columns_and_names_are_not():
+def test_each_column_of_a_mixed_table_gets_its_kind():
     X, y = tickets(60, 0)
     X["size"], X["topic"] = y * 1.5, [f"topic number {label} here" for label in y]
     X["customer"] = [f"Ann Smith{i}" for i in range(60)]

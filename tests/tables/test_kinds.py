@@ -276,6 +276,12 @@ def test_places_are_as_far_apart_as_on_the_globe(centre):
     assert_allclose(found, expected, rtol=1e-3)
 
 
+@pytest.mark.parametrize("names", [("LATITUDE", "LONGITUDE"), ("LAT", "LONG"), ("Lat", "Lon")])
+def test_the_halves_of_a_place_are_paired_in_any_letter_case(names):
+    table = dict(zip(names, ([38.5, 38.7, 38.6], [-121.4, -121.3, -121.5]), strict=True))
+    assert nw.TableEncoder().fit(table).kinds_ == dict.fromkeys(names, "place")
+
+
 def test_a_place_can_be_stated_and_names_alone_do_not_make_one():
     table = {"x": [179.9, -179.9, 170.0], "y": [10.0, 10.0, 10.0]}
     D = distances(table, kinds={"y": "place", "x": "place"})

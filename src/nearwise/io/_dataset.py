@@ -1,6 +1,7 @@
 """`Dataset`: a file's rows, with their ids and whatever there is to learn from."""
 
 import hashlib
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -18,6 +19,7 @@ from nearwise.tables._cells import Cells
 from nearwise.tables._table import Table
 from nearwise.tables._target import read_target
 from nearwise.tables._text import shown
+from nearwise.tables.kinds.picture import with_full_paths
 
 
 class Dataset:
@@ -26,7 +28,7 @@ class Dataset:
     Attributes
     ----------
     table : Table
-        Every column of the file.
+        Every column of the file, with the paths of pictures in full.
     X : Table, array or sparse matrix
         What a learner or a metric takes.
     encoder : TableEncoder or None
@@ -36,8 +38,17 @@ class Dataset:
     """
 
     def __init__(
-        self, table: Table, X: Any, roles: Roles, encoder: Any = None, first_place: int = 1
+        self,
+        table: Table,
+        X: Any,
+        roles: Roles,
+        encoder: Any = None,
+        first_place: int = 1,
+        pictures: Sequence[str] = (),
     ) -> None:
+        self._typed = table
+        for name in pictures:
+            table, X = with_full_paths(table, name), with_full_paths(X, name)
         self.table, self.X, self.encoder = table, X, encoder
         self.id, self.label = roles.id, roles.label_column
         self._roles, self._first_place = roles, first_place
@@ -55,7 +66,7 @@ class Dataset:
         """Each row's id as it was typed, or else its place among the rows, from 1."""
         if self.id is None:
             return np.arange(len(self)) + self._first_place
-        return self.table.texts(self.id)
+        return self._typed.texts(self.id)
 
     def find(self, ids: Any) -> np.ndarray:
         """The positions, from 0, of the rows that have these `ids`."""
@@ -65,7 +76,7 @@ class Dataset:
     @property
     def kept(self) -> dict[str, np.ndarray]:
         """The columns that `keep` named, as they were typed."""
-        return {name: self.table.texts(name) for name in self._roles.keep}
+        return {name: self._typed.texts(name) for name in self._roles.keep}
 
     @property
     def _keys(self) -> Any:

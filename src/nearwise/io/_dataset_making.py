@@ -14,10 +14,9 @@ from nearwise.io._dataset_roles import Roles, usual_label
 from nearwise.tables._cells import Cells
 from nearwise.tables._encoding import Encoding
 from nearwise.tables._names import find_columns, name_key, numbered
-from nearwise.tables._survey import survey
+from nearwise.tables._survey import Survey, survey
 from nearwise.tables._table import Table
 from nearwise.tables._text import listed, shown
-from nearwise.tables.kinds.picture import with_full_paths
 
 
 def to_learn_from(table: Table, roles: Roles) -> Dataset:
@@ -40,7 +39,7 @@ def to_learn_from(table: Table, roles: Roles) -> Dataset:
     kinds = {name: kind for name, kind in roles.kinds.items() if name in X.columns}
     found = survey(X, kinds, list(filter(None, ignore)), prefer_numbers=True)
     found.report()
-    if roles.id is None and (column := _naming_column(X, found.left_out)) is not None:
+    if roles.id is None and (column := _naming_column(X, found)) is not None:
         inform(f"Rows are named by column {shown(column)}; id= names another.")
         roles = replace(roles, id=column)
     encoder = TableEncoder(
@@ -50,17 +49,19 @@ def to_learn_from(table: Table, roles: Roles) -> Dataset:
         text_model=roles.text_model,
         image_model=roles.image_model,
     )
-    for name in (name for name, kind in found.kinds.items() if kind == "picture"):
-        table, X = with_full_paths(table, name), with_full_paths(X, name)
-    return Dataset(table, X, roles, encoder)
+    pictures = [name for name, kind in found.kinds.items() if kind == "picture"]
+    return Dataset(table, X, roles, encoder, pictures=pictures)
 
 
-def _naming_column(table: Table, left_out: dict[str, str]) -> str | None:
-    """A column that is not learned from, and in which every row has a text of its own."""
-    for reason in ("id", "distinct"):
-        for name in (name for name in left_out if left_out[name] == reason):
-            if len(set(Cells(table, name).distinct[0]) - {""}) == len(table):
-                return name
+def _naming_column(table: Table, found: Survey) -> str | None:
+    """A column in which every row has a text of its own: an id, or else a name or a title."""
+    ids = [name for name, reason in found.left_out.items() if reason == "id"]
+    # Beside other columns, a title or a path names its row even though it is learned from.
+    naming = ("distinct", "text", "picture") if len(found.kinds) > 1 else ("distinct",)
+    seen_as = found.kinds | found.left_out
+    for name in ids + [name for name in table.columns if seen_as.get(name) in naming]:
+        if len(set(Cells(table, name).distinct[0]) - {""}) == len(table):
+            return name
     return None
 
 
@@ -85,10 +86,10 @@ def for_metric(table: Table, roles: Roles, metric: Metric, first_place: int = 1)
     if table.matrix is not None:
         X = _svmlight(table, metric) if table._open_ended else _finite_matrix(table)
     elif encoding is not None:
-        pictures = [step.name for step in encoding.steps if step.kind == "picture"]
-        for name in filter(None, find_columns(pictures, table.columns)):
-            table = with_full_paths(table, name)
         X = _blanked(table, roles, encoding)
+        wanted = [step.name for step in encoding.steps if step.kind == "picture"]
+        pictures = list(filter(None, find_columns(wanted, table.columns)))
+        return Dataset(table, X, roles, first_place=first_place, pictures=pictures)
     elif metric.feature_names is not None and table._has_header:
         X = table
         if roles.ignore:
@@ -96,7 +97,7 @@ def for_metric(table: Table, roles: Roles, metric: Metric, first_place: int = 1)
     else:
         others = (roles.id, roles.label_column, roles.group, *roles.ignore, *roles.keep)
         X = table.drop(*filter(None, others))
-    by_position = table.matrix is not None or (encoding is None and X is not table)
+    by_position = table.matrix is not None or X is not table
     takes = {metric.n_features, len(encoding.columns) if encoding else metric.n_features}
     if by_position and X.shape[1] not in takes:
         raise ValueError(

@@ -19,6 +19,7 @@ from nearwise.tables._table import Table
 from nearwise.tables._text import listed, shown
 from nearwise.tables.kinds import KINDS
 from nearwise.tables.kinds.base import Column, Context
+from nearwise.tables.kinds.embedded import Embedded
 from nearwise.tables.kinds.number import Number
 from nearwise.tables.kinds.vector import holds_vectors, vectors
 
@@ -80,7 +81,8 @@ class Encoding:
 
     def transform(self, X: Any) -> np.ndarray:
         """The features of any table, whose columns are matched by name."""
-        if hasattr(X, "iloc") and not self.changes_numbers and tuple(X.columns) == self.columns:
+        is_pandas = hasattr(X, "iloc") and X.ndim == 2
+        if is_pandas and not self.changes_numbers and tuple(X.columns) == self.columns:
             # A frame of thousands of plain columns need not pay for reading each on its own.
             plain = all(dtype.kind in "fiu" for dtype in set(X.dtypes))
             if plain and np.isfinite(values := X.to_numpy(np.float64, na_value=np.nan)).all():
@@ -126,6 +128,7 @@ class Encoding:
 
         frame = _with_expected_names(table, self.columns)
         found = dict(zip(self.columns, find_columns(self.columns, frame.columns), strict=True))
+        found |= self._stand_ins(table, found)
         if absent := [name for name in self.required if found[name] is None]:
             raise table._error(
                 f"The metric needs the column{'s' * (len(absent) > 1)} {listed(absent)}, but the "
@@ -141,6 +144,24 @@ class Encoding:
         blank = pl.Series([], dtype=pl.String).extend_constant(None, len(table))
         columns = {name: blank if at is None else frame[at] for name, at in found.items()}
         return replace(table, frame=pl.DataFrame(columns))
+
+    def _stand_ins(self, table: Table, found: Mapping[str, str | None]) -> dict[str, str]:
+        """The table's columns that take the place of absent ones, since they have no real name.
+
+        A list, or a Series, is the metric's only column. A folder's column "text" or "picture" is
+        the metric's only one of that kind.
+        """
+        spare = [name for name in table.columns if name not in found.values()]
+        absent = [step for step in self.steps if found[step.name] is None]
+        is_list = not table._path and [dtype.to_python() for dtype in table.frame.dtypes] == [str]
+        if is_list and spare and len(self.columns) == len(absent) == 1 and absent[0].reads_text:
+            return {absent[0].name: spare[0]}
+        kinds = [step.kind for step in self.steps]
+        return {
+            step.name: step.kind
+            for step in absent
+            if isinstance(step, Embedded) and step.kind in spare and kinds.count(step.kind) == 1
+        }
 
     def to_parts(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """JSON values and named arrays, for a file."""

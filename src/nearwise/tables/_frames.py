@@ -1,7 +1,8 @@
-"""From a pandas, Polars or Arrow table, or a mapping of columns, to a `Table`."""
+"""From a pandas, Polars or Arrow table, a mapping of columns or a list of texts, to a `Table`."""
 
 from __future__ import annotations
 
+import os
 from collections import Counter
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -9,26 +10,50 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
+from nearwise._core.checks import is_dask
 from nearwise._core.labels import missing
+from nearwise.tables._numbers import readings
 from nearwise.tables._table import Table
 from nearwise.tables._text import as_text, listed, shown
+from nearwise.tables.kinds.media.picture_files import are_picture_names
 
 if TYPE_CHECKING:
     import polars as pl
+
+_CELLS_TO_JUDGE_BY = 100
 
 
 def is_table(X: Any) -> bool:
     """Whether `X` has columns to encode, and is not a matrix or a lazy Dask frame."""
     if isinstance(X, Table):
         return X.matrix is None
-    if hasattr(X, "to_dask_array") or sparse.issparse(X):
+    if hasattr(X, "to_dask_array") or is_dask(X) or sparse.issparse(X):
         return False
-    return isinstance(X, Mapping) or hasattr(X, "collect_schema") or hasattr(X, "columns")
+    if isinstance(X, Mapping) or hasattr(X, "collect_schema") or hasattr(X, "columns"):
+        return True
+    return _is_text_column(X)
+
+
+def _is_text_column(X: Any) -> bool:
+    """Whether `X` is a list, Series or flat array of texts or paths, with one for each row."""
+    is_flat = len(getattr(X, "shape", ())) == 1 or hasattr(X, "to_pylist")
+    if not (is_flat or isinstance(X, list | tuple)):
+        return False
+    # A pandas frame's row is a Series too. Its index holds the columns' names, and has no name.
+    if hasattr(X, "iloc") and X.index.name is None and X.index.inferred_type == "string":
+        return False
+    first = getattr(X, "iloc", X)[:_CELLS_TO_JUDGE_BY]
+    cells = np.asarray(first, object) if is_flat else first
+    others = (cell for cell in cells if not isinstance(cell, str | os.PathLike))
+    if any(np.ndim(cell) or as_text(cell) for cell in others):
+        return False
+    # Numbers that are spelled as text are one row of a matrix.
+    return any(text and not readings(text) for text in map(as_text, cells))
 
 
 def is_plain_numbers(X: Any) -> bool:
     """Whether `X` is a table of numbers with no blank, which could stand for a matrix."""
-    if not is_table(X):
+    if not is_table(X) or _is_text_column(X):
         return False
     if hasattr(X, "iloc"):
         return all(dtype.kind in "biuf" for dtype in X.dtypes) and not X.isna().any(axis=None)
@@ -52,6 +77,11 @@ def as_table(X: Any) -> Table:
         return X
     import polars as pl
 
+    if _is_text_column(X):
+        column = _series("", X)
+        first = column.drop_nulls().head(_CELLS_TO_JUDGE_BY).cast(pl.String).to_list()
+        kind = "picture" if are_picture_names(first) else "text"
+        X = {as_text(getattr(X, "name", None)) or kind: column}
     if isinstance(X, Mapping) or hasattr(X, "iloc"):
         columns = [_series(as_text(name), cells) for name, cells in X.items()]
         if repeated := [n for n, count in Counter(c.name for c in columns).items() if count > 1]:

@@ -16,6 +16,7 @@ from nearwise.tables._spelling import Spelling
 from nearwise.tables._table import Table
 from nearwise.tables._text import listed, shown
 from nearwise.tables.kinds import KINDS
+from nearwise.tables.kinds.media.picture_files import are_picture_names
 from nearwise.tables.kinds.number import are_codes
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^identifier$)|[a-z](Id|ID)$")
@@ -75,6 +76,12 @@ def survey(
         if cells.name not in given:
             kind = _reason_to_leave_out(cells) or _kind_of(cells)
             (kinds if kind in KINDS else left_out)[cells.name] = kind
+    distinct = [cells for cells in columns if left_out.get(cells.name) == "distinct"]
+    if not kinds and len(distinct) == 1 and distinct[0].has_type("String"):
+        # With nothing else to learn from, even names are text, and absent pictures are an error.
+        (only,) = distinct
+        kinds[only.name] = "picture" if are_picture_names(only.examples()) else "text"
+        del left_out[only.name]
     used = [cells for cells in columns if cells.name in kinds]
     numeric = all(cells.is_numeric or cells.has_type("Boolean") for cells in used)
     places = (cells for cells in used if kinds[cells.name] == "place")

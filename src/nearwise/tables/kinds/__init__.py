@@ -16,6 +16,6 @@ from nearwise.tables.kinds.vector import Vector
 # A column gets the first kind that suits it.
 _IN_ORDER: tuple[type[Column], ...] = (
     *(Vector, Boolean, Date, DayFirst, MonthFirst, Duration, Clock, Place, Number),
-    *(Picture, Category, ManyValued, Shaped, Text),
+    *(Picture, Text, Category, ManyValued, Shaped),
 )
 KINDS = {column.kind: column for column in _IN_ORDER}

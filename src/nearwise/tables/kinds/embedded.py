@@ -12,6 +12,7 @@ from nearwise._core.notes import collected, note
 from nearwise.tables._cells import Cells
 from nearwise.tables._text import is_missing, shown
 from nearwise.tables.kinds.base import Column
+from nearwise.tables.kinds.media.cache import cache_file
 from nearwise.tables.kinds.media.models import Pretrained
 
 _SAMPLE = 256
@@ -41,6 +42,11 @@ class Embedded(Column):
     def feature_names(self) -> tuple[str, ...]:
         return tuple(f"{self.name}[{j}]" for j in range(self.width))
 
+    @property
+    def is_cached(self) -> bool:
+        """Whether the vectors are slow enough to make that the cache keeps them."""
+        return self.model is not None
+
     def embed(self, texts: Sequence[str], cells: Cells) -> np.ndarray:
         """The vectors of some of the different texts in the `cells`, with NaN for any that fail."""
         raise NotImplementedError
@@ -49,6 +55,8 @@ class Embedded(Column):
         """This column, having learned the average from a sample of the cells."""
         if not (texts := sorted(filled(cells))):
             raise ValueError(f"column {shown(self.name)} is empty. Leave it out with ignore=.")
+        if self.is_cached and cache_file() is not None:
+            self.embed(texts, cells)  # All are needed next, and their progress is then one count.
         with collected() as notes:
             sample = self.embed(texts[:: len(texts) // _SAMPLE + 1], cells)
         for told in notes:

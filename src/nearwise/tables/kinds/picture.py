@@ -18,7 +18,11 @@ from nearwise.tables.kinds.embedded import Embedded
 from nearwise.tables.kinds.media.cache import Embed, cache_file, cached_vectors, file_checksum
 from nearwise.tables.kinds.media.models import Pretrained
 from nearwise.tables.kinds.media.picture_features import GROUPS, SIDE, describe_picture
-from nearwise.tables.kinds.media.picture_files import SUFFIXES, large_pictures_allowed, open_upright
+from nearwise.tables.kinds.media.picture_files import (
+    are_picture_names,
+    large_pictures_allowed,
+    open_upright,
+)
 from nearwise.tables.kinds.media.picture_model import picture_model
 
 _BATCH = 16
@@ -34,11 +38,9 @@ class Picture(Embedded):
     @classmethod
     def suits(cls, cells: Cells) -> bool:
         examples = cells.examples() if cells.has_type("String", "Object") else []
-        named = [text for text in examples if text.lower().endswith(SUFFIXES)]
         # Names of files that are not here are only ids.
-        return 2 * len(named) > len(examples) and any(
-            os.path.isfile(_located([text], cells)) for text in named
-        )
+        paths = (_located([text], cells) for text in examples)
+        return are_picture_names(examples) and any(map(os.path.isfile, paths))
 
     @classmethod
     def fit(cls, cells: Cells, context: Context) -> Picture:
@@ -47,6 +49,10 @@ class Picture(Embedded):
         model = Pretrained.find(context.image_model, "image_model")
         blank = np.zeros(picture_model(model).width)
         return cls(cells.name, model=model, blank=blank).settled(cells)
+
+    @property
+    def is_cached(self) -> bool:
+        return True
 
     @property
     def feature_names(self) -> tuple[str, ...]:
@@ -76,7 +82,7 @@ class Picture(Embedded):
         def batches(positions: np.ndarray) -> list[np.ndarray]:
             return np.array_split(positions, -(-len(positions) // _BATCH))
 
-        recipe = f"picture 1 {self.model.sha256 if self.model else ''}"
+        recipe = f"picture 1 {self.model.checked() if self.model else ''}"
         contents = map_blocks(_content, paths, None)
         with large_pictures_allowed():
             return cached_vectors(contents, recipe, self.width, prepare, batches, "pictures")

@@ -16,7 +16,7 @@ from nearwise.tables.kinds.measured import Measured
 EARTH_RADIUS = 6371.0  # kilometres
 _EDGE = r"(?:(?<![A-Za-z])|(?<=[a-z])(?=L))"
 _LATITUDE = re.compile(rf"{_EDGE}(?i:lat(itude)?)(?![a-z])")
-_LONGITUDE = re.compile(rf"{_EDGE}(?i:lng|lon(g|gitude)?)(?![a-z])")
+_LONGITUDE = re.compile(rf"{_EDGE}(?i:lng|lon(gitude|g)?)(?![a-z])")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

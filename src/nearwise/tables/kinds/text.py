@@ -21,10 +21,17 @@ _MOST_FEATURES, _FEWEST_FEATURES = 512, 32
 # Directions that only a few texts share tell a learner nothing about new ones. Beside other
 # columns they would also outnumber those columns' features, so there are fewer still.
 _TEXTS_A_FEATURE_ALONE, _TEXTS_A_FEATURE_BESIDE_OTHERS = 4, 16
-# Names, codes and addresses are mostly shorter than this.
-_FEWEST_WORDS = 3
 # Chinese, Japanese and Thai have no spaces, so two of their characters count as a word.
-_WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u9fff]{2}|(?<!\S)\W?[^\W\d_]\S*")
+_WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u9fff]{2}|(?<![^\s(\"'])[^\W\d_]\S*")
+_TEXT_NAME = re.compile(
+    r"(^|[\W_])(text|title|headline|subject|description|summary|caption|comment|review|note"
+    r"|message|body|question|query|sentence)s?$"
+)
+_NAMING_NAME = re.compile(r"name|address|street|author")
+# Names and addresses are shorter than the first, and sentences are no shorter than the second.
+_MANY_WORDS, _SOME_WORDS = 8, 3
+# A value that has this many rows can be learned about as a category, whatever it says.
+_ROWS_A_CATEGORY, _FEW_CATEGORIES = 10, 40
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -46,11 +53,21 @@ class Text(Embedded):
 
     @classmethod
     def suits(cls, cells: Cells) -> bool:
-        if cells.name.casefold() == "text":
+        if not cells.has_type("String") or not (examples := cells.examples()):
+            return False
+        name, words = cells.name.casefold(), [_WORD.findall(text[:300]) for text in examples]
+        length = np.median([len(each) for each in words])
+        if name == "text" and (length > 1 or cells.mostly_distinct):
             return True
-        examples = cells.examples() if cells.has_type("String") else []
-        words = [len(_WORD.findall(text[:200])) for text in examples]
-        return bool(words and np.median(words) >= _FEWEST_WORDS)
+        counts = cells.counts()
+        is_varied = len(counts) > max(_FEW_CATEGORIES, counts.total() / _ROWS_A_CATEGORY)
+        if not (cells.mostly_distinct or is_varied):
+            return False
+        if length >= _MANY_WORDS or (length > 1 and _TEXT_NAME.search(name)):
+            return True
+        # The words of a name or an address have capitals, while most of a sentence's have none.
+        plain = np.median([sum(not word[0].isupper() for word in each) for each in words])
+        return bool(length >= _SOME_WORDS and 2 * plain > length and not _NAMING_NAME.search(name))
 
     @classmethod
     def fit(cls, cells: Cells, context: Context) -> Text:

@@ -1,6 +1,7 @@
 """Finding a pretrained model, on the hub or in a folder, and making sure that it is the same one.
 
-A model here is an ONNX graph and some JSON settings. Nothing else is fetched, so no code is run.
+A model here is an ONNX graph or plain weights, with JSON settings. Nothing else is fetched, so no
+code from a model is run.
 """
 
 import functools
@@ -16,6 +17,7 @@ from nearwise._core.optional import require
 from nearwise.tables.kinds.media.cache import file_checksum
 
 _GRAPHS = ("onnx/model.onnx", "model.onnx")
+WEIGHTS = "model.safetensors"
 # Everything that can change a vector. A large graph keeps its weights in a second file.
 _FILES = (
     *_GRAPHS,
@@ -68,6 +70,12 @@ class Pretrained(NamedTuple):
             )
         return files
 
+    def checked(self) -> str:
+        """The checksum, after making sure of it. A commit cannot change, but a folder can."""
+        if not self.revision:
+            self.files()
+        return self.sha256
+
     def __str__(self) -> str:
         return f"{self.name} (revision {(self.revision or self.sha256)[:8]})"
 
@@ -86,8 +94,16 @@ class ModelFiles:
                 return self.folder / choice
         raise ValueError(
             f"The model {self.name} has no {choices[0]}. Name an ONNX build of a model for this "
-            "kind of column, such as Xenova/all-MiniLM-L6-v2 for text, or export one to a folder."
+            "kind of column, or export one to a folder. Xenova/all-MiniLM-L6-v2 suits text, and "
+            "facebook/dinov2-small suits pictures."
         )
+
+    @property
+    def needs_weights(self) -> bool:
+        """Whether this is a model that `Dinov2` runs from its weights, for want of a graph."""
+        config = self.settings("config.json")
+        is_known = config.get("model_type") == "dinov2" and not config.get("use_swiglu_ffn")
+        return is_known and not any((self.folder / graph).is_file() for graph in _GRAPHS)
 
     def settings(self, file: str) -> dict[str, Any]:
         """The contents of a JSON file, which are empty if the model lacks it."""
@@ -99,8 +115,11 @@ class ModelFiles:
 
     def checksum(self) -> str:
         """One SHA-256 for all the files that are used."""
-        self.path(*_GRAPHS)
         digest = hashlib.sha256()
+        if self.needs_weights:
+            digest.update(file_checksum(self.path(WEIGHTS)))
+        else:
+            self.path(*_GRAPHS)
         for file in _FILES:
             if (path := self.folder / file).is_file():
                 digest.update(file_checksum(path))
@@ -126,9 +145,24 @@ def best_output(session: Any, preferred: tuple[str, ...]) -> str:
 @functools.lru_cache(maxsize=8)
 def _download(name: str, revision: str | None) -> Path:
     """The folder of the hub's copy, which is named after its commit."""
+    folder = _fetch(name, revision, list(_FILES))
+    if ModelFiles(name, folder).needs_weights:
+        _fetch(name, folder.name, [WEIGHTS])
+    return folder
+
+
+def _fetch(name: str, revision: str | None, files: list[str]) -> Path:
     hub = require("huggingface_hub", "models")
+
+    class LateBar(hub.utils.tqdm):  # type: ignore[name-defined]
+        """Shows itself only for a real download, and not for files that are here already."""
+
+        def __init__(self, *args: Any, **options: Any) -> None:
+            super().__init__(*args, **options | {"delay": 2, "leave": False})
+
     try:
-        return Path(hub.snapshot_download(name, revision=revision, allow_patterns=list(_FILES)))
+        options = {"revision": revision, "allow_patterns": files, "tqdm_class": LateBar}
+        return Path(hub.snapshot_download(name, **options))
     except Exception as error:  # The client lets its HTTP library's errors through.
         cause = (str(error).strip() or type(error).__name__).splitlines()[0]
         raise ValueError(

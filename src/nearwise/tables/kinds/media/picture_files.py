@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,11 @@ SUFFIXES = (
 )
 # Pillow would hand some other formats, such as EPS, to an outside program.
 _FORMATS = ("JPEG", "PNG", "GIF", "BMP", "TIFF", "WEBP", "AVIF", "PPM")
+
+
+def are_picture_names(texts: Sequence[str]) -> bool:
+    """Whether most of the texts end as the names of pictures do."""
+    return 2 * sum(text.lower().endswith(SUFFIXES) for text in texts) > len(texts)
 
 
 def read_picture(path: str | os.PathLike[str], side: int | None = None) -> Image:

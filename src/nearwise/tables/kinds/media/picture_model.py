@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nearwise._core.linalg import unit_rows
+from nearwise.tables.kinds.media.dinov2 import Dinov2
 from nearwise.tables.kinds.media.models import ModelFiles, Pretrained, best_output
 
 if TYPE_CHECKING:
@@ -25,24 +26,11 @@ class PictureModel:
         self._settings = files.settings(files.path("preprocessor_config.json").name)
         self._shape, self._shortest = _geometry(self._settings)
         self.side = self._shortest or max(self._shape)
-        self._session = files.session()
-        self._output = best_output(self._session, _OUTPUTS)
-        inputs = [each.name for each in self._session.get_inputs()]
-        if len(inputs) != 1:
-            raise ValueError(
-                f"The model {files.name} needs the inputs {', '.join(inputs)}, and not a picture "
-                "alone. Name a folder that has only its vision part, as model.onnx."
-            )
-        self._input = inputs[0]
+        self._network = Dinov2(files) if files.needs_weights else _Graph(files)
         self.width = len(self(Image.new("RGB", self._shape)))
 
     def __call__(self, picture: Image) -> np.ndarray:
-        (output,) = self._session.run([self._output], {self._input: self.pixels(picture)[None]})
-        if output.ndim == 3:  # A transformer sums up the picture in its first token.
-            output = output[:, 0]
-        elif output.ndim == 4:  # A convolutional network gives a map for each feature.
-            output = output.mean(axis=(2, 3))
-        return unit_rows(output)[0]
+        return unit_rows(self._network(self.pixels(picture)))[0]
 
     def pixels(self, picture: Image) -> np.ndarray:
         """The picture as the network takes it, with the channels first."""
@@ -61,6 +49,28 @@ class PictureModel:
         if settings.get("do_normalize", True):
             values = (values - settings.get("image_mean", 0.5)) / settings.get("image_std", 0.5)
         return values.transpose(2, 0, 1).astype(np.float32)
+
+
+class _Graph:
+    """An ONNX network, which gives one row of features for a picture's pixels."""
+
+    def __init__(self, files: ModelFiles) -> None:
+        self._session = files.session()
+        self._output = best_output(self._session, _OUTPUTS)
+        inputs = [each.name for each in self._session.get_inputs()]
+        if len(inputs) != 1:
+            raise ValueError(
+                f"The model {files.name} needs the inputs {', '.join(inputs)}, and not a picture "
+                "alone. Name a folder that has only its vision part, as model.onnx."
+            )
+        self._input = inputs[0]
+
+    def __call__(self, pixels: np.ndarray) -> np.ndarray:
+        (output,) = self._session.run([self._output], {self._input: pixels[None]})
+        if output.ndim == 3:  # A transformer sums up the picture in its first token.
+            return output[:, 0]
+        # A convolutional network gives a map for each feature.
+        return output.mean(axis=(2, 3)) if output.ndim == 4 else output
 
 
 def _geometry(settings: dict[str, Any]) -> tuple[tuple[int, int], int | None]:

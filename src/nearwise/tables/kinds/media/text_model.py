@@ -70,4 +70,4 @@ def embed_texts(texts: Sequence[str], model: Pretrained, width: int) -> np.ndarr
         return np.split(positions[order], np.flatnonzero(np.diff(batch)) + 1)
 
     contents = [text.encode() for text in texts]
-    return cached_vectors(contents, f"text 1 {model.sha256}", width, prepare, batches, "texts")
+    return cached_vectors(contents, f"text 1 {model.checked()}", width, prepare, batches, "texts")

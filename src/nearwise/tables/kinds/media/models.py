@@ -153,8 +153,9 @@ def _download(name: str, revision: str | None) -> Path:
 
 def _fetch(name: str, revision: str | None, files: list[str]) -> Path:
     hub = require("huggingface_hub", "models")
+    from huggingface_hub.utils import tqdm
 
-    class LateBar(hub.utils.tqdm):  # type: ignore[name-defined]
+    class LateBar(tqdm):
         """Shows itself only for a real download, and not for files that are here already."""
 
         def __init__(self, *args: Any, **options: Any) -> None:

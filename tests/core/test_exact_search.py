@@ -69,6 +69,21 @@ def test_the_result_is_that_of_measuring_every_row(kind, form, monkeypatch):
             assert_array_equal(found.indices, indices)
 
 
+@pytest.mark.parametrize("d", [1, 2, 7, 128, 3001])
+def test_packed_products_keep_within_their_stated_error(d):
+    from nearwise._core.kernels import packed
+
+    rng = np.random.default_rng(d)
+    X = rng.normal(size=(45, d)) * 10.0 ** rng.integers(-9, 9, (45, 1))
+    X[0], X[1], X[2] = 1, -1, np.eye(1, d)  # The largest sums, and the largest entry.
+    norms = (X**2).sum(axis=1)
+    single = X.astype(np.float32), norms.astype(np.float32)
+    queries, rows = (np.zeros(packed.packed_shape(45, d, size), np.int16) for size in (1, 16))
+    packed.pack(*single, queries), packed.pack(*single, rows)
+    products = packed.multiply(queries, single[1], rows, single[1])[:, :45]
+    assert (abs(products + 2 * X @ X.T) <= d**0.5 / packed.STEPS * (norms[:, None] + norms)).all()
+
+
 @pytest.mark.parametrize("n", [30, 700])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int64])
 @pytest.mark.parametrize("only", [False, True])

@@ -110,6 +110,23 @@ def test_ids_of_any_type_come_back_as_given(ids, tmp_path):
         assert each.remove(ids[:1]).ids.tolist() == expected[1:]
 
 
+@pytest.mark.parametrize(
+    ("ids", "absent"),
+    [
+        (np.arange(300)[::-1] * 3, [1, 1.5, -3, 10**4, 2**70, "3", None, np.nan]),
+        ([f'é"{i}\0' for i in range(300)], ['é"1', 'é"299\0x', "", "~" * 99, 1, None]),
+    ],
+)
+def test_a_saved_index_finds_an_id_without_reading_the_others(ids, absent, tmp_path, monkeypatch):
+    nw.NeighborIndex(PLAIN, np.arange(300.0)[:, None], ids=ids).save(tmp_path / "saved")
+    index = nw.NeighborIndex.load(tmp_path / "saved")
+    with monkeypatch.context() as patch:
+        patch.setattr("nearwise._neighbors.ids._positions_of", pytest.fail)
+        assert index.rows(ids[::-1]).matrix[:, 0].tolist() == list(range(300))[::-1]
+        assert index.search(ids=ids[:1], n_neighbors=1).ids.tolist() == [[ids[1]]]
+    assert [id_ for id_ in [*absent, ids[7]] if id_ in index] == [ids[7]]
+
+
 def test_the_index_keeps_its_own_copy_and_takes_rows_in_either_form():
     frame = pd.DataFrame({"a": [0.0, 1], "b": [5.0, 6], "id": [10, 11]})
     matrix, metric = np.array([[2.0, 7]]), nw.Metric(np.eye(2), feature_names=["a", "b"])

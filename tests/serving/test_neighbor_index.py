@@ -106,10 +106,10 @@ def test_rerank_takes_ragged_padded_and_repeated_candidates():
         (lambda index: index.search([[np.nan]]), "NaN at row 0"),
         (lambda index: index.search([[1, 2]]), "2 features"),
         (lambda index: index.search(LINE, 0), "n_neighbors"),
-        (lambda index: index.search(LINE, radius=-1), "radius"),
+        (lambda index: index.search_within(-1, LINE), "radius"),
         (lambda index: index.search(LINE, ids=["a"]), "not both"),
         (lambda index: index.search([[1e200]]), "overflowed"),
-        (lambda index: index.remove(["a", 1]), "not in the index: 1. Its ids are like .a."),
+        (lambda index: index.remove(["a", 1]), "not in the index: 1. Its ids are of type str"),
         (lambda index: index.add(LINE[:1], ids=["e"], columns={"x": [1, 2]}), "a row for each"),
         (lambda index: nw.NeighborIndex(PLAIN, LINE[:0]), "no rows"),
         (lambda index: nw.NeighborIndex(nw.RCA(), LINE), "Call fit first"),
@@ -144,17 +144,17 @@ def test_a_radius_finds_all_that_are_within_it(approximate):
     X = rng.normal(size=(3000, 3))
     metric = nw.Metric(rng.normal(size=(3, 3)), center=[9, 9, 9])
     index, exact = nw.NeighborIndex(metric, X, approximate=approximate), metric.pairwise(X[:50], X)
-    ids, distances = index.search(ids=range(50), radius=0.6)
+    ids, distances = index.search_within(0.6, ids=range(50))
     assert ids.shape[1] > 80
     for query, (found, near) in enumerate(zip(ids, distances, strict=True)):
         within = np.flatnonzero(exact[query] <= 0.6)
         assert found[found >= 0].tolist() == sorted(within, key=exact[query].item)[1:]
         assert np.isinf(near[found < 0]).all()
-    assert_array_equal(index.search(None, 3, ids=range(50), radius=0.6).ids, ids[:, :3])
-    assert [index.search(X[[i]], radius=0).ids.tolist() for i in range(9)] == [
+    assert_array_equal(index.search_within(0.6, None, 3, ids=range(50)).ids, ids[:, :3])
+    assert [index.search_within(0, X[[i]]).ids.tolist() for i in range(9)] == [
         [[i]] for i in range(9)
     ]
-    assert index.search(X[:2] + 99, radius=1).ids.shape == (2, 0)
+    assert index.search_within(1, X[:2] + 99).ids.shape == (2, 0)
 
 
 def test_a_graph_finds_most_neighbours_and_more_with_effort():

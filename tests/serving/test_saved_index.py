@@ -114,8 +114,9 @@ def test_other_files_and_newer_formats_are_left_alone(path, tmp_path):
             index.save(target)
         with pytest.raises(MetricFileError, match="not a nearwise index"):
             nw.NeighborIndex.load(target)
-    with pytest.raises(ValueError, match="cannot be saved"):
-        nw.NeighborIndex(METRIC, [[0]], ids=[object()]).save(path)
+    for id_ in (object(), "long" * 2000):
+        with pytest.raises(ValueError, match="cannot be saved"):
+            nw.NeighborIndex(METRIC, [[0]], ids=[id_]).save(path)
     assert revision(nw.NeighborIndex.load(path)) == 0
     listing.write_text(listing.read_text().replace('"version": 1', '"version": 2'))
     with pytest.raises(MetricFileError, match="Upgrade nearwise"):

@@ -1,8 +1,8 @@
 """The exact search, in tiles: memory is linear in the rows.
 
-Matrix products in float32 give each squared distance to within a known error. That rules out
-nearly every row, and the rest are measured by their differences, in float64. So the result is that
-of measuring all rows directly, at any offset, and equally near rows come in their order.
+Matrix products in float32 or int16 give each squared distance to within a known error. That rules
+out nearly every row, and the rest are measured by their differences, in float64. So the result is
+that of measuring all rows directly, at any offset, and equally near rows come in their order.
 """
 
 from collections.abc import Callable
@@ -15,9 +15,8 @@ from nearwise._core.blocks import block_rows, map_blocks, row_slices, thread_cou
 from nearwise._core.linalg import dense, squared_norms
 
 _QUERIES = 512
-_FEW_QUERIES = 8  # Up to here, the time goes on reading the rows, not on multiplying them.
 _TILE = 2**17  # Entries of a tile of products, which should stay in cache.
-_WIDEST = 2**15  # For a few queries, wider tiles cost more in fresh memory than they save in calls.
+_WIDEST = 2**16  # For a few queries, wider tiles cost more in fresh memory than they save in calls.
 _DEEP_TILE = 2**21  # The same where many neighbours are wanted, and tiles must be wide.
 _HUGE, _TINY = 1e30, 1e-30  # Squares between these are safe from float32's overflow and underflow.
 
@@ -46,7 +45,7 @@ class Reference(NamedTuple):
     """Rows that are ready to be searched, any number of times.
 
     `coarse` holds ``(rows − origin) · scale``, rounded, and `norms` its rows' squared lengths.
-    It is in float32 or, for rows that will meet many single queries, packed as int16.
+    It is in float32 or, for rows that will be searched many times, packed as int16.
     """
 
     rows: Any
@@ -70,14 +69,19 @@ class Reference(NamedTuple):
         scale = _scale(np.abs(some - origin).max(axis=1, initial=0))
         if not packed:
             return cls(rows, origin, scale, *_coarsen(rows, origin, scale))
-        from nearwise._core.kernels.packed import PANEL, pack
+        from nearwise._core.kernels.packed import PANEL, pack, packed_shape
 
         (m, d), norms = rows.shape, np.empty(len(rows), np.float32)
-        panels = np.zeros((-(-m // PANEL), d, PANEL), np.int16)
+        panels = np.zeros(packed_shape(m, d), np.int16)
         for part in row_slices(m, block_rows(4 * d) // PANEL * PANEL):
             coarse, norms[part] = _coarsen(rows[part], origin, scale)
             pack(coarse, norms[part], panels[part.start // PANEL :])
         return cls(rows, origin, scale, panels, norms)
+
+    @property
+    def is_packed(self) -> bool:
+        """Whether `coarse` is in int16."""
+        return bool(self.coarse.dtype == np.int16)
 
     def rounded(self, queries: Any) -> tuple[Any, np.ndarray]:
         """Other rows in the units of `coarse`, and their squared lengths."""
@@ -114,11 +118,11 @@ class Reference(NamedTuple):
         """About `width` rows at a time: their places, and the form in which they are multiplied."""
         from nearwise._core.kernels.packed import PANEL
 
-        count = -(-width // PANEL)
+        count = 2 * -(-width // (2 * PANEL))  # The shortlist reads two panels at a time.
         parts = row_slices(len(self.norms), count * PANEL)
         if sparse.issparse(self.coarse):
             return [(part, self.coarse[part].T.tocsr()) for part in parts]
-        if self.coarse.ndim == 2:
+        if not self.is_packed:
             return [(part, self.coarse[part].T) for part in parts]
         panels = _read_only(self.coarse)
         return [(part, panels[part.start // PANEL :][:count]) for part in parts]
@@ -186,21 +190,24 @@ class _Scan:
     """
 
     def __init__(self, reference: Reference, queries: Any, best: Neighbors, width: int) -> None:
-        from nearwise._core.kernels.packed import STEPS
+        from nearwise._core.kernels.packed import STEPS, pack, packed_shape
 
         self.reference, self.queries, self.best = reference, queries, best
         n, self.k = best.indices.shape
         coarse, self.norms = reference.rounded(queries)
-        with np.errstate(over="ignore"):
-            self.doubled = coarse * np.float32(-2)
         terms = queries.shape[1]
         if sparse.issparse(queries):
             terms = max(np.diff(rows.indptr).max() for rows in (queries, reference.rows))
         # A squared distance is off by at most this share of the two rows' squared lengths: the
         # product and the lengths each round once for each term, and other steps a few times.
         self.error = float(np.expm1((terms + 10) * float(np.finfo(np.float32).eps)))
-        if reference.coarse.ndim == 3:  # A packed entry is also off by up to half a step.
-            self.error += 0.52 * float(np.sqrt(terms)) / STEPS
+        if reference.is_packed:  # Each entry of both rows is also off by up to half a step.
+            self.error += 1.04 * float(np.sqrt(terms)) / STEPS
+            self.coarse = np.zeros(packed_shape(n, terms, 1), np.int16)
+            pack(coarse, self.norms, self.coarse)
+        else:
+            with np.errstate(over="ignore"):
+                self.coarse = coarse * np.float32(-2)
         self.bounds = np.full((n, _groups(self.k, len(reference.norms))), np.inf, np.float32)
         self.limits = np.full(n, np.inf, np.float32)
         self.everything = np.ones((1, width), bool)
@@ -216,15 +223,14 @@ class _Scan:
             self.settle(last=False)
         norms = _read_only(self.reference.norms[part])
         products = self._products(tile, norms)
-        low, high = norms * (1 - self.error), norms * (1 + self.error)
         allowed = self.everything if allowed is None else allowed
         if number == 0:
-            seed_bounds(products, high, allowed, self.bounds)
+            seed_bounds(products, norms, self.error, allowed, self.bounds)
         if number == 0 or (number > 1 and number.bit_count() == 1):  # The rows seen have doubled.
             self._tighten()
         free = self.pairs[self.count :], self.floors[self.count :]
         self.count += shortlist(
-            products, low, high, allowed, part.start, self.limits, self.bounds, *free
+            products, norms, self.error, allowed, part.start, self.limits, self.bounds, *free
         )
 
     def settle(self, *, last: bool) -> None:
@@ -245,14 +251,13 @@ class _Scan:
                 np.minimum(self.limits, np.where(worst > 0, limits, -np.inf), out=self.limits)
 
     def _products(self, tile: Any, norms: np.ndarray) -> np.ndarray:
-        from nearwise._core.kernels.packed import multiply, unpack
+        """−2 times the products of the queries with a tile's rows."""
+        from nearwise._core.kernels.packed import multiply
 
-        if tile.ndim == 3:
-            if len(self.doubled) <= _FEW_QUERIES:
-                return multiply(self.doubled, tile, norms)
-            tile = unpack(tile, norms)
+        if self.reference.is_packed:
+            return multiply(self.coarse, self.norms, tile, norms)
         with np.errstate(over="ignore", invalid="ignore"):
-            return np.ascontiguousarray(dense(self.doubled @ tile, np.float32))
+            return np.ascontiguousarray(dense(self.coarse @ tile, np.float32))
 
     def _tighten(self) -> None:
         if self.k <= self.bounds.shape[1]:

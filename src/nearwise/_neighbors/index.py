@@ -13,7 +13,7 @@ from nearwise._metric.value import Metric, as_metric
 from nearwise._neighbors import updates
 from nearwise._neighbors.folder import load_store, save_store
 from nearwise._neighbors.matches import Matches, id_list
-from nearwise._neighbors.search import Search, point_of, qualifying
+from nearwise._neighbors.search import Search
 from nearwise._neighbors.store import Store
 from nearwise.tables._table import Table
 
@@ -81,6 +81,9 @@ class NeighborIndex:
     def __len__(self) -> int:
         return len(self._store)
 
+    def __contains__(self, id_: Any) -> bool:
+        return bool(self._store.places(id_list([id_]))[0] >= 0)
+
     @property
     def metric(self) -> Metric:
         """The distance."""
@@ -122,11 +125,10 @@ class NeighborIndex:
     def search(
         self,
         X: Any = None,
-        n_neighbors: int | None = None,
+        n_neighbors: int = 10,
         *,
         ids: Any = None,
         where: str | None = None,
-        radius: float | None = None,
         effort: int = 100,
     ) -> Matches:
         """The nearest indexed rows of each row of `X`.
@@ -135,15 +137,12 @@ class NeighborIndex:
         ----------
         X : table, array or sparse matrix of shape (n_queries, n_features), optional
             Raw queries. Without them, each indexed row gets its nearest *other* rows.
-        n_neighbors : int, optional
-            How many: by default 10, or all that are within a `radius`; fewer if the index has
-            fewer. Equally near rows come in their order.
+        n_neighbors : int
+            How many; fewer if the index has fewer. Equally near rows come in their order.
         ids : sequence, optional
             In place of `X`, the indexed rows that are the queries.
         where : str, optional
             A SQL condition that a row must meet, such as ``"beds >= 3 AND sold < query.sold"``.
-        radius : float, optional
-            Leave out rows that are farther than this.
         effort : int
             Candidates that an approximate search keeps in view: more is slower and misses fewer.
 
@@ -152,25 +151,33 @@ class NeighborIndex:
         ids, distances : arrays of shape (n_queries, n_neighbors)
             As a named tuple. Short rows end in infinite distances, with the id −1 or None.
         """
-        if X is not None and ids is not None:
-            raise ValueError("Give the queries as X or as ids, not both.")
-        search = Search(store := self._store, n_neighbors, radius, effort, self._n_jobs)
-        if X is None:
-            own = store.find(ids)
-            queries, passed_over = store.vectors_at(own), own[:, None]
-        else:
-            own, queries = None, store.embed(X)
-            passed_over = np.empty((queries.shape[0], 0), np.int64)
-        return search.run(queries, passed_over, qualifying(store, where, len(passed_over), X, own))
+        return Search(self._store, n_neighbors, effort, self._n_jobs).of_rows(X, ids, where)
+
+    def search_within(
+        self,
+        radius: float,
+        X: Any = None,
+        n_neighbors: int | None = None,
+        *,
+        ids: Any = None,
+        where: str | None = None,
+        effort: int = 100,
+    ) -> Matches:
+        """All indexed rows within `radius` of each query, or the nearest `n_neighbors` of them.
+
+        Without queries, this finds each row's near-duplicates. The result is as wide as its
+        longest row. The other arguments are those of `search`.
+        """
+        check_number("radius", radius, at_least=0)
+        return Search(self._store, n_neighbors, effort, self._n_jobs, radius).of_rows(X, ids, where)
 
     def search_like(
         self,
         liked: Any,
         disliked: Any = None,
-        n_neighbors: int | None = None,
+        n_neighbors: int = 10,
         *,
         where: str | None = None,
-        radius: float | None = None,
         effort: int = 100,
     ) -> Matches:
         """More rows like some examples, and unlike others. The result has one row.
@@ -179,9 +186,8 @@ class NeighborIndex:
         are then left out of the result. Distances are from one point: the mean of the liked rows,
         moved away from the mean of the disliked ones. The other arguments are those of `search`.
         """
-        search = Search(store := self._store, n_neighbors, radius, effort, self._n_jobs)
-        query, named = point_of(store, liked, disliked)
-        return search.run(query, named[None], qualifying(store, where, 1))
+        search = Search(self._store, n_neighbors, effort, self._n_jobs)
+        return search.of_examples(liked, disliked, where)
 
     def rerank(self, X: Any, candidates: Any, n_neighbors: int | None = None) -> Matches:
         """Order another system's candidates by this metric.

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +11,7 @@ import numpy as np
 from nearwise._core.exact import Neighbors, Reference, pair_distances
 from nearwise._core.nearest import nearest
 from nearwise._neighbors.graph import build_graph, walk_graph
+from nearwise._neighbors.ids import Ids
 from nearwise._neighbors.rows import Rows
 
 SMALL = 1024  # Parts up to this size are quick to copy, and need no graph.
@@ -20,10 +19,10 @@ SMALL = 1024  # Parts up to this size are quick to copy, and need no graph.
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """Some rows. `id_source` holds their ids, or reads them when they are first needed."""
+    """Some rows: ready to be searched, with their ids, as they were given, and as a graph."""
 
     reference: Reference
-    id_source: np.ndarray | Callable[[], np.ndarray]
+    ids: Ids
     rows: Rows | None
     graph: Any
     name: str = field(default_factory=lambda: secrets.token_hex(8))
@@ -35,18 +34,10 @@ class Part:
         """Prepare transformed rows to be searched."""
         reference = Reference.of(vectors, packed=True)
         graph = build_graph(reference, n_jobs) if approximate and len(ids) > SMALL else None
-        return cls(reference, ids, rows, graph)
+        return cls(reference, Ids(ids), rows, graph)
 
     def __len__(self) -> int:
         return len(self.reference.norms)
-
-    @cached_property
-    def ids(self) -> np.ndarray:
-        return self.id_source() if callable(self.id_source) else self.id_source
-
-    @cached_property
-    def positions(self) -> dict[Any, int]:
-        return dict(zip(self.ids.tolist(), range(len(self)), strict=True))
 
     def nearest(
         self, queries: Any, k: int, wanted: np.ndarray | None, effort: int, n_jobs: int | None
@@ -80,6 +71,3 @@ class Part:
         chosen = np.flatnonzero(wanted)
         found = nearest(queries, self.reference.rows[chosen], k, n_jobs=n_jobs)
         return Neighbors(chosen[found.indices], found.squared)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Part, (self.reference, self.ids, self.rows, self.graph, self.name)

@@ -1,7 +1,6 @@
-"""The files of one part of a saved index: NPY arrays, Parquet cells, JSON ids, a FAISS graph."""
+"""The files of one part of a saved index: NPY arrays, Parquet cells and a FAISS graph."""
 
 import io
-import mmap
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
@@ -11,7 +10,7 @@ from scipy import sparse
 
 from nearwise._core.exact import Reference
 from nearwise._core.optional import require
-from nearwise._neighbors.matches import ids_from_json, ids_to_json
+from nearwise._neighbors.ids import Ids
 from nearwise._neighbors.part import Part
 from nearwise._neighbors.rows import Rows
 from nearwise.exceptions import MetricFileError
@@ -57,8 +56,9 @@ def part_entry(part: Part) -> dict[str, Any]:
 
 def part_writers(part: Part) -> Iterator[tuple[str, Writer]]:
     """The end of each file's name, and a function that writes it."""
-    reference, rows = part.reference, part.rows
+    reference, rows, ids = part.reference, part.rows, part.ids.as_saved()
     arrays = {"vectors": reference.rows, "matrix": None if rows is None else rows.matrix}
+    arrays |= {"ids": ids.values, "order": ids.order}
     if not sparse.issparse(reference.rows):
         arrays |= {"origin": reference.origin, "packed": reference.coarse, "norms": reference.norms}
     for key, array in arrays.items():
@@ -68,10 +68,6 @@ def part_writers(part: Part) -> Iterator[tuple[str, Writer]]:
             )
         elif array is not None:
             yield f"{key}.npy", npy_writer(array)
-    if callable(part.id_source) or part.ids.dtype == object:
-        yield "ids.json", lambda stream: stream.write(ids_to_json(part.ids))
-    else:
-        yield "ids.npy", npy_writer(part.ids)
     if rows is not None and rows.frame is not None:
         yield "rows.parquet", lambda stream: stream.write(_parquet(rows))
     if part.graph is not None:
@@ -86,7 +82,7 @@ def _parquet(rows: Rows) -> memoryview:
 
 def read_part(entry: dict[str, Any], paths: dict[str, Path], keeps_rows: bool) -> Part:
     """Open all of a part's files now, since a writer may delete them later."""
-    from nearwise._core.kernels.packed import PANEL
+    from nearwise._core.kernels.packed import packed_shape
 
     name, (m, d) = entry["name"], entry["shape"]
     own = {key.partition(".")[2]: path for key, path in paths.items() if key.startswith(name)}
@@ -107,9 +103,11 @@ def read_part(entry: dict[str, Any], paths: dict[str, Path], keeps_rows: bool) -
         reference = Reference.of(vectors)
     else:
         origin, norms = array("origin", (d,), np.float64), array("norms", (m,), np.float32)
-        packed = array("packed", (-(-m // PANEL), d, PANEL), np.int16)
+        packed = array("packed", packed_shape(m, d), np.int16)
         reference = Reference(vectors, origin, float(entry["scale"]), packed, norms)
-    ids = array("ids", (m,), np.int64) if "ids.npy" in own else _later_ids(own["ids.json"], m)
+    ids = Ids(array("ids", (m,)), array("order", (m,), np.int64))
+    if not ids.are_integers and ids.values.dtype.kind != "S":
+        raise ValueError(f"{name}.ids.npy holds neither whole numbers nor text")
     rows = graph = None
     if keeps_rows:
         matrix = entry["matrix_shape"] and array("matrix", entry["matrix_shape"])
@@ -121,19 +119,6 @@ def read_part(entry: dict[str, Any], paths: dict[str, Path], keeps_rows: bool) -
         if (graph.ntotal, graph.d) != (m, d):
             raise ValueError(f"{name}.faiss holds other rows")
     return Part(reference, ids, rows, graph, name)
-
-
-def _later_ids(path: Path, count: int) -> Callable[[], np.ndarray]:
-    with path.open("rb") as stream:
-        content = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
-
-    def read() -> np.ndarray:
-        try:
-            return ids_from_json(content[:]).reshape(count)
-        except DAMAGE as error:
-            raise damaged(path.parent, error) from None
-
-    return read
 
 
 def _scan(path: Path, count: int) -> Any:

@@ -18,13 +18,14 @@ from nearwise._neighbors.values import column_reader
 from nearwise._neighbors.where import Filter
 from nearwise.tables._frames import is_table
 
+_FIRST_TRY = 10  # Neighbours to look for, where only a radius limits them.
 _PUSH = 0.5  # How far the point of `search_like` moves from the liked rows, away from the disliked.
 
 # Some of the queries, and a mask of the rows that they may find, or None for all.
 Group = tuple[np.ndarray, np.ndarray | None]
 
 
-def qualifying(
+def _qualifying(
     store: Store, where: str | None, n: int, X: Any = None, own: np.ndarray | None = None
 ) -> Iterable[Group]:
     """What a filter lets `n` queries find. They are the rows `X`, or those at the places `own`."""
@@ -51,7 +52,7 @@ def qualifying(
     return Filter(where, names, query_names).masks(len(store), n, of_rows, of_queries)
 
 
-def point_of(store: Store, liked: Any, disliked: Any) -> tuple[Any, np.ndarray]:
+def _point_of(store: Store, liked: Any, disliked: Any) -> tuple[Any, np.ndarray]:
     """The query that stands for some examples, and the places of those that are indexed rows."""
     (good, named), (bad, also_named) = _examples(store, liked), _examples(store, disliked)
     if good is None:
@@ -83,30 +84,45 @@ class Search:
 
     store: Store
     n_neighbors: int | None
-    radius: float | None
     effort: int
     n_jobs: int | None
+    radius: float | None = None
 
     def __post_init__(self) -> None:
-        check_number("n_neighbors", self.n_neighbors, at_least=1, integer=True, optional=True)
-        check_number("radius", self.radius, at_least=0, optional=True)
+        has_radius = self.radius is not None
+        check_number("n_neighbors", self.n_neighbors, at_least=1, integer=True, optional=has_radius)
         check_number("effort", self.effort, at_least=1, integer=True)
 
-    @property
-    def is_unlimited(self) -> bool:
-        return self.n_neighbors is None and self.radius is not None
+    def of_rows(self, X: Any, ids: Any, where: str | None) -> Matches:
+        """The matches of raw rows, or else of the indexed rows that have these ids."""
+        if X is not None and ids is not None:
+            raise ValueError("Give the queries as X or as ids, not both.")
+        if X is None:
+            own = self.store.find(ids)
+            queries, passed_over = self.store.vectors_at(own), own[:, None]
+        else:
+            own, queries = None, self.store.embed(X)
+            passed_over = np.empty((queries.shape[0], 0), np.int64)
+        groups = _qualifying(self.store, where, len(passed_over), X, own)
+        return self._run(queries, passed_over, groups)
 
-    def run(self, queries: Any, passed_over: np.ndarray, groups: Iterable[Group]) -> Matches:
+    def of_examples(self, liked: Any, disliked: Any, where: str | None) -> Matches:
+        """The matches of the one query that stands for some examples."""
+        query, named = _point_of(self.store, liked, disliked)
+        return self._run(query, named[None], _qualifying(self.store, where, 1))
+
+    def _run(self, queries: Any, passed_over: np.ndarray, groups: Iterable[Group]) -> Matches:
         """The matches of each query, other than the places in its row of `passed_over`."""
-        k = int(min(self.n_neighbors or 10, max(len(self.store) - passed_over.shape[1], 0)))
+        k = int(min(self.n_neighbors or _FIRST_TRY, max(len(self.store) - passed_over.shape[1], 0)))
+        _check_room(len(passed_over), k)
         results = [
             result
             for rows, wanted in groups
             for result in self._deepen(queries, passed_over, rows, wanted, k)
         ]
-        if self.is_unlimited:
+        if self.n_neighbors is None:
             k = max((found.indices.shape[1] for _, found in results), default=0)
-        _check_room(len(passed_over), k)
+            _check_room(len(passed_over), k)
         best = Neighbors.absent(len(passed_over), k)
         for rows, found in results:
             width = found.indices.shape[1]
@@ -117,22 +133,29 @@ class Search:
         self, queries: Any, passed_over: np.ndarray, rows: np.ndarray, wanted: Any, k: int
     ) -> Iterator[tuple[np.ndarray, Neighbors]]:
         """Find `k` rows. With no limit but a radius, go on for the queries that may have more."""
-        spare = passed_over.shape[1]
         while len(rows):
-            _check_room(len(rows), k + spare)
-            some = queries[rows]
-            places, squared = self.store.nearest(some, k + spare, wanted, self.effort, self.n_jobs)
-            unwanted = (places < 0) | (squared > self._reach(some))
-            for column in passed_over[rows].T:
-                unwanted |= places == column[:, None]
-            places[unwanted], squared[unwanted] = -1, np.inf
-            counts = (~unwanted).sum(axis=1)
-            done = (counts < k) | (not self.is_unlimited or k + spare >= len(self.store))
-            width = min(k, counts[done].max(initial=0))
-            order = np.argsort(unwanted[done], axis=1, kind="stable")[:, :width]
-            found = (np.take_along_axis(each[done], order, axis=1) for each in (places, squared))
-            yield rows[done], Neighbors(*found)
+            places, squared = found = self._nearest(queries[rows], passed_over[rows], wanted, k)
+            if self.n_neighbors is not None:
+                yield rows, found
+                return
+            counts = (places >= 0).sum(axis=1)
+            done = (counts < k) | (k >= len(self.store))
+            width = counts[done].max(initial=0)
+            yield rows[done], Neighbors(places[done, :width], squared[done, :width])
             rows, k = rows[~done], min(8 * k, len(self.store))
+
+    def _nearest(self, queries: Any, passed_over: np.ndarray, wanted: Any, k: int) -> Neighbors:
+        n, spare = passed_over.shape
+        _check_room(n, k + spare)
+        places, squared = self.store.nearest(queries, k + spare, wanted, self.effort, self.n_jobs)
+        if self.radius is None and not spare:
+            return Neighbors(places, squared)
+        unwanted = squared > self._reach(queries)
+        for column in passed_over.T:
+            unwanted |= places == column[:, None]
+        places[unwanted], squared[unwanted] = -1, np.inf
+        order = np.argsort(unwanted, axis=1, kind="stable")[:, :k]
+        return Neighbors(*(np.take_along_axis(each, order, axis=1) for each in (places, squared)))
 
     def _reach(self, queries: Any) -> Any:
         """The largest squared distance that counts as within the radius."""

@@ -63,7 +63,7 @@ class Store:
         places = np.full(len(ids), -1)
         # A replaced row is also in an earlier part, so the later part has the last word.
         for start, part in zip(self.starts, self.parts, strict=False):
-            found = np.array([part.positions.get(id_, -1) for id_ in ids], np.int64)
+            found = part.ids.find(ids)
             places = np.where(found >= 0, start + found, places)
         return np.where(np.isin(places, self.removed), -1, places)
 
@@ -73,10 +73,17 @@ class Store:
             return np.flatnonzero(self.present)
         places = self.places(ids := id_list(ids))
         if unknown := [ids[at] for at in np.flatnonzero(places < 0)]:
-            example = self.ids_at(self.find(None)[:1]).tolist()
-            hint = f" Its ids are like {example[0]!r}." if example else ""
-            raise ValueError(f"These ids are not in the index: {listed(unknown)}.{hint}")
+            raise ValueError(
+                f"These ids are not in the index: {listed(unknown)}.{self._hint(unknown[0])}"
+            )
         return places
+
+    def _hint(self, unknown: Any) -> str:
+        """The type of the ids, if this one has another."""
+        for known in self.ids_at(self.find(None)[:1]).tolist():
+            if type(known) is not type(unknown):
+                return f" Its ids are of type {type(known).__name__}, such as {known!r}."
+        return ""
 
     def embed(self, X: Any) -> Any:
         """Raw rows, transformed and in memory: sparse or dense as the stored ones are."""
@@ -128,10 +135,10 @@ class Store:
 
     def ids_at(self, places: np.ndarray) -> np.ndarray:
         """The ids at these places. For a place of −1 it is −1, or None if ids are not integers."""
-        whole = all(part.ids.dtype != object for part in self.parts)
+        whole = all(part.ids.are_integers for part in self.parts)
         ids = np.full(places.shape, -1 if whole else None)
         for part, inside, positions in self._by_part(places):
-            ids[inside] = part.ids[positions]
+            ids[inside] = part.ids.at(positions)
         return ids
 
     def vectors_at(self, places: np.ndarray) -> Any:
@@ -156,9 +163,11 @@ class Store:
         self, queries: Any, k: int, wanted: np.ndarray | None, effort: int, n_jobs: int | None
     ) -> Neighbors:
         """The places of the `k` nearest rows. `wanted` marks those to search, among the rows."""
-        if len(self.removed):
+        if len(self.removed) and wanted is None:
+            wanted = self.present
+        elif len(self.removed):
             mask = self.present.copy()
-            mask[self.present] = True if wanted is None else wanted
+            mask[self.present] = wanted
             wanted = mask
         found = [Neighbors.absent(queries.shape[0], k)]
         for start, part in zip(self.starts, self.parts, strict=False):

@@ -25,8 +25,10 @@ def added(
 ) -> Store:
     """The store with more rows. The arguments are those of `NeighborIndex.add`."""
     ids = store.id_column if ids is None else ids
-    if ids is None and (store.next_id is None or may_replace):
-        raise ValueError("Give ids for all of an index's rows, or for none. Replacing needs them.")
+    if ids is None and store.next_id is None:
+        raise ValueError("Give ids for all of an index's rows, or for none.")
+    if ids is None and may_replace:
+        raise ValueError("replace=True needs the ids of the rows that are to be replaced.")
     if columns is not None and not store.keeps_rows:
         raise ValueError("columns needs the rows kept: X in memory, and keep_rows=True.")
     if is_table(X) and hasattr(X, "collect"):

@@ -29,6 +29,7 @@ _TOKEN = re.compile(
 )
 _LITERAL = re.compile(r"'.*'|[0-9.]*[0-9][0-9.]*(?:[eE][-+]?[0-9]+)?", re.DOTALL)
 _SIGNS = {*"()[],+-*/%<>=~", "<>", "<=", ">=", "!=", "==", "||", "::"}
+_EQUALITIES = {"=", "==", "<>", "!="}
 _QUERY_WORDS = {"select", "with", "from", "join", "table", "values", "exists", "columns"}
 _KEYWORDS = {"and", "or", "not", "in", "is", "null", "true", "false", "like", "ilike", "between"}
 _KEYWORDS |= {"case", "when", "then", "else", "as", "distinct"}
@@ -59,7 +60,7 @@ class Filter:
         operators = (_SIGNS | _KEYWORDS) - set(",)")
         if sum(token.lower() in operators for token in tokens) > _MOST_OPERATORS:
             raise ValueError(f"where= has over {_MOST_OPERATORS} operators. List values with IN.")
-        at = 0
+        at, tokens = 0, list(_with_trimmed_texts(tokens))
         while at < len(tokens):
             if tokens[at].lower() == "query" and tokens[at + 1 : at + 2] == ["."]:
                 name = _find(_unquoted("".join(tokens[at + 2 : at + 3])), query_names, "query's")
@@ -96,9 +97,7 @@ class Filter:
             return self.row_columns.setdefault(found, f"_row{len(self.row_columns)}")
         if word in _QUERY_WORDS or word.startswith("read_"):
             raise _refusal(token)
-        if not re.fullmatch(
-            r"[A-Za-z]\w*", token, re.ASCII
-        ):  # Such as 3select, which is two words.
+        if not re.fullmatch(r"[A-Za-z]\w*", token, re.ASCII):  # To SQL, 3select is two words.
             raise ValueError(f"where= has {shown(token)}, which is neither a column nor SQL.")
         return token
 
@@ -157,6 +156,17 @@ class Filter:
         names |= {alias: f"query.{name}" for name, alias in self.query_columns.items()}
         text = f"where= {problem}: {str(cause).splitlines()[0].rstrip('. ')}. {remedy}"
         return ValueError(re.sub(r"_(row|query)\d+", lambda m: names.get(m[0], m[0]), text))
+
+
+def _with_trimmed_texts(tokens: list[str]) -> Iterator[str]:
+    """Cells are compared without their outer spaces, so a text that is to equal one loses its."""
+    in_list = False
+    for before, token, after in zip(["", *tokens], tokens, [*tokens[1:], ""], strict=False):
+        in_list = before.lower() == "in" or (in_list and token != ")")
+        is_compared = in_list or not _EQUALITIES.isdisjoint((before, after))
+        if is_compared and "||" not in (before, after) and len(token) > 1 and token[0] == "'":
+            token = f"'{token[1:-1].strip()}'"
+        yield token
 
 
 def _unquoted(token: str) -> str:

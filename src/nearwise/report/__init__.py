@@ -1,7 +1,8 @@
 """A metric and its scores for people: in words, and as one self-contained page."""
 
+from nearwise.report._matches import write_matches
 from nearwise.report._page import write_report
 from nearwise.report._scores import score_names
 from nearwise.report._summary import describe
 
-__all__ = ["describe", "score_names", "write_report"]
+__all__ = ["describe", "score_names", "write_matches", "write_report"]

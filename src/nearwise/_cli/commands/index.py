@@ -1,5 +1,6 @@
 """``nearwise index``: rows that are encoded once, to be searched and updated later."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -100,12 +101,22 @@ def _with_rows(index: Any, metric: Any, data: Any, replacing: bool, approximate:
         return index.add(rows, replace=replacing)
     # Ids are text as typed, so that 7 is one row whether it comes from CSV or from Parquet.
     column = pl.Series(data.id, data.ids.tolist(), pl.String).replace("", None)
-    if index is not None and len(index) and index.ids.dtype != object:
+    if index is not None and _has_numbers_as_ids(index):
         column = _as_numbers(column)
     rows = replace(rows, frame=rows.frame.with_columns(column))
     if index is None:
         return nw.NeighborIndex(metric, rows, ids=data.id, approximate=approximate)
     return index.add(rows, ids=data.id, replace=replacing)
+
+
+def _has_numbers_as_ids(index: Any) -> bool:
+    import polars as pl
+
+    # Its column of ids, if it has one, tells without every id being read.
+    with suppress(ValueError):
+        if index.id_column is not None and index.rows([])[index.id_column].dtype == pl.String:
+            return False
+    return len(index) > 0 and bool(index.ids.dtype != object)
 
 
 def _as_numbers(ids: Any) -> Any:

@@ -1,8 +1,10 @@
 """``nearwise search``: the nearest rows, and the columns that their distance comes from."""
 
 import math
+import os
 import sys
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,32 +13,37 @@ from nearwise._cli import console
 from nearwise._cli import options as o
 from nearwise._cli.app import command
 from nearwise._cli.data import Columns, deliver, read, side_by_side, working
-from nearwise._cli.indexing import FileRows, SavedRows, is_index, refuse_blanking
+from nearwise._cli.indexing import FileRows, SavedRows, TypedRows, is_index, refuse_blanking
 from nearwise._cli.paths import check_paths, load_metric
 
 _SHARE = "share:"
 _CELLS_AT_ONCE = 2**18
 _QUERIES_AT_ONCE = 256  # Where no one knows how many matches each will have.
-_MOST_ROWS_SHOWN = 500
+_MOST_ROWS_SHOWN, _LONGEST_SHOWN = 500, 300
 
 
 @command(
     "search plants.metric plants.csv --row 007 --why",
     "search plants.metric plants.csv new.csv -k 10 -o matches.xlsx",
     'search houses.index new.csv --where "city = query.city AND beds >= 3"',
+    "search photos.metric photos/ new.jpg --report matches.html",
+    'search questions.index --text "my card has not arrived"',
 )
 def search(
-    source: Annotated[
+    metric: Annotated[
         str, o.argument("METRIC|INDEX", "A metric; or an index, which stands for it and DATA.")
     ],
     data: Annotated[o.Text, o.argument("DATA", "The rows to search among.")] = None,
     queries: Annotated[
-        o.Text, o.argument("QUERIES", "Rows to find matches for. By default, those of DATA.")
+        o.Text, o.argument("QUERIES", "Rows or pictures to match. By default, those of DATA.")
     ] = None,
     *,
     row: Annotated[
         o.Texts,
         o.flag("--row -r", "ID", "Only this query: its id, or its place from 1. Repeatable."),
+    ] = None,
+    text: Annotated[
+        o.Texts, o.flag("--text -t", "WORDS", "A text to find matches for. Repeatable.")
     ] = None,
     like: Annotated[
         o.Texts, o.flag("--like", "ID", "Make one query of these examples. Repeatable.")
@@ -58,6 +65,9 @@ def search(
     ] = 100,
     why: Annotated[bool, o.flag("--why", "", "Add the columns that set each match apart.")] = False,
     output: o.Output = "-",
+    report: Annotated[
+        o.Text, o.flag("--report", "FILE", "Write a page of matches, before and after learning.")
+    ] = None,
     id: o.Id = None,
     label: Annotated[
         o.Text, o.flag("--label -l", "COLUMN", "A column to show for each match.", o.COLUMNS)
@@ -67,49 +77,51 @@ def search(
     as_json: o.Json = False,
 ) -> None:
     """Find the nearest rows, with their ids and distances, and say why."""
-    check_paths([source, data, queries], [output])
+    last = queries or (data if Path(metric).is_dir() else None)
+    if last is not None and " " in last and not os.path.exists(last):
+        raise ValueError(f"There is no file {last[:80]!r}. To search for words, use --text.")
+    check_paths([metric, data, queries], [output, report])
     if unlike and not like:
         raise ValueError("--unlike needs at least one --like.")
-    if like and (row or why):
-        raise ValueError("--like makes one query of several rows, so it takes no --row or --why.")
-    known, asking = _sides(source, data, queries, files, id, label, ignore)
+    if like and (row or text or why or report or radius is not None):
+        raise ValueError(
+            "--like makes one query of several rows, so it takes no --row, --text, --why, "
+            "--radius or --report."
+        )
+    if report == "-" or (report and radius is not None):
+        raise ValueError("--report needs a file's name, and -k in place of --radius.")
+    known, queries = _known(metric, data, queries, files, id, label, ignore)
+    if text and (row or queries):
+        raise ValueError("--text is the query, so it takes no --row or file of queries.")
+    asking = known
+    if text:
+        asking = TypedRows(text, known.index.metric)
+    elif queries is not None:
+        asking = _asking(known, queries, files, id, ignore)
     k = _count(neighbors, radius, len(known.index) - (asking is known))
-    settings = {"n_neighbors": k, "where": where, "radius": radius, "effort": effort}
+    settings = {"n_neighbors": k, "where": where, "effort": effort}
     chosen = asking.find(like or row) if like or row else asking.everyone()
-    n = 1 if like else len(chosen)
 
-    def chunks() -> Iterator[Columns]:
-        if like:
-            sides = (chosen, asking.find(unlike or []))
-            examples = [keys.tolist() if asking is known else asking.whole(keys) for keys in sides]
-            found = known.index.search_like(
-                examples[0], examples[1] if unlike else None, **settings
-            )
-            yield _lines(known, asking, chosen[:1], found, why, " + ".join(like))
-            return
-        width = known.index.metric.n_features if why else 16
-        step = _QUERIES_AT_ONCE if k is None else max(1, _CELLS_AT_ONCE // (k * width))
-        lacking = 0
-        with working("Searching", output) as show:
-            for start in range(0, n, step):
-                show(f"{start:,} of {n:,} rows")
-                keys = chosen[start : start + step]
-                given = {"ids": keys} if asking is known else {"X": asking.whole(keys)}
-                found = known.index.search(**given, **settings)
-                lacking += len(keys) - int((found.distances[:, :1] < math.inf).sum())
-                yield _lines(known, asking, keys, found, why)
-        if lacking:
-            console.note(f"Queries with no match: {lacking:,} of {n:,}.")
-
-    watched = output == "-" and not as_json and sys.stdout.isatty()
-    if watched and n * (k or 1) <= _MOST_ROWS_SHOWN:
-        _show(list(chunks()))
+    if report:
+        with console.working("Drawing the report"):
+            among = metric if isinstance(known, SavedRows) else str(data)
+            page = {"id": known.id, "label": known.label, "title": f"Nearest in {Path(among).name}"}
+            asked = _asked(known, asking, chosen) | {"n_neighbors": k, "where": where}
+            nw.report.write_matches(report, known.index, **asked, **page)
+        console.message(f"Wrote the report to {report}.")
+    if like:
+        chunks = _like(known, asking, like, unlike, settings)
     else:
-        certain = k is not None and where is None and radius is None
-        deliver(output, chunks(), as_json, n_rows=n * (k or 0) if certain else None)
+        chunks = _matches(known, asking, chosen, radius, settings, why, output)
+    n_lines = (1 if like else len(chosen)) * (k or 1)
+    if output == "-" and not as_json and sys.stdout.isatty() and n_lines <= _MOST_ROWS_SHOWN:
+        _show(list(chunks))
+    else:
+        certain = where is None and radius is None
+        deliver(output, chunks, as_json, n_rows=n_lines if certain else None)
 
 
-def _sides(
+def _known(
     source: str,
     data: o.Text,
     queries: o.Text,
@@ -117,35 +129,70 @@ def _sides(
     id: o.Text,
     label: o.Text,
     ignore: Any,
-) -> tuple[Any, Any]:
-    """The rows to search among, and those that ask, which may be the same."""
-    known: Any
-    if saved := Path(source).is_dir():
+) -> tuple[Any, o.Text]:
+    """The rows to search among, and the file of queries if there is one."""
+    if Path(source).is_dir():
         if queries is not None:
-            raise ValueError(
-                "An index holds its own rows. Give just one file after it: the queries."
-            )
+            raise ValueError("An index holds its own rows. Give just one file of queries after it.")
         if data is None and (id or ignore):
             raise ValueError("With an index, --id and --ignore apply only to a file of queries.")
-        known, queries = SavedRows(nw.NeighborIndex.load(source), label), data
-    elif data is None or is_index(data):
-        raise ValueError(
-            "Give a metric and the rows to search among, or an index in place of both."
-        )
-    else:
-        metric = load_metric(source)
-        known = FileRows(
-            read(data, files, metric=metric, id=id, label=label, ignore=ignore), metric
-        )
-    if queries is None:
-        return known, known
+        return SavedRows(nw.NeighborIndex.load(source), label), data
+    if data is None or is_index(data):
+        raise ValueError("Give a metric and the rows to search, or an index in place of both.")
+    metric = load_metric(source)
+    rows = read(data, files, metric=metric, id=id, label=label, ignore=ignore)
+    return FileRows(rows, metric), queries
+
+
+def _asking(known: Any, path: str, files: o.Files, id: o.Text, ignore: Any) -> FileRows:
+    """The rows of a file of queries."""
     metric = known.index.metric
-    asking = read(queries, files, metric=metric, id=id, ignore=ignore)
-    if saved:
-        refuse_blanking(asking)
-        if asking.id is None and known.index.id_column in asking.table.columns:
-            asking.id = known.index.id_column
-    return known, FileRows(asking, metric)
+    rows = read(path, files, metric=metric, id=id, ignore=ignore)
+    if isinstance(known, SavedRows):
+        refuse_blanking(rows)
+        if rows.id is None and known.id in rows.table.columns:
+            rows.id = known.id
+    return FileRows(rows, metric)
+
+
+def _asked(known: Any, asking: Any, keys: Any) -> dict[str, Any]:
+    """Some queries as the arguments of a search. An indexed row is not its own match."""
+    return {"ids": keys} if asking is known else {"X": asking.whole(keys)}
+
+
+def _matches(
+    known: Any,
+    asking: Any,
+    chosen: Any,
+    radius: float | None,
+    settings: dict[str, Any],
+    why: bool,
+    output: str,
+) -> Iterator[Columns]:
+    """The lines of a few queries at a time."""
+    index, k, lacking = known.index, settings["n_neighbors"], 0
+    search = index.search if radius is None else partial(index.search_within, radius)
+    width = index.metric.n_features if why else 16
+    step = _QUERIES_AT_ONCE if k is None else max(1, _CELLS_AT_ONCE // (k * width))
+    with working("Searching", output) as show:
+        for start in range(0, len(chosen), step):
+            show(f"{start:,} of {len(chosen):,} rows")
+            keys = chosen[start : start + step]
+            found = search(**_asked(known, asking, keys), **settings)
+            lacking += len(keys) - int((found.distances[:, :1] < math.inf).sum())
+            yield _lines(known, asking, keys, found, why)
+    if lacking:
+        console.note(f"Queries with no match: {lacking:,} of {len(chosen):,}.")
+
+
+def _like(
+    known: Any, asking: Any, like: list[str], unlike: o.Texts, settings: dict[str, Any]
+) -> Iterator[Columns]:
+    """The lines of the one query that some examples make."""
+    keys = [asking.find(texts) for texts in (like, unlike) if texts]
+    examples = [each.tolist() if asking is known else asking.whole(each) for each in keys]
+    found = known.index.search_like(*examples, **settings)
+    yield _lines(known, asking, keys[0][:1], found, False, " + ".join(like))
 
 
 def _count(neighbors: int | None, radius: float | None, available: int) -> int | None:
@@ -172,7 +219,9 @@ def _lines(known: Any, asking: Any, keys: Any, found: Any, why: bool, name: str 
         "distance": found.distances[which, ranks],
     }
     reasons = _reasons(known.index.metric.why(asking.X(asked), known.X(matched))) if why else {}
-    return ours | side_by_side(known.labels(matched), ours | reasons)
+    # Whoever types a text wants to read the texts that match it.
+    shown = [known.label, *(asking.columns if isinstance(asking, TypedRows) else ())]
+    return ours | side_by_side(known.cells(matched, list(filter(None, shown))), ours | reasons)
 
 
 def _reasons(why: Any) -> dict[str, Any]:
@@ -188,5 +237,11 @@ def _show(chunks: list[Columns]) -> None:
     """For a person: aligned, and with the shares only in words."""
     names = [name for name in chunks[0] if not name.startswith(_SHARE)]
     cells = {name: [cell for chunk in chunks for cell in chunk[name]] for name in names}
+    cells |= {name: [_shortened(cell) for cell in column] for name, column in cells.items()}
     cells["distance"] = [f"{distance:.4g}" for distance in cells["distance"]]
     console.print_table(names, zip(*cells.values(), strict=True), "lrlrll")
+
+
+def _shortened(cell: Any) -> Any:
+    is_long = isinstance(cell, str) and len(cell) > _LONGEST_SHOWN
+    return cell[:_LONGEST_SHOWN] + "…" if is_long else cell

@@ -1,7 +1,8 @@
 """The loops of the exact search: shortlisting by bounds in float32, and ranking in float64.
 
 `allowed` marks the entries of a tile that may be chosen. It has a row for each query, or one row
-for all of them.
+for all of them. An entry's bounds are its product plus its column's squared length, less or more
+the share `error` of that. Columns beyond the squared lengths are padding.
 """
 
 from typing import Any
@@ -16,8 +17,10 @@ _RUN = 32
 
 
 @intrinsic
-def _passing_bits(context: Any, row: Any, low: Any, wanted: Any, first: Any, limit: Any) -> Any:
-    """For `_RUN` entries from `first`, the bits of ``wanted & ~(row + low > limit)``."""
+def _passing_bits(
+    context: Any, row: Any, norms: Any, wanted: Any, first: Any, limit: Any, low: Any
+) -> Any:
+    """For `_RUN` entries from `first`, the bits of ``wanted & ~(row + low * norms > limit)``."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         def load(position: int, element: Any) -> Any:
@@ -27,17 +30,20 @@ def _passing_bits(context: Any, row: Any, low: Any, wanted: Any, first: Any, lim
                 builder.bitcast(builder.gep(array.data, [args[3]]), vector), align=1
             )
 
-        values = builder.fadd(load(0, ir.FloatType()), load(1, ir.FloatType()))
+        def spread(value: Any) -> Any:
+            one = builder.insert_element(products, value, word(0))
+            return builder.shuffle_vector(one, one, ir.VectorType(word, _RUN)([0] * _RUN))
+
+        products, lengths = load(0, ir.FloatType()), load(1, ir.FloatType())
         flags, word = load(2, ir.IntType(8)), ir.IntType(_RUN)
-        one = builder.insert_element(values, args[4], word(0))
-        limits = builder.shuffle_vector(one, one, ir.VectorType(word, _RUN)([0] * _RUN))
+        values = builder.fadd(products, builder.fmul(spread(args[5]), lengths))
         passing = builder.and_(
-            builder.fcmp_unordered("<=", values, limits),
+            builder.fcmp_unordered("<=", values, spread(args[4])),
             builder.icmp_unsigned("!=", flags, flags.type([0] * _RUN)),
         )
         return builder.zext(builder.bitcast(passing, word), ir.IntType(64))
 
-    return types.int64(row, low, wanted, types.intp, types.float32), generate
+    return types.int64(row, norms, wanted, types.intp, types.float32, types.float32), generate
 
 
 @intrinsic
@@ -47,24 +53,24 @@ def _lowest_bit(context: Any, word: Any) -> Any:
 
 @kernel
 def seed_bounds(
-    tile: np.ndarray, high: np.ndarray, allowed: np.ndarray, bounds: np.ndarray
+    tile: np.ndarray, norms: np.ndarray, error: float, allowed: np.ndarray, bounds: np.ndarray
 ) -> None:
-    """Deal each row of ``tile + high`` out to the cells of `bounds`, which keep their least."""
-    groups = bounds.shape[1]
+    """Deal each row's upper bounds out to the cells of `bounds`, which keep their least."""
+    width, groups, high = len(norms), bounds.shape[1], np.float32(1 + error)
     for i in range(tile.shape[0]):
         row, wanted, least = tile[i], allowed[i % len(allowed)], bounds[i]
-        for first in range(0, tile.shape[1], groups):
-            for group in range(np.uint64(min(groups, tile.shape[1] - first))):
+        for first in range(0, width, groups):
+            for group in range(np.uint64(min(groups, width - first))):
                 j = np.uint64(first) + group
-                value = row[j] + high[j]
+                value = row[j] + high * norms[j]
                 least[group] = value if wanted[j] & (value < least[group]) else least[group]
 
 
 @kernel
 def shortlist(
     tile: np.ndarray,
-    low: np.ndarray,
-    high: np.ndarray,
+    norms: np.ndarray,
+    error: float,
     allowed: np.ndarray,
     start: int,
     limits: np.ndarray,
@@ -72,27 +78,29 @@ def shortlist(
     pairs: np.ndarray,
     floors: np.ndarray,
 ) -> int:
-    """List the entries of ``tile + low`` that are not above their row's limit, and count them.
+    """List the entries whose lower bound is not above their row's limit, and count them.
 
-    Their places go to `pairs`, with columns counted from `start`, and their values to `floors`.
+    Their places go to `pairs`, with columns counted from `start`, and those bounds to `floors`.
     A NaN passes every limit. Only a listed entry can lower a cell of `bounds` that matters.
     """
-    count, width, groups = 0, tile.shape[1], np.uint32(bounds.shape[1])
+    count, width, groups = 0, len(norms), np.uint32(bounds.shape[1])
+    low, high = np.float32(1 - error), np.float32(1 + error)
     for i in range(tile.shape[0]):
         row, wanted, limit = tile[i], allowed[i % len(allowed)], limits[i]
         for first in range(0, width, _RUN):
             if first + _RUN <= width:
-                bits = _passing_bits(row, low, wanted, first, limit)
+                bits = _passing_bits(row, norms, wanted, first, limit, low)
             else:
                 bits = 0
                 for j in range(first, width):
-                    bits |= (wanted[j] and not row[j] + low[j] > limit) << (j - first)
+                    bits |= (wanted[j] and not row[j] + low * norms[j] > limit) << (j - first)
             while bits:
                 j = first + _lowest_bit(bits)
                 bits &= bits - 1
-                pairs[count, 0], pairs[count, 1], floors[count] = i, start + j, row[j] + low[j]
+                pairs[count, 0], pairs[count, 1] = i, start + j
+                floors[count] = row[j] + low * norms[j]
                 count += 1
-                group, ceiling = np.uint32(start + j) % groups, row[j] + high[j]
+                group, ceiling = np.uint32(start + j) % groups, row[j] + high * norms[j]
                 bounds[i, group] = ceiling if ceiling < bounds[i, group] else bounds[i, group]
     return count
 

@@ -1,0 +1,213 @@
+"""The page about a search: each query with its nearest rows, before and after learning."""
+
+from __future__ import annotations
+
+import base64
+import io
+import os
+from collections.abc import Callable
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearwise._core.linalg import column_moments
+from nearwise._core.notes import collected
+from nearwise._metric import views
+from nearwise._metric.value import Metric, revised
+from nearwise._neighbors.index import NeighborIndex
+from nearwise._neighbors.matches import Matches, as_objects, id_list
+from nearwise._neighbors.rows import Rows
+from nearwise.report._html import write_page
+from nearwise.tables._cells import Cells
+from nearwise.tables._names import find_columns, require_column
+from nearwise.tables._table import Table
+from nearwise.tables._target import read_target
+from nearwise.tables._text import as_text, is_missing, readable
+from nearwise.tables.kinds.media.picture_files import read_picture
+from nearwise.tables.kinds.picture import picture_paths
+
+_MOST_QUERIES, _MOST_NEIGHBORS, _MOST_COLUMNS = 30, 50, 8
+_PICTURE_SIDE = 240
+
+
+class _Card(NamedTuple):
+    """A row as the page shows it."""
+
+    name: str
+    label: str
+    pictures: list[str]
+    cells: list[str]
+
+
+def write_matches(
+    path: str | os.PathLike[str],
+    index: NeighborIndex,
+    X: Any = None,
+    n_neighbors: int = 5,
+    *,
+    ids: Any = None,
+    where: str | None = None,
+    id: str | None = None,
+    label: str | None = None,
+    title: str = "Nearest rows",
+) -> None:
+    """Write an HTML page of queries with their nearest rows, before and after learning.
+
+    Before learning, every column that the metric uses counts equally. The page holds the rows'
+    pictures, texts and weightiest cells. It has no scripts and loads nothing.
+
+    Parameters
+    ----------
+    path : str or path
+    index : NeighborIndex
+    X, n_neighbors, ids, where
+        As in `NeighborIndex.search`. Of more than 30 queries, 30 evenly spaced ones are shown.
+    id : column, optional
+        What names the rows on the page. By default, their ids in the index do.
+    label : column, optional
+        A class or a quantity to show with each row. Matches of another class are marked.
+    title : str
+        The page's heading.
+    """
+    if X is not None and ids is not None:
+        raise ValueError("Give the queries as X or as ids, not both.")
+    if n_neighbors > _MOST_NEIGHBORS:
+        raise ValueError(f"A page has room for {_MOST_NEIGHBORS} matches a query. Ask for fewer.")
+    metric, rows = index.metric, index.rows()
+    id = index.id_column if id is None else require_column("id", id, rows.columns)
+    label = None if label is None else require_column("label", label, rows.columns)
+    if X is None:
+        names = index.ids if ids is None else as_objects(id_list(ids))
+    else:
+        queries = X if isinstance(X, Table) else Rows.of(X).table()
+        names = np.array([f"Query {place + 1:,}" for place in range(len(queries))])
+    shown = np.linspace(0, len(names) - 1, min(len(names), _MOST_QUERIES)).astype(int)
+    queries = index.rows(names[shown]) if X is None else queries[shown]
+    asked = {"ids": names[shown]} if X is None else {"X": queries}
+
+    after = index.search(**asked, n_neighbors=n_neighbors, where=where)
+    with collected():  # Indexing and searching have said what there is to say about these cells.
+        features = metric.encode(rows)
+        plain = NeighborIndex(_unlearned(metric, features), rows, ids=index.ids)
+        before = plain.search(**asked, n_neighbors=n_neighbors, where=where)
+        has_classes = label is not None and _holds_classes(rows, label, metric)
+    cards = _Cards(metric, id, label)
+    sides = {"Before": cards.of_matches(index, before), "After": cards.of_matches(index, after)}
+    subjects = cards.of_rows(queries, names[shown])
+    write_page(
+        path,
+        "matches.html",
+        name=title,
+        n_rows=len(index),
+        n_queries=len(names),
+        are_indexed=X is None,
+        where=where,
+        label=label,
+        has_classes=has_classes,
+        columns=cards.columns,
+        has_pictures=bool(cards.pictures),
+        queries=subjects,
+        sides=sides,
+        agreement=_agreement(subjects, sides) if has_classes else {},
+    )
+
+
+def _unlearned(metric: Metric, features: Any) -> Metric:
+    """The distance that one would use on the same features with nothing to learn from."""
+    if (encoding := views.encoding(metric)) is None:
+        weights = views.standardised(features).feature_weights()
+    else:
+        weights = encoding.gains(column_moments(features).spread)
+    if metric.cosine:  # It is meant for embeddings, whose features share a scale already.
+        weights = np.ones(metric.n_features)
+    names = metric.feature_names
+    plain = Metric.from_diagonal(weights**2, cosine=metric.cosine, feature_names=names)
+    return revised(plain, encoding=encoding)
+
+
+def _holds_classes(rows: Table, label: str, metric: Metric) -> bool:
+    record = metric.info.get("table", {})
+    regression = record.get("regression") if record.get("label") == label else None
+    try:
+        return not read_target(Cells(rows, label), regression, None).regression
+    except ValueError:  # Any column can be shown, even one that nothing could be learned from.
+        return False
+
+
+def _agreement(queries: list[_Card], sides: dict[str, list[list[_Card]]]) -> dict[str, float]:
+    """For each side, the share of the labelled queries' matches that have their query's label."""
+    same = {
+        side: [
+            match.label == query.label
+            for query, matches in zip(queries, lists, strict=True)
+            for match in matches
+            if query.label and match.label
+        ]
+        for side, lists in sides.items()
+    }
+    return {side: float(np.mean(each)) for side, each in same.items()} if all(same.values()) else {}
+
+
+class _Cards:
+    """Makes the cards of rows. They show the pictures, the texts, and the weightiest columns."""
+
+    def __init__(self, metric: Metric, id: str | None, label: str | None) -> None:
+        self._metric, self._id, self._label = metric, id, label
+        encoding = views.encoding(metric)
+        steps = {", ".join(step.sources): step for step in encoding.steps} if encoding else {}
+        weightiest = [steps[name] for name in views.column_weights(metric) if name in steps]
+        self.pictures = [step.name for step in weightiest if step.kind == "picture"]
+        texts = [step.name for step in weightiest if step.kind == "text"]
+        others = (step for step in weightiest if step.kind not in ("picture", "text", "vector"))
+        self.columns = (texts + [name for step in others for name in step.sources])[:_MOST_COLUMNS]
+        self._features = [] if encoding else views.strongest(metric, _MOST_COLUMNS).tolist()
+        self.columns += [views.feature_names(metric)[j] for j in self._features]
+
+    def of_matches(self, index: NeighborIndex, found: Matches) -> list[list[_Card]]:
+        """For each query, the cards of its matches."""
+        exist = np.isfinite(found.distances)
+        cards = iter(self.of_rows(index.rows(found.ids[exist]), found.ids[exist]))
+        return [list(islice(cards, count)) for count in exist.sum(axis=1).tolist()]
+
+    def of_rows(self, rows: Table, names: np.ndarray) -> list[_Card]:
+        """The cards of some rows, under these names unless their id column has others."""
+        if len(rows) == 0:
+            return []
+        own_names, labels = _texts(rows, self._id, as_text), _texts(rows, self._label)
+        pictures = [_thumbnails(rows, name) for name in self.pictures]
+        if self._features:
+            with collected():
+                features = self._metric.encode(rows)
+            cells = [[readable(features[i, j]) for i in range(len(rows))] for j in self._features]
+        else:
+            cells = [_texts(rows, name) for name in self.columns]
+        return [
+            _Card(
+                own_names[i] or as_text(name),
+                labels[i],
+                [column[i] for column in pictures if column[i]],
+                [column[i] for column in cells],
+            )
+            for i, name in enumerate(names)
+        ]
+
+
+def _texts(rows: Table, name: str | None, form: Callable[[Any], str] = readable) -> list[str]:
+    """A column's cells for a person to read. Those of a column that is not there are blank."""
+    if name is None or (found := find_columns([name], rows.columns)[0]) is None:
+        return [""] * len(rows)
+    return [form(cell) for cell in rows[found].to_list()]
+
+
+def _thumbnails(rows: Table, name: str) -> list[str]:
+    """Each row's picture as a data address, or an empty text if it has none."""
+    cells = Cells(rows, require_column("picture", name, rows.columns))
+    (texts, places), paths = cells.distinct, picture_paths(cells)
+    addresses = ["" if is_missing(text) else _address(paths[text]) for text in texts]
+    return [addresses[place] for place in places]
+
+
+def _address(path: os.PathLike[str]) -> str:
+    read_picture(path, _PICTURE_SIDE).save(drawn := io.BytesIO(), "JPEG", quality=80)
+    return f"data:image/jpeg;base64,{base64.b64encode(drawn.getvalue()).decode()}"

@@ -9,16 +9,25 @@ def embedding_cache(tmp_path_factory, monkeypatch, request):
     return folder
 
 
-@pytest.fixture(scope="session")
-def minilm():
-    """The name of a real text model, which is fetched once."""
-    name = "Xenova/all-MiniLM-L6-v2"
+def fetched(name, file):
     hub = pytest.importorskip("huggingface_hub", reason="needs the extra 'models'")
     try:
-        hub.hf_hub_download(name, "onnx/model.onnx")
+        hub.hf_hub_download(name, file)
     except Exception as error:
         pytest.skip(f"{name} cannot be fetched here: {type(error).__name__}")
     return name
+
+
+@pytest.fixture(scope="session")
+def minilm():
+    """The name of a real text model, which is fetched once."""
+    return fetched("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+
+
+@pytest.fixture(scope="session")
+def dinov2():
+    """The name of a real picture model, which is fetched once."""
+    return fetched("facebook/dinov2-small", "model.safetensors")
 
 
 @pytest.fixture

@@ -7,11 +7,14 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from scipy import stats
+from sklearn.datasets import load_sample_images
 
 import nearwise as nw
 from nearwise.evaluation import retrieval_scores
 from nearwise.exceptions import DataWarning
 from nearwise.tables.kinds import picture as kind
+from nearwise.tables.kinds.media.dinov2 import Dinov2
+from nearwise.tables.kinds.media.models import Pretrained
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -181,3 +184,14 @@ def test_a_model_gets_the_centre_normalised_as_its_settings_say(tmp_path):
     expected = np.array([0.9, 0.4, -1.2])
     Z = features([tmp_path / "framed.png"], image_model=tmp_path)
     assert_allclose(Z[0], expected / np.linalg.norm(expected), atol=1e-6)
+
+
+def test_dinov2_gives_what_its_reference_implementation_gives(dinov2):
+    down, across = np.mgrid[:224, :224]
+    waves = np.stack([np.sin(across / 9), np.cos(down / 5), np.sin((across + down) / 23)])
+    found = Dinov2(Pretrained.find(dinov2, "image_model").files())(waves.astype(np.float32))
+    # These are the first values from transformers 5.17 with PyTorch, as are those of the photos.
+    assert_allclose(found[0, :6], [-2.8065, 1.3909, 0.0343, 0.8554, 0.1638, 1.0654], atol=2e-3)
+    Z = features(load_sample_images().filenames, image_model=dinov2)
+    expected = [[-0.105, -0.024, -0.043, -0.075], [0.092, 0.013, -0.002, -0.049]]
+    assert_allclose(Z[:, :4], expected, atol=0.005)

@@ -158,3 +158,17 @@ def test_a_metric_records_its_model_and_refuses_another(minilm, tmp_path, monkey
     (moved / "sentence_bert_config.json").write_text('{"max_seq_length": 4}')
     with pytest.raises(ValueError, match="holds another model"):
         metric.transform({"note": ["one"]})
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_text_that_says_nothing_about_the_label_changes_no_distance(seed, tmp_path):
+    (X, topic), rng = tickets(120, seed), np.random.default_rng(seed)
+    y = rng.integers(0, 3, 120)
+    X["size"], X["weight"] = rng.normal(y, 0.7), rng.normal(size=120)
+    nw.LFDA().fit(X, y).metric_.save(tmp_path / "m")
+    with_text, without = nw.load(tmp_path / "m"), nw.LFDA().fit(X.drop(columns="note"), y).metric_
+    assert "not counted" in with_text.encoder.describe()["note"]
+    assert_allclose(with_text.pairwise(X), without.pairwise(X), rtol=0.02, atol=1e-6)
+    weighed = nw.LFDA(encoder=nw.TableEncoder(weights={"note": 1})).fit(X, y)
+    for learner in (weighed, nw.LFDA().fit(X, topic)):
+        assert "tf-idf" in learner.metric_.encoder.describe()["note"]

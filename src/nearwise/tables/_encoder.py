@@ -17,6 +17,7 @@ from nearwise._core.linalg import column_moments
 from nearwise._core.notes import collected, merged, note
 from nearwise.tables._encoding import Encoding
 from nearwise.tables._frames import as_table, is_table
+from nearwise.tables._idle import silence_idle
 from nearwise.tables._names import require_column
 from nearwise.tables._survey import Survey, survey
 from nearwise.tables._table import Table
@@ -55,8 +56,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         Centre the features, and give each column a variance of one before its weight. Otherwise
         numbers keep their units, as a metric's own encoder leaves them.
     text_model, image_model : str or path, optional
-        A pretrained ONNX model for the columns of text, or of pictures: a folder, or a name on
-        the Hugging Face hub such as "Xenova/all-MiniLM-L6-v2". By default nothing is downloaded.
+        A pretrained model for the columns of text, or of pictures: a folder, or a name on the
+        Hugging Face hub such as "Xenova/all-MiniLM-L6-v2" or "facebook/dinov2-small". By default
+        nothing is downloaded.
 
     Attributes
     ----------
@@ -215,18 +217,29 @@ def encoder_of(encoding: Encoding) -> TableEncoder:
     return TableEncoder(scale=False)._keep(encoding, encoding.columns, 0.0, 1.0)
 
 
-def encode_for_learning(encoder: Any, table: Table, target: Target | None) -> Encoded:
-    """Fit `encoder`, or the default one for None, on a learner's table. It is left unchanged."""
+def encode_for_learning(
+    encoder: Any, table: Table, target: Target | None, *, by_label: bool = True
+) -> Encoded:
+    """Fit `encoder`, or the default one for None, on a learner's table. It is left unchanged.
+
+    Without `by_label`, no feature is made from the labels. They still say which columns are idle.
+    """
     encoder = TableEncoder() if encoder is None else encoder
     found = encoder._survey(table, prefer_numbers=True)
     numeric = all(dtype.is_numeric() for dtype in table.frame.dtypes)
     if not (numeric and set(found.kinds.values()) == {"number"}):
-        return encoder._encode(table, found, target)
+        encoded = encoder._encode(table, found, target if by_label else None)
+        if target is None:
+            return encoded
+        columns = encoded.encoding.columns
+        spared = [require_column("weights", name, columns) for name in encoder.weights or ()]
+        encoding, features = silence_idle(encoded.encoding, encoded.features, target, spared)
+        return encoded._replace(encoding=encoding, features=features)
     # Programs apply the matrix of a numeric frame to all its columns. So an id keeps its place
     # among the features, and is held at zero.
     ids = [name for name, reason in found.left_out.items() if reason == "id"]
     found = replace(found, kinds=found.kinds | dict.fromkeys(ids, "number"))
-    encoded = encoder._encode(table, found, target)
+    encoded = encoder._encode(table, found, target if by_label else None)
     steps = list(encoded.encoding.steps)
     for place, (step, span) in enumerate(zip(steps, encoded.encoding.spans, strict=True)):
         if isinstance(step, Number) and step.name in ids:

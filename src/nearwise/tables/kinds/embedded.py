@@ -20,12 +20,16 @@ _SAMPLE = 256
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Embedded(Column):
-    """A vector for each cell. An empty cell gets `blank`, which is the training rows' average."""
+    """A vector for each cell. An empty cell gets `blank`, which is the training rows' average.
+
+    An `idle` column was found to say nothing about the label, and has one feature that is always 0.
+    """
 
     reads_text = True
 
     blank: np.ndarray
     model: Pretrained | None = None
+    idle: bool = False
 
     def __post_init__(self) -> None:
         if self.blank.ndim != 1 or not self.width or not np.isfinite(self.blank).all():
@@ -65,7 +69,23 @@ class Embedded(Column):
         usable = sample[np.isfinite(sample).all(axis=1)]
         return replace(self, blank=usable.sum(axis=0, dtype=np.float64) / max(len(usable), 1))
 
+    def silenced(self) -> Self:
+        """An idle column in place of this one."""
+        return type(self)(self.name, blank=np.zeros(1), idle=True)
+
+    @property
+    def recipe(self) -> str:
+        """What the features are made from when there is no model, in a few words."""
+        raise NotImplementedError
+
+    def describe(self) -> str:
+        if self.idle:
+            return f"{self.kind}: not counted, as it says nothing about the label"
+        return f"{self.kind}: {self.width} features from {self.model or self.recipe}"
+
     def transform(self, cells: Cells) -> np.ndarray:
+        if self.idle:
+            return np.zeros((len(cells), 1))
         texts, places = cells.distinct
         present = [at for at, text in enumerate(texts) if not is_missing(text)]
         features = np.tile(self.blank.astype(np.float32), (len(texts), 1))

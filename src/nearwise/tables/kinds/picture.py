@@ -56,7 +56,7 @@ class Picture(Embedded):
 
     @property
     def feature_names(self) -> tuple[str, ...]:
-        if self.model is not None:
+        if self.model is not None or self.idle:
             return super().feature_names
         names = (f"{group} {j + 1}" for group, size in GROUPS.items() for j in range(size))
         return tuple(f"{self.name} ({name})" for name in names)
@@ -82,10 +82,10 @@ class Picture(Embedded):
         def batches(positions: np.ndarray) -> list[np.ndarray]:
             return np.array_split(positions, -(-len(positions) // _BATCH))
 
-        recipe = f"picture 1 {self.model.checked() if self.model else ''}"
+        key = f"picture 1 {self.model.checked() if self.model else ''}"
         contents = map_blocks(_content, paths, None)
         with large_pictures_allowed():
-            return cached_vectors(contents, recipe, self.width, prepare, batches, "pictures")
+            return cached_vectors(contents, key, self.width, prepare, batches, "pictures")
 
     def transform(self, cells: Cells) -> np.ndarray:
         features = super().transform(cells)
@@ -101,8 +101,9 @@ class Picture(Embedded):
             parts.append("The other pictures are cached, so their work is kept.")
         raise ValueError(" ".join(parts))
 
-    def describe(self) -> str:
-        return f"picture: {self.width} features from {self.model or 'colours, edges and textures'}"
+    @property
+    def recipe(self) -> str:
+        return "colours, edges and textures"
 
 
 def picture_paths(cells: Cells) -> dict[str, Path]:

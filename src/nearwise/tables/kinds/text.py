@@ -46,9 +46,11 @@ class Text(Embedded):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.model is not None or self.idle:
+            return
         n = len(set(self.terms))
         shapes = [getattr(array, "shape", None) for array in (self.vectors, self.scales)]
-        if self.model is None and (n < len(self.terms) or shapes != [(n, self.width), (n,)]):
+        if n < len(self.terms) or shapes != [(n, self.width), (n,)]:
             raise ValueError(f"the terms of column {shown(self.name)} are malformed")
 
     @classmethod
@@ -103,6 +105,6 @@ class Text(Embedded):
         places = {term: place for place, term in enumerate(self.terms)}
         return places, self.vectors * self.scales[:, None]
 
-    def describe(self) -> str:
-        source = self.model or f"tf-idf of {len(self.terms):,} terms"
-        return f"text: {self.width} features from {source}"
+    @property
+    def recipe(self) -> str:
+        return f"tf-idf of {len(self.terms):,} terms"

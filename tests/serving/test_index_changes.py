@@ -149,6 +149,25 @@ def test_a_new_metric_may_use_columns_that_the_old_did_not():
     assert_allclose(index.search(ids=[0]).distances, [[0.875, 49.75, 1199.75]])
 
 
+def test_a_column_that_is_spelled_otherwise_is_still_the_same_column():
+    metric = nw.Baseline("euclidean").fit(pd.DataFrame({"lot size": [0.0, 9]})).metric_
+    index = nw.NeighborIndex(metric, {"lot size": [0.0, 9], "city": ["Ely", "Ayr"]})
+    index.add({"Lot_Size": [2.0], "CITY": ["Ely"]}).reembed(metric)
+    assert index.search(ids=[0], n_neighbors=1, where="city = 'Ely'").distances.tolist() == [[2]]
+
+
+def test_a_lone_text_or_path_is_a_row_under_the_metrics_name(photos, monkeypatch):
+    texts = pd.DataFrame({"note": [f"{word} in the garden" for word in ("oak", "elm", "ash")]})
+    index = nw.NeighborIndex(metric := nw.Baseline().fit(texts), texts).add(["elm and oak"])
+    assert index.reembed(metric).search("elm and oak", 1).ids.tolist() == [[3]]
+    monkeypatch.chdir(photos)
+    pictures = pd.DataFrame({"photo": [f"flat/{i}.png" for i in range(5)]})
+    index = nw.NeighborIndex(metric := nw.Baseline().fit(pictures), pictures)
+    index.add(["upright/0.png"])
+    monkeypatch.chdir(photos.parent)
+    assert index.reembed(metric).search(photos / "upright/0.png", 1).ids.tolist() == [[5]]
+
+
 def test_dask_rows_are_searched_but_not_kept():
     array = pytest.importorskip("dask.array")
     index = nw.NeighborIndex(PLAIN, array.from_array(LINE, chunks=2))

@@ -175,6 +175,7 @@ def test_examples_pull_and_push_and_are_not_their_own_matches():
     ids, distances = index.search_like(["a", "b"])
     assert ids.tolist() == [list("decf")]
     assert_allclose(distances[0, :3], [0.8, 1.5, 4])
+    assert index.search_like(np.array(["a", "b"]), np.array(["c"]), 1).ids.tolist() == [["e"]]
     assert index.search_like(["a", "b"], ["c"], 2).ids.tolist() == [["e", "d"]]
     assert index.search_like(X[:2], X[2:3], 1).ids.tolist() == [["e"]]
     assert index.search_like("a", [], where="column2 > 1").ids[0, :2].tolist() == ["c", "f"]

@@ -17,18 +17,23 @@ def is_index(path: str) -> bool:
 
 def whole_rows(data: Any, metric: Any) -> Any:
     """A data set as one table: what the metric takes, with all of the file's columns to filter."""
-    if data.X is data.table:
+    if _has_all_columns(data) and data.X.frame.equals(data.table.frame):
         return data.table
     return replace(data.table, matrix=metric.encode(data.X))
 
 
 def refuse_blanking(data: Any) -> None:
     """Saved rows and later queries must be read alike, so neither may lose a column."""
-    if data.X is not data.table and getattr(data.X, "columns", None) == data.table.columns:
+    if _has_all_columns(data) and not data.X.frame.equals(data.table.frame):
         raise ValueError(
             "A saved index uses all of its metric's columns. To leave one out, fit with --ignore, "
             "or search the metric and the file in place of an index."
         )
+
+
+def _has_all_columns(data: Any) -> bool:
+    """Whether the metric takes the file's table, and finds its own columns there."""
+    return bool(getattr(data.X, "columns", None) == data.table.columns)
 
 
 def typed_ids(index: Any, texts: list[str]) -> list[Any]:

@@ -136,7 +136,8 @@ class NeighborIndex:
         Parameters
         ----------
         X : table, array or sparse matrix of shape (n_queries, n_features), optional
-            Raw queries. Without them, each indexed row gets its nearest *other* rows.
+            Raw queries, or one text or picture's path. Without them, each indexed row gets its
+            nearest *other* rows.
         n_neighbors : int
             How many; fewer if the index has fewer. Equally near rows come in their order.
         ids : sequence, optional

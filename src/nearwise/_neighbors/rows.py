@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -18,11 +19,17 @@ from nearwise._metric import views
 from nearwise._metric.value import Metric
 from nearwise._neighbors.values import as_texts, column_reader
 from nearwise.tables._frames import as_table, is_table
-from nearwise.tables._names import numbered
+from nearwise.tables._names import find_columns, numbered
 from nearwise.tables._table import Table
+from nearwise.tables.kinds.picture import with_full_paths
 
 # What a table remembers of how its file was written.
 _HABITS = ("_decimal", "_usually_point", "_has_header")
+
+
+def as_rows(X: Any) -> Any:
+    """One text, or the path of one picture, as a list of one. Other rows stay as they are."""
+    return [X] if isinstance(X, str | os.PathLike) else X
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,6 +129,26 @@ class Rows:
         own = encoding.columns if encoding else None
         known = [names for names in (metric.feature_names, own) if len(names or ()) == width]
         return list(known[0] or ()) if known else [numbered(j) for j in range(width)]
+
+    def named_like(self, known: Sequence[str], metric: Metric, path: str) -> Rows:
+        """These rows from the file at `path`, such that they mean the same among the index's.
+
+        A column takes the `known` name that it matches, whatever its letter case. Texts and
+        pictures are under the metric's names, and pictures have their full paths.
+        """
+        if self.frame is None:
+            return self
+        table, encoding = replace(self.table(), _path=path), views.encoding(metric)
+        matched = zip(find_columns(known, self.names), known, strict=True)
+        frame = table.frame.rename({own: name for own, name in matched if own})
+        if encoding is not None and self.matrix is None:
+            for step in (step for step in encoding.steps if step.kind in ("text", "picture")):
+                with collected():  # Transforming these rows has said what there was to say.
+                    cells = encoding.select(table)
+                cells = with_full_paths(cells, step.name) if step.kind == "picture" else cells
+                name = find_columns([step.name], frame.columns)[0] or step.name
+                frame = frame.with_columns(cells.frame[step.name].alias(name))
+        return replace(self, frame=frame.lazy())
 
     def in_form_of(self, model: Rows, metric: Metric) -> Rows:
         """These rows as a table if `model` is one, and as a matrix if it is one."""

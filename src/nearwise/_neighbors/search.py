@@ -1,6 +1,6 @@
 """Searching a store: under a filter, within a radius, and past the queries' own rows."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,11 +12,10 @@ from nearwise._core.exact import Neighbors
 from nearwise._core.linalg import EPS, squared_norms, unit_rows
 from nearwise._core.memory import ensure_fits
 from nearwise._neighbors.matches import Matches
-from nearwise._neighbors.rows import Rows
+from nearwise._neighbors.rows import Rows, as_rows
 from nearwise._neighbors.store import Store
 from nearwise._neighbors.values import column_reader
 from nearwise._neighbors.where import Filter
-from nearwise.tables._frames import is_table
 
 _FIRST_TRY = 10  # Neighbours to look for, where only a radius limits them.
 _PUSH = 0.5  # How far the point of `search_like` moves from the liked rows, away from the disliked.
@@ -71,7 +70,7 @@ def _examples(store: Store, given: Any) -> tuple[np.ndarray | None, np.ndarray]:
     if isinstance(given, list | tuple):
         by_id = not any(isinstance(each, list | np.ndarray) for each in given)
     else:
-        by_id = not is_table(given) and len(getattr(given, "shape", ())) < 2
+        by_id = len(getattr(given, "shape", ())) < 2 and not isinstance(given, Mapping)
     if by_id:
         places = np.unique(store.find(given))
     Z = store.vectors_at(places) if by_id else store.embed(given)
@@ -97,6 +96,7 @@ class Search:
         """The matches of raw rows, or else of the indexed rows that have these ids."""
         if X is not None and ids is not None:
             raise ValueError("Give the queries as X or as ids, not both.")
+        X = as_rows(X)
         if X is None:
             own = self.store.find(ids)
             queries, passed_over = self.store.vectors_at(own), own[:, None]

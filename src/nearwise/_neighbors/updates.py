@@ -49,14 +49,20 @@ def added(
                 f"These ids are in the index already: {listed(taken)}. To put the new rows in "
                 "their place, pass replace=True."
             )
-    rows = Rows.of(X, columns).copy() if store.keeps_rows else None
-    if rows is not None and store.parts and (model := store.parts[0].rows) is not None:
-        rows = rows.in_form_of(model, store.metric)
+    rows = _kept(store, X, columns) if store.keeps_rows else None
     next_id = (
         max(store.next_id, int(ids.max()) + 1) if whole and store.next_id is not None else None
     )
     store = replace(_without(store, places[places >= 0]), next_id=next_id)
     return _extended(store, (Z, ids, rows), n_jobs)
+
+
+def _kept(store: Store, X: Any, columns: Any) -> Rows:
+    """A copy of new rows, in the form of those that the store has."""
+    rows = Rows.of(X, columns).copy()
+    rows = rows.named_like(store.columns, store.metric, getattr(X, "_path", ""))
+    model = store.parts[0].rows if store.parts else None
+    return rows if model is None else rows.in_form_of(model, store.metric)
 
 
 def removed(store: Store, ids: Any, n_jobs: int | None) -> Store:

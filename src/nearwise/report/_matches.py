@@ -17,7 +17,7 @@ from nearwise._metric import views
 from nearwise._metric.value import Metric, revised
 from nearwise._neighbors.index import NeighborIndex
 from nearwise._neighbors.matches import Matches, as_objects, id_list
-from nearwise._neighbors.rows import Rows
+from nearwise._neighbors.rows import Rows, as_rows
 from nearwise.report._html import write_page
 from nearwise.tables._cells import Cells
 from nearwise.tables._names import find_columns, require_column
@@ -80,7 +80,7 @@ def write_matches(
     if X is None:
         names = index.ids if ids is None else as_objects(id_list(ids))
     else:
-        queries = X if isinstance(X, Table) else Rows.of(X).table()
+        queries = X if isinstance(X, Table) else Rows.of(as_rows(X)).table()
         names = np.array([f"Query {place + 1:,}" for place in range(len(queries))])
     shown = np.linspace(0, len(names) - 1, min(len(names), _MOST_QUERIES)).astype(int)
     queries = index.rows(names[shown]) if X is None else queries[shown]
@@ -175,6 +175,9 @@ class _Cards:
         if len(rows) == 0:
             return []
         own_names, labels = _texts(rows, self._id, as_text), _texts(rows, self._label)
+        if (encoding := views.encoding(self._metric)) is not None and rows.matrix is None:
+            with collected():
+                rows = encoding.select(rows)
         pictures = [_thumbnails(rows, name) for name in self.pictures]
         if self._features:
             with collected():

@@ -106,7 +106,8 @@ def search(
         with console.working("Drawing the report"):
             among = metric if isinstance(known, SavedRows) else str(data)
             page = {"id": known.id, "label": known.label, "title": f"Nearest in {Path(among).name}"}
-            asked = _asked(known, asking, chosen) | {"n_neighbors": k, "where": where}
+            asked = _asked(known, asking, chosen)
+            asked |= {"n_neighbors": k, "where": where}
             nw.report.write_matches(report, known.index, **asked, **page)
         console.message(f"Wrote the report to {report}.")
     if like:

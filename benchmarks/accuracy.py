@@ -22,11 +22,14 @@ LEARNERS = [
     *("AutoMetric", "LDM", "SDML", "SDMLCV", "NCA", "LMNN", "ITML", "LFDA", "DMLMJ", "SCML"),
     *("LSML", "RCA", "MMC", "PGDM", "EmbeddingAdapter", "Covariance"),
 ]
+NONLINEAR = "AutoMetric-nonlinear"
 PEERS = ["Raw", "Standardised", "scikit-learn LDA", "scikit-learn NCA"]
 
 
 def make(method, X):
     """A fresh transformer. Peers get the protocol's standardising and, for wide data, PCA."""
+    if method == NONLINEAR:
+        return nw.AutoMetric(linear=False)
     if method in LEARNERS:
         return getattr(nw, method)()
     if method in ("Raw", "Standardised"):
@@ -77,7 +80,7 @@ def recorded_peers(options):
 
 
 def run(options):
-    methods = [method for method in [*LEARNERS, *PEERS] if options.wants(method)]
+    methods = [method for method in [*LEARNERS, NONLINEAR, *PEERS] if options.wants(method)]
     warm_up = protocol.read("wine", options.data)
     for method in methods:  # Compilation is not part of a fit's time.
         make(method, warm_up[0]).fit(*warm_up)
@@ -88,8 +91,9 @@ def run(options):
     results = {method: np.array(runs) for method, runs in results.items()}
     errors = {method: runs[:, :, 0].mean(axis=1) for method, runs in results.items()}
     seconds = {method: runs[:, :, 1].mean(axis=1).sum() for method, runs in results.items()}
-    lowest, rows = np.min(list(errors.values()), axis=0), []
-    for method in sorted(methods, key=lambda method: errors[method].mean()):
+    linear = [method for method in methods if method != NONLINEAR]
+    lowest, rows = np.min([errors[method] for method in linear or methods], axis=0), []
+    for method in sorted(linear, key=lambda method: errors[method].mean()):
         cells = [
             (f"**{error:.1f}**" if error <= best + 1e-9 else f"{error:.1f}")
             + "†" * runs[:, 2].any().item()
@@ -98,26 +102,19 @@ def run(options):
         rows.append([method, f"{errors[method].mean():.2f}", f"{seconds[method]:.1f}", *cells])
     header = ["Method", "Mean", "Fit, s", *protocol.SETS]
     yield Table("accuracy", header, [*rows, *recorded_peers(options)])
-    if {"AutoMetric", "Raw", "Standardised", "scikit-learn NCA"} <= set(methods):
-        yield auto_targets(results["AutoMetric"], errors, seconds)
+    if {"AutoMetric", NONLINEAR, "Raw", "Standardised", "scikit-learn NCA"} <= set(methods):
+        yield auto_by_set(results, errors, seconds)
 
 
-def auto_targets(runs, errors, seconds):
-    behind = errors["AutoMetric"] - np.minimum(errors["Raw"], errors["Standardised"])
-    worst = behind.argmax()
-    standard_error = runs[worst, :, 0].std(ddof=1) / np.sqrt(runs.shape[1])
-    rows = [
-        ["Mean error", f"{errors['AutoMetric'].mean():.2f}%", "≤ 8.0%"],
-        [
-            "Worst set, against the better Euclidean baseline",
-            f"{behind[worst]:+.1f} points on {protocol.SETS[worst]} "
-            f"(standard error {standard_error:.1f})",
-            "≤ 1 point, or the standard error",
-        ],
-        [
-            "Total fit time, against scikit-learn's NCA",
-            f"{seconds['AutoMetric'] / seconds['scikit-learn NCA']:.2f}×",
-            "≤ 1×",
-        ],
-    ]
-    return Table("auto-targets", ["AutoMetric", "Measured", "Target"], rows)
+def auto_by_set(results, errors, seconds):
+    """Both kinds of AutoMetric, with standard errors, beside the better unlearned distance."""
+    unlearned, ours = np.minimum(errors["Raw"], errors["Standardised"]), ("AutoMetric", NONLINEAR)
+    rows = [[name, f"{error:.1f}"] for name, error in zip(protocol.SETS, unlearned, strict=True)]
+    for method in ours:
+        for row, splits in zip(rows, results[method][:, :, 0], strict=True):
+            row.append(f"{splits.mean():.1f} ± {splits.std(ddof=1) / np.sqrt(len(splits)):.1f}")
+    rows.append(["Mean", f"{unlearned.mean():.2f}", *(f"{errors[m].mean():.2f}" for m in ours)])
+    times = (f"{seconds[method] / seconds['scikit-learn NCA']:.2f}×" for method in ours)
+    rows.append(["Fit time, against scikit-learn's NCA", "", *times])
+    header = ["Set", "Raw or standardised", "`AutoMetric()`", "`linear=False`"]
+    return Table("auto-by-set", header, rows)

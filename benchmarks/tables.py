@@ -80,24 +80,31 @@ def likeness(neighbours, X_train, X_test, k=5, rows=300):
 
 def measure(learner, X, y, X_test, y_test):
     """The vote's error, the likeness, and the fit's CPU seconds."""
-    started = time.process_time()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DataWarning)
+        started = time.process_time()
         learner.fit(X, y)
-    seconds = time.process_time() - started
-    found = nearest(learner.transform(X), learner.transform(X_test))
+        seconds = time.process_time() - started
+        found = nearest(learner.transform(X), learner.transform(X_test))
     return error(vote(found, y), y, y_test), likeness(found, X, X_test), seconds
 
 
 def run(options):
+    learners = {
+        "standardised": nw.Baseline(),
+        "linear": nw.AutoMetric(),
+        "non-linear": nw.AutoMetric(linear=False),
+    }
     folder, scores = options.data.parent / "tables", {}
+    measure(nw.AutoMetric(), *next(splits("concrete", folder)))  # Compilation is not timed.
     for name in filter(options.wants, NAMES):
-        runs = []
-        for X, y, X_test, y_test in splits(name, folder):
-            goal = "regression" if y.name == "quantity" else "classification"
-            runs.append(measure(nw.AutoMetric(goal=goal), X, y, X_test, y_test))
-        scores[name] = np.mean(runs, axis=0)
-    votes, alike, seconds = np.transpose(list(scores.values()))
-    scores["All"] = [geometric_mean(votes), alike.mean(), seconds.sum()]
-    rows = [[name, *(f"{value:.1f}" for value in row)] for name, row in scores.items()]
-    yield Table("tables", ["Table", "Vote", "Likeness", "Fit, s"], rows)
+        runs = [
+            [measure(learner, *split) for learner in learners.values()]
+            for split in splits(name, folder)
+        ]
+        scores[name] = np.mean(runs, axis=0).T
+    votes, alike, seconds = np.stack(list(scores.values()), axis=1)
+    scores["All"] = [list(map(geometric_mean, votes.T)), alike.mean(axis=0), seconds.sum(axis=0)]
+    header = [f"{score}: {kind}" for score in ("Vote", "Likeness", "Seconds") for kind in learners]
+    rows = [[name, *(f"{value:.1f}" for value in np.ravel(row))] for name, row in scores.items()]
+    yield Table("tables", ["Table", *header], rows)

@@ -34,7 +34,7 @@ def accuracy(learner, rows=np.asarray):
 
 def test_the_scores_are_kernel_ridge_regression():
     X, y, _ = shells(80, 0)
-    scores = bending._fit_scores(nw.Metric(np.eye(10)), Pool(X, Labelled(y)))
+    scores = bending._fit_scores(nw.Metric(np.eye(10)), Pool(X, Labelled(y)), 0.5)
     known, new = X @ scores.step.axes, shells(20, 1)[0]
     oracle = KernelRidge(0.1, kernel="precomputed")
     oracle.fit(np.exp(-cdist(known, known)), (y - y.mean()) / y.std())

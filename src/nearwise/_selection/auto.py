@@ -169,20 +169,20 @@ class AutoMetric(MetricLearner):
         weights = self._decide(
             standings, max(likeness, task.caution), min(X.shape) > MOST_COMPONENTS
         )
-        coefficients, strength = standings.coefficients(weights), 0.0
+        coefficients, verdict = standings.coefficients(weights), None
         if self._may_bend(task, standings):
             baseline = standings.losses[standings.baseline]
             fit = partial(fit_blend, coefficients, make_pool, False)
             verdict = judge(fit, make_pool, X, sample, folds[: len(baseline)], self.n_jobs)
-            strength = self._record_bend(verdict, np.concatenate(baseline))
+            self._record_bend(verdict, np.concatenate(baseline))
         rows, final = subsample(task, _affordable_rows(standings, weights, started + budget), rng)
         if len(rows) < X.shape[0]:
             self.summary_ += f" It was fitted on {len(rows):,} of the {X.shape[0]:,} rows."
         learned = not all(candidate.baseline for candidate in weights)
         batch = Batches(X, [rows])
         (metric,) = batch.map(partial(fit_blend, coefficients, make_pool, learned), each=[final])
-        if strength:
-            (metric,) = batch.map(partial(bend, metric, strength, make_pool), each=[final])
+        if verdict is not None and verdict.strength:
+            (metric,) = batch.map(partial(bend, metric, verdict, make_pool), each=[final])
         return revised(metric, encoding=encoding, info=self._info(weights))
 
     def _may_bend(self, task: Task, standings: Standings) -> bool:
@@ -196,14 +196,13 @@ class AutoMetric(MetricLearner):
             return False
         return True
 
-    def _record_bend(self, verdict: Verdict, baseline: np.ndarray) -> float:
-        """Add the `verdict` to the outcome, and give the bend's strength."""
+    def _record_bend(self, verdict: Verdict, baseline: np.ndarray) -> None:
+        """Add the `verdict` to the outcome."""
         if verdict.strength:
             gain, error = mean_and_error(baseline - verdict.bent)
             self.improved_ |= gain > _CLEAR_GAIN * error
             self.summary_ = f"Among linear metrics: {self.summary_}"
         self.summary_ += f" {verdict.summary()}"
-        return verdict.strength
 
     def _check_features(self, X: Any) -> None:
         if not column_moments(X, self.n_jobs).spread.any():

@@ -24,6 +24,9 @@ from nearwise._selection.views import DIMENSIONS
 
 # How far the scores reach, where the linear coordinates and the outputs have a variance of one.
 _STRENGTHS = (0.0, 0.25, 0.5, 1.0, 2.0)
+# How much of the kernel's squared distance is standardised distance, and not the learned one.
+# That part lets the scores find what the linear metric has thrown away.
+_PLAIN_SHARES = (0.2, 0.8)
 _RIDGE = 0.1
 _MOST_BUMPS = 2000
 _BLOCK_ROWS = 2000
@@ -42,8 +45,9 @@ class Scores(NamedTuple):
 
 
 class Verdict(NamedTuple):
-    """The strength to use, and the held-out losses without the scores and at their best."""
+    """The settings to use, and the held-out losses without the scores and at their best."""
 
+    plain_share: float
     strength: float
     straight: np.ndarray
     bent: np.ndarray
@@ -53,8 +57,8 @@ class Verdict(NamedTuple):
         if not self.strength:
             return "Bending the space did not help, so the metric is linear."
         return (
-            f"Bending the space then took the held-out loss from {self.straight.mean():.3g} to "
-            f"{self.bent.mean():.3g}."
+            f"Bending the space then took that metric's held-out loss from "
+            f"{self.straight.mean():.3g} to {self.bent.mean():.3g}."
         )
 
 
@@ -66,22 +70,24 @@ def judge(
     folds: Sequence[Fold],
     n_jobs: int | None,
 ) -> Verdict:
-    """Validate each strength on `folds` of the rows `sample`. Everything is refitted in each."""
+    """Validate the settings on `folds` of the rows `sample`. Everything is refitted in each."""
     score = partial(_losses, fit_linear, make_pool)
     by_fold = Batches(X, [sample] * len(folds)).map(score, n_jobs, each=folds)
-    losses = np.hstack(by_fold)
+    by_share = np.concatenate(by_fold, axis=2)
+    best = int(by_share.mean(axis=2).min(axis=1).astype(np.float32).argmin())
+    losses = by_share[best]
     ranking = np.argsort(losses.mean(axis=1).astype(np.float32), kind="stable")
     strength = 0.0
     if ranking[0] > 0:
         strength = float(np.average(np.take(_STRENGTHS, ranking), weights=odds(losses[ranking])))
-    return Verdict(strength, losses[0], losses[ranking[0]])
+    return Verdict(_PLAIN_SHARES[best], strength, losses[0], losses[ranking[0]])
 
 
-def bend(linear: Metric, strength: float, make_pool: MakePool, X: Any, task: Task) -> Metric:
+def bend(linear: Metric, verdict: Verdict, make_pool: MakePool, X: Any, task: Task) -> Metric:
     """The `linear` metric of the rows X, with their kernel scores as further coordinates."""
     pool = make_pool(X, task)
-    scores = _fit_scores(linear, pool)
-    L = linalg.block_diag(scores.linear.components, strength * scores.coefficients.T)
+    scores = _fit_scores(linear, pool, verdict.plain_share)
+    L = linalg.block_diag(scores.linear.components, verdict.strength * scores.coefficients.T)
     center = np.append(pool.moments.mean, np.zeros(len(scores.coefficients)))
     metric = views.bent(Metric(L, center=center), scores.step, X)
     return metric if pool.n_components is None else metric.truncate(pool.n_components, X)
@@ -90,12 +96,17 @@ def bend(linear: Metric, strength: float, make_pool: MakePool, X: Any, task: Tas
 def _losses(
     fit_linear: Callable[[Any, Task], Metric], make_pool: MakePool, X: Any, fold: Fold
 ) -> np.ndarray:
-    """The held-out rows' losses, one row a strength."""
+    """The held-out rows' losses, of shape (shares, strengths, rows)."""
     pool = make_pool(X[fold.train], fold.known)
     if not pool.moments.spread.any():  # The training rows are one point: nothing can win.
-        return np.zeros((len(_STRENGTHS), len(fold.test)))
-    scores = _fit_scores(fit_linear(pool.X, fold.known), pool)
-    (Z, S), (Z_test, S_test) = scores.coordinates(pool.X), scores.coordinates(X[fold.test])
+        return np.zeros((len(_PLAIN_SHARES), len(_STRENGTHS), len(fold.test)))
+    linear = fit_linear(pool.X, fold.known)
+    fits = (_fit_scores(linear, pool, share) for share in _PLAIN_SHARES)
+    return np.array([_by_strength(scores, pool, X[fold.test], fold) for scores in fits])
+
+
+def _by_strength(scores: Scores, pool: Pool, X_test: Any, fold: Fold) -> list[np.ndarray]:
+    (Z, S), (Z_test, S_test) = scores.coordinates(pool.X), scores.coordinates(X_test)
     losses = []
     for strength in _STRENGTHS:
         known, held_out = np.hstack([Z, strength * S]), np.hstack([Z_test, strength * S_test])
@@ -103,20 +114,20 @@ def _losses(
             axes = principal_axes(known - known.mean(axis=0))[1][:, : pool.n_components]
             known, held_out = known @ axes, held_out @ axes
         losses.append(fold.known.losses(known, fold.held_out, held_out)[0])
-    return np.array(losses)
+    return losses
 
 
-def _fit_scores(linear: Metric, pool: Pool) -> Scores:
+def _fit_scores(linear: Metric, pool: Pool, plain_share: float) -> Scores:
     """Laplace kernel ridge regression of the task's outputs."""
     X, outputs = pool.X, pool.task.outputs()
     assert outputs is not None
     if linear.is_sparse:  # Its factor is square, and too large to make dense if X is wide.
         linear = linear.truncate(min(2 * DIMENSIONS, *X.shape), X)
     L = linear.components / _size(linear.transform(X))
-    # The kernel's distance is half learned and half standardised, so that the scores can find
-    # what the linear metric has thrown away. Two random rows lie about one apart.
-    plain = pool.view("standardised").metric.components
-    axes = np.hstack([half.T / _size(X @ half.T) for half in (L[:DIMENSIONS], plain)]) / 2
+    learned, plain = L[:DIMENSIONS].T, pool.view("standardised").metric.components.T
+    parts = [(learned, 1 - plain_share), (plain, plain_share)]
+    # Two random rows then lie about one apart.
+    axes = np.hstack([part * np.sqrt(share / 2) / _size(X @ part) for part, share in parts])
     positions = X @ axes
     centres = np.unique(positions, axis=0)
     centres = centres[np.random.default_rng(0).permutation(len(centres))[:_MOST_BUMPS]]

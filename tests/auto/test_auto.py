@@ -9,6 +9,7 @@ from sklearn.datasets import load_digits, load_wine, make_friedman1
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.neighbors import KNeighborsRegressor, NearestNeighbors
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils.validation import has_fit_parameter
 
 import nearwise as nw
 from nearwise._selection import auto, blend, sampling, tasks, tournament
@@ -203,6 +204,16 @@ def test_too_few_tuples_to_validate_warn():
     with pytest.warns(DataWarning, match="Too little to validate"):
         model = nw.AutoMetric().fit([[0, 0], [1, 20], [2, 10]], constraints=pairs)
     assert_allclose(*model.metric_.feature_weights())
+
+
+def test_row_weights_are_refused_with_a_remedy():
+    X, y = chequerboard(40, 3, 0)
+    with pytest.raises(TypeError, match=r"AutoMetric .* no sample_weight\. Leave out"):
+        nw.AutoMetric().fit(X, y, sample_weight=np.ones(40))
+    assert (
+        nw.AutoMetric().fit(X, y, sample_weight=None).metric_ == nw.AutoMetric().fit(X, y).metric_
+    )
+    assert not has_fit_parameter(nw.AutoMetric(), "sample_weight")
 
 
 def test_progress_goes_to_standard_error(capsys):

@@ -14,6 +14,7 @@ from nearwise._core.labels import as_column, encode
 from nearwise._core.linalg import column_moments
 from nearwise._core.memory import ensure_fits
 from nearwise._learners.shared.base import MetricLearner
+from nearwise._learners.shared.row_weights import refuses_row_weights
 from nearwise._learners.shared.training import Supervision, Training
 from nearwise._metric.value import Metric, revised
 from nearwise._selection.bending import Verdict, bend, judge
@@ -111,6 +112,7 @@ class AutoMetric(MetricLearner):
         self.verbose = verbose
         self.encoder = encoder
 
+    @refuses_row_weights
     def fit(
         self,
         X: Any,
@@ -122,6 +124,8 @@ class AutoMetric(MetricLearner):
         unlabeled: Any = None,
     ) -> Self:
         """Learn a metric, as any learner's ``fit`` does. Unlabelled rows play no part.
+
+        Every row counts alike, so ``sample_weight`` is refused.
 
         Parameters
         ----------
@@ -232,7 +236,7 @@ class AutoMetric(MetricLearner):
             self.baseline_, self.improved_ = STANDARDISED.name, False
             self.leaderboard_ = []
             self.summary_ = "Too little to validate on, so the metric is standardised distance."
-            warnings.warn(f"{self.summary_} Add labels or tuples.", DataWarning, stacklevel=4)
+            warnings.warn(f"{self.summary_} Add labels or tuples.", DataWarning, stacklevel=5)
             return {STANDARDISED: 1.0}
         self.baseline_, weights = standings.baseline.name, standings.weights()
         leader = next(iter(weights))

@@ -28,12 +28,12 @@ if TYPE_CHECKING:
     from nearwise._learners.scml import SCML
     from nearwise._learners.sdml import SDML
     from nearwise._learners.sdml_cv import SDMLCV
-    from nearwise._link.linker import Linker  # noqa: F401
+    from nearwise._link.linker import Linker
     from nearwise._metric.value import Metric, load
     from nearwise._neighbors.index import NeighborIndex
     from nearwise._neighbors.kernel import KernelKNNClassifier
     from nearwise._neighbors.tuples import PairClassifier
-    from nearwise._predict.estimators import NeighborClassifier, NeighborRegressor  # noqa: F401
+    from nearwise._predict.estimators import NeighborClassifier, NeighborRegressor
     from nearwise._reproduce import reproduce
     from nearwise._selection.auto import AutoMetric
     from nearwise._solvers.glasso import (
@@ -42,7 +42,7 @@ if TYPE_CHECKING:
         graphical_lasso_from_data,
         graphical_lasso_path,
     )
-    from nearwise._teach.teacher import Teacher  # noqa: F401
+    from nearwise._teach.teacher import Teacher
     from nearwise.constraints import Pairs, Quadruplets, Triplets
     from nearwise.exceptions import UnboundedProblemError
     from nearwise.tables._encoder import TableEncoder
@@ -109,12 +109,16 @@ __all__ = [
     "EmbeddingAdapter",
     "GraphicalLassoResult",
     "KernelKNNClassifier",
+    "Linker",
     "Metric",
+    "NeighborClassifier",
     "NeighborIndex",
+    "NeighborRegressor",
     "PairClassifier",
     "Pairs",
     "Quadruplets",
     "TableEncoder",
+    "Teacher",
     "Triplets",
     "UnboundedProblemError",
     "graphical_lasso",

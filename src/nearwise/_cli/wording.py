@@ -16,6 +16,7 @@ _FLAGS = {
     "distributed=True": "--scheduler",
     "replace=True": "--replace",
     "encode=True": "--encode",
+    "columns=": "--match",
     "groups=": "--group",
     "kinds=": "--kind",
     "weights=": "--weight",

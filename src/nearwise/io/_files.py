@@ -12,9 +12,9 @@ from nearwise.io import _reading
 from nearwise.io._lines import text_lines
 from nearwise.tables._table import Table
 from nearwise.tables._text import listed
+from nearwise.tables.kinds.media.picture_files import SUFFIXES
 
-PICTURES = {".jpg", ".jpeg", ".jfif", ".png", ".gif", ".bmp", ".tif", ".tiff", ".webp", ".avif"}
-PICTURES |= {".ppm", ".pgm"}
+PICTURES = set(SUFFIXES)
 PHONE_PICTURES = {".heic", ".heif"}
 _TEXTS = {".txt", ".text", ".md", ".rst", ".eml"}
 _ABOUT_THE_FOLDER = {"readme", "license", "licence"}

@@ -104,23 +104,8 @@ def read_pairs(source: Any, ids: Sequence[Any] | int) -> Pairs:
     with _named(source):
         table, names, weight = _read(source, known, "two ids and a verdict (1 or 0)")
         verdict = next((n for n in names if name_key(n) in _VERDICTS | _OPPOSITE), names[2])
-        judged = table.texts(verdict) != ""
-        if not judged.any():
-            raise ValueError(f"no pair has a verdict in the column {shown(verdict)}.")
-        if not judged.all():
-            note(f"Pairs without a verdict were passed over: {(~judged).sum():,}.")
-            table = table[judged]
+        table, alike = _judged(table, verdict)
         pairs = _places(table, [name for name in names if name != verdict], known)
-        marks = [text.casefold() for text in table.texts(verdict)]
-        for row, mark in zip(table.rows, marks, strict=True):
-            if mark not in _SIMILAR and mark not in _DIFFERENT:
-                raise ValueError(
-                    f"row {row}, column {shown(verdict)}: {shown(mark)} is not a verdict. Write 1, "
-                    "yes or similar for rows that are alike, and 0, -1, no or different for others."
-                )
-        alike = np.array([mark in _SIMILAR for mark in marks])
-        if name_key(verdict) in _OPPOSITE:
-            alike = ~alike
         keys = pair_keys(pairs, known.count)
         if (bad := ~alike & (pairs[:, 0] == pairs[:, 1])).any():
             raise ValueError(f"row {table.rows[bad][0]} marks a row as different from itself.")
@@ -196,6 +181,27 @@ def _read_file(path: str | os.PathLike[str], known: _Ids) -> Table:
         return table
     names = dict(zip(table.columns, distinct_names(first), strict=True))
     return replace(table, frame=table.frame.rename(names), _has_header=True)[1:]
+
+
+def _judged(table: Table, verdict: str) -> tuple[Table, np.ndarray]:
+    """The rows that have a verdict, and whether each says "alike"."""
+    judged = table.texts(verdict) != ""
+    if not judged.any():
+        raise ValueError(f"no pair has a verdict in the column {shown(verdict)}.")
+    if not judged.all():
+        note(f"Pairs without a verdict were passed over: {(~judged).sum():,}.")
+        table = table[judged]
+    marks = [text.casefold() for text in table.texts(verdict)]
+    for row, mark in zip(table.rows, marks, strict=True):
+        if mark not in _SIMILAR and mark not in _DIFFERENT:
+            raise ValueError(
+                f"row {row}, column {shown(verdict)}: {shown(mark)} is not a verdict. Write 1, "
+                "yes or similar for rows that are alike, and 0, -1, no or different for others."
+            )
+    alike = np.array([mark in _SIMILAR for mark in marks])
+    if name_key(verdict) in _OPPOSITE:
+        alike = ~alike
+    return table, alike
 
 
 def _weights(table: Table, name: str) -> np.ndarray:

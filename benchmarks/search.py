@@ -80,28 +80,35 @@ def opening():
         paths = [Path(folder, f"{n}.index") for n in sizes]
         for n, path in zip(sizes, paths, strict=True):
             columns = dict(zip(names, rng.normal(size=(20, n)), strict=True))
-            nw.NeighborIndex(metric, columns).save(path)
+            columns["id"] = [f"row-{number}" for number in rng.permutation(n)]
+            nw.NeighborIndex(metric, columns, ids="id").save(path)
 
         def search(path):
             nw.NeighborIndex.load(path).search(row)
 
         def add(path):
-            nw.NeighborIndex.load(path).add(np.zeros((10, 20))).save(path)
+            ids = [f"new-{number}" for number in rng.integers(2**62, size=10)]
+            nw.NeighborIndex.load(path).add(np.zeros((10, 20)), ids=ids).save(path)
 
-        commands = [[command_seconds("search", path, query) for path in paths] for _ in range(4)]
+        def in_turn(work):
+            return race([partial(work, path) for path in paths], 15)
+
+        def command(*flags):
+            times = [[command_seconds("search", p, query, *flags) for p in paths] for _ in range(3)]
+            return np.min(times, axis=0)
+
         for name, (small, large) in {
-            "`nearwise search`, one query": np.min(commands, axis=0),
-            "`load` and one query, in a running program": race(
-                [partial(search, p) for p in paths], 9
-            ),
-            "`load`, `add` ten rows and `save`": race([partial(add, p) for p in paths], 5),
+            "`nearwise search`, one query": command(),
+            "The same, with `--where` and `--why`": command("--where", "x0 > query.x0", "--why"),
+            "`load` and one query, in a running program": in_turn(search),
+            "`load`, `add` ten rows and `save`": in_turn(add),
         }.items():
-            yield [name, f"{1000 * small:,.0f}", f"{1000 * large:,.0f}", f"{large / small:.2f}"]
+            yield [name, f"{1000 * small:,.1f}", f"{1000 * large:,.1f}", f"{large / small:.2f}"]
 
 
 def run(options):
     if options.wants("exact"):
-        header = ["Rows", "Queries", "nearwise, ms", "FAISS, ms", "Speed", "Of the machine's limit"]
+        header = ["Rows", "Queries", "nearwise, ms", "FAISS, ms", "Speed", "Of the yardstick"]
         yield Table("search-exact", header, list(exact()))
     if options.wants("approximate"):
         header = ["Search", "Build s", "One query, ms", "In a batch, ms a query", "Recall@10"]

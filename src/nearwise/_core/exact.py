@@ -11,13 +11,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from nearwise._core.ahead import map_ahead
 from nearwise._core.blocks import block_rows, map_blocks, row_slices, thread_count
 from nearwise._core.linalg import dense, squared_norms
 
 _QUERIES = 512
+_FEW_QUERIES = 8  # Up to here, threads share out the rows, and not the queries.
 _TILE = 2**17  # Entries of a tile of products, which should stay in cache.
 _WIDEST = 2**16  # For a few queries, wider tiles cost more in fresh memory than they save in calls.
-_DEEP_TILE = 2**21  # The same where many neighbours are wanted, and tiles must be wide.
+_SHARED_TILE = 2**21  # Entries of the rows that a thread takes at a time.
+_DEEP_TILE = 2**21  # Entries of a tile of products where many neighbours are wanted.
 _HUGE, _TINY = 1e30, 1e-30  # Squares between these are safe from float32's overflow and underflow.
 
 # Which reference rows some queries may find: a row of booleans for each query, or one for all.
@@ -96,10 +99,13 @@ class Reference(NamedTuple):
         if min(n, k) == 0:
             return found
         groups = _groups(k, m)
-        share = max(32, -(-n // thread_count(n_jobs)))
+        threads = thread_count(n_jobs)
+        share = max(32, -(-n // threads))
         size = min(n, share, max(_QUERIES, _TILE // m), _DEEP_TILE // groups + 1)
-        width = max(min(_TILE // size * (4 if is_sparse else 1), _WIDEST), 2 * groups)
-        tiles = self._tiles(width)
+        width = min(_TILE // size * (4 if is_sparse else 1), _WIDEST)
+        if (row_threads := threads if self.is_packed and n <= _FEW_QUERIES else 1) > 1:
+            width = min(width, _SHARED_TILE // queries.shape[1])
+        tiles = self._tiles(max(width, 2 * groups))
         width = tiles[0][0].stop
 
         def search_block(rows: slice) -> None:
@@ -107,8 +113,8 @@ class Reference(NamedTuple):
             block = sparse.csr_array(block, dtype=np.float64) if is_sparse else _doubles(block)
             best = Neighbors(found.indices[rows], found.squared[rows])
             scan = _Scan(self, block, best, width)
-            for number, (part, tile) in enumerate(tiles):
-                scan.read(number, part, tile, None if allowed is None else allowed(rows, part))
+            for number, (part, products) in enumerate(map_ahead(scan.multiply, tiles, row_threads)):
+                scan.read(number, part, products, None if allowed is None else allowed(rows, part))
             scan.settle(last=True)
 
         map_blocks(search_block, row_slices(n, size), n_jobs)
@@ -193,6 +199,7 @@ class _Scan:
         from nearwise._core.kernels.packed import STEPS, pack, packed_shape
 
         self.reference, self.queries, self.best = reference, queries, best
+        self.row_norms = _read_only(reference.norms)
         n, self.k = best.indices.shape
         coarse, self.norms = reference.rounded(queries)
         terms = queries.shape[1]
@@ -215,14 +222,23 @@ class _Scan:
         self.pairs = np.empty((self.most + n * width, 2), np.int64)
         self.floors = np.empty(len(self.pairs), np.float32)
 
-    def read(self, number: int, part: slice, tile: Any, allowed: np.ndarray | None) -> None:
+    def multiply(self, tile: tuple[slice, Any]) -> tuple[slice, np.ndarray]:
+        """A tile's places, and −2 times the products of the queries with its rows."""
+        from nearwise._core.kernels.packed import multiply
+
+        part, rows = tile
+        if self.reference.is_packed:
+            return part, multiply(self.coarse, self.norms, rows, self.row_norms[part])
+        with np.errstate(over="ignore", invalid="ignore"):
+            return part, np.ascontiguousarray(dense(self.coarse @ rows, np.float32))
+
+    def read(self, number: int, part: slice, products: np.ndarray, allowed: Any) -> None:
         """Shortlist the rows of one more tile."""
         from nearwise._core.kernels.smallest import seed_bounds, shortlist
 
         if self.count > self.most:  # Many rows tie, or float32 cannot tell them apart.
             self.settle(last=False)
-        norms = _read_only(self.reference.norms[part])
-        products = self._products(tile, norms)
+        norms = self.row_norms[part]
         allowed = self.everything if allowed is None else allowed
         if number == 0:
             seed_bounds(products, norms, self.error, allowed, self.bounds)
@@ -249,15 +265,6 @@ class _Scan:
                 limits = worst * self.reference.scale**2 - (1 - self.error) * self.norms + _TINY
                 # No later row can displace k copies of the query.
                 np.minimum(self.limits, np.where(worst > 0, limits, -np.inf), out=self.limits)
-
-    def _products(self, tile: Any, norms: np.ndarray) -> np.ndarray:
-        """−2 times the products of the queries with a tile's rows."""
-        from nearwise._core.kernels.packed import multiply
-
-        if self.reference.is_packed:
-            return multiply(self.coarse, self.norms, tile, norms)
-        with np.errstate(over="ignore", invalid="ignore"):
-            return np.ascontiguousarray(dense(self.coarse @ tile, np.float32))
 
     def _tighten(self) -> None:
         if self.k <= self.bounds.shape[1]:

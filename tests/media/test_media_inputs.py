@@ -115,3 +115,26 @@ def test_a_picture_file_stands_for_a_tables_column_whose_paths_name_rows_as_type
     with pytest.warns(DataWarning, match="lacks 'caption'"):
         one = metric.encode(nw.io.read_dataset(photos / "flat/2.png", metric=metric).X)
     assert_array_equal(one[0, :100], metric.encode(data.X)[2, :100])
+
+
+def test_a_text_file_is_a_document_for_a_folders_metric_and_lines_for_a_tables(tmp_path):
+    for number, (text, topic) in enumerate(zip(TEXTS, TOPICS, strict=True)):
+        (tmp_path / "docs" / topic).mkdir(parents=True, exist_ok=True)
+        (tmp_path / "docs" / topic / f"{number}.txt").write_text(text)
+    table = pd.DataFrame({"body": TEXTS, "label": TOPICS})
+    table.to_csv(tmp_path / "table.txt", sep="\t", index=False)
+    lines = ["Hello, I lost my card", 'the "euro" rate; thanks']
+    (new := tmp_path / "new.txt").write_text("\r\n".join(lines), "utf-16", newline="")
+
+    def rows(path, metric):
+        data = nw.io.read_dataset(path, metric=metric)
+        nw.io.map_dataset(lambda part: {"id": part.ids}, path, tmp_path / "ids.csv", metric=metric)
+        assert pd.read_csv(tmp_path / "ids.csv").id.tolist() == data.ids.tolist()
+        return data.ids.tolist(), metric.transform(data.X).tolist()
+
+    metric = nw.io.read_dataset(tmp_path / "docs").fit(nw.Baseline("cosine"))
+    assert rows(new, metric) == (["new.txt"], metric.transform(["\n".join(lines)]).tolist())
+    metric = nw.io.read_dataset(tmp_path / "table.txt").fit(nw.Baseline("cosine"))
+    assert rows(new, metric) == ([1, 2], metric.transform(lines).tolist())
+    assert rows(tmp_path / "table.txt", metric)[1] == metric.transform(TEXTS).tolist()
+    assert rows(tmp_path / "docs", metric)[0][0] == "card/0.txt"

@@ -32,8 +32,7 @@ def to_learn_from(table: Table, roles: Roles) -> Dataset:
 
     from nearwise.tables._encoder import TableEncoder
 
-    if roles.id is None and table.columns[:2] in (["file", "picture"], ["file", "text"]):
-        roles = replace(roles, id="file")  # As a folder of pictures or texts is read.
+    roles = replace(roles, id=roles.id or _file_column(table))
     X = table if roles.label_column is None else table.drop(roles.label_column)
     ignore = [name for name in (*roles.ignore, roles.id, roles.group) if name in X.columns]
     kinds = {name: kind for name, kind in roles.kinds.items() if name in X.columns}
@@ -51,6 +50,11 @@ def to_learn_from(table: Table, roles: Roles) -> Dataset:
     )
     pictures = [name for name, kind in found.kinds.items() if kind == "picture"]
     return Dataset(table, X, roles, encoder, pictures=pictures)
+
+
+def _file_column(table: Table) -> str | None:
+    """The column of file names, if the table is a folder of pictures or texts."""
+    return "file" if table.columns[:2] in (["file", "picture"], ["file", "text"]) else None
 
 
 def _naming_column(table: Table, found: Survey) -> str | None:
@@ -114,7 +118,7 @@ def _completed(roles: Roles, table: Table, metric: Metric) -> Roles:
         name = recorded(metric, role, str)
         return None if name is None else find_columns([name], table.columns)[0]
 
-    roles = replace(roles, id=roles.id or same_column("id"))
+    roles = replace(roles, id=roles.id or same_column("id") or _file_column(table))
     if roles.labels is not None or roles.has_tuples:
         return roles
     encoding = views.encoding(metric)

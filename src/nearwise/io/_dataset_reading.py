@@ -10,8 +10,9 @@ from nearwise._metric.value import Metric, as_metric
 from nearwise.io._dataset import Dataset
 from nearwise.io._dataset_making import for_metric, reading_for, to_learn_from
 from nearwise.io._dataset_roles import Roles
+from nearwise.io._dataset_texts import is_plain_text, plain_texts
 from nearwise.io._folder import Folder
-from nearwise.io._read import FilePath, display_name, naming, read_chunks, read_table
+from nearwise.io._read import FilePath, display_name, joined, naming, read_chunks, read_table
 from nearwise.io._reading import as_names, chunk_rows
 from nearwise.io._write import write_table
 from nearwise.tables._table import Table
@@ -68,7 +69,10 @@ def read_dataset(
         with naming(path):
             return to_learn_from(_from(path, table), roles)
     metric = as_metric(metric)
-    table = read_table(path, **reading_for(metric, roles) | options)
+    if is_plain_text(path, metric, options.get("encoding")):
+        table = joined(list(plain_texts(path, metric, options.get("encoding"))))
+    else:
+        table = read_table(path, **reading_for(metric, roles) | options)
     with naming(path):
         return for_metric(_from(path, table), roles, metric)
 
@@ -116,7 +120,10 @@ def map_dataset(
         for done in folder.write(output, pieces.write_apart):
             pieces.add(done)
     else:
-        chunks = read_chunks(path, **reading_for(metric, roles) | options)
+        if is_plain_text(path, metric, options.get("encoding")):
+            chunks = plain_texts(path, metric, options.get("encoding"))
+        else:
+            chunks = read_chunks(path, **reading_for(metric, roles) | options)
         write_table(output, pieces.results(chunks, progress), as_json=as_json)
     for told in merged(pieces.notes):
         note(told)

@@ -18,9 +18,10 @@ from nearwise.tables.kinds.media.models import Pretrained
 from nearwise.tables.kinds.media.text_model import embed_texts, text_model
 
 _MOST_FEATURES, _FEWEST_FEATURES = 512, 32
+_MOST_VALUES = 2**27  # A very long table gets fewer features, so that they take about a gigabyte.
 # Directions that only a few texts share tell a learner nothing about new ones. Beside other
 # columns they would also outnumber those columns' features, so there are fewer still.
-_TEXTS_A_FEATURE_ALONE, _TEXTS_A_FEATURE_BESIDE_OTHERS = 4, 16
+_TEXTS_A_FEATURE_ALONE, _TEXTS_A_FEATURE_BESIDE_OTHERS = 2, 16
 # Chinese, Japanese and Thai have no spaces, so two of their characters count as a word.
 _WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u9fff]{2}|(?<![^\s(\"'])[^\W\d_]\S*")
 _TEXT_NAME = re.compile(
@@ -80,7 +81,7 @@ class Text(Embedded):
         texts = filled(cells)
         alone = set(context.kinds.values()) <= {"text", "picture"}
         width = len(texts) // (_TEXTS_A_FEATURE_ALONE if alone else _TEXTS_A_FEATURE_BESIDE_OTHERS)
-        width = min(max(width, _FEWEST_FEATURES), _MOST_FEATURES)
+        width = max(min(width, _MOST_FEATURES, _MOST_VALUES // len(cells)), _FEWEST_FEATURES)
         terms, vectors, scales = tfidf.fit_terms(texts, width)
         if not terms:
             raise ValueError(f"column {shown(cells.name)} has no words. Leave it out with ignore=.")

@@ -5,10 +5,10 @@ import hashlib
 import os
 import sqlite3
 import sys
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
+from time import monotonic
 
 import numpy as np
 
@@ -123,13 +123,13 @@ def _progress(what: str, total: int) -> Iterator[Callable[[int], None]]:
     """Count on standard error, once the work has proved long. A log gets fewer lines."""
     in_place = sys.stderr is not None and sys.stderr.isatty()
     pause = 0.5 if in_place else 5.0
-    done, line, due = 0, "", time.monotonic() + pause
+    done, line, due = 0, "", monotonic() + pause
 
     def advance(count: int) -> None:
         nonlocal done, line, due
         done += count
-        if time.monotonic() >= due:
-            line, due = f"Embedded {done:,} of {total:,} {what}", time.monotonic() + pause
+        if monotonic() >= due:
+            line, due = f"Embedded {done:,} of {total:,} {what}", monotonic() + pause
             print(line, end="\r" if in_place else "\n", file=sys.stderr, flush=True)
 
     try:

@@ -48,6 +48,13 @@ def test_a_list_of_paths_is_a_table(photos):
         nw.TableEncoder().fit([f"gone/{i}.png" for i in range(5)])
 
 
+@pytest.mark.filterwarnings("ignore:Column 'text' has")
+@pytest.mark.parametrize("query", ["", "12345"])
+def test_a_lone_query_may_be_blank_or_a_number(query):
+    metric = nw.Baseline("cosine").fit(TEXTS).metric_
+    assert_array_equal(metric.encode([query]), metric.encode({"text": [query]}))
+
+
 def test_a_frames_row_and_spelled_numbers_are_still_one_row():
     frame = pd.DataFrame({"soil": ["clay", "sand"] * 3, "crop": ["rye", "rye", "oat"] * 2})
     metric = nw.Baseline("euclidean").fit(frame).metric_

@@ -47,8 +47,9 @@ def _is_text_column(X: Any) -> bool:
     others = (cell for cell in cells if not isinstance(cell, str | os.PathLike))
     if any(np.ndim(cell) or as_text(cell) for cell in others):
         return False
-    # Numbers that are spelled as text are one row of a matrix.
-    return any(text and not readings(text) for text in map(as_text, cells))
+    texts = [as_text(cell) for cell in cells if isinstance(cell, str | os.PathLike)]
+    # Several numbers that are spelled as text are one row of a matrix.
+    return len(texts) == 1 or not all(map(readings, texts))
 
 
 def is_plain_numbers(X: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Kernel ridge regression's error on rows that it leaves out, and that error's gradient."""
+"""Two losses of kernel ridge regression that judge each row by the others, and their gradients."""
 
 from typing import Any, NamedTuple
 
@@ -8,6 +8,7 @@ from scipy.linalg import lapack
 from nearwise._core.linalg import dense, squared_norms
 
 _FARTHEST = 40.0  # exp is slow where it underflows.
+_TINY = 1e-9  # Stands in for the error of a batch whose outputs are all equal.
 
 
 class Kernel(NamedTuple):
@@ -31,9 +32,9 @@ class Kernel(NamedTuple):
 
 
 class Gradient(NamedTuple):
-    """A mean squared error, and its derivatives."""
+    """The derivatives of a loss, which is a negative log-likelihood for each row."""
 
-    error: float
+    error: float  # The mean squared error of rows that are left out, whichever the loss.
     squared: np.ndarray  # By each squared distance.
     kernel: np.ndarray  # By the logarithm of each of the kernel's fields.
 
@@ -47,17 +48,20 @@ def squared_distances(A: Any, B: Any) -> np.ndarray:
     return np.maximum(squared, 0, out=squared)
 
 
-def leave_one_out(
+def gradient(
     squared: np.ndarray,
     kernel: Kernel,
     outputs: np.ndarray,
     weights: np.ndarray,
     groups: np.ndarray | None,
+    marginal: bool,
 ) -> Gradient:
-    """The error of predicting each row's centred `outputs` from the rows of all other groups.
+    """The gradient of one of two losses, for centred `outputs`.
 
+    The first is half the logarithm of the error in predicting each row from all other groups.
     With ``P`` the inverse of the rows' covariance, the residuals of a group ``g`` are
-    ``(P_gg)⁻¹ (P y)_g``, so one factorisation leaves out every group in turn.
+    ``(P_gg)⁻¹ (P y)_g``, so one factorisation leaves out every group in turn. The second, if
+    `marginal`, is a Gaussian process's marginal likelihood at the best overall scale.
     """
     K = kernel.similarities(squared.copy())
     slope = -K / (2 * np.sqrt(kernel.sharpness * squared + kernel.rounding))
@@ -73,14 +77,22 @@ def leave_one_out(
     if groups is None:
         residuals = alpha / np.diag(P)[:, None]
         pull = share * residuals / np.diag(P)[:, None]
-        by_K = (P * np.vecdot(pull, residuals)) @ P
     else:
         blocks = _inverse(P * together)
         residuals = blocks @ alpha
         pull = blocks @ (share * residuals)
-        by_K = P @ (together * (pull @ residuals.T)) @ P
-    by_K -= (P @ pull) @ alpha.T
-    by_K = by_K + by_K.T
+    error = float(np.sum(share * residuals**2))
+
+    if marginal:
+        scale = max(float(np.vdot(alpha, outputs)), _TINY)
+        by_K = P / (2 * len(P)) - (alpha / (2 * scale)) @ alpha.T
+    else:
+        if groups is None:
+            by_K = (P * np.vecdot(pull, residuals)) @ P
+        else:
+            by_K = P @ (together * (pull @ residuals.T)) @ P
+        by_K -= (P @ pull) @ alpha.T
+        by_K = (by_K + by_K.T) / (2 * max(error, _TINY))
     by_squared = kernel.sharpness * by_K * slope
     np.fill_diagonal(by_squared, 0)
     by_kernel = [
@@ -89,7 +101,7 @@ def leave_one_out(
         np.sum(np.diag(by_K) / weights) * kernel.noise,
         0.0 if groups is None else np.vdot(by_K, together) * kernel.shared,
     ]
-    return Gradient(float(np.sum(share * residuals**2)), by_squared, np.array(by_kernel, float))
+    return Gradient(error, by_squared, np.array(by_kernel, float))
 
 
 def _inverse(A: np.ndarray) -> np.ndarray:

@@ -131,12 +131,16 @@ class NeighborPredictor(BaseEstimator):
         features, fitted = self._features(X), self._fitted
         most = int(fitted.smoother.cells.sizes().min())
         parts = fitted.smoother.row_weights(features, fitted.head.blend)
-        found = heaviest(parts, features.shape[0], min(n_rows or most, most))
+        cases, weights, distances = heaviest(parts, features.shape[0], min(n_rows or most, most))
+        found = fitted.rows.cases[cases], weights, distances
         return Evidence(self.metric_, fitted.rows, X, found)
 
     def unusual(self, X: Any) -> np.ndarray:
         """Whether each row is unlike any training row, so that its answer deserves less trust."""
-        return self._answer(X, lambda f, sums: self._fitted.familiar.unusual(f, sums.gaps), bool)
+        return self._answer(X, self._unusual, bool)
+
+    def _unusual(self, features: Any, sums: Sums) -> np.ndarray:
+        return self._fitted.familiar.unusual(features, sums.gaps)
 
     def suspects(self) -> Any:
         """The training rows whose labels look wrong, the worst first, as a Polars frame.
@@ -190,6 +194,10 @@ class NeighborPredictor(BaseEstimator):
         stored = self._fitted.rows.features
         return sparse.csr_array(features) if sparse.issparse(stored) else dense(features)
 
+    def _summed(self, X: Any, n_jobs: int | None) -> tuple[Any, Sums]:
+        features = self._features(X)
+        return features, self._fitted.smoother.sums(features, n_jobs)
+
     def _answer(
         self, X: Any, finish: Callable[[Any, Sums], Any], dtype: Any = float, width: int = 0
     ) -> Any:
@@ -197,8 +205,7 @@ class NeighborPredictor(BaseEstimator):
         check_is_fitted(self, "metric_")
 
         def answer(rows: Any, n_jobs: int | None = 1) -> Any:
-            features = self._features(rows)
-            return finish(features, self._fitted.smoother.sums(features, n_jobs))
+            return finish(*self._summed(rows, n_jobs))
 
         meta = np.empty((0, width) if width else 0, dtype)
         if hasattr(X, "to_dask_array"):

@@ -31,7 +31,7 @@ class Cells(NamedTuple):
     across: np.ndarray  # Each node's axis.
     cuts: np.ndarray  # Each node's threshold.
     children: np.ndarray  # (n_nodes, 2): the nodes at or below it, and above it.
-    homes: np.ndarray  # Each training row's cell, or −1 if the row takes no part.
+    homes: np.ndarray  # Each training row's cell.
     shared: np.ndarray  # A sample of rows that joins every cell, to carry the overall trend.
 
     @property
@@ -45,9 +45,8 @@ class Cells(NamedTuple):
 
     def sizes(self) -> np.ndarray:
         """The number of each cell's members."""
-        own, shared = (homes[homes >= 0] for homes in (self.homes, self.homes[self.shared]))
-        counts = np.bincount(own, minlength=self.count) - np.bincount(shared, minlength=self.count)
-        return counts + len(shared)
+        unshared = np.delete(self.homes, self.shared)
+        return np.bincount(unshared, minlength=self.count) + len(self.shared)
 
     def locate(self, Z: Any) -> np.ndarray:
         """The cell of each row of coordinates."""
@@ -61,18 +60,18 @@ class Cells(NamedTuple):
 
 
 def cut(
-    coordinates: Callable[[np.ndarray], Any], used: np.ndarray, size: int, n_jobs: int | None
+    coordinates: Callable[[np.ndarray], Any], n_rows: int, size: int, n_jobs: int | None
 ) -> Cells:
-    """Cells of at most `size` members among the rows that are `used`, by cuts at medians."""
-    rows, homes = np.flatnonzero(used), np.where(used, 0, -1)
-    if len(rows) <= size:
+    """Cells of at most `size` members, by cuts at medians."""
+    rows, homes = np.arange(n_rows), np.zeros(n_rows, np.intp)
+    if n_rows <= size:
         axes, none = np.empty((coordinates(rows[:1]).shape[1], 0)), rows[:0]
         return Cells(axes, none, np.empty(0), none.reshape(0, 2), homes, none)
     shuffled = np.random.default_rng(0).permutation(rows)
     sample = coordinates(shuffled[:_SAMPLE_ROWS])
     sample = sample if sparse.issparse(sample) else sample - sample.mean(axis=0)
     axes = randomized_svd(sample, min(_AXES, *sample.shape), random_state=0)[2].T
-    blocks = row_slices(len(rows), _SAMPLE_ROWS)
+    blocks = row_slices(n_rows, _SAMPLE_ROWS)
     positions = np.vstack(map_blocks(lambda at: coordinates(rows[at]) @ axes, blocks, n_jobs))
     shared = np.sort(shuffled[: int(_SHARED * size)])
     nodes: list[Any] = []
@@ -91,9 +90,9 @@ def cut(
         nodes[node] = axis, threshold, (below, grow(places[at:], n_cells - n_cells // 2))
         return node
 
-    grow(np.arange(len(rows)), int(np.ceil(1.02 * len(rows) / (size - len(shared)))))
+    grow(rows, int(np.ceil(1.02 * n_rows / (size - len(shared)))))
     for cell, places in enumerate(leaves):
-        homes[rows[places]] = cell
+        homes[places] = cell
     across, cuts, children = map(np.array, zip(*nodes, strict=True))
     return Cells(axes, across, cuts, children, homes, shared)
 

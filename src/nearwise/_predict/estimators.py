@@ -72,6 +72,17 @@ class NeighborClassifier(ClassifierMixin, NeighborPredictor):
             X, lambda *both: classes[self._probabilities(*both).argmax(axis=1)], classes.dtype
         )
 
+    def predict_columns(self, X: Any) -> dict[str, np.ndarray]:
+        """At once, each row's ``prediction``, ``probability``, ``p(CLASS)`` and ``unusual``."""
+        features, sums = self._summed(X, self.n_jobs)
+        shares, classes = self._probabilities(features, sums), self.classes_
+        return {
+            "prediction": classes[shares.argmax(axis=1)],
+            "probability": shares.max(axis=1),
+            **{f"p({name})": share for name, share in zip(classes, shares.T, strict=True)},
+            "unusual": self._unusual(features, sums),
+        }
+
 
 class NeighborRegressor(RegressorMixin, NeighborPredictor):
     """A quantity and a range around it, from the training rows near each query.
@@ -115,9 +126,7 @@ class NeighborRegressor(RegressorMixin, NeighborPredictor):
 
     def predict(self, X: Any) -> np.ndarray:
         """The quantities."""
-        return self._answer(
-            X, lambda _, sums: self._fitted.head.predict(sums, self._fitted.smoother.known.outputs)
-        )
+        return self._answer(X, self._quantities)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """Each row's low and high end, between which its quantity lies with the odds `coverage`.
@@ -125,17 +134,29 @@ class NeighborRegressor(RegressorMixin, NeighborPredictor):
         The ranges are conformal, and wider where the answer is harder. They keep their promise
         on average, over rows that are drawn as the training rows were.
         """
+        limits = self._limits(coverage)
+        return self._answer(X, lambda _, sums: self._ends(sums, limits), width=2)
+
+    def predict_columns(self, X: Any, coverage: float = 0.9) -> dict[str, np.ndarray]:
+        """In one pass, each row's ``prediction``, ``low``, ``high`` and ``unusual``."""
+        limits = self._limits(coverage)
+        features, sums = self._summed(X, self.n_jobs)
+        low, high = self._ends(sums, limits).T
+        columns = {"prediction": self._quantities(features, sums), "low": low, "high": high}
+        return columns | {"unusual": self._unusual(features, sums)}
+
+    def _quantities(self, features: Any, sums: Sums) -> np.ndarray:
+        return np.asarray(self._fitted.head.predict(sums, self._fitted.smoother.known.outputs))
+
+    def _limits(self, coverage: float) -> np.ndarray:
         check_is_fitted(self, "metric_")
         check_number("coverage", coverage, above=0, below=1)
-        head, ranges = self._fitted.head, self._fitted.ranges
-        assert ranges is not None
-        outputs, limits = self._fitted.smoother.known.outputs, ranges.limits(coverage)
+        return np.asarray(self._fitted.ranges.limits(coverage))
 
-        def ends(features: Any, sums: Sums) -> np.ndarray:
-            centres = head.centres(sums, outputs)
-            expected = ranges.expected(sums, centres, outputs[:, head.column])
-            low, high = (head.restore(centres + limit * expected) for limit in limits)
-            middle = head.gain * head.restore(centres)
-            return np.column_stack([np.minimum(low, middle), np.maximum(high, middle)])
-
-        return self._answer(X, ends, width=2)
+    def _ends(self, sums: Sums, limits: np.ndarray) -> np.ndarray:
+        head, outputs = self._fitted.head, self._fitted.smoother.known.outputs
+        centres = head.centres(sums, outputs)
+        expected = self._fitted.ranges.expected(sums, centres, outputs[:, head.column])
+        low, high = (head.restore(centres + limit * expected) for limit in limits)
+        middle = head.gain * head.restore(centres)
+        return np.column_stack([np.minimum(low, middle), np.maximum(high, middle)])

@@ -29,7 +29,7 @@ class Fitted(NamedTuple):
     smoother: Smoother
     familiar: Familiar
     head: Any  # Probabilities or Quantities.
-    ranges: Ranges | None
+    ranges: Any  # Ranges, or None for classes.
     out_of_fold: np.ndarray
     doubts: np.ndarray  # How wrong each row's label looks. From 1 up, it is suspect.
 
@@ -37,7 +37,8 @@ class Fitted(NamedTuple):
 def to_contents(fitted: Fitted, metric: Metric, header: dict[str, Any]) -> Contents:
     """The file of a predictor, with more JSON values in its `header`."""
     rows, smoother = fitted.rows, fitted.smoother
-    arrays = {"labels": rows.target.values, "weights": rows.weights, "groups": rows.groups}
+    arrays = {"labels": rows.target.values, "cases": rows.cases}
+    arrays |= {"weights": rows.weights, "groups": rows.groups}
     arrays |= {"out_of_fold": fitted.out_of_fold, "doubts": fitted.doubts}
     arrays["coefficients"] = np.vstack(smoother.coefficients)
     if sparse.issparse(rows.features):
@@ -72,7 +73,7 @@ def from_contents(contents: Contents) -> Fitted:
         features.check_format(full_check=True)  # SciPy's loops trust the indices.
     table = _table(contents.files["rows.parquet"]) if "rows.parquet" in contents.files else None
     ids, weights, groups = _unlisted(header["ids"]), arrays["weights"], arrays.get("groups")
-    rows = Rows(features, table, ids, target, weights, groups)
+    rows = Rows(features, table, ids, target, arrays["cases"], weights, groups)
 
     cells = _part(Cells, "cells", arrays)
     ends = np.cumsum(cells.sizes())

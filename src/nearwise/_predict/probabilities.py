@@ -9,57 +9,76 @@ from scipy.special import log_softmax, softmax
 from nearwise._predict.smoother import BLENDS, Sums
 
 _OFFSET_PRIOR = 0.1
+_LEAST_SHARE = 0.02  # A class with no weight near a query is unlikely, but not impossible.
 
 
 class Probabilities(NamedTuple):
-    """A softmax of the sums, which is Platt scaling for any number of classes."""
+    """A softmax of each class's share of the weights, and of that share's logarithm.
+
+    The first alone is Platt scaling, which sharpens. The second alone keeps the shares as they are.
+    """
 
     blend: float
-    slope: float
-    offsets: np.ndarray
+    middles: np.ndarray  # With the spreads, these turn the smoother's outputs back into shares.
+    spreads: np.ndarray
+    coefficients: np.ndarray  # The two slopes, and then an offset for each class.
 
     @classmethod
     def fit(
-        cls, sums: Sums, outputs: np.ndarray, labels: np.ndarray, weights: np.ndarray
+        cls,
+        sums: Sums,
+        outputs: np.ndarray,
+        labels: np.ndarray,
+        weights: np.ndarray,
+        scales: np.ndarray,
     ) -> "Probabilities":
-        """The one with the least squared error on some rows, from their left-out `sums`."""
-        truth, vote = np.eye(outputs.shape[1])[labels], sums.vote(outputs)
-        best, least = None, np.inf
-        start = np.append(1.0, np.log((weights @ truth + 0.5) / weights.sum()))
+        """The one with the least squared error on some rows, from their left-out `sums`.
+
+        `scales` has each output's power, middle and spread.
+        """
+        truth = labels[:, None] == np.arange(outputs.shape[1])
+        each = cls(0.0, scales[:, 1], scales[:, 2], np.append([0, 1.0], np.zeros(len(scales))))
+        found = []
         for blend in BLENDS:
-            scores = (1 - blend) * sums.ridge + blend * vote
-            start = _platt(scores, truth, weights, start)
-            error = weights @ ((softmax(start[0] * scores + start[1:], 1) - truth) ** 2).sum(axis=1)
-            if best is None or error < least:
-                best, least = cls(blend, float(start[0]), start[1:]), error
-        assert best is not None
-        return best
+            each = each._replace(blend=blend)
+            terms = each._terms(sums, outputs)
+            each = each._replace(coefficients=_likeliest(terms, truth, weights, each.coefficients))
+            errors = (softmax(_logits(terms, each.coefficients), axis=1) - truth) ** 2
+            found.append((weights @ errors.sum(axis=1), each))
+        return min(found, key=lambda pair: pair[0])[1]
 
     def predict(self, sums: Sums, outputs: np.ndarray) -> np.ndarray:
         """Each class's probability."""
-        return np.asarray(softmax(self.slope * sums.mixed(outputs, self.blend) + self.offsets, 1))
+        return np.asarray(softmax(_logits(self._terms(sums, outputs), self.coefficients), axis=1))
+
+    def _terms(self, sums: Sums, outputs: np.ndarray) -> np.ndarray:
+        shares = self.middles + self.spreads * sums.mixed(outputs, self.blend)
+        return np.array([shares, np.log(np.maximum(shares, 0) + _LEAST_SHARE)])
 
 
-def _platt(
-    scores: np.ndarray, truth: np.ndarray, weights: np.ndarray, start: np.ndarray
+def _logits(terms: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+    return np.asarray(coefficients[0] * terms[0] + coefficients[1] * terms[1] + coefficients[2:])
+
+
+def _likeliest(
+    terms: np.ndarray, truth: np.ndarray, weights: np.ndarray, start: np.ndarray
 ) -> np.ndarray:
-    """The slope, and then the offsets, under which the labels are likeliest."""
+    """The coefficients under which the labels are likeliest."""
     # As if one more row had any label: classes that part perfectly must not give certainty.
     doubt = 1 / (len(truth) + 1)
     truth = (1 - doubt) * truth + doubt / truth.shape[1]
-    # Steps in a parameter are scaled by its curvature, so that few are needed.
-    units = np.append(weights.sum() * scores.var(), weights @ truth) + 1.0
-    units **= -0.5
+    # Steps in a coefficient are scaled by its curvature, so that few are needed.
+    units = (np.append(weights.sum() * terms.var(axis=(1, 2)), weights @ truth) + 1.0) ** -0.5
 
     def loss(scaled: np.ndarray) -> tuple[float, np.ndarray]:
-        slope, offsets = scaled[0] * units[0], scaled[1:] * units[1:]
-        logarithms = log_softmax(slope * scores + offsets, axis=1)
+        coefficients = scaled * units
+        logarithms = log_softmax(_logits(terms, coefficients), axis=1)
         errors = (np.exp(logarithms) - truth) * weights[:, None]
-        apart = offsets - offsets.mean()
+        apart = coefficients[2:] - coefficients[2:].mean()
         value = _OFFSET_PRIOR * apart @ apart / 2 - weights @ np.vecdot(truth, logarithms)
-        gradient = np.append(np.vdot(errors, scores), errors.sum(axis=0) + _OFFSET_PRIOR * apart)
-        return float(value), gradient * units
+        by_offsets = errors.sum(axis=0) + _OFFSET_PRIOR * apart
+        return float(value), np.append(np.tensordot(terms, errors), by_offsets) * units
 
-    bounds = [(0, None)] + [(None, None)] * truth.shape[1]
+    bounds = [(0, None)] * 2 + [(None, None)] * truth.shape[1]
     found = minimize(loss, start / units, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-7)
     return np.asarray(found.x * units)

@@ -102,11 +102,12 @@ class Ranges(NamedTuple):
         outside = int((n + 1) * (1 - coverage) + 1e-9)
         if outside < 2:
             note(
-                f"A range that covers {coverage:.4g} of cases needs at least "
-                f"{np.ceil(2 / (1 - coverage) - 1 - 1e-9):,.0f} training rows, and there are "
-                f"{n:,}. So it has no limits. Ask for less coverage, or label more rows."
+                f"Ranges that cover {100 * coverage:.4g}% of cases need at least "
+                f"{np.ceil(2 / (1 - coverage) - 1 - 1e-9):,.0f} rows to calibrate on, and there "
+                f"are {n:,}. So these cover only about {100 * (n - 1) / (n + 1):.4g}%. Ask for "
+                "less coverage, or label more rows."
             )
-            return np.array([-np.inf, np.inf])
+            outside = 2
         return self.scores[[outside // 2 - 1, n - (outside - outside // 2)]]
 
 

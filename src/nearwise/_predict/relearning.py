@@ -48,13 +48,14 @@ def learner_behind(metric: Metric, target: Target) -> MetricLearner | None:
 def relearner(
     learner: MetricLearner, metric: Metric, rows: Rows
 ) -> Callable[[np.ndarray], tuple[Metric, Any]]:
-    """A function from some of the rows to a metric like `metric`, and the features it takes."""
+    """A function from some cases to a metric like `metric`, and all cases' features for it."""
     features, encoding, target = rows.features, views.encoding(metric), rows.target
     if encoding is not None and rows.table is not None and learner._takes(target):
         # Some kinds of column are encoded by their labels, and must hide each row's own.
         context = Context(labelled=np.flatnonzero(target.known), outputs=target._outputs())
         with collected(), suppress(ValueError):  # The metric may have learned other labels.
             features = encoding.for_learning(rows.table, context)
+    features, target = features[rows.cases], target[rows.cases]
 
     def relearn(some: np.ndarray) -> tuple[Metric, Any]:
         groups = None if rows.groups is None else rows.groups[some]
@@ -63,7 +64,7 @@ def relearner(
                 return fit_metric(learner, features[some], target[some], groups, None), features
         except ValueError:  # A fold can be too small, or the learner may have taken tuples.
             _warn_of_flattery()
-            return metric, rows.features
+            return metric, rows.features[rows.cases]
 
     return relearn
 

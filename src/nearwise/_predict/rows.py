@@ -1,12 +1,11 @@
-"""The training rows of a predictor: checked, encoded, and with their copies folded together."""
+"""The training rows of a predictor: as they were given, and as the cases that it learns from."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from nearwise._core.checks import LARGEST_SQUARABLE, as_matrix, check_finite, is_dask, lazy_array
-from nearwise._core.labels import as_column, encode
+from nearwise._core.linalg import column_moments
 from nearwise._core.memory import ensure_fits
 from nearwise._predict.quantities import powers_for
 from nearwise._predict.smoother import Known
@@ -19,14 +18,23 @@ _LEAST_CLASS_SHARE = 0.2  # Of an even share. Rarer classes are drawn more often
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """What a predictor keeps of its training rows, in their given order."""
+    """What a predictor keeps of its training rows.
+
+    A *case* is a row that counts: it has a label and a weight, and is no copy of an earlier one.
+    """
 
     features: Any
     table: Table | None  # The columns that the metric reads, if it reads a table.
     ids: np.ndarray | None
     target: Target
-    weights: np.ndarray  # A copy's weight has gone to its original. The others' mean is one.
-    groups: np.ndarray | None
+    cases: np.ndarray  # Their positions among the rows.
+    weights: np.ndarray  # Each case's, with its copies' added. The mean is one.
+    groups: np.ndarray | None  # Each case's.
+
+    @property
+    def labels(self) -> np.ndarray:
+        """Each case's quantity, or its place among the classes."""
+        return self.target.values[self.cases]
 
     def shown(self, positions: np.ndarray) -> Any:
         """Some rows as the user gave them."""
@@ -37,74 +45,45 @@ class Rows:
         return positions if self.ids is None else self.ids[positions]
 
     def known(self) -> tuple[Known, np.ndarray]:
-        """The rows for a smoother, and the power, middle and spread of each of its outputs."""
-        used, values = self.weights > 0, self.target.values
-        if self.target.classes is None:
-            powers = powers_for(values[used])
-            outputs = np.where(used, values, 0.0)[:, None] ** powers
+        """The cases for a smoother, and the power, middle and spread of each of its outputs."""
+        labels, classes = self.labels, self.target.classes
+        if classes is None:
+            powers = powers_for(labels)
+            outputs = labels[:, None] ** powers
         else:
-            powers = np.ones(count := len(self.target.classes))
+            powers = np.ones(count := len(classes))
             remedy = "If y is a quantity, use NeighborRegressor. Otherwise merge rare classes."
-            ensure_fits(48 * len(values) * count, f"Predicting {count:,} classes", remedy)
-            outputs = (values[:, None] == np.arange(count)).astype(np.float64)
-        middles = self.weights @ outputs / self.weights.sum()
-        outputs -= middles
-        spreads = outputs[used].std(axis=0)
-        if self.target.classes is not None:
+            ensure_fits(48 * len(labels) * count, f"Predicting {count:,} classes", remedy)
+            outputs = (labels[:, None] == np.arange(count)).astype(np.float64)
+        middles, spreads = np.average(outputs, axis=0, weights=self.weights), outputs.std(axis=0)
+        if classes is not None:
             spreads[:] = np.sqrt(np.mean(spreads**2))
         spreads[spreads == 0] = 1.0
-        outputs = (outputs / spreads * used[:, None]).astype(np.float32)
-        known = Known(self.features, outputs, self.weights, self.groups)
+        outputs = ((outputs - middles) / spreads).astype(np.float32)
+        known = Known(self.features[self.cases], outputs, self.weights, self.groups)
         return known, np.column_stack([powers, middles, spreads])
 
     def examples(self, outputs: np.ndarray) -> Examples:
-        """The rows as the distance learns from them."""
-        used, chances = self.weights > 0, np.ones(len(outputs))
+        """The cases as the distance learns from them."""
+        chances = np.ones(len(outputs))
         if self.target.classes is None:
             # A wild label must not decide the distance.
-            outputs = np.clip(outputs[:, :1], *np.quantile(outputs[used, 0], [0.002, 0.998]))
+            outputs = np.clip(outputs[:, :1], *np.quantile(outputs[:, 0], [0.002, 0.998]))
         else:
-            counts = np.bincount(self.target.values[used], minlength=outputs.shape[1])
-            least = _LEAST_CLASS_SHARE * counts.mean()
-            chances = np.maximum(least / np.maximum(counts, 1), 1)[self.target.values]
+            counts = np.bincount(self.labels, minlength=outputs.shape[1])
+            chances = np.maximum(_LEAST_CLASS_SHARE * counts.mean() / counts[self.labels], 1)
             outputs = outputs[:, :1] if len(counts) == 2 else outputs
-        spread = np.sqrt(outputs[used].var(axis=0).mean()) or 1.0
+        spread = np.sqrt(outputs.var(axis=0).mean()) or 1.0
         outputs, weights = (a.astype(np.float32) for a in (outputs / spread, self.weights))
         return Examples(outputs, weights, self.groups, chances)
 
 
-def as_features(X: Any) -> Any:
-    """A matrix to learn from, in memory."""
-    if is_dask(lazy_array(X)):
-        raise ValueError("A predictor keeps its training rows in memory. Call X.compute() first.")
-    features = as_matrix(X.matrix if isinstance(X, Table) else X, finite=False)
-    check_finite(features, largest=LARGEST_SQUARABLE)
-    if features.shape[1] == 0:
-        raise ValueError(
-            f"X has 0 feature(s) (shape={features.shape}) while a minimum of 1 is required."
-        )
-    return features.astype(np.float64)
-
-
-def as_weights(sample_weight: Any, target: Target) -> np.ndarray:
-    """Each row's weight, which is zero if it has no label."""
-    if sample_weight is None:
-        return target.known.astype(np.float64)
-    weights = as_column(sample_weight, len(target), "sample_weight").astype(np.float64)
-    if not (np.isfinite(weights) & (weights >= 0)).all():
-        raise ValueError("sample_weight must be finite, and not negative.")
-    if not (weights * target.known).any():
-        raise ValueError("sample_weight is zero for every row. Give some rows a positive weight.")
-    # A row that weighs next to nothing would only overflow its noise.
-    return np.where(weights > 1e-12 * weights.max(), weights, 0) * target.known
-
-
-def as_groups(groups: Any, used: np.ndarray) -> np.ndarray | None:
-    """A number for each row's group, or None if no two rows share one."""
-    if groups is None:
-        return None
-    codes = encode(as_column(groups, len(used), "groups"), "groups")[1]
-    count = len(np.unique(codes[used]))
-    if count < 2:
-        raise ValueError("groups has one group, so no row can be held out. Give at least two.")
-    return None if count == used.sum() else codes
+def in_own_order(features: Any, labels: np.ndarray, cases: np.ndarray) -> np.ndarray:
+    """The `cases` sorted by their content, so that shuffling a table changes no answer."""
+    features = features[cases]
+    spread = column_moments(features).spread
+    direction = np.random.default_rng(0).normal(size=len(spread)) / np.where(spread > 0, spread, 1)
+    # BLAS may round equal rows differently, according to where they stand.
+    is_dense = isinstance(features, np.ndarray)
+    positions = np.einsum("ij,j->i", features, direction) if is_dense else features @ direction
+    return cases[np.lexsort([labels[cases], positions])]

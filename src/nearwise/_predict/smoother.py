@@ -25,7 +25,7 @@ _CACHE_BYTES = 2**29
 
 
 class Known(NamedTuple):
-    """The training rows. One whose weight is zero takes no part."""
+    """The training rows that count."""
 
     features: Any
     outputs: np.ndarray  # Centred, in float32.
@@ -87,6 +87,7 @@ class Smoother:
 
         def solve_cell(cell: int) -> np.ndarray:
             members = self.cells.members(cell)
+            middle = self._mean_output(members)
             asked = held[members] & (self.cells.homes[members] == cell)
             last = asked
             if (groups := self.known.groups) is not None:
@@ -96,7 +97,9 @@ class Smoother:
             members, asked = members[order], asked[order][first:]
             Z = self._centred(members)[0].astype(np.float32)
             factor = self._factor(Z, members)
-            alpha = cho_solve((factor, True), self.known.outputs[members], check_finite=False)
+            alpha = cho_solve(
+                (factor, True), self.known.outputs[members] - middle, check_finite=False
+            )
             if asked.any():
                 sums = self._left_out(Z, members, first, factor, alpha)
                 into.put(members[first:][asked], sums.take(asked))
@@ -113,7 +116,8 @@ class Smoother:
                 members, reference, _ = self._cell(cell)
                 squared = squared_distances(Z[at], reference)
                 nearest = self._nearest(squared, members)
-                return Sums(self.kernel.similarities(squared) @ self.coefficients[cell], *nearest)
+                ridge = self.kernel.similarities(squared) @ self.coefficients[cell]
+                return Sums(ridge + self._mean_output(members), *nearest)
 
             blocks = row_slices(len(queries), _BLOCK_ROWS)
             for at, part in zip(blocks, iter_blocks(answer, blocks, n_jobs), strict=True):
@@ -138,10 +142,14 @@ class Smoother:
                 weights = (1 - blend) * ridge.astype(np.float64)
                 places = np.arange(len(votes))[:, None], np.searchsorted(members, voters)
                 np.add.at(weights, places, blend * votes)
-                # The outputs are centred, so what is left over goes to the mean of all rows.
-                share = self.known.weights[members] / self.known.weights.sum()
+                # The outputs are centred, so what is left over goes to the members' mean.
+                share = self.known.weights[members] / self.known.weights[members].sum()
                 weights += (1 - weights.sum(axis=1, keepdims=True)) * share
                 yield queries[at], members, weights, distances
+
+    def _mean_output(self, members: np.ndarray) -> np.ndarray:
+        weights = self.known.weights[members].astype(np.float32)
+        return np.asarray(weights @ self.known.outputs[members] / weights.sum())
 
     def _centred(self, rows: np.ndarray) -> tuple[Any, Any]:
         """Training rows' coordinates, and what was subtracted to save the distances' digits."""

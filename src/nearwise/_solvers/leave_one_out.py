@@ -1,4 +1,4 @@
-"""Learning a kernel, and the distance under it, from the leave-one-out error of small batches."""
+"""Learning a kernel, and the distance under it, from how well small batches predict themselves."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearwise._objectives.leave_one_out import Kernel, leave_one_out, squared_distances
+from nearwise._objectives.leave_one_out import Gradient, Kernel, gradient, squared_distances
 
 _RATE = 0.2
 _START = Kernel(sharpness=0.4, rounding=0.0025, noise=0.13, shared=0.1)
@@ -43,10 +43,10 @@ class Examples:
             return np.arange(len(self))
         return np.argpartition(rng.exponential(size=len(self)) / self.chances, size)[:size]
 
-    def gradient(self, squared: np.ndarray, kernel: Kernel) -> Any:
-        """`leave_one_out` on these rows."""
+    def gradient(self, squared: np.ndarray, kernel: Kernel, marginal: bool) -> Gradient:
+        """The gradient of either loss on these rows."""
         centred = self.outputs - self.outputs.mean(axis=0)
-        return leave_one_out(squared, kernel, centred, self.weights, self.groups)
+        return gradient(squared, kernel, centred, self.weights, self.groups, marginal)
 
 
 class Learned(NamedTuple):
@@ -87,10 +87,8 @@ def _rates(n_steps: int) -> Iterator[float]:
     return (_RATE * min(1.0, 2 * (1 - step / n_steps)) for step in range(n_steps))
 
 
-def _bounded(logarithms: np.ndarray, mean_square: float = 1.0) -> np.ndarray:
-    """A kernel's logarithms within their limits, for distances with this mean square."""
-    shift = np.array([np.log(mean_square), 0, 0, 0])
-    return np.clip(logarithms + shift, np.log(_LEAST), np.log(_MOST)) - shift
+def _bounded(logarithms: np.ndarray) -> np.ndarray:
+    return np.clip(logarithms, np.log(_LEAST), np.log(_MOST))
 
 
 def _kernel(logarithms: np.ndarray) -> Kernel:
@@ -107,20 +105,25 @@ def learn_kernel(squared: np.ndarray, examples: Examples, rng: np.random.Generat
     logarithms = _Adam(np.log(_START), rate=1.5)
     for rate in _rates(30):
         batch = examples.draw(512, rng)
-        found = examples[batch].gradient(squared[np.ix_(batch, batch)], _kernel(logarithms.value))
-        logarithms.descend(found.kernel, rate)
+        among, kernel = squared[np.ix_(batch, batch)], _kernel(logarithms.value)
+        logarithms.descend(examples[batch].gradient(among, kernel, False).kernel, rate)
         logarithms.value = _bounded(logarithms.value)
     return _kernel(logarithms.value)
 
 
 def learn_distance(
-    columns: np.ndarray, examples: Examples, families: Any, details: Any, rng: np.random.Generator
+    columns: np.ndarray,
+    examples: Examples,
+    families: Any,
+    details: Any,
+    marginal: bool,
+    rng: np.random.Generator,
 ) -> Learned:
     """A weight for each of some centred float32 `columns`, a few mixtures of them, and a kernel.
 
     The logarithms of the weights are ``families @ a + details @ b``, for two sparse matrices.
     Normal priors on `a` and `b` make the columns of a family move together unless the data
-    insists. The likelihood beside them is that of normal residuals on all the rows.
+    insists. Each batch's loss stands for that of all the rows, and `marginal` chooses it.
     """
     n, width = columns.shape
     broad = _Adam(np.zeros(families.shape[1]), 1.0)
@@ -138,24 +141,27 @@ def learn_distance(
         batch, mixtures = examples.draw(size, rng), mixing.value.astype(np.float32)
         scaled = columns[batch] * scales()
         Z = np.hstack([scaled, scaled @ mixtures])
+        Z -= Z.mean(axis=0)
+        # The distances are held at a mean square of one, and the kernel's sharpness scales them.
+        unit = float(np.sqrt(2 * np.vdot(Z, Z) / len(Z))) or 1.0
+        Z /= unit
         squared = squared_distances(Z, Z)
-        logarithms.value = _bounded(logarithms.value, float(squared.mean()) or 1.0)
-        found = examples[batch].gradient(squared, _kernel(logarithms.value))
+        found = examples[batch].gradient(squared, _kernel(logarithms.value), marginal)
         error = found.error if error is None else 0.8 * error + 0.2 * found.error
-        # The negative log-likelihood is n/2 times the logarithm of the error.
-        gain = n / 2 / max(error, 1e-9)
-        by_Z = 4 * gain * (found.squared.sum(axis=1)[:, None] * Z - found.squared @ Z)
+        pulls = found.squared.sum(axis=1, keepdims=True) - float(found.kernel[0]) / len(Z)
+        by_Z = (4 * n / unit) * (pulls * Z - found.squared @ Z)
         by_scaled = by_Z[:, :width] + by_Z[:, width:] @ mixtures.T
         by_logarithm = np.einsum("ij,ij->j", by_scaled, scaled) / 2
         broad.descend(families.T @ by_logarithm, rate)
         fine.descend(details.T @ by_logarithm, rate)
         mixing.descend(scaled.T @ by_Z[:, width:], rate)
-        logarithms.descend(gain * found.kernel, rate)
+        logarithms.descend(n * found.kernel, rate)
+        logarithms.value = _bounded(logarithms.value)
 
     weights, mixtures = scales() ** 2, scales()[:, None] * mixing.value.astype(np.float32)
     mean_square = 2 * float(columns.var(axis=0) @ weights + (columns @ mixtures).var(axis=0).sum())
     mean_square = mean_square or 1.0
-    kernel = _kernel(_bounded(logarithms.value + np.log([mean_square, 1, 1, 1])))
+    kernel = _kernel(logarithms.value)
     unlearned = _MOST_UNLEARNED * min(error or 0.0, 1.0)
     kept = (1 - unlearned) / mean_square
     return Learned(np.sqrt(kept * weights + unlearned), np.sqrt(kept) * mixtures, kernel)

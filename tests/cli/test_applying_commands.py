@@ -76,17 +76,6 @@ def test_metrics_saved_from_python_apply_to_tables(run, plants):
     )
 
 
-def test_predict_gives_the_kernel_classifiers_probabilities(run, plants):
-    known = plants[plants.species != ""]
-    classifier = nw.KernelKNNClassifier(nw.load("p.metric")).fit(known, known.species)
-    result = pd.DataFrame(run("predict p.metric plants.csv plants.csv --json").json())
-    shares = result[["p(ash)", "p(elm)", "p(oak)"]]
-    np.testing.assert_allclose(shares, classifier.predict_proba(plants), atol=1e-9)
-    assert result.probability.tolist() == shares.max(axis=1).tolist()
-    blanks = run("predict p.metric plants.csv").rows()
-    assert [(row["tag"], row["prediction"]) for row in blanks] == [("011", "elm"), ("012", "oak")]
-
-
 def test_inspect_reports_the_metrics_own_numbers(run, plants):
     metric, result = nw.load("p.metric"), run("inspect p.metric --top 2 --json").json()
     weights = {entry["feature"]: entry["weight"] for entry in result["weights"]}

@@ -36,7 +36,8 @@ def test_groups_stay_on_one_side(run):
     rng = np.random.default_rng(0)
     people = pd.DataFrame(rng.normal(size=(40, 3)), columns=list("abc"))
     people = people.assign(label=np.arange(40) % 2, person=[f"p{i}" for i in range(40)])
-    pd.concat([people] * 6).to_csv("visits.csv", index=False)
+    visits = pd.concat([people] * 6)
+    visits.assign(a=visits.a + rng.normal(0, 0.01, 240)).to_csv("visits.csv", index=False)
     leaky, fair = (
         run(f"evaluate visits.csv -m covariance {flag} person --json").json()["results"]
         for flag in ("--ignore", "--group")

@@ -74,6 +74,20 @@ def _with_spread(result: Any, key: str) -> str:
     return f"{result.mean[key]:.3f} ± {result.std[key]:.3f}"
 
 
+def print_predictions(result: dict[str, Any], heading: str) -> None:
+    """A predictor's scores, and its calibration."""
+    console.say(f"{heading}, on {result['rows']:,} rows that it did not learn from.")
+    console.say()
+    console.print_table(["", "score", ""], nw.report.prediction_lines(result), "lrl")
+    console.say()
+    stated = "stated coverage" if "coverage" in result["scores"] else "stated probability"
+    rows = (
+        [f"{line['stated']:.1%}", f"{line['observed']:.1%}", f"{line['rows']:,}"]
+        for line in result["calibration"]
+    )
+    console.print_table([stated, "came true", "rows"], rows, "r")
+
+
 def check_report(path: str | None) -> None:
     """Fail before the work if the page could not be made."""
     if path == "-":
@@ -85,7 +99,13 @@ def check_report(path: str | None) -> None:
 
 
 def write_report(
-    path: str, metric: Any, method: str, results: dict[str, Any], data: Any, scoring: Scoring
+    path: str,
+    metric: Any,
+    method: str,
+    results: dict[str, Any],
+    data: Any,
+    scoring: Scoring,
+    predictions: dict[str, Any] | None = None,
 ) -> None:
     """The page for these scores, with pictures of `metric`, which `method` gave."""
     with console.working("Drawing the report"), unwind_first():
@@ -100,5 +120,6 @@ def write_report(
             n_neighbors=scoring.neighbors,
             title=Path(data.name).name,
             notes=console.notes,
+            predictions=predictions,
         )
     console.message(f"Wrote the report to {path}.")

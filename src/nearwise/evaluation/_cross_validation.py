@@ -20,7 +20,7 @@ from nearwise._metric.value import Metric
 from nearwise._objectives.scores import tuple_score
 from nearwise.constraints._tuples import Pairs, Tuples
 from nearwise.evaluation._baselines import unlearned_distances
-from nearwise.evaluation._leaks import warn_of_leaks
+from nearwise.evaluation._leaks import copy_groups, warn_of_leaks
 from nearwise.evaluation._retrieval import Ranking
 from nearwise.evaluation._splits import Split, fair_split, make_splits
 from nearwise.tables._frames import as_table, is_table, row_indexable
@@ -87,6 +87,7 @@ def cross_validate(
         A number gives shuffled folds, stratified by class.
     groups : array of shape (n_samples,), optional
         A group's rows are never on both sides. It also goes to a learner whose ``fit`` takes it.
+        By default, a labelled row and its copies stay together.
     split : {"rows", "tuples", "auto"}
         For tuples. "rows" drops those that span both sides, and measures new rows. "tuples" keeps
         them all, and measures new judgements about known rows. "auto" is "rows" unless that would
@@ -158,7 +159,8 @@ def compare(
             warn_of_leaks(as_table(X), y)
     if split == "auto":
         split = fair_split(y, cv, groups)
-    splits = make_splits(y, cv, groups, split, random_state)
+    together = copy_groups(X, y, cv) if groups is None and isinstance(y, Target) else groups
+    splits = make_splits(y, cv, together, split, random_state)
     results, failed = {}, 0
     if baselines:
         rows, unlearned = unlearned_distances(learners, X)

@@ -1,8 +1,15 @@
 """Noticing that rows come in groups which share their label, such as one patient's visits."""
 
+from numbers import Integral
+from typing import Any
+
 import numpy as np
 
-from nearwise._core.notes import note
+from nearwise._core.checks import as_matrix
+from nearwise._core.notes import collected, inform, note
+from nearwise._predict.copies import originals
+from nearwise.tables._frames import as_table, is_table
+from nearwise.tables._survey import survey
 from nearwise.tables._table import Table
 from nearwise.tables._target import Target
 from nearwise.tables._text import shown
@@ -34,3 +41,27 @@ def warn_of_leaks(table: Table, target: Target) -> None:
                 "one fold, name that column with groups=."
             )
             return
+
+
+def copy_groups(X: Any, target: Target, cv: Any) -> np.ndarray | None:
+    """Groups that keep each row in one fold with its copies, if any row was entered twice.
+
+    Folds that the caller has chosen are left as they are.
+    """
+    if not isinstance(cv, Integral):
+        return None
+    values = _cell_numbers(as_table(X)) if is_table(X) else as_matrix(X, finite=False)
+    first = originals(values, target.values, target.known)
+    copies = np.count_nonzero(first != np.arange(len(first)))
+    if copies == 0 or target.known.sum() - copies < int(cv):
+        return None
+    inform(f"Rows that repeat another, and stay in its fold: {copies:,}.")
+    return first
+
+
+def _cell_numbers(table: Table) -> np.ndarray:
+    """Numbers that are equal where cells are. Ids are left out, since a copy may have its own."""
+    with collected():
+        ids = [name for name, reason in survey(table).left_out.items() if reason == "id"]
+    columns = [column for column in table.frame if column.name not in ids] or list(table.frame)
+    return np.column_stack([column.hash().rank("dense").to_numpy() for column in columns])

@@ -2,7 +2,15 @@
 
 from nearwise.report._matches import write_matches
 from nearwise.report._page import write_report
-from nearwise.report._scores import score_names
+from nearwise.report._predictions import write_predictions
+from nearwise.report._scores import prediction_lines, score_names
 from nearwise.report._summary import describe
 
-__all__ = ["describe", "score_names", "write_matches", "write_report"]
+__all__ = [
+    "describe",
+    "prediction_lines",
+    "score_names",
+    "write_matches",
+    "write_predictions",
+    "write_report",
+]

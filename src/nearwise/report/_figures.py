@@ -82,14 +82,12 @@ def of_metric(metric: Metric) -> list[Picture]:
     """The weights, the matrix and, if it is sparse, its pattern."""
     weights, matrix = _figure(min(4.0, 1.3 + 0.25 * metric.n_features)), _figure(4.0)
     plot.feature_weights(metric, max_features=15, ax=weights.subplots())
+    pictures = [_picture(weights, "How far a typical difference in one feature alone moves a row.")]
+    if not metric.linear:
+        return pictures
     plot.matrix(metric, max_features=20, ax=matrix.subplots())
-    pictures = [
-        _picture(weights, "How far a typical difference in one feature alone moves a row."),
-        _picture(
-            matrix,
-            "Blue: differences in the same direction partly cancel. Red: they add to the distance.",
-        ),
-    ]
+    caption = "Blue: differences in the same direction partly cancel. Red: they add."
+    pictures.append(_picture(matrix, caption))
     if metric.is_sparse and metric.n_features > 20:
         plot.sparsity(metric, ax=(pattern := _figure(4.0)).subplots())
         pictures.append(_picture(pattern, "The pairs of features that interact."))

@@ -16,7 +16,7 @@ from nearwise._metric.value import Metric, as_metric
 from nearwise._neighbors.index import NeighborIndex
 from nearwise.constraints._tuples import Tuples
 from nearwise.report._html import write_page
-from nearwise.report._scores import score_names
+from nearwise.report._scores import prediction_lines, score_names
 from nearwise.tables._frames import row_indexable
 from nearwise.tables._target import Target
 from nearwise.tables._text import readable
@@ -40,6 +40,7 @@ def write_report(
     n_neighbors: int = 3,
     title: str = "A learned metric",
     notes: Sequence[str] = (),
+    predictions: Mapping[str, Any] | None = None,
 ) -> None:
     """Write an HTML page that has no scripts and loads nothing, so that it can be mailed.
 
@@ -62,6 +63,8 @@ def write_report(
         The neighbours that vote in those scores.
     title, notes
         The page's heading, and remarks to show under it.
+    predictions : dict, optional
+        What ``evaluation.prediction_scores`` gave, for a section of its own.
     """
     require("matplotlib", "plot")
     from nearwise.evaluation import compare
@@ -109,6 +112,8 @@ def write_report(
         summary=str(metric.info.get("summary", "")),
         settings=parameters if isinstance(parameters, dict) else {},
         notes=notes,
+        predictions=predictions,
+        prediction_lines=prediction_lines(predictions) if predictions else [],
     )
 
 

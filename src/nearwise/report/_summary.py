@@ -55,6 +55,8 @@ def describe(metric: Any, top: int = 10) -> dict[str, Any]:
 
 
 def _form(metric: Metric) -> str:
+    if not metric.linear:
+        return "non-linear"
     if not metric.is_sparse:
         return "full" if metric.n_components >= metric.n_features else "low rank"
     M, d = metric.matrix(sparse=True), metric.n_features

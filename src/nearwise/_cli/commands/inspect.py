@@ -4,24 +4,55 @@ import textwrap
 from typing import Annotated, Any
 
 import nearwise as nw
-from nearwise._cli import console
+from nearwise._cli import console, predictors
 from nearwise._cli import options as o
 from nearwise._cli.app import command
+from nearwise._cli.data import deliver
 from nearwise._cli.leaderboard import print_leaderboard
-from nearwise._cli.paths import load_metric
+from nearwise._cli.paths import check_paths, load_metric
 
 _FACTS = ("learner", "rows", "features", "components", "form", "cosine")
 _LONGEST_BAR = 24
 
 
-@command("inspect plants.metric --top 5")
+@command(
+    "inspect plants.metric --top 5",
+    "inspect plants.csv --label species -o suspects.csv",
+    "inspect houses.predictor",
+)
 def inspect(
-    metric: o.MetricFile,
-    top: Annotated[int, o.flag("--top", "N", "Columns and interactions to list.", min=1)] = 10,
+    metric: Annotated[str, o.argument("FILE", "A saved metric or predictor, or labelled rows.")],
+    data: Annotated[o.Text, o.argument("DATA", "After a metric, labelled rows to check.")] = None,
+    *,
+    top: Annotated[int, o.flag("--top", "N", "The length of each list.", min=1)] = 10,
+    output: Annotated[
+        o.Text, o.flag("--output -o", "FILE", "Write all rows whose labels look wrong.")
+    ] = None,
+    roles: predictors.Known,
+    files: o.Files,
     as_json: o.Json = False,
 ) -> None:
-    """Show a metric's settings, how much each column counts, and the strongest interactions."""
-    about = nw.report.describe(load_metric(metric), top)
+    """Show how much each column counts and, given labelled rows, whose labels look wrong."""
+    check_paths([metric, data, roles.labels], [output])
+    kind, model = predictors.saved_kind(metric), None
+    if kind == "predictor" and data is not None:
+        raise ValueError(f"{metric} has its own rows. To score it on others, use evaluate.")
+    if kind is None or data is not None:
+        paths = (None, metric) if data is None else (metric, data)
+        given, rows = predictors.read_known(*paths, roles, files)
+        model = predictors.fit_predictor(rows, given, roles)
+    else:
+        roles.refuse_learning(metric)
+        if kind == "predictor":
+            model = predictors.load_predictor(metric, roles.jobs)
+        elif output is not None:
+            raise ValueError("A metric has no labels to check. After it, name labelled rows.")
+    if output is not None:
+        deliver(output, [model.suspects().to_dict()], as_json)
+        return
+    about = nw.report.describe(model or load_metric(metric), top)
+    if model is not None:
+        about["suspects"] = model.suspects().to_dicts()
     if as_json:
         console.print_json(about)
         return
@@ -36,8 +67,10 @@ def inspect(
         console.say(
             "Negative: differences in the same direction partly cancel. Positive: they add."
         )
-    else:
+    elif about["form"] != "non-linear":
         console.say("No features interact.")
+    if "suspects" in about:
+        _print_suspects(about["suspects"], top)
 
 
 def _print_facts(path: str, about: dict[str, Any]) -> None:
@@ -65,3 +98,18 @@ def _print_columns(columns: list[dict[str, Any]], top: int) -> None:
     if len(columns) > top:
         console.say(f"... and {len(columns) - top:,} more; see --top or --json.")
     console.say()
+
+
+def _print_suspects(suspects: list[dict[str, Any]], top: int) -> None:
+    if not suspects:
+        console.say("No label looks wrong.")
+        return
+    console.say(f"Labels that look wrong beside similar rows, the worst first: {len(suspects):,}.")
+    rows = (
+        [f"{cell:,.6g}" if isinstance(cell, float) else cell for cell in list(each.values())[:3]]
+        + [f"{each['doubt']:.1f}"]
+        for each in suspects[:top]
+    )
+    console.print_table(["row", "label", "expected", "doubt"], rows)
+    if len(suspects) > top:
+        console.say(f"... and {len(suspects) - top:,} more; see --top, --json or --output.")

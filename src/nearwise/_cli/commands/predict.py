@@ -1,73 +1,149 @@
 """``nearwise predict``: the known rows are held, and the new ones stream past them."""
 
 from collections.abc import Callable
+from pathlib import Path
+from statistics import NormalDist
 from typing import Annotated, Any
 
 import nearwise as nw
-from nearwise._cli import console
+from nearwise._cli import console, predictors
 from nearwise._cli import options as o
 from nearwise._cli.app import command
 from nearwise._cli.data import Columns, deliver, read, side_by_side, stream
-from nearwise._cli.paths import check_paths, load_metric
+from nearwise._cli.interrupts import unwind_first
+from nearwise._cli.paths import check_paths
 
 
-@command("predict plants.metric plants.csv new.csv -o predictions.csv")
+@command(
+    "predict houses.csv new.csv --label price --report prices.html",
+    "predict houses.csv --label price --save houses.predictor",
+    "predict houses.predictor new.csv -o prices.csv",
+    "predict plants.metric plants.csv new.csv",
+)
 def predict(
-    metric: o.MetricFile,
-    known: Annotated[str, o.argument("KNOWN", "Rows with labels, such as the training file.")],
+    metric: Annotated[
+        str, o.argument("SAVED", "A saved predictor or metric. Leave it out to learn from KNOWN.")
+    ],
+    known: Annotated[
+        o.Text, o.argument("KNOWN", "Rows with labels. A saved predictor has its own.")
+    ] = None,
     new: Annotated[
         o.Text, o.argument("NEW", "Rows to predict. By default, the unlabelled rows of KNOWN.")
     ] = None,
     *,
     output: o.Output = "-",
+    save: Annotated[
+        o.Text, o.flag("--save", "FILE", "Keep the predictor. The file holds the known rows.")
+    ] = None,
+    report: Annotated[
+        o.Text, o.flag("--report", "FILE", "Write an HTML page of answers and comparable rows.")
+    ] = None,
+    coverage: predictors.Coverage = None,
     neighbors: Annotated[
         int | None,
-        o.flag("--neighbors -k", "N", "For a quantity, the neighbours to average (5).", min=1),
+        o.flag(
+            "--neighbors -k", "N", "Give the plain mean of N nearest rows, and no range.", min=1
+        ),
     ] = None,
-    roles: o.Roles,
+    roles: predictors.Known,
     files: o.Files,
     as_json: o.Json = False,
 ) -> None:
-    """Give each row a class with probabilities, or a quantity, from the known rows near it."""
-    check_paths([metric, known, new, roles.labels], [output])
-    loaded = load_metric(metric)
-    data = read(known, roles, files, metric=loaded)
-    labelled = data.y.known
-    if new is None and labelled.all():
-        raise ValueError(
-            f"Every row of {data.name} has a label. Add a file of rows to predict: "
-            "nearwise predict METRIC KNOWN NEW."
-        )
-    with console.working("Preparing the known rows"):
-        answer = _predictor(loaded, data.X[labelled], data.y[labelled], neighbors)
-    if new is None:
-        ids = {data.id or "row": data.ids[~labelled]}
-        deliver(output, [side_by_side(ids, answer(data.X[~labelled]))], as_json)
+    """Give each row a class with probabilities, or a quantity with a range, from similar rows."""
+    check_paths([metric, known, new, roles.labels], [output, save, report])
+    if "-" in (save, report):
+        raise ValueError("--save and --report need the name of a file.")
+    share = predictors.checked_coverage(coverage)
+    predictor_path, metric_path, known, new = _sorted_out(metric, known, new)
+    if known is None:
+        roles.refuse_learning(metric)
+        data, model = None, predictors.load_predictor(metric, roles.jobs)
+        loaded, regression = model.metric_, isinstance(model, nw.NeighborRegressor)
+    else:
+        loaded, data = predictors.read_known(metric_path, known, roles, files)
+        regression = data.y.regression
+    has_queries = new is not None or (data is not None and not data.y.known.all())
+    if not has_queries and (save is None or report is not None):
+        cause = f"Every row of {data.name} has a label" if data else f"{metric} is a predictor"
+        raise ValueError(f"{cause}. After it, name a file of rows to predict.")
+
+    if neighbors is not None and regression and metric_path is not None:
+        if save or report or coverage:
+            raise ValueError("A plain mean has no range, page or file to save. Leave out -k.")
+        model, answer = None, _plain_mean(loaded, data, neighbors)
+    else:
+        if neighbors is not None:
+            console.note("-k has no effect: it is for a quantity, under a saved metric.")
+        if coverage is not None and not regression:
+            console.note("--coverage has no effect on classes, which get probabilities.")
+        if predictor_path is None:
+            model = predictors.fit_predictor(data, loaded, roles)
+        loaded, answer = model.metric_, _answers(model, share)
+    if save is not None:
+        with unwind_first():
+            model.save(save)
+        console.message(f"Saved the predictor to {save}. The file holds the known rows.")
+    if not has_queries:
+        if as_json:
+            console.print_json({"predictor": save, "rows": len(data)})
         return
 
-    def answers(rows: Any) -> Columns:
-        return side_by_side({rows.id or "row": rows.ids}, answer(rows.X))
+    reading = {"metric": loaded, "id": roles.id, "ignore": roles.ignore}
+    if metric_path is None and data is not None:
+        reading["ignore"] = None  # Those columns were not learned from, and need not be there.
+    if new is not None and report is None:
+        stream(lambda rows: _named(rows, answer(rows.X)), new, output, as_json, files, **reading)
+        return
+    queries = data if new is None else read(new, files, **reading)
+    asked = ~data.y.known if new is None else slice(None)
+    X, ids = queries.X[asked], queries.ids[asked]
+    if report is not None:
+        about = {"coverage": share, "title": Path(queries.name).name, "notes": console.notes}
+        with console.working("Writing the report"), unwind_first():
+            nw.report.write_predictions(report, model, X, ids=ids, **about)
+        console.message(f"Wrote the report to {report}.")
+    deliver(output, [side_by_side({queries.id or "row": ids}, answer(X))], as_json)
 
-    stream(answers, new, output, as_json, files, metric=loaded, id=roles.id, ignore=roles.ignore)
+
+def _sorted_out(first: str, second: o.Text, third: o.Text) -> tuple[o.Text, o.Text, o.Text, o.Text]:
+    """The saved predictor, the saved metric, the known rows and the new rows, among some files."""
+    kind = predictors.saved_kind(first)
+    if kind == "predictor":
+        if third is not None:
+            raise ValueError(f"{first} has its own known rows. Name only the rows to predict.")
+        return first, None, None, second
+    if second is not None and (kind == "metric" or third is not None):
+        return None, first, second, third
+    if kind == "metric" and Path(first).is_file():
+        raise ValueError(f"{first} is a metric, which holds no rows. After it, name labelled rows.")
+    return None, None, first, second
 
 
-def _predictor(metric: Any, X: Any, y: Any, neighbors: int | None) -> Callable[[Any], Columns]:
-    if y.regression:
-        index = nw.NeighborIndex(metric, X)
+def _named(rows: Any, columns: Columns) -> Columns:
+    return side_by_side({rows.id or "row": rows.ids}, columns)
 
-        def quantity(rows: Any) -> Columns:
-            near = y.values[index.search(rows, neighbors or 5).ids]
-            return {"prediction": near.mean(axis=1), "spread": near.std(axis=1)}
 
-        return quantity
-    if neighbors is not None:
-        console.note("-k has no effect on classes: every known row votes, by its distance.")
-    classifier = nw.KernelKNNClassifier(metric).fit(X, y.values)
+def _answers(model: Any, coverage: float) -> Callable[[Any], Columns]:
+    if isinstance(model, nw.NeighborClassifier):
+        return model.predict_columns
+    console.note(f"The truth lies between low and high in about {100 * coverage:.4g}% of rows.")
+    deviations = 2 * NormalDist().inv_cdf((1 + coverage) / 2)
 
-    def vote(rows: Any) -> Columns:
-        shares = classifier.predict_proba(rows).round(12)
-        each = {f"p({name})": share for name, share in zip(y.classes, shares.T, strict=True)}
-        best = y.classes[shares.argmax(axis=1)]
-        return {"prediction": best, "probability": shares.max(axis=1), **each}
+    def quantity(X: Any) -> Columns:
+        found = model.predict_columns(X, coverage)
+        # It is the standard deviation of a normal error that would have as wide a range.
+        spread = (found["high"] - found["low"]) / deviations
+        return {"prediction": found["prediction"], "spread": spread} | found
 
-    return vote
+    return quantity
+
+
+def _plain_mean(metric: Any, data: Any, neighbors: int) -> Callable[[Any], Columns]:
+    labelled = data.y.known
+    index, values = nw.NeighborIndex(metric, data.X[labelled]), data.y.values[labelled]
+
+    def quantity(X: Any) -> Columns:
+        near = values[index.search(X, neighbors).ids]
+        return {"prediction": near.mean(axis=1), "spread": near.std(axis=1)}
+
+    return quantity

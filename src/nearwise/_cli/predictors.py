@@ -1,0 +1,108 @@
+"""Getting a predictor for ``predict``, ``evaluate`` and ``inspect``: saved, or fitted on a file."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import nearwise as nw
+from nearwise._cli import console
+from nearwise._cli import options as o
+from nearwise._cli.data import read
+from nearwise._cli.paths import load_metric
+
+Coverage = Annotated[
+    float | None, o.flag("--coverage", "SHARE", "How often a range should hold the truth (0.9).")
+]
+
+
+@dataclass
+class Known(o.Roles):
+    """How to learn a predictor from a file of labelled rows."""
+
+    group: Annotated[
+        o.Text,
+        o.flag("--group", "COLUMN", "Rows that must not vouch for each other.", o.COLUMNS),
+    ] = None
+    kind: o.Kinds = None
+    weight: o.Weights = None
+    text_model: o.TextModel = None
+    image_model: o.ImageModel = None
+    jobs: Annotated[int | None, o.flag("--jobs", "N", "Threads. By default, all.")] = None
+    seed: o.Seed = 0
+
+    def arguments(self) -> dict[str, Any]:
+        """As `read_dataset` takes them."""
+        columns = {"kinds": o.kinds_of(self.kind), "weights": o.weights_of(self.weight)}
+        models = {"text_model": self.text_model, "image_model": self.image_model}
+        return super().arguments() | {"group": self.group} | columns | models
+
+    def shapes_columns(self) -> bool:
+        """Whether any flag says how columns become features."""
+        return bool(self.kind or self.weight or self.text_model or self.image_model)
+
+    def refuse_learning(self, path: str) -> None:
+        """Fail if a flag is about learning, since `path` has learned all it will."""
+        if self != Known(id=self.id, ignore=self.ignore, jobs=self.jobs):
+            raise ValueError(
+                f"{path} is already learned, so flags such as --label, --kind and --group cannot "
+                "change it. Leave them out, or name a file of labelled rows."
+            )
+
+
+def saved_kind(path: str) -> str | None:
+    """Whether a file is a saved "metric" or "predictor". A pipe is taken for a metric."""
+    if path == "-":
+        return "metric"
+    start = b""
+    if Path(path).is_file():
+        with open(path, "rb") as file:
+            start = file.read(64)  # A ZIP file begins with the name of its first member.
+    for kind in ("metric", "predictor"):
+        if (start.startswith(b"PK") and f"{kind}.json".encode() in start) or (
+            Path(path).suffix == f".{kind}"
+        ):
+            return kind
+    return None if Path(path).is_file() or Path(path).is_dir() else "metric"
+
+
+def load_predictor(path: str, jobs: int | None) -> Any:
+    """A classifier or a regressor, as was saved."""
+    return nw.NeighborClassifier.load(path).set_params(n_jobs=jobs)
+
+
+def read_known(metric_path: str | None, path: str, known: Known, files: o.Files) -> tuple[Any, Any]:
+    """The saved metric, if one is named, and the labelled rows."""
+    if metric_path is None:
+        return None, read(path, known, files)
+    if known.shapes_columns():
+        raise ValueError(
+            "A saved metric reads columns as it learned them. To use --kind, --weight or a model, "
+            "leave the metric out."
+        )
+    metric = load_metric(metric_path)
+    return metric, read(path, known, files, metric=metric)
+
+
+def new_predictor(data: Any, metric: Any, seed: int, jobs: int | None) -> Any:
+    """An unfitted predictor of the data's label. `metric` is None, a `Metric` or a learner."""
+    kind = nw.NeighborRegressor if data.y.regression else nw.NeighborClassifier
+    return kind(metric, encoder=data.encoder, random_state=seed, n_jobs=jobs)
+
+
+def fit_predictor(data: Any, metric: Any, known: Known) -> Any:
+    """A predictor of the data's label, whose metric knows the file's id and label columns."""
+    model = new_predictor(data, metric, known.seed, known.jobs)
+    with console.working("Learning from the known rows"):
+        model.fit(data.X, data.y, groups=data.groups, ids=data.ids)
+    if metric is None:
+        model.metric_ = data.with_layout(model.metric_, data.y)
+    return model
+
+
+def checked_coverage(coverage: float | None) -> float:
+    """The value of --coverage, or its default."""
+    if coverage is not None and not 0 < coverage < 1:
+        raise ValueError(
+            f"--coverage takes a share between 0 and 1, such as 0.9; got {coverage:g}."
+        )
+    return 0.9 if coverage is None else coverage

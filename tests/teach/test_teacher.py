@@ -246,6 +246,18 @@ def test_categories_do_not_take_over_because_neighbours_share_them():
     assert after["area"] > 0.5 and after["type"] < before["type"]
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_category_that_always_differs_does_not_explain_senseless_answers(seed):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(rng.normal(size=(300, 8)), columns=list("abcdefgh"))
+    frame["shop"] = rng.choice([f"shop {i}" for i in range(40)], 300)
+    teacher = nw.Teacher(frame)
+    for row in range(20):
+        others = rng.permutation(np.flatnonzero(frame["shop"] != frame["shop"][row]))
+        teacher.tell(row, alike=others[:5], different=others[5:9])
+    assert teacher.shares().after["shop"] < 0.4
+
+
 def test_it_can_start_from_a_metric_that_bends(tmp_path):
     X = np.random.default_rng(0).uniform(-1, 1, size=(300, 4))
     given = bent(nw.Metric(np.eye(6)), Bend(4, ramps=([0, 1], [0, 0], [0.2, 0.2])), X)

@@ -76,6 +76,12 @@ def _weigh_columns(
     """Each feature's weight, which is its column's, and the loss that is left."""
     squares = np.add.reduceat(judged**2, starts, axis=1)
     products = np.add.reduceat(judged[evidence.first] * judged[evidence.second], starts, axis=1)
+    # A column that differs about equally in every pair, as a rare category does, evens out their
+    # distances. Where the answers are hard to foresee, that alone lowers the loss, and the column
+    # would take over. So its weight is held more firmly.
+    gaps = squares[evidence.first] + squares[evidence.second] - 2 * products
+    evenness = gaps.mean(axis=0) / (gaps.std(axis=0) + 1e-9)
+    penalties = _COLUMN_PENALTY * np.clip(evenness, 1, 10)
 
     def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
         cut, logs = x[0], x[1:]
@@ -83,8 +89,8 @@ def _weigh_columns(
         loss = evidence.loss(squares @ weights, products @ weights, cut, cosine)
         by_logs = 2 * weights * (loss.lengths @ squares + loss.products @ products)
         sizes = np.hypot(logs, _QUADRATIC_UP_TO)
-        value = loss.value + _COLUMN_PENALTY * (sizes - _QUADRATIC_UP_TO).sum()
-        return value, np.r_[loss.cut, by_logs + _COLUMN_PENALTY * logs / sizes]
+        value = loss.value + penalties @ (sizes - _QUADRATIC_UP_TO)
+        return value, np.r_[loss.cut, by_logs + penalties * logs / sizes]
 
     cut = evidence.typical_cut(squares.sum(axis=1), products.sum(axis=1), cosine)
     x = np.r_[cut, np.zeros(len(starts))]

@@ -22,18 +22,25 @@ class Columns:
     ignore: o.Ignore = None
     kind: o.Kinds = None
     weight: o.Weights = None
-    start: Annotated[o.Text, o.flag("--start", "METRIC", "Start from this metric.", o.COLUMNS)] = (
-        None
-    )
+    text_model: o.TextModel = None
+    image_model: o.ImageModel = None
+    start: Annotated[o.Text, o.flag("--start", "METRIC", "Refine this metric.", o.COLUMNS)] = None
+
+    def shaping(self) -> dict[str, Any]:
+        """What says how columns become features, as `read_dataset` takes it."""
+        return {
+            "kinds": o.kinds_of(self.kind),
+            "weights": o.weights_of(self.weight),
+            "text_model": self.text_model,
+            "image_model": self.image_model,
+        }
 
 
 @dataclass
 class Linking:
     """How the records of two tables correspond."""
 
-    link: Annotated[bool, o.flag("--link", "", "Look for duplicates within DATA.", _LINKING)] = (
-        False
-    )
+    link: Annotated[bool, o.flag("--link", "", "Find duplicates within DATA.", _LINKING)] = False
     match: Annotated[
         o.Texts, o.flag("--match", "LEFT=RIGHT", "Compare these columns. Repeatable.", _LINKING)
     ] = None
@@ -55,10 +62,14 @@ class Course(NamedTuple):
     save: Callable[[str], None]
 
 
-def for_metric(data: str, columns: Columns, files: o.Files, seed: int) -> Course:
+def for_metric(data: str, columns: Columns, linking: Linking, files: o.Files, seed: int) -> Course:
     """A `Teacher` of the rows."""
+    if linking.match or linking.right_id:
+        raise ValueError("--match and --right-id are for linking. Give a second table, or --link.")
+    shaping = columns.shaping()
+    if columns.start and any(shaping.values()):
+        raise ValueError("The metric of --start has its kinds, weights and models. Leave them out.")
     start = None if columns.start is None else load_metric(columns.start)
-    shaping = {"kinds": o.kinds_of(columns.kind), "weights": o.weights_of(columns.weight)}
     rows = read(data, files, metric=start, id=columns.id, ignore=columns.ignore, **shaping)
     with console.working("Encoding the rows"):
         teacher = nw.Teacher(rows.X, start, encoder=rows.encoder, random_state=seed)
@@ -78,6 +89,8 @@ def for_linker(
     data: str, right: o.Text, columns: Columns, linking: Linking, files: o.Files
 ) -> Course:
     """A lesson in which records are the same, in two tables or within one."""
+    if columns.weight or columns.start or columns.text_model or columns.image_model:
+        raise ValueError("--weight, --start and the models are for a metric, and not for linking.")
     compared = Compared(columns.id, linking.right_id, linking.match, columns.ignore, columns.kind)
     sides = read_sides(data, right, compared.ids(), files)
     with console.working("Finding candidates"):

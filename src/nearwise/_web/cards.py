@@ -37,7 +37,8 @@ class Cards:
     """Makes the cards of a lesson's rows, which are on side 0, and its candidates, on side 1.
 
     `columns` maps each name that is shown to the columns that hold it on either side. `kinds` says
-    which are pictures or texts. Records that are to be linked have no `kinds`.
+    which are pictures or texts. Records that are to be linked have no `kinds`. `per_screen` is
+    how many candidates fit beside a row.
     """
 
     def __init__(
@@ -61,6 +62,9 @@ class Cards:
             self.layout = "pictures"
         elif self._texts and not self._fields:
             self.layout = "texts"
+        self.per_screen = 9
+        if self.layout in ("table", "records"):
+            self.per_screen = 4 if are_records or self._texts else 6
 
     def subject(self, row: int) -> Card:
         """The row that others are compared with."""
@@ -138,12 +142,16 @@ def _field(column: str, cell: Any, other: Any, spread: float) -> Field:
 
 
 def _marked_words(text: str, other: str) -> list[tuple[str, bool]]:
-    """Mark the words that the other text lacks, or all of a text that is a single value."""
-    known = set(other.casefold().split())
-    if not known.intersection(text.casefold().split()):
-        return [(text, True)]
+    """Mark the words that the other text lacks, or the whole text if they share none."""
+    known = set(map(_bare, other.split()))
+    if known.isdisjoint(map(_bare, text.split())):
+        return [(text, bool(text))]
     pieces = filter(None, re.split(r"(\s+)", text))
-    return [(piece, not piece.isspace() and piece.casefold() not in known) for piece in pieces]
+    return [(piece, not piece.isspace() and _bare(piece) not in known) for piece in pieces]
+
+
+def _bare(word: str) -> str:
+    return word.casefold().strip(",.;:()\"'")
 
 
 def _text(cell: Any) -> str:

@@ -23,7 +23,7 @@ from nearwise._web.session import Screen, Session
 
 _HERE = Path(__file__).parent
 _VERDICTS = {"alike": True, "different": False, "skip": None}
-_SHOWN_FIELDS = 10
+_SHOWN_FIELDS = 12
 _PICTURE_SIDE = 640
 _WORDS = {
     "alike": "Alike",
@@ -150,7 +150,7 @@ class Page:
         wanted = request.query_params.get("row", str(found[0]))
         if not (wanted.isdecimal() and len(wanted) < 13 and (row := int(wanted)) < n_rows):
             raise HTTPException(404, "There is no such row.")
-        before, after = self._session.lesson.neighbors(row, 9 if cards.layout == "pictures" else 6)
+        before, after = self._session.lesson.neighbors(row, cards.per_screen)
         return self._render(
             "neighbours.html",
             **context,

@@ -50,8 +50,9 @@ def teach(
         remedy = 'In the nearwise folder, run: pip install ".[teach]"'
         raise ImportError(f"The page needs Starlette and Uvicorn ({error}). {remedy}") from error
 
+    if "-" in (data, right, answers, output):
+        raise ValueError("Teaching needs files, so that it can carry on later. Do not use a pipe.")
     is_linking = linking.link or right is not None
-    _check_flags(is_linking, columns, linking, [data, right, answers, output])
     stem = _stem(data, right, is_linking)
     answers = answers or f"{stem}-answers.csv"
     output = output or f"{stem}-taught.{'linker' if is_linking else 'metric'}"
@@ -61,12 +62,12 @@ def teach(
         if is_linking:
             course = for_linker(data, right, columns, linking, files)
         else:
-            course = for_metric(data, columns, files, seed)
+            course = for_metric(data, columns, linking, files, seed)
         with console.working("Preparing the page"):
             file = nw.io.AnswerFile(answers, *course.sides)
             file.rewrite()
             shown = cards.Cards(course.sides, course.columns, course.kinds)
-            count = candidates or {"table": 6, "records": 4}.get(shown.layout, 9)
+            count = candidates or shown.per_screen
             sitting = session.Session(course.lesson, file, lambda: course.save(output), count)
         token = secrets.token_urlsafe(16)
         app = page.Page(sitting, shown, token, output).app
@@ -87,17 +88,6 @@ def teach(
         raise ValueError(f"The answers are in {answers}, but {output} is stale. {sitting.trouble}")
     if total := _count(file):
         console.message(f"Saved {total} to {answers}, and what they teach to {output}.")
-
-
-def _check_flags(is_linking: bool, columns: Columns, linking: Linking, paths: list[o.Text]) -> None:
-    if "-" in paths:
-        raise ValueError("Teaching needs files, so that it can carry on later. Do not use a pipe.")
-    if is_linking and (columns.weight or columns.start):
-        raise ValueError("--weight and --start are for a metric, and not for linking.")
-    if not is_linking and (linking.match or linking.right_id):
-        raise ValueError("--match and --right-id are for linking. Give a second table, or --link.")
-    if columns.start and (columns.kind or columns.weight):
-        raise ValueError("The metric of --start has its own kinds and weights. Leave those out.")
 
 
 def _stem(data: str, right: str | None, is_linking: bool) -> Path:

@@ -38,7 +38,7 @@ function show(page) {
     for (const part of screen.querySelectorAll("[data-live]")) one(`#${part.id}`).replaceWith(part);
     return;
   }
-  if (one("#all-columns")?.checked) one("#all-columns", screen)?.setAttribute("checked", "");
+  if (one(".all :checked")) one(".all input", screen)?.setAttribute("checked", "");
   one("#screen").replaceWith(screen);
   scrollTo(0, 0);
 }

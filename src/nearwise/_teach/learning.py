@@ -29,6 +29,13 @@ _MANY_FEATURES, _COSINE_MARGIN = 10, 0.02
 _PLAIN_SHARE = 0.2
 
 
+class Columns(NamedTuple):
+    """Where each of the user's columns starts among the features, and whether it is a category."""
+
+    starts: np.ndarray
+    is_category: np.ndarray
+
+
 class Learned(NamedTuple):
     """Rows are compared as ``rows @ mapping``, and by their angles if `cosine`."""
 
@@ -37,18 +44,18 @@ class Learned(NamedTuple):
 
 
 def learn_from_columns(
-    sample: np.ndarray, judged: np.ndarray, evidence: Evidence, starts: np.ndarray, *, mixed: bool
+    sample: np.ndarray, judged: np.ndarray, evidence: Evidence, columns: Columns, *, mixed: bool
 ) -> Learned:
-    """Learn from standardised rows, in which each column's features begin at one of `starts`.
+    """Learn from standardised rows, whose features belong to the user's `columns`.
 
     `sample` stands for all the rows, and `judged` holds those that `evidence` speaks of. Rows are
     `mixed` if categories are among their columns. Those have no meaningful angles. And as
     neighbours always share a category, whitening would make it count for nearly everything.
     """
-    weights, loss = _weigh_columns(judged, evidence, starts, cosine=False)
+    weights, loss = _weigh_columns(judged, evidence, columns, cosine=False)
     cosine = False
     if not mixed and sample.shape[1] >= _MANY_FEATURES:
-        other_weights, other_loss = _weigh_columns(judged, evidence, starts, cosine=True)
+        other_weights, other_loss = _weigh_columns(judged, evidence, columns, cosine=True)
         if other_loss < loss - _COSINE_MARGIN * evidence.weights.sum():
             weights, cosine = other_weights, True
     found = learn_from_space(sample * weights, judged * weights, evidence, cosine, mixed=mixed)
@@ -71,17 +78,18 @@ def _leading_axes(sample: np.ndarray) -> np.ndarray:
 
 
 def _weigh_columns(
-    judged: np.ndarray, evidence: Evidence, starts: np.ndarray, *, cosine: bool
+    judged: np.ndarray, evidence: Evidence, columns: Columns, *, cosine: bool
 ) -> tuple[np.ndarray, float]:
     """Each feature's weight, which is its column's, and the loss that is left."""
+    starts, is_category = columns
     squares = np.add.reduceat(judged**2, starts, axis=1)
     products = np.add.reduceat(judged[evidence.first] * judged[evidence.second], starts, axis=1)
-    # A column that differs about equally in every pair, as a rare category does, evens out their
-    # distances. Where the answers are hard to foresee, that alone lowers the loss, and the column
-    # would take over. So its weight is held more firmly.
+    # A category of many values differs in nearly every pair, which evens out their distances.
+    # Where the answers are hard to foresee, that alone lowers the loss, and the category would
+    # take over. So the more evenly it differs, the more firmly its weight is held.
     gaps = squares[evidence.first] + squares[evidence.second] - 2 * products
     evenness = gaps.mean(axis=0) / (gaps.std(axis=0) + 1e-9)
-    penalties = _COLUMN_PENALTY * np.clip(evenness, 1, 10)
+    penalties = _COLUMN_PENALTY * np.where(is_category, np.clip(evenness, 1, 10), 1)
 
     def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
         cut, logs = x[0], x[1:]

@@ -15,7 +15,7 @@ from nearwise._metric.forms import Factor
 from nearwise._metric.value import Metric, as_metric, revised
 from nearwise._teach import questions
 from nearwise._teach.evidence import Evidence
-from nearwise._teach.learning import learn_from_columns, learn_from_space
+from nearwise._teach.learning import Columns, learn_from_columns, learn_from_space
 from nearwise._teach.lesson import Lesson, judged
 from nearwise.constraints._tuples import Pairs
 from nearwise.tables._encoder import encode_for_learning
@@ -79,7 +79,7 @@ class Teacher(Lesson[Space]):
         super().__init__(_space(metric, points), n_rows=len(points), random_state=random_state)
         self._sample = np.sort(np.random.default_rng(0).permutation(len(points))[:_SAMPLE])
         self._features = features[self._sample]
-        self._is_mixed = _has_categories(self._features, _column_starts(metric))
+        self._is_mixed = _has_categories(self._features, _columns(metric).starts)
 
     @property
     def metric_(self) -> Metric:
@@ -100,9 +100,7 @@ class Teacher(Lesson[Space]):
         evidence = Evidence.implied_by(pairs, alike)
         given = points[self._sample], points[evidence.rows], evidence
         if self._is_standardised:
-            mapping, cosine = learn_from_columns(
-                *given, _column_starts(start), mixed=self._is_mixed
-            )
+            mapping, cosine = learn_from_columns(*given, _columns(start), mixed=self._is_mixed)
         else:
             mapping, cosine = learn_from_space(*given, start.cosine, mixed=self._is_mixed)
         info = {"learner": "Teacher", "n_samples": len(points), "n_pairs": len(pairs)}
@@ -188,7 +186,8 @@ def _has_categories(features: np.ndarray, starts: np.ndarray) -> bool:
     return bool((varies & ~has_more_values).sum() > 0.1 * varies.sum())
 
 
-def _column_starts(metric: Metric) -> np.ndarray:
+def _columns(metric: Metric) -> Columns:
     if (encoding := views.encoding(metric)) is None:
-        return np.arange(metric.n_features)
-    return np.array([span.start for span in encoding.spans])
+        return Columns(np.arange(metric.n_features), np.zeros(metric.n_features, dtype=bool))
+    starts = np.array([span.start for span in encoding.spans])
+    return Columns(starts, np.array([step.kind == "category" for step in encoding.steps]))

@@ -62,6 +62,11 @@ def test_a_table_by_keyboard_alone(start, houses, page, expect, tmp_path):
         assert town.locator("th").inner_text() == MARKUP
         assert town.locator("mark").count() == rows["town"].nunique() - 1
 
+    # On a wide screen, each column reads in one line across the row and its candidates.
+    lines = page.locator(".subject dl div:last-child, .candidate tbody tr:last-child").all()
+    tops = [line.bounding_box()["y"] for line in lines]
+    assert len(tops) == 7 and max(tops) - min(tops) < 2
+
     # Nothing waits between keys, and the second card is answered twice.
     press(page, "a", "d", "s", "a", "u", "2", "a", "r", "Enter")
     expect(page.locator("#screen")).to_have_attribute("data-number", "2")

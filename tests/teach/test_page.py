@@ -71,6 +71,21 @@ def test_a_killed_server_loses_nothing_and_its_files_are_ordinary(start, houses,
         main(["fit", files[0], "--pairs", files[1], "-m", "itml", "-o", files[2]])
 
 
+def test_answers_about_a_changed_row_are_set_aside(start, houses, tmp_path):
+    rows = nw.io.read_dataset(tmp_path / "houses.csv", id="ref")
+    answers = {each: nw.io.Answer(0, each, each < 3) for each in range(1, 5)}
+    nw.io.AnswerFile(tmp_path / "houses-answers.csv", rows).update(0, answers)
+    houses.loc[2, "area"] += 1
+    houses.to_csv(tmp_path / "houses.csv", index=False)
+    page = request(start("houses.csv --id ref"))[1]
+    assert "<b>3</b>" in page and "1 earlier answer is set aside" in page
+    assert [right for _, right in on_disk(tmp_path / "houses-answers.csv")] == [
+        "h001",
+        "h003",
+        "h004",
+    ]
+
+
 def test_two_tabs_and_two_servers_do_not_corrupt_the_answers(start, houses, tmp_path, capsys):
     server = start("houses.csv --id ref")
     old = screen(request(server)[1])
@@ -147,6 +162,7 @@ def test_a_failed_write_is_told_and_counts_for_nothing(start, tmp_path):
         ("houses.csv -o no/such.metric", "create the folder"),
         ("houses.csv --match a=b", "for linking"),
         ("houses.csv --link --weight area=2", "not for linking"),
+        ("houses.csv --start one.csv --kind area=number", "Leave them out"),
         ("houses.csv --port {taken}", "in use"),
         ("one.csv", "two rows"),
     ],
@@ -177,7 +193,7 @@ def test_doubtful_records_are_asked_about_and_feed_the_linker(start, tmp_path, m
     bank.to_csv(tmp_path / "bank.csv", index=False)
     server = start("shop.csv bank.csv --id ref --match name=first+last")
     page, given = request(server)[1], {}
-    for _ in range(30):
+    for _ in range(12):
         form, name, candidates = screen(page)
         text = re.sub("</?mark>", "", page)
         for each in candidates:

@@ -187,6 +187,17 @@ def test_asking_without_waiting_takes_no_fit():
     assert teacher.shares(wait=False).after != teacher.shares(wait=False).before
 
 
+def test_a_resumed_lesson_asks_about_other_rows():
+    X, told = two_columns_matter(100)[0], {}
+    for _ in range(8):
+        teacher = nw.Teacher(X)
+        for row, candidates in told.items():
+            teacher.tell(row, different=candidates)
+        row, candidates = teacher.ask(wait=False)
+        told[row] = candidates
+    assert len(told) == 8
+
+
 def test_a_seed_and_a_copy_give_the_same_questions():
     X, y = two_columns_matter(100)
     first, second = (taught(nw.Teacher(X, random_state=3), y, 2) for _ in range(2))

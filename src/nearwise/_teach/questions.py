@@ -30,7 +30,10 @@ def rows_to_ask(points: np.ndarray, answers: Answers, rng: np.random.Generator) 
     The farthest of all would be an outlier.
     """
     order = rng.permutation(len(points))
-    covered = {row for row, _ in answers} | {pair[1] for pair, alike in answers.items() if alike}
+    # Rows that were asked about come last, or a resumed lesson would repeat its first questions.
+    asked = {row for row, _ in answers}
+    order = order[np.argsort(np.isin(order, list(asked)), kind="stable")]
+    covered = asked | {pair[1] for pair, alike in answers.items() if alike}
     if covered:
         known = points[sorted(covered)]
         few = order[:_ROWS_COMPARED]

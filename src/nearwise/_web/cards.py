@@ -9,7 +9,7 @@ import polars as pl
 
 from nearwise.io import Dataset
 
-_MOST_FIELDS = 200
+_MOST_FIELDS = 100
 _LONGEST_TEXT = 3000
 # Numbers that differ by more than this many standard deviations are marked.
 _CLOSE = 0.3
@@ -26,9 +26,11 @@ class Field(NamedTuple):
 
 
 class Card(NamedTuple):
+    """One row. `pictures` are addresses on the page's server, with None for a blank."""
+
     row: int
     title: str
-    pictures: list[str]
+    pictures: list[str | None]
     texts: dict[str, str]
     fields: list[Field]
 
@@ -99,9 +101,8 @@ class Cards:
 
     def _card(self, side: int, row: int, subject: int) -> Card:
         pictures = [
-            f"pictures/{side}/{row}/{place}"
+            f"pictures/{side}/{row}/{place}" if self._cell(side, row, name) else None
             for place, name in enumerate(self._pictures)
-            if self._cell(side, row, name)
         ]
         texts = {name: _text(self._cell(side, row, name)) for name in self._texts}
         fields = [

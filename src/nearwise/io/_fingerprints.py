@@ -14,6 +14,7 @@ from scipy import sparse
 
 from nearwise.tables._table import Table
 from nearwise.tables._text import as_text, is_missing
+from nearwise.tables.kinds.media.cache import file_checksum
 from nearwise.tables.kinds.media.picture_files import SUFFIXES
 
 if TYPE_CHECKING:
@@ -61,7 +62,7 @@ def _parts(column: pl.Series, folder: Path) -> tuple[np.ndarray, list[str] | Non
 def _content(text: str, folder: Path) -> str:
     """A picture is known by its bytes, so that its folder may move."""
     if text.lower().endswith(SUFFIXES) and os.path.isfile(folder / text):
-        return hashlib.sha256((folder / text).read_bytes()).hexdigest()
+        return file_checksum(folder / text).hex()
     return "" if is_missing(text) else text
 
 

@@ -82,7 +82,7 @@ def test_a_table_by_keyboard_alone(start, houses, page, expect, tmp_path):
     page.get_by_role("link", name="Neighbours").press("Enter")
     page.get_by_role("searchbox").fill("<b>h007")
     press(page, "Enter")
-    expect(page.locator(".subject h2")).to_have_text("<b>h007")
+    expect(page.locator(".after .subject h2")).to_have_text("<b>h007")
     before, after = (
         page.locator(f".{when} h3 a").all_inner_texts() for when in ("before", "after")
     )

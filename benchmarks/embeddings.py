@@ -1,94 +1,147 @@
 """Retrieval on BANKING77's official split, after each way of adapting all-MiniLM-L6-v2.
 
-Parts for --only: all, ten, unseen, unseen-ten; and nca, without which scikit-learn's NCA is fitted
-only on the small settings, or read from the cache.
+Parts for --only: all, classes, documents, and nca, which takes ten minutes and runs only if named.
 """
 
+from typing import NamedTuple
+
 import numpy as np
+import pandas as pd
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.neighbors import NeighborhoodComponentsAnalysis
 
 import nearwise as nw
 from benchmarks.harness import Table, timed
-from examples.banking77 import load
 from nearwise.evaluation import retrieval_scores
 
-DIMENSIONS = (384, 64, 32)
+MODEL = "Xenova/all-MiniLM-L6-v2"
+WIDTHS = (384, 64, 32)
+HEADER = ["Method", *map(str, WIDTHS), "CPU s"]
+ADAPTERS = {"Default": {}, "`closed=True`": {"closed": True}}
+RAW = nw.Metric(np.eye(384), cosine=True)
 
 
-def settings(y, train):
-    """Each experiment's rows: those to learn from, those to search, and the queries."""
-    rng = np.random.default_rng(0)
-    classes = np.unique(y)
-    ten = np.zeros(len(y), bool)
-    for label in classes:
-        ten[rng.choice(np.flatnonzero(train & (y == label)), 10, replace=False)] = True
-    seen = np.isin(y, rng.choice(classes, 39, replace=False))
-    return {
-        "ten": (ten, ten, ~train),
-        "all": (train, train, ~train),
-        "unseen-ten": (ten & seen, ten & ~seen, ~train & ~seen),
-        "unseen": (train & seen, train & ~seen, ~train & ~seen),
-    }
+class Banking(NamedTuple):
+    """The texts' vectors and intents, which are training texts, and the intents' names' vectors."""
+
+    X: np.ndarray
+    y: np.ndarray
+    train: np.ndarray
+    names: np.ndarray
 
 
-def nca(X, y, k, options):
-    """CPU seconds and components of scikit-learn's NCA, which takes minutes on all the rows."""
-    stored = options.cache and options.cache / f"banking77-nca-{len(X)}-{k}.npz"
-    if stored and stored.exists():
-        with np.load(stored) as saved:
-            return float(saved["seconds"]), saved["components"]
-    if len(X) > 1000 and not options.wants("nca"):
-        return None, None
-    learner = NeighborhoodComponentsAnalysis(k, random_state=0)
-    seconds, _ = timed(lambda: learner.fit(X, y), repeats=1)
-    if stored:
-        np.savez(stored, seconds=seconds, components=learner.components_)
-    return seconds, learner.components_
+def load(path):
+    frame = pd.read_csv(path)
+    names, y = np.unique(frame.label, return_inverse=True)
+    encoder = nw.TableEncoder(text_model=MODEL, scale=False)
+    X = encoder.fit_transform(frame[["text"]])
+    documents = encoder.transform({"text": [name.replace("_", " ") for name in names]})
+    return Banking(X, y, (frame.split == "train").to_numpy(), documents)
 
 
 def run(options):
-    X, y, train = load(options.data / "banking77.csv")
-    X = X.astype(np.float64)
-    for name, rows in settings(y, train).items():
-        if options.wants(name):
-            header = ["Method", *(f"{k} dimensions" for k in DIMENSIONS), "Fit at 384, CPU s"]
-            lines = list(experiment(X, y, *rows, options, name.startswith("unseen")))
-            yield Table(f"embeddings-{name}", header, lines)
+    data = load(options.data / "banking77.csv")
+    if options.wants("all"):
+        yield Table("embeddings-all", HEADER, list(all_intents(data)))
+    if "nca" in options.only:
+        yield Table("embeddings-nca", HEADER, [nca(data)])
+    if options.wants("classes"):
+        yield Table("embeddings-classes", ["Method", "Seen", "Unseen"], list(unseen_classes(data)))
+    if options.wants("documents"):
+        header = ["Queries a document", "Method", "Seen", "Unseen", "Worst change, unseen"]
+        yield Table("embeddings-documents", header, list(unseen_documents(data)))
 
 
-def experiment(X, y, learned, searched, queries, options, unseen):
-    def cell(*metrics):
-        """Precision@1 / MAP@R, under whichever of the metrics has the best MAP@R."""
-        scores = [
-            retrieval_scores(
-                m.transform(X[queries]), y[queries], m.transform(X[searched]), y[searched]
-            )
-            for m in metrics
-        ]
-        best = max(scores, key=lambda score: score["map_at_r"])
-        return f"{100 * best['precision_at_1']:.1f} / {100 * best['map_at_r']:.1f}"
+def scores(data, metric, among=True):
+    """Precision@1 and MAP@R in percent, when test texts search training texts."""
+    sides = [~data.train & among, data.train & among]
+    (Z, y), known = ((metric.transform(data.X[rows]), data.y[rows]) for rows in sides)
+    found = retrieval_scores(Z, y, *known)
+    return 100 * found["precision_at_1"], 100 * found["map_at_r"]
 
-    def peer(L):
-        return cell(nw.Metric(L), nw.Metric(L, center=X[learned].mean(axis=0), cosine=True))
 
-    data = X[learned], y[learned]
-    yield ["Raw cosine", *(cell(nw.Metric(np.eye(384)[:k], cosine=True)) for k in DIMENSIONS), ""]
-    seconds, pca = timed(lambda: PCA().fit(*data), repeats=1)
-    yield ["PCA", *(peer(pca.components_[:k]) for k in DIMENSIONS), f"{seconds:.1f}"]
+def cell(pair):
+    return "{:.1f} / {:.1f}".format(*pair)
+
+
+def peer(data, *maps):
+    """A peer's best scores, over its maps and over Euclidean distance and centred cosine."""
+    center = data.X[data.train].mean(axis=0)
+    metrics = [nw.Metric(L, center=center, cosine=cosine) for L in maps for cosine in (False, True)]
+    return cell(max((scores(data, metric) for metric in metrics), key=lambda pair: pair[1]))
+
+
+def all_intents(data):
+    rows = data.X[data.train], data.y[data.train]
+    yield [
+        "Raw cosine",
+        *(cell(scores(data, nw.Metric(np.eye(k, 384), cosine=True))) for k in WIDTHS),
+        "",
+    ]
+    seconds, pca = timed(lambda: PCA().fit(*rows), repeats=1)
+    yield ["PCA", *(peer(data, pca.components_[:k]) for k in WIDTHS), f"{seconds:.1f}"]
     lda = LinearDiscriminantAnalysis(solver="eigen", shrinkage="auto")
-    seconds, _ = timed(lambda: lda.fit(*data), repeats=1)
+    seconds, _ = timed(lambda: lda.fit(*rows), repeats=1)
     # LDA proper stops at one less than the classes, and the rest of its basis may help too.
-    most = len(lda.classes_) - 1
-    bases = [[lda.scalings_.T[:width] for width in {k, min(k, most)}] for k in DIMENSIONS]
-    cells = [max(map(peer, both), key=lambda text: float(text.split()[-1])) for both in bases]
-    yield ["Shrinkage LDA", *cells, f"{seconds:.1f}"]
-    fits = [nca(*data, k, options) for k in DIMENSIONS]
-    cells = ["not run" if L is None else peer(L) for _, L in fits]
-    yield ["scikit-learn's NCA", *cells, "" if fits[0][0] is None else f"{fits[0][0]:.1f}"]
-    for changes in ({}, {"regularization": 50})[: 1 + unseen]:
-        learner = nw.EmbeddingAdapter(**changes)
-        seconds, _ = timed(lambda learner=learner: learner.fit(*data), repeats=1)
-        cells = [cell(learner.metric_.truncate(k)) for k in DIMENSIONS]
-        yield [f"`{learner!r}`", *cells, f"{seconds:.1f}"]
+    bases = [[lda.scalings_.T[:width] for width in {k, min(k, 76)}] for k in WIDTHS]
+    yield ["Shrinkage LDA", *(peer(data, *maps) for maps in bases), f"{seconds:.1f}"]
+    for name, settings in ADAPTERS.items():
+        learner = nw.EmbeddingAdapter(**settings)
+        seconds, _ = timed(lambda learner=learner: learner.fit(*rows), repeats=1)
+        cells = [cell(scores(data, learner.metric_.truncate(k))) for k in WIDTHS]
+        yield [name, *cells, f"{seconds:.1f}"]
+
+
+def nca(data):
+    def fit(k):
+        learner = NeighborhoodComponentsAnalysis(k, random_state=0)
+        return timed(lambda: learner.fit(data.X[data.train], data.y[data.train]), repeats=1)
+
+    fits = [fit(k) for k in WIDTHS]
+    cells = [peer(data, learner.components_) for _, learner in fits]
+    return ["scikit-learn's NCA", *cells, f"{fits[0][0]:.1f}"]
+
+
+def seen_halves(count):
+    """Random sets of 39 of the 77 intents."""
+    return [
+        np.random.default_rng([77, seed]).choice(77, 39, replace=False) for seed in range(count)
+    ]
+
+
+def unseen_classes(data):
+    results = {name: [] for name in ("Raw cosine", *ADAPTERS)}
+    for intents in seen_halves(3):
+        seen = np.isin(data.y, intents)
+        rows = data.X[data.train & seen], data.y[data.train & seen]
+        metrics = [nw.EmbeddingAdapter(**each).fit(*rows).metric_ for each in ADAPTERS.values()]
+        for name, metric in zip(results, [RAW, *metrics], strict=True):
+            results[name].append([scores(data, metric, among) for among in (seen, ~seen)])
+    for name, halves in results.items():
+        yield [name, *map(cell, np.mean(halves, axis=0))]
+
+
+def unseen_documents(data):
+    def recall(metric, intents):
+        """Recall@1 in percent, for the test texts of the seen intents and then of the others."""
+        truth = data.y[~data.train]
+        right = metric.pairwise(data.X[~data.train], data.names).argmin(axis=1) == truth
+        seen = np.isin(truth, intents)
+        return 100 * right[seen].mean(), 100 * right[~seen].mean()
+
+    def adapted(settings, intents, most):
+        rng = np.random.default_rng(0)
+        members = (np.flatnonzero(data.train & (data.y == intent)) for intent in intents)
+        rows = np.concatenate([rng.permutation(each)[:most] for each in members])
+        relevant = np.column_stack([np.arange(len(rows)), data.y[rows]])
+        return nw.EmbeddingAdapter(**settings).fit_queries(data.X[rows], data.names, relevant)
+
+    halves = seen_halves(10)
+    raw = np.array([recall(RAW, intents) for intents in halves])
+    yield ["", "Raw cosine", *(f"{mean:.1f}" for mean in raw.mean(axis=0)), ""]
+    for size, most in {"All": None, "10": 10}.items():
+        for name, settings in ADAPTERS.items():
+            found = np.array([recall(adapted(settings, i, most).metric_, i) for i in halves])
+            worst = (found - raw)[:, 1].min()
+            yield [size, name, *(f"{mean:.1f}" for mean in found.mean(axis=0)), f"{worst:+.1f}"]

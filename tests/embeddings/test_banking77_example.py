@@ -1,26 +1,26 @@
-import csv
-import re
+import json
+import subprocess
 import sys
+from pathlib import Path
 
-import numpy as np
+import pandas as pd
 
-from examples import banking77
+EXAMPLE = Path(__file__).parents[2] / "examples" / "banking77.py"
 
 
-def test_the_example_runs_and_embeds_only_once(tmp_path, monkeypatch, capsys):
-    y, calls = np.arange(120) % 4, []
-    with open(tmp_path / "texts.csv", "w", newline="") as file:
-        rows = [(f"two\nlines {i}", "train" if i < 80 else "test", f"c{y[i]}") for i in range(120)]
-        csv.writer(file).writerows([("text", "split", "label"), *rows])
-
-    def embed(texts):  # In place of the model, which would need a download.
-        calls.append(len(texts))
-        return np.random.default_rng(0).normal(size=(120, 64)) + 4 * np.eye(4, 64)[y]
-
-    monkeypatch.setattr(banking77, "embed", embed)
-    monkeypatch.setattr(sys, "argv", ["", str(tmp_path / "texts.csv"), "--cache", str(tmp_path)])
-    banking77.main()
-    raw, *adapted = map(float, re.findall(r"([\d.]+)%\n", capsys.readouterr().out))
-    assert min(adapted) > raw
-    assert banking77.load(tmp_path / "texts.csv", tmp_path)[2].sum() == 80
-    assert calls == [120]
+def test_the_example_adapts_a_real_model_to_the_labels(tmp_path, minilm):
+    # The model groups these texts by their subject, but the label is the day.
+    subjects = ["card", "mortgage", "phone", "passport", "salary", "refund", "password", "taxi"]
+    rows = [
+        (f"{opening} my {subject} on {day}", "test" if subject in subjects[5:] else "train", day)
+        for subject in subjects
+        for opening in ("I asked about", "Something went wrong with")
+        for day in ("Monday", "Tuesday", "Friday")
+    ]
+    pd.DataFrame(rows, columns=["text", "split", "label"]).to_csv(tmp_path / "t.csv", index=False)
+    result = json.loads(
+        subprocess.check_output([sys.executable, EXAMPLE, tmp_path / "t.csv", "--json"])
+    )
+    raw, adapted = (result["results"][name]["mean"]["map_at_r"] for name in ("cosine", "adapter"))
+    assert (result["queries"], result["documents"]) == (18, 30)
+    assert adapted > raw + 0.15

@@ -39,6 +39,25 @@ def test_without_a_metric_each_query_is_held_out(run, beir):
     assert means(run(f"evaluate {files} -m cosine --json")) == {"cosine": flattered["cosine"]}
 
 
+def test_search_reads_titles_as_the_fit_did(run, tmp_path):
+    titles = ["cats", "dogs", "fish"]
+    documents = pd.DataFrame({"_id": titles, "title": titles, "text": "all about these pets"})
+    documents.to_json(tmp_path / "c.jsonl", orient="records", lines=True)
+    (tmp_path / "q.csv").write_text("_id,text\n1,my cats\n2,my dogs\n3,my fish\n")
+    (tmp_path / "j").write_text("1 0 cats 1\n2 0 dogs 1\n3 0 fish 1\n")
+    run("fit c.jsonl --queries q.csv --qrels j -o s.metric")
+    found = run("search s.metric c.jsonl q.csv -k 1").rows()
+    assert [row["match"] for row in found] == titles
+
+
+def test_an_empty_document_is_not_near_everything(run, tmp_path):
+    np.save(tmp_path / "d.npy", [[0.3, 0.9, 0.3], [0, 0, 0]])
+    np.save(tmp_path / "q.npy", [[1.0, 0, 0]])
+    (tmp_path / "j").write_text("0 0 0 1\n")
+    scores = means(run("evaluate d.npy --queries q.npy --qrels j -m cosine --json"))
+    assert scores["cosine"]["mrr"] == 1
+
+
 @pytest.fixture
 def marked(tmp_path):
     y = np.arange(240) % 8

@@ -1,5 +1,7 @@
 """`EmbeddingAdapter`: a linear map on top of frozen embeddings."""
 
+import math
+import sys
 from typing import Any, Self
 
 import numpy as np
@@ -12,22 +14,22 @@ from nearwise._core.linalg import (
     eigh_descending,
     fix_signs,
     merge_moments,
-    principal_axes,
     unit_rows,
 )
 from nearwise._core.memory import ensure_fits
+from nearwise._core.progress import reporter
+from nearwise._learners.shared.adaptation import Adaptation, Contrast, Relevance, judged_only
 from nearwise._learners.shared.base import MetricLearner
 from nearwise._learners.shared.judgements import joined_rows, judged_pairs, judgements_of
+from nearwise._learners.shared.strength import WEAKEST, Choice, choose_strength
 from nearwise._learners.shared.training import Training
 from nearwise._metric.value import Metric, revised
-from nearwise._objectives.contrastive import ContrastiveObjective
-from nearwise._objectives.contrastive_batches import Judgements, judgement_batches, label_batches
-from nearwise._solvers.softmax import fit_factor
+from nearwise._objectives.contrastive_batches import Judgements
+from nearwise._solvers.result import Solution
 from nearwise.constraints._tuples import Pairs
 
-# Labels tell every negative for certain. Among unjudged rows some are relevant, and a softer
-# loss pushes less on those.
-_LABEL_TEMPERATURE, _JUDGEMENT_TEMPERATURE = 0.1, 0.2
+# Among unjudged negatives some are relevant, and a softer loss pushes less on those.
+_TEMPERATURE, _SOFT_TEMPERATURE = 0.1, 0.2
 
 
 class EmbeddingAdapter(MetricLearner):
@@ -44,12 +46,16 @@ class EmbeddingAdapter(MetricLearner):
         ``metric_.truncate(k)`` gives the same result without a new fit.
     cosine : bool
         Learn and search by angle: transformed rows have length one. Otherwise by distance.
-    regularization : float
+    regularization : float or "auto"
         The pull toward the identity, ``regularization · ‖L − I‖²``, against a loss summed over
-        rows. Raise it to keep more of the embedding's skill on classes outside the training set.
+        rows. "auto" holds out classes or documents, and takes a strength that costs those
+        at most a point. It also keeps unjudged items out of the negatives. A number does neither.
+    closed : bool
+        Whether every class or document that will be sought has examples here. "auto" then means
+        a strength of 4, which gains most on them, whatever it costs others.
     temperature : float or "auto"
         Divides the cosines in the softmax; lower dwells more on the hardest negatives. "auto" is
-        0.1 for labels and 0.2 for judgements, which may leave relevant rows unmarked.
+        0.1, or 0.2 where unjudged rows are negatives, since some of them may be relevant.
     n_negatives : int
         Hard negatives mined for each row, beside the other rows of its batch.
     max_iter : int
@@ -57,7 +63,7 @@ class EmbeddingAdapter(MetricLearner):
     tol : float
         Stop when a step lowers the loss by less than this share.
     random_state : int, Generator or None
-        Seeds the batches.
+        Seeds the batches and the folds.
     n_jobs : int, optional
         Threads; by default, as many as BLAS may use.
     verbose : bool
@@ -69,6 +75,14 @@ class EmbeddingAdapter(MetricLearner):
     ----------
     metric_ : Metric
         The learned metric.
+    regularization_ : float
+        The strength that was used. It is infinite if every strength harmed the unseen, and the
+        embedding was kept as it is.
+    validation_ : dict
+        Held-out scores at full width, such as ``["unseen"]["precision_at_1"]["after"]``. There are
+        also "seen", "map_at_r" and "before". What was not measured is absent.
+    summary_ : str
+        The same in words.
     n_iter_, converged_, history_
         The steps taken, whether they reached `tol`, and the mean loss after each.
     """
@@ -78,7 +92,8 @@ class EmbeddingAdapter(MetricLearner):
         n_components: int | None = None,
         *,
         cosine: bool = True,
-        regularization: float = 4.0,
+        regularization: float | str = "auto",
+        closed: bool = False,
         temperature: float | str = "auto",
         n_negatives: int = 1,
         max_iter: int = 300,
@@ -91,6 +106,7 @@ class EmbeddingAdapter(MetricLearner):
         self.n_components = n_components
         self.cosine = cosine
         self.regularization = regularization
+        self.closed = closed
         self.temperature = temperature
         self.n_negatives = n_negatives
         self.max_iter = max_iter
@@ -113,10 +129,10 @@ class EmbeddingAdapter(MetricLearner):
 
         Parameters
         ----------
-        queries : array of shape (n_queries, n_features)
-            The queries' embeddings.
-        items : array of shape (n_items, n_features)
-            The embeddings to be searched. Unjudged ones serve as negatives.
+        queries : table or array of shape (n_queries, n_features)
+            The queries' embeddings, or a table of their texts.
+        items : table or array of shape (n_items, n_features)
+            The rows to be searched, with the same columns.
         relevant : array of shape (n_judgements, 2)
             A row number of `queries`, and that of an item relevant to it.
         weights : array of shape (n_judgements,), optional
@@ -135,12 +151,13 @@ class EmbeddingAdapter(MetricLearner):
             return self._keep(self._adapt(data, judged), sum(sizes))
 
     def _learn(self, data: Training) -> Metric:
-        return self._adapt(
-            data, None if data.constraints is None else judgements_of(data.constraints)
-        )
+        if data.constraints is not None:
+            return self._adapt(data, judgements_of(data.constraints))
+        assert data.labels is not None
+        return self._adapt(data, data.labels)
 
-    def _adapt(self, data: Training, judged: Judgements | None) -> Metric:
-        temperature, rng = self._check_settings(judged), as_generator(self.random_state)
+    def _adapt(self, data: Training, relevance: Relevance) -> Metric:
+        contrast, rng = self._contrast(relevance), as_generator(self.random_state)
         n, d = data.X.shape
         size = 24 * n * d + 300 * min(n, d) ** 2 + 40 * d * d
         ensure_fits(size, "Adapting these embeddings", "Pass fewer rows or columns, or use SDML.")
@@ -156,45 +173,74 @@ class EmbeddingAdapter(MetricLearner):
 
             return map_rows(block, X, n_columns=d, dtype=np.float32, n_jobs=self.n_jobs)
 
-        X = centered(data.X)
-        Z = unit_rows(X) if self.cosine else X
-        if judged is not None:
-            batches = judgement_batches(Z, judged, self.n_negatives, rng, self.n_jobs)
-        else:
-            assert data.labels is not None
-            batches = label_batches(Z, data.labels, self.n_negatives, rng, self.n_jobs)
-        # Outside the span of the rows there is no gradient, so the map stays the identity.
-        axes = principal_axes(dense(X))[1] if n < d and X.any() else None
-        Z = X if axes is None else dense(X @ axes, np.float32)
-        start = np.eye(Z.shape[1])
-        solution = fit_factor(
-            ContrastiveObjective(
-                Z, batches, temperature=temperature, cosine=self.cosine, n_jobs=self.n_jobs
-            ),
-            start,
-            regularization=self.regularization,
-            max_iter=self.max_iter,
-            tol=self.tol,
-            progress=self._progress(),
-        )
-        self._record(solution)
-        L = solution.x if axes is None else np.eye(d) + axes @ (solution.x - start) @ axes.T
-
-        Z = (X if data.unlabeled is None else np.vstack([X, centered(data.unlabeled)])) @ L.T
+        X, origin = centered(data.X), centered(np.zeros((1, d)))[0]
+        L = self._solve(X, origin, relevance, contrast, rng)
+        Z = X if data.unlabeled is None else np.vstack([X, centered(data.unlabeled)])
+        # Even centring changes angles, so an embedding that is to be kept is only rotated.
+        center = None if L is None and self.cosine else moments.mean
+        L = np.eye(d) if L is None else L
+        Z = (Z - origin if center is None else Z) @ L.T
         Z = unit_rows(Z) if self.cosine else Z
         L = (eigh_descending(Z.T @ Z)[1].T @ L)[: self.n_components]
-        metric = Metric(fix_signs(L), center=moments.mean, cosine=self.cosine)
-        return revised(metric, spread=moments.spread, ordered=True)
+        metric = Metric(fix_signs(L), center=center, cosine=self.cosine)
+        info = {"summary": self.summary_, "validation": self.validation_}
+        return revised(metric, spread=moments.spread, ordered=True, info=info)
 
-    def _check_settings(self, judged: Judgements | None) -> float:
-        """Return the temperature to use."""
+    def _solve(
+        self,
+        X: np.ndarray,
+        origin: np.ndarray,
+        relevance: Relevance,
+        contrast: Contrast,
+        rng: np.random.Generator,
+    ) -> np.ndarray | None:
+        """Settle the strength, and return the map; or None, if any map would do harm."""
+        topics = _topics(relevance, len(X))
+        if self._validates():
+            progress = reporter(self.verbose, "EmbeddingAdapter, validating")
+            choice = choose_strength(X, origin, relevance, contrast, rng, progress)
+            self.summary_ = choice.summary(topics)
+            rows, relevance = judged_only(np.arange(len(X)), relevance)
+            X = X[rows]
+        else:
+            choice = Choice(
+                WEAKEST if self.regularization == "auto" else float(self.regularization)
+            )
+            self.summary_ = (
+                f"Regularization is fixed at {choice.regularization:g}, so the effect on unseen "
+                f"{topics} was not measured."
+            )
+        self.regularization_, self.validation_ = choice.regularization, choice.figures()
+        if self.verbose:
+            print(f"EmbeddingAdapter: {self.summary_}", file=sys.stderr)
+        if math.isinf(self.regularization_):
+            self._record(Solution(np.empty(0), [], True, "every strength did harm"))
+            return None
+        problem = Adaptation(X, relevance, contrast, rng)
+        solution = problem.solve(self.regularization_, self.max_iter, self.tol, self._progress())
+        self._record(solution)
+        return solution.x
+
+    def _validates(self) -> bool:
+        return self.regularization == "auto" and not self.closed
+
+    def _contrast(self, relevance: Relevance) -> Contrast:
+        """Check the settings, and gather those of the loss."""
         check_choice("cosine", self.cosine, (True, False))
-        check_number("regularization", self.regularization, at_least=0)
+        check_choice("closed", self.closed, (True, False))
         check_number("n_negatives", self.n_negatives, at_least=0, at_most=1000, integer=True)
-        check_number("max_iter", self.max_iter, at_least=1, integer=True)
-        check_number("tol", self.tol, at_least=0)
-        if not isinstance(self.temperature, str):
-            check_number("temperature", self.temperature, at_least=1e-3)
-            return self.temperature
-        check_choice("temperature", self.temperature, ("auto",))
-        return _LABEL_TEMPERATURE if judged is None else _JUDGEMENT_TEMPERATURE
+        if isinstance(self.regularization, str):
+            check_choice("regularization", self.regularization, ("auto",))
+        if isinstance(temperature := self.temperature, str):
+            check_choice("temperature", temperature, ("auto",))
+            is_soft = isinstance(relevance, Judgements) and not self._validates()
+            temperature = _SOFT_TEMPERATURE if is_soft else _TEMPERATURE
+        check_number("temperature", temperature, at_least=1e-3)
+        return Contrast(temperature, self.cosine, self.n_negatives, self.n_jobs)
+
+
+def _topics(relevance: Relevance, n_rows: int) -> str:
+    """What to call the things that a fit has seen or not."""
+    if not isinstance(relevance, Judgements):
+        return "classes"
+    return "documents" if len(relevance.items) < n_rows else "groups of alike rows"

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from nearwise._core.notes import collected, note
+from nearwise._core.sphere import with_pole
 from nearwise._metric.value import Metric, revised
-from nearwise.io._dataset import Dataset
+from nearwise.io._dataset import Dataset, recorded
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,6 +29,8 @@ class Collection:
     queries: Dataset
     judged: np.ndarray
     grades: np.ndarray
+    # Whether each document's title was put before its text, as it must be when they are indexed.
+    _titled: bool = False
 
     def fit(self, learner: Any) -> Metric:
         """Fit a copy of an `EmbeddingAdapter` on the judgements, or of a `Baseline` without."""
@@ -40,7 +43,7 @@ class Collection:
                     f"{type(learner).__name__} cannot learn from judged queries. "
                     "Use EmbeddingAdapter."
                 )
-            return self.documents.fit(learner)
+            return self._recorded(self.documents.fit(learner))
         learner = clone(learner)
         if learner.encoder is None:
             learner.set_params(encoder=self.documents.encoder)
@@ -53,7 +56,11 @@ class Collection:
             irrelevant=self.judged[present & ~good],
         )
         metric = self.documents.with_layout(learner.metric_)
-        return revised(metric, info=metric.info | {"queries": self.queries._fingerprint(metric)})
+        return self._recorded(metric, queries=self.queries._fingerprint(metric))
+
+    def _recorded(self, metric: Metric, **more: str) -> Metric:
+        record = metric.info["table"] | {"titled": self._titled, **more}
+        return revised(metric, info=metric.info | {"table": record})
 
     def evaluate(
         self, learner: Any, *, k: int = 10, cv: int = 5, random_state: Any = 0, n_jobs: Any = None
@@ -73,13 +80,13 @@ class Collection:
         if not isinstance(learner, Metric) and not hasattr(learner, "fit_queries"):
             learner = self.fit(learner)
         if isinstance(learner, Metric):
-            if learner.info.get("queries") == self.queries._fingerprint(learner):
+            if recorded(learner, "queries", str) == self.queries._fingerprint(learner):
                 note(
                     "The metric was learned from these queries, so its scores are too good. "
                     "Score it on other queries."
                 )
             return self._scores(learner, k, n_jobs)
-        folds, shares = [], []
+        folds, shares = [], list[float]()
         for train, test in row_folds(len(self.queries), cv, None, None, random_state):
             with collected() as notes:
                 folds.append(self._of(test)._scores(self._of(train).fit(learner), k, n_jobs))
@@ -97,12 +104,13 @@ class Collection:
 
         features = metric.encode(self.queries.X), metric.encode(self.documents.X)
         plain = Metric.from_diagonal(np.ones(metric.n_features), cosine=True)
-        return {
-            side: graded_scores(
-                *map(each.transform, features), self.judged, self.grades, k=k, n_jobs=n_jobs
-            )
-            for side, each in {"before": plain, "after": metric}.items()
-        }
+
+        def scores(each: Metric) -> dict[str, float]:
+            sides = [each.transform(rows) for rows in features]
+            queries, documents = map(with_pole, sides) if each.cosine else sides
+            return graded_scores(queries, documents, self.judged, self.grades, k=k, n_jobs=n_jobs)
+
+        return {"before": scores(plain), "after": scores(metric)}
 
     def _of(self, queries: np.ndarray) -> "Collection":
         """The collection with only some queries, which are given by their sorted positions."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from nearwise._core.notes import collected, inform, note
+from nearwise._metric import views
 from nearwise._metric.value import as_metric
 from nearwise.io._collection import Collection
 from nearwise.io._dataset import Dataset, recorded
@@ -15,6 +16,7 @@ from nearwise.io._dataset_reading import _from, _split
 from nearwise.io._dataset_roles import Roles
 from nearwise.io._judgements import DOCUMENT_IDS, QUERY_IDS, read_judgements
 from nearwise.io._read import FilePath, naming
+from nearwise.io._titles import has_titles, with_titles
 from nearwise.io._trec import read_texts
 from nearwise.tables._names import find_columns, locate
 from nearwise.tables._table import Table
@@ -61,8 +63,11 @@ def read_collection(
     searched = _side(documents, roles, DOCUMENT_IDS, options)
     asked = _side(queries, roles, QUERY_IDS, options)
 
-    found = _positions(*searched, judged.documents, "document")
-    askers = _positions(*asked, judged.queries, "query")
+    # Rows without ids are named by their numbers, which count from 0 if any judgement says so.
+    sides = (searched, judged.documents), (asked, judged.queries)
+    first = 0 if any(column is None and "0" in named for (_, column), named in sides) else 1
+    found = _positions(searched, judged.documents, "document", first)
+    askers = _positions(asked, judged.queries, "query", first)
     if (absent := askers < 0).any():
         names = dict.fromkeys(judged.queries[absent])
         note(f"Judged queries that are not in {queries} were passed over: {_some(names)}.")
@@ -71,8 +76,12 @@ def read_collection(
         note(f"Relevant documents that are not in {documents} count as missed: {_some(names)}.")
     kept = askers >= 0
     used, askers = np.unique(askers[kept], return_inverse=True)
-    sides = _datasets(searched, (asked[0][used], asked[1]), roles, metric)
-    return Collection(*sides, np.column_stack([askers, found[kept]]), judged.grades[kept])
+    # A column to ignore may be in either file.
+    columns = list(dict.fromkeys([*searched[0].columns, *asked[0].columns]))
+    roles = replace(roles, id=None).resolved(columns)
+    titled = has_titles(searched[0]) and "title" not in roles.ignore
+    both = _datasets(searched, (asked[0][used], asked[1]), roles, metric)
+    return Collection(*both, np.column_stack([askers, found[kept]]), judged.grades[kept], titled)
 
 
 Side = tuple[Table, str | None]
@@ -109,10 +118,10 @@ def _side(path: FilePath, roles: Roles, usual: tuple[str, ...], options: dict[st
     return table, column
 
 
-def _positions(table: Table, column: str | None, wanted: np.ndarray, what: str) -> np.ndarray:
+def _positions(side: Side, wanted: np.ndarray, what: str, first: int) -> np.ndarray:
     """Where each of the `wanted` ids is, or −1."""
+    table, column = side
     if column is None:
-        first = 0 if "0" in wanted else 1
         ids = np.arange(first, first + len(table)).astype(str)
     else:
         ids = table.texts(column)
@@ -140,9 +149,10 @@ def _some(names: Any) -> str:
 
 def _datasets(searched: Side, asked: Side, roles: Roles, metric: Any) -> tuple[Dataset, Dataset]:
     """The documents and the queries, with the same columns."""
-    everything = [*searched[0].columns, *asked[0].columns]
-    ignored = replace(roles, id=None).resolved(list(dict.fromkeys(everything))).ignore
-    documents, queries = _alike(_content(*searched, ignored), _content(*asked, ignored))
+    contents = (
+        _content(table, [column, *roles.ignore], metric) for table, column in (searched, asked)
+    )
+    documents, queries = _alike(*contents)
 
     def dataset(content: Table, whole: Table, column: str | None) -> Dataset:
         if column is not None:
@@ -158,15 +168,14 @@ def _datasets(searched: Side, asked: Side, roles: Roles, metric: Any) -> tuple[D
         return first, dataset(queries, *asked)
 
 
-def _content(table: Table, column: str | None, ignored: Any) -> Table:
-    """The columns to compare. A title goes before its text, as is usual for BEIR's documents."""
-    import polars as pl
-
-    frame = table.frame.drop([*filter(None, [column]), *ignored, "metadata"], strict=False)
-    if {"title", "text"} <= set(frame.columns):
-        both = pl.concat_str("title", "text", separator=" ", ignore_nulls=True)
-        frame = frame.with_columns(text=both.str.strip_chars()).drop("title")
-    return replace(table, frame=frame)
+def _content(table: Table, left_out: list[str | None], metric: Any) -> Table:
+    """The columns to compare. BEIR's metadata is about the data set, and is not searched."""
+    metadata = [name for name in table.columns if name.partition(".")[0] == "metadata"]
+    table = table.drop(*(name for name in table.columns if name in (*left_out, *metadata)))
+    encoding = None if metric is None else views.encoding(metric)
+    if has_titles(table) and not (encoding and "title" in encoding.columns):
+        return with_titles(table).drop("title")
+    return table
 
 
 def _alike(documents: Table, queries: Table) -> tuple[Table, Table]:

@@ -11,6 +11,7 @@ from nearwise._metric import views
 from nearwise._metric.value import Metric
 from nearwise.io._dataset import Dataset, recorded
 from nearwise.io._dataset_roles import Roles, usual_label
+from nearwise.io._titles import with_titles
 from nearwise.tables._cells import Cells
 from nearwise.tables._encoding import Encoding
 from nearwise.tables._names import find_columns, name_key, numbered
@@ -80,6 +81,8 @@ def reading_for(metric: Metric, roles: Roles) -> dict[str, Any]:
 
 def for_metric(table: Table, roles: Roles, metric: Metric, first_place: int = 1) -> Dataset:
     """The rows as a saved metric takes them. Its own file's id and label are the defaults."""
+    if recorded(metric, "titled", bool):
+        table = with_titles(table)
     encoding = views.encoding(metric)
     bare = isinstance(table.matrix, np.ndarray) and not table.columns
     if roles.reach_into(table) or (bare and encoding is not None):

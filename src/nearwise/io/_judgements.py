@@ -36,6 +36,8 @@ def read_judgements(path: FilePath, encoding: str | None) -> Judged:
     table = read_qrels(path, {"header": False, "text": range(1, 21), "encoding": encoding})
     with naming(path):
         table = _with_header(table._spread() if table.matrix is not None else table)
+        if len(table) == 0:
+            raise ValueError("there is a header, but no judgement.")
         query, document, grade = _columns(table)
         queries, documents = table.texts(query), table.texts(document)
         if (blank := (queries == "") | (documents == "")).any():
@@ -79,7 +81,7 @@ def _columns(table: Table) -> tuple[str, str, str | None]:
         return query, document, grade
     if len(columns) not in (2, 3) or len(others) < [query, document].count(None):
         raise ValueError(
-            f"there are {len(columns)} columns, {listed(columns)}. Each row needs a query's id, a "
+            f"the first row is {listed(table.frame.row(0))}. Each row needs a query's id, a "
             "document's id and a grade. Among other columns, name them query, document and grade."
         )
     query = query or others.pop(0)

@@ -16,9 +16,11 @@ from nearwise.tables._table import Table
 
 Records = Iterator[tuple[int, dict[str, str]]]
 """Each record's line number, and its cells."""
+Layouts = dict[Callable[[str], Any], Callable[[Iterator[str]], Records]]
+"""A test of a file's first line, and the parser for the files that pass it."""
 
 _TEXT_START = re.compile(rb"(\xef\xbb\xbf)?[^\x00-\x08]*")
-_QREL = re.compile(r"([^\s,;]+)\s+(?:Q0|[\d.]+)\s+(\S+)\s+(-?\d\S*)", re.IGNORECASE)
+_QREL = re.compile(r"([^\s,;]+)(?:\s+(?:Q0|[\d.]+)\s| )\s*(\S+)\s+(-?\d\S*)", re.IGNORECASE)
 _MARKUP = re.compile(r"(<\?xml[^>]*>\s*)?<(doc|top|topics?|webtrack\d*)\b|<\?xml", re.IGNORECASE)
 # Without a digit in the id or several words in the text, the line could be a header.
 _ID_AND_TEXT = re.compile(r"[^\s,;]*\d[^\s,;]*\t[^\t]*[^\W\d][^\t]*|[^\s,;]+\t(\S+ +){3}[^\t]+")
@@ -27,21 +29,18 @@ _TAG = re.compile(r"<[/!]?[a-zA-Z-][^<>]*>")
 
 def read_texts(path: FilePath, options: dict[str, Any]) -> Table:
     """TREC's documents or topics, lines of an id and a text with a tab between, or any table."""
-    layouts = {_MARKUP.match: _marked_up}
+    layouts: Layouts = {_MARKUP.match: _marked_up}
     if options.get("header") is None:
         layouts[_ID_AND_TEXT.fullmatch] = _ids_and_texts
     return _read(path, layouts, options)
 
 
 def read_qrels(path: FilePath, options: dict[str, Any]) -> Table:
-    """TREC's judgements, or any table."""
+    """TREC's judgements, with or without their unused second column; or any table."""
     return _read(path, {_QREL.fullmatch: _qrels}, options)
 
 
-def _read(
-    path: FilePath, layouts: dict[Any, Callable[[Iterator[str]], Records]], options: dict[str, Any]
-) -> Table:
-    """The file in the layout whose test its first line passes, or else as a table."""
+def _read(path: FilePath, layouts: Layouts, options: dict[str, Any]) -> Table:
     import polars as pl
 
     if not Path(path).is_file() or options.get("separator") or options.get("skip"):

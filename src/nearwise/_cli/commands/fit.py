@@ -80,7 +80,8 @@ def fit(
 def _summary(metric: Any) -> dict[str, Any]:
     info = metric.info
     sizes = {"features": metric.n_features, "components": metric.n_components}
-    recorded = {key: info[key] for key in ("parameters", "summary", "leaderboard") if key in info}
+    keys = ("parameters", "summary", "leaderboard", "validation")
+    recorded = {key: info[key] for key in keys if key in info}
     return {"rows": info["n_samples"], **sizes, **recorded}
 
 

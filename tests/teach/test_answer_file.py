@@ -149,3 +149,14 @@ def test_a_bad_line_is_named(houses):
     Path("a.csv").write_text(Path("a.csv").read_text().replace("h003,0", "h003,maybe"))
     with pytest.raises(ValueError, match="row 3: 'maybe' is not a verdict"):
         found()
+
+
+def test_a_file_that_pandas_has_saved_again_is_read(houses, tmp_path):
+    rows, path = nw.io.read_dataset(tmp_path / "houses.csv", id="ref"), tmp_path / "answers.csv"
+    verdicts = {1: True, 2: None, 3: False}
+    given = {each: nw.io.Answer(0, each, verdict) for each, verdict in verdicts.items()}
+    nw.io.AnswerFile(path, rows).update(0, given)
+    pd.read_csv(path).rename(columns=str.upper).to_csv(path, index=False)
+    assert "1.0" in path.read_text()
+    read = nw.io.AnswerFile(path, rows).answers
+    assert {answer.candidate: answer.verdict for answer in read} == verdicts

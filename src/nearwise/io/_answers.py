@@ -80,7 +80,7 @@ class AnswerFile:
             return False
         with open(path, "rb") as stream:
             # A spreadsheet may have saved it as UTF-16.
-            return b"_left_key" in stream.read(1000).replace(b"\0", b"")
+            return b"_left_key" in stream.read(1000).replace(b"\0", b"").lower()
 
     @property
     def answers(self) -> list[Answer]:
@@ -162,7 +162,8 @@ class AnswerFile:
                     raise ValueError(f"row {number}: {error}") from None
 
     def _read_line(self, line: dict[str, str], places: list[dict[str, int]]) -> None:
-        mark = line["alike"] or line["_set_aside"]
+        # pandas writes 1.0 in a column that has blanks.
+        mark = (line["alike"] or line["_set_aside"]).removesuffix(".0")
         if mark not in _VERDICTS:
             raise ValueError(f"{shown(mark)} is not a verdict. Write 1 for alike, 0 for different.")
         row, candidate = (

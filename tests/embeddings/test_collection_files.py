@@ -123,6 +123,8 @@ def test_rows_of_plain_matrices_are_named_by_their_numbers(tmp_path, first):
             {"judgements": "51 Q0 007 1 0.9 run\n51 Q0 d2 2 0.8 run\n"},
             "Each row needs a query's id",
         ),
+        ({"judgements": "qid,docid,grade\n51,007,\n52,d2,\n"}, "no document is relevant"),
+        ({"queries": "code,text\n51,my cat\n52,my dog\n"}, "no column of ids"),
         ({"judgements": "007 0 51 1\n"}, "Check the order"),
         ({"documents": TITLED * 2}, "rows 1 and 4 both have the id '007'"),
         ({"documents": FILES["documents"]["trec"][:-12]}, "line 13 is not closed"),

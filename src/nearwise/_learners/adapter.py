@@ -173,7 +173,9 @@ class EmbeddingAdapter(MetricLearner):
 
             return map_rows(block, X, n_columns=d, dtype=np.float32, n_jobs=self.n_jobs)
 
-        X, origin = centered(data.X), centered(np.zeros((1, d)))[0]
+        X = centered(data.X)
+        # Angles depend on where the embedding's own zero is, and distances do not.
+        origin = centered(np.zeros((1, d)))[0] if self.cosine else np.zeros(d, np.float32)
         L = self._solve(X, origin, relevance, contrast, rng)
         Z = X if data.unlabeled is None else np.vstack([X, centered(data.unlabeled)])
         # Even centring changes angles, so an embedding that is to be kept is only rotated.

@@ -133,9 +133,15 @@ def _positions(side: Side, wanted: np.ndarray, what: str, first: int) -> np.ndar
                 f"{shown(name)}. Make the ids unique, or choose another column with id=."
             )
     found = np.array([places.get(name, -1) for name in wanted])
-    if (found < 0).all() or (column is None and (found < 0).any()):
+    if column is None and (found < 0).any():
         raise table._error(
-            f"the judgements name the {what} {shown(wanted[found < 0][0])}, but the ids here are "
+            f"the judgements name the {what} {shown(wanted[found < 0][0])}, but there is no column "
+            f"of ids, and it is not a row number from {first} to {ids[-1]}. Head the ids' column "
+            "'id', or name it with id=."
+        )
+    if (found < 0).all():
+        raise table._error(
+            f"the judgements name the {what} {shown(wanted[0])}, but the ids here are "
             f"{listed(ids[:4], 3)}. Check the order of the files, or name the ids' column with id=."
         )
     if column is None:

@@ -72,7 +72,8 @@ def _with_header(table: Table) -> Table:
 
 def _columns(table: Table) -> tuple[str, str, str | None]:
     """The columns of the query, the document and the grade: by name, or else by place."""
-    columns = [name for name in table.columns if any(table.texts(name))]
+    # A separator at the end of every line makes an empty column that nobody meant.
+    columns = [n for n in table.columns if any(table.texts(n)) or name_key(n) in _NAMES[2]]
     query, document, grade = (
         next((name for name in columns if name_key(name) in names), None) for names in _NAMES
     )

@@ -23,7 +23,7 @@ _TEXT_START = re.compile(rb"(\xef\xbb\xbf)?[^\x00-\x08]*")
 _QREL = re.compile(r"([^\s,;]+)(?:\s+(?:Q0|[\d.]+)\s| )\s*(\S+)\s+(-?\d\S*)", re.IGNORECASE)
 _MARKUP = re.compile(r"(<\?xml[^>]*>\s*)?<(doc|top|topics?|webtrack\d*)\b|<\?xml", re.IGNORECASE)
 # Without a digit in the id or several words in the text, the line could be a header.
-_ID_AND_TEXT = re.compile(r"[^\s,;]*\d[^\s,;]*\t[^\t]*[^\W\d][^\t]*|[^\s,;]+\t(\S+ +){3}[^\t]+")
+_ID_AND_TEXT = re.compile(r'[^\s,;"]*\d[^\s,;]*\t[^\t]*[^\W\d][^\t]*|[^\s,;"]+\t(\S+ +){3}[^\t]+')
 _TAG = re.compile(r"<[/!]?[a-zA-Z-][^<>]*>")
 
 

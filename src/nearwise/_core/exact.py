@@ -5,6 +5,7 @@ out nearly every row, and the rest are measured by their differences, in float64
 that of measuring all rows directly, at any offset, and equally near rows come in their order.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -21,6 +22,7 @@ _TILE = 2**17  # Entries of a tile of products, which should stay in cache.
 _WIDEST = 2**16  # For a few queries, wider tiles cost more in fresh memory than they save in calls.
 _SHARED_TILE = 2**21  # Entries of the rows that a thread takes at a time.
 _DEEP_TILE = 2**21  # Entries of a tile of products where many neighbours are wanted.
+_ROUNDING = float(np.finfo(np.float32).eps)
 _HUGE, _TINY = 1e30, 1e-30  # Squares between these are safe from float32's overflow and underflow.
 
 # Which reference rows some queries may find: a row of booleans for each query, or one for all.
@@ -117,7 +119,7 @@ class Reference(NamedTuple):
                 scan.read(number, part, products, None if allowed is None else allowed(rows, part))
             scan.settle(last=True)
 
-        map_blocks(search_block, row_slices(n, size), n_jobs)
+        map_blocks(search_block, row_slices(n, size), threads)
         return found
 
     def _tiles(self, width: int) -> list[tuple[slice, Any]]:
@@ -207,9 +209,9 @@ class _Scan:
             terms = max(np.diff(rows.indptr).max() for rows in (queries, reference.rows))
         # A squared distance is off by at most this share of the two rows' squared lengths: the
         # product and the lengths each round once for each term, and other steps a few times.
-        self.error = float(np.expm1((terms + 10) * float(np.finfo(np.float32).eps)))
+        self.error = math.expm1((terms + 10) * _ROUNDING)
         if reference.is_packed:  # Each entry of both rows is also off by up to half a step.
-            self.error += 1.04 * float(np.sqrt(terms)) / STEPS
+            self.error += 1.04 * math.sqrt(terms) / STEPS
             self.coarse = np.zeros(packed_shape(n, terms, 1), np.int16)
             pack(coarse, self.norms, self.coarse)
         else:

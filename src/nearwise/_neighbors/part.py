@@ -15,6 +15,7 @@ from nearwise._neighbors.ids import Ids
 from nearwise._neighbors.rows import Rows
 
 SMALL = 1024  # Parts up to this size are quick to copy, and need no graph.
+_WALK_COST = 100  # A scan reads at least this many rows while a walk weighs one candidate.
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +50,7 @@ class Part:
             return Neighbors.absent(queries.shape[0], 0)
         # A walk must see more rows, the fewer of them are wanted. Past a point, a scan is quicker.
         effort = int(max(effort, k) * len(self) / count)
-        if self.graph is None or 10 * effort > count:
+        if self.graph is None or _WALK_COST * effort > count:
             return self._scan(queries, k, wanted, count, n_jobs)
         indices = walk_graph(self.graph, self.reference, queries, k, wanted, effort, n_jobs)
         found = Neighbors(indices, np.full(indices.shape, np.inf))

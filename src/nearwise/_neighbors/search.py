@@ -120,6 +120,8 @@ class Search:
             for rows, wanted in groups
             for result in self._deepen(queries, passed_over, rows, wanted, k)
         ]
+        if len(results) == 1:  # It has every query, in order.
+            return self._matches(results[0][1])
         if self.n_neighbors is None:
             k = max((found.indices.shape[1] for _, found in results), default=0)
             _check_room(len(passed_over), k)
@@ -127,7 +129,10 @@ class Search:
         for rows, found in results:
             width = found.indices.shape[1]
             best.indices[rows, :width], best.squared[rows, :width] = found
-        return Matches(self.store.ids_at(best.indices), np.sqrt(best.squared))
+        return self._matches(best)
+
+    def _matches(self, found: Neighbors) -> Matches:
+        return Matches(self.store.ids_at(found.indices), np.sqrt(found.squared))
 
     def _deepen(
         self, queries: Any, passed_over: np.ndarray, rows: np.ndarray, wanted: Any, k: int

@@ -169,6 +169,8 @@ class Store:
             mask = self.present.copy()
             mask[self.present] = wanted
             wanted = mask
+        elif wanted is None and len(self.parts) == 1 and not self.approximate and k <= len(self):
+            return _finite(self.parts[0].reference.search(queries, k, None, n_jobs))
         found = [Neighbors.absent(queries.shape[0], k)]
         for start, part in zip(self.starts, self.parts, strict=False):
             own = None if wanted is None else wanted[start : start + len(part)]
@@ -186,8 +188,13 @@ class Store:
         return _in_order(places, squared, k)
 
 
-def _in_order(places: np.ndarray, squared: np.ndarray, k: int | None) -> Neighbors:
-    if np.isinf(squared[places >= 0]).any():
+def _finite(found: Neighbors) -> Neighbors:
+    if np.isinf(found.squared[found.indices >= 0]).any():
         raise ValueError("The distances overflowed. Rescale the features.")
+    return found
+
+
+def _in_order(places: np.ndarray, squared: np.ndarray, k: int | None) -> Neighbors:
+    _finite(Neighbors(places, squared))
     order = np.lexsort((places, squared))[:, :k]
     return Neighbors(*(np.take_along_axis(each, order, axis=1) for each in (places, squared)))

@@ -72,7 +72,10 @@ class Standings:
         return mean_and_error(gains)
 
     def weights(self) -> dict[Candidate, float]:
-        """Blend weights, best first: the winner with many rows, and all that might be with few."""
+        """Blend weights, best first: the winner with many rows, and all that might be with few.
+
+        On inner splits of the benchmark, neither the best alone nor fitted weights did better.
+        """
         return {candidate: own for candidate, own in self.odds().items() if own >= _NEGLIGIBLE}
 
     def coefficients(self, weights: dict[Candidate, float]) -> dict[Candidate, float]:

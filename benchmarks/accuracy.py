@@ -6,6 +6,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
+from scipy.stats import sem
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.exceptions import ConvergenceWarning
@@ -19,17 +20,19 @@ from benchmarks.harness import Table
 
 # MLKR is absent because it takes quantities, not classes.
 LEARNERS = [
-    *("AutoMetric", "LDM", "SDML", "SDMLCV", "NCA", "LMNN", "ITML", "LFDA", "DMLMJ", "SCML"),
+    *("LDM", "SDML", "SDMLCV", "NCA", "LMNN", "ITML", "LFDA", "DMLMJ", "SCML"),
     *("LSML", "RCA", "MMC", "PGDM", "EmbeddingAdapter", "Covariance"),
 ]
-NONLINEAR = "AutoMetric-nonlinear"
+AUTO = {"AutoMetric": {}, "AutoMetric-nonlinear": {"linear": False}}
 PEERS = ["Raw", "Standardised", "scikit-learn LDA", "scikit-learn NCA"]
 
 
 def make(method, X):
     """A fresh transformer. Peers get the protocol's standardising and, for wide data, PCA."""
-    if method == NONLINEAR:
-        return nw.AutoMetric(linear=False)
+    if method in AUTO:
+        return nw.AutoMetric(**AUTO[method])
+    if method == "EmbeddingAdapter":  # Every class of the test rows is among the training rows.
+        return nw.EmbeddingAdapter(closed=True)
     if method in LEARNERS:
         return getattr(nw, method)()
     if method in ("Raw", "Standardised"):
@@ -62,25 +65,19 @@ def measure(method, name, options):
 
 
 def recorded_peers(options):
-    """metric-learn's errors from the peers.csv beside the data folder: its fits take hours."""
+    """metric-learn's errors from the peers.csv beside the data folder: its fits take hours.
+
+    A set on which a method failed, or did not finish in time, has NaN.
+    """
     if not (path := options.data.parent / "peers.csv").exists():
-        return
-    table = pd.read_csv(path).set_index(["method", "set"])
-    for method in ("lfda", "itml", "lmnn"):
-        runs = table.loc[method].reindex(list(protocol.SETS))
-        cells = [
-            f"{run.error:.1f}"
-            if run.splits == 5
-            else "fails"
-            if run.failure == "ValueError"
-            else "slow"
-            for run in runs.itertuples()
-        ]
-        yield [f"metric-learn {method.upper()}", "", "", *cells]
+        return []
+    table = pd.read_csv(path).query("splits == 5")
+    errors = table.pivot_table("error", index="method", columns="set")
+    return errors.loc[["lfda", "itml", "lmnn"]].reindex(columns=protocol.SETS).to_numpy()
 
 
 def run(options):
-    methods = [method for method in [*LEARNERS, NONLINEAR, *PEERS] if options.wants(method)]
+    methods = [method for method in [*AUTO, *LEARNERS, *PEERS] if options.wants(method)]
     warm_up = protocol.read("wine", options.data)
     for method in methods:  # Compilation is not part of a fit's time.
         make(method, warm_up[0]).fit(*warm_up)
@@ -91,30 +88,25 @@ def run(options):
     results = {method: np.array(runs) for method, runs in results.items()}
     errors = {method: runs[:, :, 0].mean(axis=1) for method, runs in results.items()}
     seconds = {method: runs[:, :, 1].mean(axis=1).sum() for method, runs in results.items()}
-    linear = [method for method in methods if method != NONLINEAR]
-    lowest, rows = np.min([errors[method] for method in linear or methods], axis=0), []
-    for method in sorted(linear, key=lambda method: errors[method].mean()):
-        cells = [
-            (f"**{error:.1f}**" if error <= best + 1e-9 else f"{error:.1f}")
-            + "†" * runs[:, 2].any().item()
-            for error, best, runs in zip(errors[method], lowest, results[method], strict=True)
-        ]
-        rows.append([method, f"{errors[method].mean():.2f}", f"{seconds[method]:.1f}", *cells])
-    header = ["Method", "Mean", "Fit, s", *protocol.SETS]
-    yield Table("accuracy", header, [*rows, *recorded_peers(options)])
-    if {"AutoMetric", NONLINEAR, "Raw", "Standardised", "scikit-learn NCA"} <= set(methods):
-        yield auto_by_set(results, errors, seconds)
+    if {*AUTO, *PEERS} <= set(methods):
+        yield auto_by_set(results, errors, seconds, recorded_peers(options))
+    rows = []
+    for method in sorted(set(methods) - set(AUTO), key=lambda method: errors[method].mean()):
+        unfinished = " (did not converge)" if results[method][:, :, 2].any() else ""
+        rows.append([method + unfinished, f"{errors[method].mean():.2f}", f"{seconds[method]:.1f}"])
+    yield Table("accuracy", ["Method", "Error", "Seconds"], rows)
 
 
-def auto_by_set(results, errors, seconds):
-    """Both kinds of AutoMetric, with standard errors, beside the better unlearned distance."""
-    unlearned, ours = np.minimum(errors["Raw"], errors["Standardised"]), ("AutoMetric", NONLINEAR)
-    rows = [[name, f"{error:.1f}"] for name, error in zip(protocol.SETS, unlearned, strict=True)]
-    for method in ours:
-        for row, splits in zip(rows, results[method][:, :, 0], strict=True):
-            row.append(f"{splits.mean():.1f} ± {splits.std(ddof=1) / np.sqrt(len(splits)):.1f}")
-    rows.append(["Mean", f"{unlearned.mean():.2f}", *(f"{errors[m].mean():.2f}" for m in ours)])
-    times = (f"{seconds[method] / seconds['scikit-learn NCA']:.2f}×" for method in ours)
-    rows.append(["Fit time, against scikit-learn's NCA", "", *times])
-    header = ["Set", "Raw or standardised", "`AutoMetric()`", "`linear=False`"]
-    return Table("auto-by-set", header, rows)
+def auto_by_set(results, errors, seconds, recorded):
+    """Both kinds of AutoMetric, with standard errors, beside the best of the others on each set."""
+    unlearned = np.minimum(errors["Raw"], errors["Standardised"])
+    peers = np.nanmin([*(errors[method] for method in PEERS), *recorded], axis=0)
+    columns = [[*protocol.SETS, "Mean", "Time ÷ scikit-learn NCA's"]]
+    for best in (unlearned, peers):
+        columns.append([*(f"{error:.1f}" for error in best), f"{best.mean():.2f}", ""])
+    for method in AUTO:
+        cells = [f"{splits.mean():.1f}±{sem(splits):.1f}" for splits in results[method][:, :, 0]]
+        ratio = seconds[method] / seconds["scikit-learn NCA"]
+        columns.append([*cells, f"{errors[method].mean():.2f}", f"{ratio:.2f}"])
+    header = ["Set", "Unlearned", "Best peer", "`AutoMetric()`", "`linear=False`"]
+    return Table("auto-by-set", header, list(zip(*columns, strict=True)))

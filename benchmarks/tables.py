@@ -91,9 +91,9 @@ def measure(learner, X, y, X_test, y_test):
 
 def run(options):
     learners = {
-        "standardised": nw.Baseline(),
-        "linear": nw.AutoMetric(),
-        "non-linear": nw.AutoMetric(linear=False),
+        "Unlearned": nw.TableEncoder(),
+        "`AutoMetric()`": nw.AutoMetric(),
+        "`linear=False`": nw.AutoMetric(linear=False),
     }
     folder, scores = options.data.parent / "tables", {}
     measure(nw.AutoMetric(), *next(splits("concrete", folder)))  # Compilation is not timed.
@@ -104,7 +104,10 @@ def run(options):
         ]
         scores[name] = np.mean(runs, axis=0).T
     votes, alike, seconds = np.stack(list(scores.values()), axis=1)
-    scores["All"] = [list(map(geometric_mean, votes.T)), alike.mean(axis=0), seconds.sum(axis=0)]
-    header = [f"{score}: {kind}" for score in ("Vote", "Likeness", "Seconds") for kind in learners]
-    rows = [[name, *(f"{value:.1f}" for value in np.ravel(row))] for name, row in scores.items()]
-    yield Table("tables", ["Table", *header], rows)
+    scores["All"] = [list(map(geometric_mean, votes.T)), alike.mean(axis=0)]
+    rows = [
+        [name, *(f"{error:.1f}/{like:.1f}" for error, like in zip(*row[:2], strict=True))]
+        for name, row in scores.items()
+    ]
+    rows.append(["Seconds", *(f"{total:.1f}" for total in seconds.sum(axis=0))])
+    yield Table("tables", ["Table", *learners], rows)

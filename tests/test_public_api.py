@@ -13,6 +13,8 @@ from nearwise._cli.main import app
 SNAPSHOT = Path(__file__).parent / "fixtures" / "public-api.txt"
 MODULES = ["constraints", "evaluation", "exceptions", "export", "io", "plot", "report"]
 MODULES += ["compat.metric_learn"]
+# Defaults that gave poor results. Passing the old value still gives the old result.
+MENDED_DEFAULTS = {"nearwise.EmbeddingAdapter.__init__": ("=4.0", "='auto'")}
 
 
 def signature(function):
@@ -31,7 +33,8 @@ def members(cls):
     for name in sorted(names):
         if name == "__init__" or not re.fullmatch(r"_.*|set_\w+_request", name):
             member = getattr(cls, name, None)
-            yield name + (signature(member) if inspect.isroutine(member) else "")
+            is_method = callable(member) and inspect.isroutine(member)
+            yield name + (signature(member) if is_method else "")
 
 
 def surface():
@@ -72,8 +75,12 @@ def test_all_that_is_public_is_recorded():
 
 def test_all_that_was_recorded_still_works():
     now = {parameters(line)[0]: line for line in surface()}
-    names = {line: parameters(line)[0] for line in recorded()}
-    assert [old for old, n in names.items() if n not in now or not still_works(old, now[n])] == []
+    for old in recorded():
+        name = parameters(old)[0]
+        if name in MENDED_DEFAULTS:
+            old = old.replace(*MENDED_DEFAULTS[name])
+        assert name in now
+        assert still_works(old, now[name])
 
 
 def test_a_changed_signature_is_noticed():

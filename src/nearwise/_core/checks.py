@@ -117,6 +117,8 @@ def as_matrix(X: Any, name: str = "X", *, finite: bool = True) -> Any:
         X = X.astype(np.float64).filled(np.nan)
     elif not is_dask(X):
         X = np.asarray(X)
+    if X.ndim < 2 and X.dtype.kind in "UO" and X.size and isinstance(X.flat[0], str):
+        raise ValueError(f"{name} must be rows. Pass texts or paths in a list, even a single one.")
     if X.ndim != 2:
         raise ValueError(
             f"{name} must be 2-D, with one row a sample; got shape {X.shape}. Reshape your data "

@@ -57,6 +57,11 @@ def on_sphere(form: Form, X: Any) -> Any:
     return sparse.diags_array(1 / np.where(lengths > 0, lengths, 1)) @ X
 
 
+def at_centre(form: Form, X: Any) -> np.ndarray:
+    """Which rows have no direction. Under cosine, each counts as orthogonal to every other row."""
+    return squared_lengths(form, X) == 0
+
+
 def all_squared(form: Form, X: Any, Y: Any) -> np.ndarray:
     """Squared distances between all rows of X and Y, which are both dense or both CSR."""
     # An offset would cancel the digits of the expanded square.

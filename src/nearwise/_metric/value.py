@@ -13,7 +13,14 @@ from nearwise._core.checks import as_matrix, check_number, is_dask
 from nearwise._core.linalg import dense, fix_signs, principal_axes, psd_factor
 from nearwise._core.memory import ensure_fits
 from nearwise._metric.alone import feature_spans, shares_of, squared_alone
-from nearwise._metric.distances import Form, all_squared, coordinates, on_sphere, squared_lengths
+from nearwise._metric.distances import (
+    Form,
+    all_squared,
+    at_centre,
+    coordinates,
+    on_sphere,
+    squared_lengths,
+)
 from nearwise._metric.forms import Factor, SparseMatrix, check_symmetric
 from nearwise._metric.inputs import features_of
 from nearwise._metric.state import State
@@ -192,7 +199,9 @@ class Metric:
         A, B = self._two(X, X if Y is None else Y)
         remedy = "Pass fewer rows at a time, or search with NeighborIndex."
         ensure_fits(8 * A.shape[0] * B.shape[0], "The distance matrix", remedy)
-        distances = all_squared(self._state.form, A, B)
+        distances = all_squared(form := self._state.form, A, B)
+        if self.cosine:
+            distances[at_centre(form, A)[:, None] != at_centre(form, B)] = 2
         return distances if squared else np.sqrt(distances, out=distances)
 
     def paired(self, X: Any, Y: Any, *, squared: bool = False) -> np.ndarray:
@@ -288,7 +297,10 @@ class Metric:
                 f"X has {A.shape[0]} rows and Y has {B.shape[0]}, but they are compared row by "
                 "row. For all against all, use pairwise()."
             )
-        return A - B
+        if not self.cosine:
+            return A - B
+        one_is_zero = at_centre(self._state.form, A) != at_centre(self._state.form, B)
+        return sp.diags_array(np.where(one_is_zero, np.sqrt(2), 1)) @ (A - B)
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError("A Metric is immutable.")

@@ -10,13 +10,13 @@ import numpy as np
 from nearwise._metric import views
 from nearwise._metric.value import Metric
 from nearwise.io._dataset import recorded
+from nearwise.io._files import TEXTS
 from nearwise.io._lines import text_lines
 from nearwise.io._read import FilePath, naming
 from nearwise.tables._frames import as_table
 from nearwise.tables._names import find_columns
 from nearwise.tables._table import Table
 
-_SUFFIXES = (".txt", ".text", ".md", ".rst", ".eml")
 _LINES_AT_ONCE = 50_000
 
 
@@ -25,7 +25,7 @@ def is_plain_text(path: FilePath, metric: Metric, encoding: str | None) -> bool:
     fitted, file = views.encoding(metric), Path(path)
     if fitted is None or [step.kind for step in fitted.steps] != ["text"]:
         return False
-    if file.suffix.lower() not in _SUFFIXES or not file.is_file():
+    if file.suffix.lower() not in TEXTS or not file.is_file():
         return False
     with naming(path), file.open("rb") as stream:
         first = next(text_lines(stream, encoding), "")

@@ -16,7 +16,7 @@ from nearwise.tables.kinds.media.picture_files import SUFFIXES
 
 PICTURES = set(SUFFIXES)
 PHONE_PICTURES = {".heic", ".heif"}
-_TEXTS = {".txt", ".text", ".md", ".rst", ".eml"}
+TEXTS = {".txt", ".text", ".md", ".rst", ".eml"}
 _ABOUT_THE_FOLDER = {"readme", "license", "licence"}
 _OF_PROGRAMS = {"__MACOSX", "_temporary", "_delta_log", "_spark_metadata"}
 
@@ -70,7 +70,7 @@ def _kind(path: Path) -> str | None:
         return "picture"
     if not path.is_file() or path.stem.lower() in _ABOUT_THE_FOLDER:
         return None
-    if suffix in _TEXTS:
+    if suffix in TEXTS:
         return "text"
     if path.name.startswith("_"):
         return None

@@ -23,7 +23,8 @@ def clusters(
 
     Two clusters join only if the pairs between them reach the threshold on average, so one bad
     link cannot chain them. A pair that is not listed counts as 0. But a record has only so many
-    candidates, so no more than `reach` pairs are expected of it. A chance of −inf forbids a join.
+    candidates, so no more than `reach` pairs are expected of it. A huge chance forces a join,
+    and a hugely negative one forbids it.
     """
     likely = pairs[chances >= threshold]
     relevant = np.isin(pairs, likely).all(axis=1)

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nearwise._core.notes import collected, note
+from nearwise._core.notes import collected, inform, note
 from nearwise.tables._cells import Cells
 from nearwise.tables._names import find_columns, name_key, require_column
-from nearwise.tables._spelling import Spelling, text_readings
+from nearwise.tables._spelling import Spelling, _in_another_scale, text_readings
 from nearwise.tables._table import Table
 from nearwise.tables._text import is_missing, listed
 from nearwise.tables.kinds import KINDS
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 _MOST_FIELDS = 100
+_LARGEST_EXACT = 2**53  # Larger whole numbers are codes, whose last digits a float would lose.
 _KEY_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|sku|key|ref)$|^id[\W_])|[a-z](Id|ID)$")
 _MEASURED = ("boolean", "date", "duration", "number")
 _DATES = ("date", "dmy", "mdy")
@@ -102,7 +103,7 @@ def choose_fields(
     if len(paired) > _MOST_FIELDS:
         raise ValueError(f"At most {_MOST_FIELDS} columns are compared. Drop some with ignore=.")
     if ids:
-        note(f"Not compared, as it only numbers the rows: {listed(ids)}. Confirm with id=.")
+        inform(f"Not compared, as it names the rows: {listed(ids)}. To compare it, use columns=.")
     alone = [a for a in free[0] if a not in namesakes]
     if alone := alone + [b for b in free[1] if b not in namesakes.values()]:
         note(
@@ -122,7 +123,7 @@ def _numbers_rows(a: Cells, b: Cells) -> bool:
     if _is_counter(a) and _is_counter(b):
         return True
     is_shared = a.table is not b.table and not set(a.distinct[0]).isdisjoint(b.distinct[0])
-    return is_key(a) and is_key(b) and not is_shared
+    return is_key(a) and is_key(b) and (name_key(a.name) == "id" or not is_shared)
 
 
 def is_key(cells: Cells) -> bool:
@@ -152,6 +153,8 @@ def _field(columns: tuple[Any, Any], tables: Sequence[Table], stated: Mapping[st
     with collected():
         values = np.concatenate(list(map(_measure, sides, (first, second))))
     values = np.sort(values[~np.isnan(values)])
+    if np.abs(values).max(initial=0) > _LARGEST_EXACT:
+        return Field(columns)
     half = len(values) // 2
     gap = float(np.median(values[-half:] - values[:half])) if half else 0.0
     is_spelled = first in _DATES or (first == "number" and bool((values % 1 == 0).all()))
@@ -175,8 +178,9 @@ def _measure(cells: Cells, kind: str) -> np.ndarray:
         return np.full(len(cells), np.nan)
     if kind == "number" and not cells.is_numeric:
         # A value from another column is common here, and must not stop the run.
-        unit, texts = Spelling.of(cells).unit, _texts(cells).alias(cells.name)
-        strays = [text for text in cells.distinct[0] if not text_readings(text, unit)]
+        spelling, texts = Spelling.of(cells), _texts(cells).alias(cells.name)
+        strays = [text for text in cells.distinct[0] if not text_readings(text, spelling.unit)]
+        strays += _in_another_scale(cells.counts(), spelling) - set(strays)
         frame = cells.table.frame.with_columns(texts.replace(strays, ""))
         cells = Cells(replace(cells.table, frame=frame), cells.name)
     with collected():  # Its notes are about filling blanks and clipping, which are not done here.

@@ -13,11 +13,11 @@ from nearwise._link.records import Records
 from nearwise._link.regression import fit_stage
 
 _FARTHEST = 20.0
-_RIVALS = np.array([0.3, 0.3, 0.45, 0.45])
-_ROUNDS = 3
+_RIVALS = np.array([0.15, 0.15, 0.55, 0.55])
+_ROUNDS = 5
 _FEWEST_SURE, _MOST_SURE = 10, 500
 # However the scores fall, the line lies between these shares of the farthest distance.
-_LINE_LIMITS = 0.1, 0.7
+_LINE_LIMITS = 0.2, 0.6
 
 
 def guess_stages(records: Records) -> tuple[Stage, Stage]:
@@ -38,9 +38,9 @@ def guess_stages(records: Records) -> tuple[Stage, Stage]:
             break
         sure = sure[scores[sure] >= np.quantile(scores[sure], 0.2)]
         sure = sure[:: len(sure) // _MOST_SURE + 1]
-        # A rival that is as good as many matches may be a second match, so it is no example.
+        # A rival that is better than most matches may be a second match, so it is no example.
         is_rival = np.isin(candidates.pairs, candidates.pairs[sure]).any(axis=1)
-        is_rival &= (alone < np.quantile(alone[sure], 0.4)) & ~leads.all(axis=1)
+        is_rival &= (alone < np.quantile(alone[sure], 0.8)) & ~leads.all(axis=1)
         chosen = np.append(sure, np.flatnonzero(is_rival))
         examples, same = Scored.start(candidates.take(chosen)), np.arange(len(chosen)) < len(sure)
         weights = fit_stage(start._replace(constant=-line), examples, same).weights

@@ -9,6 +9,7 @@ from nearwise._link.guess import guess_stages
 from nearwise._link.model import Model, Scored, Stage, Standings, best_scores
 from nearwise._link.records import Records
 from nearwise._link.regression import fit_stage
+from nearwise._link.tokens import Bags
 
 FEWEST_MATCHES = 5
 _N_STAGES = 3
@@ -31,22 +32,15 @@ def learn(
     Pairs that were `asked` about for being doubtful are no fair sample of the matches.
     """
     candidates, judged = start.score(records), start.score(records, pairs)
-    # Non-matches that are picked at random are too easy to show where the line lies.
-    close = np.quantile(candidates.scores, 0.7) if len(candidates.scores) else -np.inf
-    has_line = np.sum(~same & (judged.scores >= close)) >= max(3, same.sum() / 10)
-    has_matches = same.sum() >= FEWEST_MATCHES
-    by_matches = has_matches and not has_line and not asked
+    has_matches = bool(same.sum() >= FEWEST_MATCHES)
+    by_matches = has_matches and not asked and not _shows_line(records, candidates, judged, same)
     share = _known_share(records, candidates, judged.take(same)) if by_matches else 1.0
     bags = records.bags["words"]
-    uses = np.bincount(bags.lacking(pairs).indices, minlength=len(bags.counts))
-    uses[bags.counts < _FEWEST_RECORDS_OF_A_WORD] = 0
-    chosen = np.sort(np.argsort(-uses, kind="stable")[: min(_MOST_WORDS, np.count_nonzero(uses))])
+    chosen = _telling_words(bags, pairs)
     words = tuple(bags.vocabulary.gather(chosen))
 
     stages: list[Stage] = []
-    candidates, judged = (
-        each._replace(penalties=0 * each.penalties) for each in (candidates, judged)
-    )
+    candidates, judged = Scored.start(candidates.compared), Scored.start(judged.compared)
     for place in range(_N_STAGES):
         prior = start.stages[min(place, 1)]
         prior = Stage(*(_TRUST_IN_GUESS * part for part in prior))
@@ -62,6 +56,23 @@ def learn(
     return _finished(records, words, tuple(stages), is_guess=not has_matches)
 
 
+def _shows_line(records: Records, candidates: Scored, judged: Scored, same: np.ndarray) -> bool:
+    """Whether enough of the non-matches are near misses. Those picked at random are too easy."""
+    if len(candidates.scores) == 0:
+        return True
+    is_near = np.isin(records.keys(judged.compared.pairs), records.keys(candidates.compared.pairs))
+    is_near &= judged.scores >= np.quantile(candidates.scores, 0.7)
+    return np.sum(is_near & ~same) >= max(3, same.sum() / 10)
+
+
+def _telling_words(bags: Bags, pairs: np.ndarray) -> np.ndarray:
+    """The common words, such as "upgrade" or "junior", that most often set a pair apart."""
+    uses = np.bincount(bags.lacking(pairs).indices, minlength=len(bags.counts))
+    uses[bags.counts < _FEWEST_RECORDS_OF_A_WORD] = 0
+    n_words = min(_MOST_WORDS, np.count_nonzero(uses))
+    return np.sort(np.argsort(-uses, kind="stable")[:n_words])
+
+
 def _known_share(records: Records, candidates: Scored, matches: Scored) -> float:
     """About what share of all true matches is known.
 
@@ -71,7 +82,7 @@ def _known_share(records: Records, candidates: Scored, matches: Scored) -> float
     high = np.quantile(matches.scores, 0.3)
     known = np.sum(matches.scores >= high)
     others = np.sum(candidates.without(records, matches.compared.pairs).scores >= high)
-    return float(0.9 * known / (known + others))
+    return float(0.65 * known / (known + others))
 
 
 def _among_candidates(
@@ -81,6 +92,7 @@ def _among_candidates(
     keys = records.keys(candidates.compared.pairs)
     others = np.flatnonzero(~np.isin(keys, records.keys(judged.compared.pairs)))
     others = others[np.argsort(-candidates.scores[others], kind="stable")]
+    # Nearly all doubtful pairs are in the best fifth, so the rest is sampled more thinly.
     parts = np.split(others, [len(others) // 5])
     strides = len(parts[0]) // _SAMPLE + 1, 10 * (len(parts[1]) // (10 * _SAMPLE) + 1)
     parts = [part[::stride] for part, stride in zip(parts, strides, strict=True)]

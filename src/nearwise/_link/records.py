@@ -24,6 +24,7 @@ _N_SPELLED, _N_GAPS = 4 * len(VIEWS) + 3, len(_GAP_SCALES) + 3
 # Before anything is learned, what each kind of blank costs, as a share of a wholly different cell.
 _BLANK_COSTS = (0.2, 0.1, 0.1)
 _MASS_OF_A_NUMBER = 0.15
+_WEIGHT_OF_A_BAND = 0.1
 _BLOCK = 2**14
 _STEPS = 255
 
@@ -102,7 +103,12 @@ class Records:
     @cached_property
     def candidates(self) -> Compared:
         """Each record with the most alike of the other table, or of its own. They are sorted."""
-        vectors = sparse.hstack([self.bags[name].vectors() for name in _SEARCHED_VIEWS], "csr")
+        parts = [self.bags[name].vectors() for name in _SEARCHED_VIEWS]
+        for field, values in zip(self.fields, self._values.T, strict=True):
+            if field.scale is not None and not field.is_spelled:
+                parts += [_bands(values / (field.scale * factor)) for factor in _GAP_SCALES[1:]]
+        vectors = sparse.hstack(parts, "csr")
+        del parts
         if self.is_one_table:
             found = _pairs(search_postings(vectors, vectors, self.n_candidates + 1))
             found = found[found[:, 0] != found[:, 1]]
@@ -184,6 +190,14 @@ def _gaps(a: np.ndarray, b: np.ndarray, scale: float) -> list[np.ndarray]:
     relative = gap / np.maximum(np.abs(a) + np.abs(b), 1e-300)
     scaled = [gap / (gap + scale * factor) for factor in _GAP_SCALES]
     return [np.sign(gap), *scaled, relative, relative / (relative + 0.1)]
+
+
+def _bands(values: np.ndarray) -> sparse.csr_array:
+    """A column for each band of width 1, so that amounts with no spelling can be searched too."""
+    rows = np.flatnonzero(~np.isnan(values))
+    bands, columns = np.unique(np.floor(values[rows]), return_inverse=True)
+    weights = np.full(len(rows), _WEIGHT_OF_A_BAND, np.float32)
+    return sparse.csr_array((weights, (rows, columns)), (len(values), len(bands)))
 
 
 def _pairs(found: np.ndarray) -> np.ndarray:

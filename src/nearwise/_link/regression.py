@@ -7,8 +7,8 @@ from scipy.special import expit
 from nearwise._link.model import N_PENALTIES, Scored, Stage
 
 # How firmly each part is held to its starting value: the inverse of its prior variance.
-_HOLD_CONSTANT, _HOLD_WEIGHT, _HOLD_RIVALS, _HOLD_WORD = 0.05, 0.5, 2.0, 8.0
-_HOLD_SCALE = 1.0
+_HOLD_CONSTANT, _HOLD_WEIGHT, _HOLD_RIVALS, _HOLD_WORD = 0.5, 1.0, 2.0, 6.0
+_HOLD_SCALE = 4.0
 
 
 def fit_stage(
@@ -37,9 +37,9 @@ def fit_stage(
     prior = np.concatenate([[start.constant - centre @ weights], weights, np.zeros(n_words)])
     sizes = [1, d - N_PENALTIES, N_PENALTIES, n_words]
     hold = np.repeat([_HOLD_CONSTANT, _HOLD_WEIGHT, _HOLD_RIVALS, _HOLD_WORD], sizes)
-    # The weights are held far less firmly against all growing or shrinking together.
-    direction = np.concatenate([[0], weights, np.zeros(n_words)])
-    together = hold * direction / np.sqrt(_HOLD_SCALE + hold @ direction**2)
+    # The weights are held far less firmly against all growing or shrinking together, which makes
+    # the stage more or less sure of itself and leaves the line where it is.
+    together = hold * prior / np.sqrt(_HOLD_SCALE + hold @ prior**2)
     with np.errstate(divide="ignore"):
         log_unmarked = np.where(same, 0, np.log1p(-np.asarray(known_share)))
 

@@ -51,7 +51,7 @@ class View:
 
 
 VIEWS = {
-    "words": View(r"[\p{L}\p{M}]+|[1-9]\d*|0\b"),
+    "words": View(r"\p{Han}|[\p{L}\p{M}]+|[1-9]\d*|0\b"),
     "spelling": View(r"\S+", _PUNCTUATION, n=3, padded=True),
     "letters": View(r"\S+", rf"{_PUNCTUATION}| ", n=4),
     "numbers": View(r"[1-9]\d*|0\b"),

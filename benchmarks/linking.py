@@ -1,0 +1,145 @@
+"""Linking records: four public pairs of tables, generated tables, and scale, beside Splink.
+
+`DATA/matching/NAME` holds left.csv, right.csv and pairs.csv (left, right, same, split).
+"""
+
+import warnings
+
+import numpy as np
+import polars as pl
+
+import nearwise as nw
+from benchmarks import _splink
+from benchmarks._records import generate, true_pairs
+from benchmarks.harness import Table, isolated, peak_memory, timed
+
+SETS = ("abt_buy", "amazon_google", "dblp_acm", "walmart_amazon")
+CASES = {
+    "People": ("people", {}, False),
+    "Firms": ("companies", {}, False),
+    "People, a tenth matched": ("people", {"matched": 0.1}, False),
+    "People, up to three matches": ("people", {"copies": 3}, False),
+    "People, one table": ("people", {"copies": 3}, True),
+}
+
+
+def f1(found, same, n_matches=None):
+    return 200 * np.sum(found & same) / (found.sum() + (n_matches or same.sum()))
+
+
+def among(pairs, others):
+    """Whether each pair is one of the others."""
+    return np.isin(pairs @ [2**32, 1], others @ [2**32, 1])
+
+
+def best_threshold(scores, same, n_matches=None):
+    levels = np.unique(np.quantile(scores, np.linspace(0, 1, 1000)))
+    return max(levels, key=lambda level: f1(scores >= level, same, n_matches))
+
+
+def calibration_error(chances, same):
+    """The gap between forecast and outcome in ten bins, in percent of the pairs."""
+    gaps = np.bincount(np.minimum(10 * chances, 9).astype(int), chances - same)
+    return 100 * np.abs(gaps).sum() / len(same)
+
+
+def linked(linker, tables, threshold=0.5):
+    return linker.link(*tables, threshold=threshold).select("left", "right").to_numpy()
+
+
+def public(folder):
+    """Each figure for one pair of tables. The train and valid pairs are learned from."""
+    left, right, marks = (
+        pl.read_csv(folder / f"{name}.csv", infer_schema_length=None)
+        for name in ("left", "right", "pairs")
+    )
+    pairs, same = marks.select("left", "right").to_numpy(), marks["same"].to_numpy() == 1
+    is_test = (marks["split"] == "test").to_numpy()
+    train, matches = np.flatnonzero(~is_test), np.unique(pairs[same], axis=0)
+
+    def fit(rows):
+        return nw.Linker().fit(left, right, pairs[rows], same[rows])
+
+    def tested(linker):
+        return f1(linker.predict(left, right, pairs[is_test]), same[is_test])
+
+    draws = [np.random.default_rng(seed).choice(train, 200, replace=False) for seed in range(5)]
+    few = np.mean([tested(fit(rows)) for rows in draws])
+    seconds, linker = timed(lambda: fit(train), repeats=1)
+    links = linked(linker, (left, right))
+    chances = linker.predict_proba(left, right, pairs[is_test])[:, 1]
+    known = pairs[same & ~is_test]
+    peer_seconds, odds = timed(lambda: _splink.score(left, right, pairs, known), repeats=1)
+    is_found = odds[is_test] >= best_threshold(odds[train], same[train])
+    return {
+        "F1, all pairs": tested(linker),
+        "F1, 200 pairs": few,
+        "F1, matches alone": tested(fit(train[same[train]])),
+        "F1, no pairs": tested(nw.Linker().fit(left, right)),
+        "F1, Splink": f1(is_found, same[is_test]),
+        "Calibration error": calibration_error(chances, same[is_test]),
+        "Whole tables: precision": 100 * among(links, matches).mean(),
+        "Whole tables: recall": 100 * among(matches, links).mean(),
+        "Matches among candidates": 100 * among(matches, linked(linker, (left, right), 0)).mean(),
+        "Seconds": seconds,
+        "Seconds, Splink": peer_seconds,
+    }
+
+
+def generated(kind, n, options, is_one_table):
+    left, right, *entities = generate(kind, n, seed=7, **options)
+    if not is_one_table:
+        return (left, right), true_pairs(*entities)
+    matches = true_pairs(*[np.concatenate(entities)] * 2)
+    return (pl.concat([left, right]),), matches[matches[:, 0] < matches[:, 1]]
+
+
+def whole_f1(links, matches):
+    return 200 * among(links, matches).sum() / (len(links) + len(matches))
+
+
+def case(kind, options, is_one_table):
+    tables, matches = generated(kind, 5000, options, is_one_table)
+    guess = nw.Linker().fit(*tables)
+    likeliest = linked(guess, tables, 0)[: 3 * len(matches)]
+    asked = np.random.default_rng(0).permutation(likeliest)[:200]
+    taught = nw.Linker().fit(*tables, pairs=asked, same=among(asked, matches))
+    pairs, odds = _splink.link(tables, len(matches))
+    best = best_threshold(odds, among(pairs, matches), len(matches))
+    found = linked(taught, tables), linked(guess, tables), pairs[odds >= 0], pairs[odds >= best]
+    return [f"{whole_f1(links, matches):.1f}" for links in found]
+
+
+def at_scale(method, n):
+    """CPU seconds, the process's peak gigabytes, and F1, with no pairs known."""
+    warnings.simplefilter("ignore")
+
+    def link(tables, matches):
+        if method == "nearwise":
+            return linked(nw.Linker().fit(*tables), tables)
+        pairs, odds = _splink.link(tables, len(matches))
+        return pairs[odds >= 0]
+
+    link(*generated("people", 300, {}, False))
+    tables, matches = generated("people", n, {}, False)
+    _, peak, (seconds, links) = peak_memory(lambda: timed(lambda: link(tables, matches), repeats=1))
+    return seconds, peak / 1e9, whole_f1(links, matches)
+
+
+def run(options):
+    warnings.simplefilter("ignore")
+    if options.wants("public"):
+        results = [public(options.data / "matching" / name) for name in SETS]
+        figures = {label: [each[label] for each in results] for label in results[0]}
+        rows = [[label, *(f"{x:.1f}" for x in [*xs, np.mean(xs)])] for label, xs in figures.items()]
+        yield Table("linking-public", ["", *SETS, "Mean"], rows)
+    if options.wants("generated"):
+        header = ["F1", "200 pairs", "No pairs", "Splink", "Splink, best threshold"]
+        yield Table("linking-generated", header, [[name, *case(*c)] for name, c in CASES.items()])
+    if options.wants("scale"):
+        rows = [
+            [f"{n:,}", method, *(f"{x:.1f}" for x in isolated(at_scale, method, n))]
+            for n in (10_000, 100_000)
+            for method in ("nearwise", "Splink")
+        ]
+        yield Table("linking-scale", ["Records a side", "", "Seconds", "GB", "F1"], rows)

@@ -54,25 +54,8 @@ def read_links(
         names, verdict = _roles(table)
         if verdict is None:
             return _places(table, names, sides), np.ones(len(table), bool)
-        table, same = _judged(table, verdict)
+        table, same = _tuples._judged(table, verdict)
         return _places(table, names, sides), same
-
-
-def _judged(table: Table, verdict: str) -> tuple[Table, np.ndarray]:
-    marks = np.array([text.casefold() for text in table.texts(verdict)])
-    same, different = (
-        np.isin(marks, list(_tuples._SIMILAR)),
-        np.isin(marks, list(_tuples._DIFFERENT)),
-    )
-    if (bad := ~same & ~different & (marks != "")).any():
-        raise ValueError(
-            f"row {table.rows[bad][0]}, column {shown(verdict)}: {shown(marks[bad][0])} is not a "
-            "verdict. Write 1 or yes for a match, and 0 or no for others."
-        )
-    if blank := np.sum(marks == ""):
-        note(f"Pairs without a verdict were passed over: {blank:,}.")
-    same = different if name_key(verdict) in _tuples._OPPOSITE else same
-    return table[marks != ""], same[marks != ""]
 
 
 def _roles(table: Table) -> tuple[list[str], str | None]:

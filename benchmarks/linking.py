@@ -47,6 +47,16 @@ def linked(linker, tables, threshold=0.5):
     return linker.link(*tables, threshold=threshold).select("left", "right").to_numpy()
 
 
+def thinned(linker, left, right, matches):
+    """F1 over the whole tables, after nine in ten matches have lost one of their two records."""
+    lots = np.random.default_rng(0).random(len(left))[matches[:, 0]]
+    lost = matches[lots < 0.45, 0], matches[lots > 0.55, 1]
+    i, j = (np.setdiff1d(range(len(t)), rows) for t, rows in zip((left, right), lost, strict=True))
+    links = linked(linker, (left[i], right[j]))
+    kept = matches[np.isin(matches[:, 0], i) & np.isin(matches[:, 1], j)]
+    return whole_f1(np.column_stack([i[links[:, 0]], j[links[:, 1]]]), kept)
+
+
 def public(folder):
     """Each figure for one pair of tables. The train and valid pairs are learned from."""
     left, right, marks = (
@@ -81,6 +91,7 @@ def public(folder):
         "Whole tables: precision": 100 * among(links, matches).mean(),
         "Whole tables: recall": 100 * among(matches, links).mean(),
         "Matches among candidates": 100 * among(matches, linked(linker, (left, right), 0)).mean(),
+        "F1, a tenth of the matches left": thinned(linker, left, right, matches),
         "Seconds": seconds,
         "Seconds, Splink": peer_seconds,
     }

@@ -98,6 +98,13 @@ def test_few_matches_and_several_matches(options):
     assert f1(linker.link(left, right), truth) > 0.9
 
 
+def test_a_linker_from_fully_matched_tables_does_not_trust_every_best_candidate():
+    left, right, truth = people(matched=1, seed=2)
+    linker = nw.Linker().fit(left, right, *judge(nw.Linker().fit(left, right), left, right, truth))
+    left, right, truth = people(matched=0.1, seed=3)
+    assert f1(linker.link(left, right), truth) > 0.8
+
+
 def test_the_reasons_add_up_to_the_odds(taught, next_month):
     links = taught.link(*next_month[:2], threshold=0.01).filter(pl.col("probability") < 0.9999)
     chances = links["probability"].to_numpy()

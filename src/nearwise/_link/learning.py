@@ -6,9 +6,9 @@ import numpy as np
 from scipy.special import expit
 
 from nearwise._link.guess import guess_stages
-from nearwise._link.model import Model, Scored, Stage, Standings, best_scores
+from nearwise._link.model import Model, Scored, Stage, Standings
 from nearwise._link.records import Records
-from nearwise._link.regression import fit_stage
+from nearwise._link.regression import Examples, fit_stage
 from nearwise._link.tokens import Bags
 
 FEWEST_MATCHES = 5
@@ -17,11 +17,14 @@ _SAMPLE = 10_000
 _FEWEST_RECORDS_OF_A_WORD, _MOST_WORDS = 8, 5000
 # The guess learns from the easiest pairs, so it is too sure of itself to be taken at its word.
 _TRUST_IN_GUESS = 0.5
+# The wary stage expects this many records without a match for each record that was learned from.
+_UNMATCHED = 2.0
 
 
 def guess(records: Records) -> Model:
     """The model that the records suggest by themselves."""
-    return _finished(records, (), guess_stages(records), is_guess=True)
+    stages = guess_stages(records)
+    return _finished(records, (), stages, stages[-1], is_guess=True)
 
 
 def learn(
@@ -39,21 +42,23 @@ def learn(
     chosen = _telling_words(bags, pairs)
     words = tuple(bags.vocabulary.gather(chosen))
 
+    def fit(prior: Stage, examples: Examples) -> Stage:
+        return fit_stage(prior, examples, bags.lacking(examples.scored.compared.pairs)[:, chosen])
+
     stages: list[Stage] = []
     candidates, judged = Scored.start(candidates.compared), Scored.start(judged.compared)
     for place in range(_N_STAGES):
-        prior = start.stages[min(place, 1)]
-        prior = Stage(*(_TRUST_IN_GUESS * part for part in prior))
-        if place:
+        if stages:
+            candidates, judged = (e.under(stages[-1], records, words) for e in (candidates, judged))
             standings = Standings(records, candidates.scores)
             candidates, judged = candidates.against(standings), judged.against(standings)
-        examples, marks, more = judged, same, {}
+        examples = Examples.of(judged, same)
         if by_matches:
-            examples, marks, more = _among_candidates(records, candidates, judged, same, share)
-        lacking = bags.lacking(examples.compared.pairs)[:, chosen]
-        stages.append(fit_stage(prior, examples, marks, lacking=lacking, **more))
-        candidates, judged = (e.under(stages[-1], records, words) for e in (candidates, judged))
-    return _finished(records, words, tuple(stages), is_guess=not has_matches)
+            examples = examples.joined(_unjudged(records, candidates, judged, share))
+        prior = Stage._make(_TRUST_IN_GUESS * part for part in start.stages[min(place, 1)])
+        stages.append(fit(prior, examples))
+    wary = fit(prior, examples.joined(_unmatched(records, candidates, examples)))
+    return _finished(records, words, tuple(stages), wary, is_guess=not has_matches)
 
 
 def _shows_line(records: Records, candidates: Scored, judged: Scored, same: np.ndarray) -> bool:
@@ -85,10 +90,8 @@ def _known_share(records: Records, candidates: Scored, matches: Scored) -> float
     return float(0.65 * known / (known + others))
 
 
-def _among_candidates(
-    records: Records, candidates: Scored, judged: Scored, same: np.ndarray, share: float
-) -> tuple[Scored, np.ndarray, dict[str, np.ndarray]]:
-    """The judged pairs with a sample of the other candidates, some of which are matches too."""
+def _unjudged(records: Records, candidates: Scored, judged: Scored, share: float) -> Examples:
+    """A sample of the other candidates. They are unmarked, although some are matches."""
     keys = records.keys(candidates.compared.pairs)
     others = np.flatnonzero(~np.isin(keys, records.keys(judged.compared.pairs)))
     others = others[np.argsort(-candidates.scores[others], kind="stable")]
@@ -96,20 +99,31 @@ def _among_candidates(
     parts = np.split(others, [len(others) // 5])
     strides = len(parts[0]) // _SAMPLE + 1, 10 * (len(parts[1]) // (10 * _SAMPLE) + 1)
     parts = [part[::stride] for part, stride in zip(parts, strides, strict=True)]
-    sample, sizes = candidates.take(np.concatenate(parts)), [len(same), *map(len, parts)]
-    marks = np.append(same, np.zeros(len(sample.scores), bool))
-    counts, shares = np.repeat([1, *strides], sizes), np.repeat([1, share, share], sizes)
-    return judged.joined(sample), marks, {"counts": counts, "known_share": shares}
+    counts = np.repeat(strides, list(map(len, parts)))
+    return Examples.of(candidates.take(np.concatenate(parts)), False, counts, share)
+
+
+def _unmatched(records: Records, candidates: Scored, examples: Examples) -> Examples:
+    """The non-matches as they would look if their records had no match to beat them."""
+    standings = Standings(records, np.where(candidates.scores > 0, -np.inf, candidates.scores))
+    is_other = ~examples.same & ((examples.known_share == 1) | (examples.scored.scores < 0))
+    scored = examples.scored.take(is_other).against(standings)
+    return Examples.of(scored, False, _UNMATCHED * examples.counts[is_other])
 
 
 def _finished(
-    records: Records, words: tuple[str, ...], stages: tuple[Stage, ...], *, is_guess: bool
+    records: Records,
+    words: tuple[str, ...],
+    stages: tuple[Stage, ...],
+    wary: Stage,
+    *,
+    is_guess: bool,
 ) -> Model:
     """The model of these stages, with what is usual in these tables."""
-    model = Model(tuple(records.fields), words, stages, is_guess, np.empty(0))
+    model = Model(tuple(records.fields), words, stages, wary, is_guess, np.empty(0), np.empty(0))
     scored = model.score(records)
     chances = expit(scored.scores)
     sides = np.array([chances, 1 - chances])
     typical = sides @ model.costs(records, scored) / sides.sum(axis=1, keepdims=True).clip(1e-9)
-    matched = float(expit(best_scores(records, scored.scores)).mean())
+    matched = np.array([each.mean() for each in model.chances_of_a_match(records, scored)])
     return replace(model, typical=typical, matched=matched)

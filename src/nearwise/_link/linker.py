@@ -68,6 +68,8 @@ class Linker(BaseEstimator):
     [(0, 2), (1, 0)]
     """
 
+    _last: tuple[Records, Model] | None
+
     def __init__(
         self,
         columns: Mapping[Any, Any] | None = None,
@@ -92,7 +94,7 @@ class Linker(BaseEstimator):
         pairs, same = as_judged(records, pairs, same)
         model = learning.guess(records)
         self._adopt(learning.learn(records, model, pairs, same) if len(pairs) else model)
-        self._last = records
+        self._last = records, self._model
         return self
 
     def predict(self, left: Any, right: Any, pairs: Any) -> np.ndarray:
@@ -101,8 +103,8 @@ class Linker(BaseEstimator):
 
     def predict_proba(self, left: Any, right: Any, pairs: Any) -> np.ndarray:
         """For each pair, the probabilities of no match and of a match, as in scikit-learn."""
-        records = self._records(left, right)
-        scores = self._model.score(records, as_pairs(records, pairs)).scores
+        records, model = self._prepared(left, right)
+        scores = model.score(records, as_pairs(records, pairs)).scores
         return expit(np.column_stack([-scores, scores]))
 
     def link(
@@ -129,8 +131,8 @@ class Linker(BaseEstimator):
         """
         import polars as pl
 
-        records = self._records(left, right)
-        scored = self._ranked(records, threshold, pairs, same)
+        records, model = self._prepared(left, right)
+        scored = _ranked(records, model, threshold, pairs, same)
         scored = scored.take((expit(scored.scores) >= threshold) & (scored.scores > -np.inf))
         if one_to_one:
             scored = scored.take(decisions.keep_one_each(scored.compared.pairs))
@@ -139,8 +141,8 @@ class Linker(BaseEstimator):
         for side, table, name in zip(result, (0, -1), self._ids(records.tables), strict=True):
             if name is not None:
                 result[side] = records.tables[table][name].gather(result[side])
-        reasons = self._model.typical.mean(axis=0) - self._model.costs(records, scored)
-        names = [*(f"why_{field.name}" for field in self._model.fields), "rivals"]
+        reasons = model.typical.mean(axis=0) - model.costs(records, scored)
+        names = [*(f"why_{field.name}" for field in model.fields), "rivals"]
         result["probability"] = expit(scored.scores)
         return pl.DataFrame(result | dict(zip(names, reasons.T, strict=True)))
 
@@ -152,8 +154,8 @@ class Linker(BaseEstimator):
         Two clusters join only if the pairs between them reach `threshold` on average, and none of
         them is a given non-match.
         """
-        records = self._records(table, None)
-        compared, scores, _ = self._ranked(records, threshold, pairs, same)
+        records, model = self._prepared(table, None)
+        compared, scores, _ = _ranked(records, model, threshold, pairs, same)
         chances = np.where(np.isinf(scores), np.sign(scores) * 1e12, expit(scores))
         reach = max(2, self.n_candidates // 2)
         return decisions.clusters(records.count, compared.pairs, chances, threshold, reach)
@@ -171,14 +173,14 @@ class Linker(BaseEstimator):
     def load(cls, path: Place) -> Self:
         """Read a file that `save` wrote."""
 
-        def build(contents: Contents) -> Self:
+        def build(contents: Contents) -> Any:
             return cls(**contents.header["settings"])._adopt(Model.from_contents(contents))
 
         return FILE.read(path, build)
 
     def _adopt(self, model: Model) -> Self:
         self._model = model
-        self._last: Records | None = None
+        self._last = None
         self.columns_ = {field.name: " + ".join(field.columns[1]) for field in model.fields}
         self.weights_, self.is_guess_ = model.shares(), model.is_guess
         return self
@@ -205,27 +207,27 @@ class Linker(BaseEstimator):
         check_number("n_candidates", self.n_candidates, at_least=1, at_most=1000, integer=True)
         return Records(fields, tables, self.n_candidates)
 
-    def _records(self, left: Any, right: Any) -> Records:
-        """The records, under the fitted columns. The last are kept, as reading is slow."""
+    def _prepared(self, left: Any, right: Any) -> tuple[Records, Model]:
+        """The records, and the model for them. The last are kept, as reading them is slow."""
         check_is_fitted(self, "columns_")
         if self.is_guess_:
             note(_GUESS)
         tables, last = as_tables(left, right), self._last
-        if last is None or not last.holds(tables, self.n_candidates):
-            self._last = last = self._read(self._model.fields, tables)
+        if last is None or not last[0].holds(tables, self.n_candidates):
+            records = self._read(self._model.fields, tables)
+            self._last = last = records, self._model.suited_to(records)
         return last
-
-    def _ranked(self, records: Records, threshold: float, pairs: Any, same: Any) -> Scored:
-        """The candidates and the given pairs, best first. A given pair's score is infinite."""
-        check_number("threshold", threshold, at_least=0, at_most=1)
-        pairs, same = as_judged(records, pairs, same)
-        scored = self._model.score(records)
-        if len(pairs):
-            given = self._model.score(records, pairs)
-            scored = scored.without(records, pairs).joined(
-                given._replace(scores=np.where(same, np.inf, -np.inf))
-            )
-        return scored.take(np.argsort(-scored.scores, kind="stable"))
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_last": None}
+
+
+def _ranked(records: Records, model: Model, threshold: float, pairs: Any, same: Any) -> Scored:
+    """The candidates and the given pairs, best first. A given pair's score is infinite."""
+    check_number("threshold", threshold, at_least=0, at_most=1)
+    pairs, same = as_judged(records, pairs, same)
+    scored = model.score(records)
+    if len(pairs):
+        given = model.score(records, pairs)._replace(scores=np.where(same, np.inf, -np.inf))
+        scored = scored.without(records, pairs).joined(given)
+    return scored.take(np.argsort(-scored.scores, kind="stable"))

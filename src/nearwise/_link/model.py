@@ -7,11 +7,11 @@ elsewhere, so scores are found in stages, each of which takes its rivals from th
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
-from typing import NamedTuple
+from dataclasses import asdict, dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit
 
 from nearwise._core.archive import Contents, Format
 from nearwise._link.fields import Field
@@ -19,8 +19,9 @@ from nearwise._link.records import Compared, Records, field_of_differences
 
 FILE = Format("linker", 1, "`nearwise link --save` or Linker.save")
 N_PENALTIES = 4
-# A few records say little about the share that has a match, so this many usual ones are added.
-_USUAL_RECORDS = 20
+# A few records say little about the share that has a match, so this many matches are added to
+# both those found and those expected.
+_USUAL_MATCHES = 10
 
 
 class Standings:
@@ -97,16 +98,19 @@ class Scored(NamedTuple):
 class Model:
     """The stages, with what is needed to apply them to other tables and to explain them.
 
-    `typical` has each field's cost and then the rivals', for a match and for another candidate.
-    `matched` is the share of the smaller table's records that had a match.
+    Where nearly every record has a match, the last stage learns to trust any best candidate. So
+    `wary` is a last stage for tables with few matches, and `matched` has the share of the left and
+    of the right records that had a match when the model was learned. `typical` has each field's
+    cost and then the rivals', for a match and for another candidate.
     """
 
     fields: tuple[Field, ...]
     words: tuple[str, ...]
     stages: tuple[Stage, ...]
+    wary: Stage
     is_guess: bool
     typical: np.ndarray
-    matched: float | None = None
+    matched: np.ndarray
 
     def score(self, records: Records, pairs: np.ndarray | None = None) -> Scored:
         """The scores of the candidates, or of any pairs. Rivals are always candidates."""
@@ -118,20 +122,26 @@ class Model:
                 standings = Standings(records, sets[0].scores)
                 sets = [each.against(standings) for each in sets]
             sets = [each.under(stage, records, self.words) for each in sets]
-        return sets[-1]._replace(scores=sets[-1].scores + self._shift(records, sets[0].scores))
+        return sets[-1]
 
-    def _shift(self, records: Records, scores: np.ndarray) -> float:
-        """The change of log-odds for tables in which more or fewer records have a match.
+    def suited_to(self, records: Records) -> Model:
+        """The model for other records, which is the warier the fewer of them have a match."""
+        chances = self.chances_of_a_match(records, self.score(records))
+        found = np.array([each.sum() for each in chances])
+        expected = self.matched * [len(each) for each in chances]
+        ratio = np.min((found + _USUAL_MATCHES) / (expected + _USUAL_MATCHES))
+        # The wary stage takes over wholly when half of the expected matches are missing.
+        part = np.clip(2 * (1 - ratio), 0, 1)
+        both = zip(self.stages[-1], self.wary, strict=True)
+        last = Stage._make((1 - part) * usual + part * wary for usual, wary in both)
+        return replace(self, stages=(*self.stages[:-1], last))
 
-        This is the EM of Saerens et al. (2002). It gives 0 on the tables that were learned from.
-        """
-        if self.matched is None:
-            return 0.0
-        best, shift = best_scores(records, scores), 0.0
-        for _ in range(50):
-            expected = expit(best + shift).sum() + _USUAL_RECORDS * self.matched
-            shift = logit(expected / (len(best) + _USUAL_RECORDS)) - logit(self.matched)
-        return float(shift)
+    def chances_of_a_match(self, records: Records, candidates: Scored) -> list[np.ndarray]:
+        """For the left records and for the right ones, each one's best chance by the wary stage."""
+        best = expit(
+            Standings(records, candidates.under(self.wary, records, self.words).scores).best
+        )
+        return [best, best] if records.is_one_table else np.split(best, [records.offset])
 
     def costs(self, records: Records, scored: Scored) -> np.ndarray:
         """What each field, and then the rivals, took from each pair's score."""
@@ -147,35 +157,30 @@ class Model:
         return {f.name: float(gap) for f, gap in zip(self.fields, gaps / gaps.sum(), strict=True)}
 
     def contents(self, settings: dict) -> Contents:
-        """The model as it is saved, beside the linker's `settings`."""
-        header = {"settings": settings, "fields": list(map(asdict, self.fields))}
-        header |= {"vocabulary": self.words, "is_guess": self.is_guess, "matched": self.matched}
-        arrays = dict(
-            zip(Stage._fields, map(np.array, zip(*self.stages, strict=True)), strict=True)
-        )
-        return Contents(header, arrays | {"typical": self.typical})
+        """The model as it is saved, beside the linker's `settings`. The wary stage comes last."""
+        header: dict[str, Any] = {"settings": settings, "fields": list(map(asdict, self.fields))}
+        header |= {"vocabulary": self.words, "is_guess": self.is_guess}
+        parts = zip(*self.stages, self.wary, strict=True)
+        arrays = {name: np.array(part) for name, part in zip(Stage._fields, parts, strict=True)}
+        return Contents(header, arrays | {"typical": self.typical, "matched": self.matched})
 
     @classmethod
     def from_contents(cls, contents: Contents) -> Model:
         """The model that gave these `contents`."""
         header, arrays = contents.header, contents.arrays
-        fields, words = (
-            tuple(Field(**each) for each in header["fields"]),
-            tuple(header["vocabulary"]),
-        )
-        n, matched = len(arrays["constant"]), header["matched"]
-        widths = (), (len(field_of_differences(fields)),), (N_PENALTIES,), (len(words),)
-        shapes = {name: (n, *width) for name, width in zip(Stage._fields, widths, strict=True)}
-        for name, shape in (shapes | {"typical": (2, len(fields) + 1)}).items():
+        fields = tuple(Field(**each) for each in header["fields"])
+        words, n = tuple(header["vocabulary"]), max(2, len(arrays["constant"]))
+        shapes = {
+            "constant": (n,),
+            "weights": (n, len(field_of_differences(fields))),
+            "rivals": (n, N_PENALTIES),
+            "words": (n, len(words)),
+            "typical": (2, len(fields) + 1),
+            "matched": (2,),
+        }
+        for name, shape in shapes.items():
             if arrays[name].shape != shape or not np.isfinite(arrays[name]).all():
                 raise ValueError(f"{name!r} does not fit the columns")
-        if n == 0 or not (matched is None or 0 < matched < 1):
-            raise ValueError("its weights are malformed")
-        stages = tuple(map(Stage, *(arrays[name] for name in Stage._fields)))
-        return cls(fields, words, stages, bool(header["is_guess"]), arrays["typical"], matched)
-
-
-def best_scores(records: Records, scores: np.ndarray) -> np.ndarray:
-    """The best score of each record of the smaller table, held within what is believable."""
-    best = Standings(records, scores).best.clip(-10, 10)
-    return best if records.is_one_table else min(np.split(best, [records.offset]), key=len)
+        *stages, wary = map(Stage, *(arrays[name] for name in Stage._fields))
+        usual = arrays["typical"], arrays["matched"]
+        return cls(fields, words, tuple(stages), wary, bool(header["is_guess"]), *usual)

@@ -1,5 +1,9 @@
 """Logistic regression of one stage, in which no difference may speak for a match."""
 
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
 import numpy as np
 from scipy import optimize, sparse
 from scipy.special import expit
@@ -11,22 +15,34 @@ _HOLD_CONSTANT, _HOLD_WEIGHT, _HOLD_RIVALS, _HOLD_WORD = 0.5, 1.0, 2.0, 6.0
 _HOLD_SCALE = 4.0
 
 
-def fit_stage(
-    start: Stage,
-    examples: Scored,
-    same: np.ndarray,
-    *,
-    lacking: sparse.csr_array | None = None,
-    counts: np.ndarray | float = 1.0,
-    known_share: np.ndarray | float = 1.0,
-) -> Stage:
-    """The stage near `start` that best foretells which `examples` are marked as the `same`.
+class Examples(NamedTuple):
+    """Pairs to learn from, whether each is marked as a match, and how many pairs it stands for.
 
-    `lacking` has a column for each word, and `counts` says how many pairs each example stands for.
-    If `known_share` is below 1, only that share of the true matches is marked, so that an unmarked
-    pair may be a match all the same (Elkan and Noto 2008).
+    Where `known_share` is below 1, only that share of the true matches is marked, so that an
+    unmarked pair may be a match all the same (Elkan and Noto 2008).
     """
-    X = np.hstack([examples.compared.differences(), examples.penalties], dtype=np.float32)
+
+    scored: Scored
+    same: np.ndarray
+    counts: np.ndarray
+    known_share: np.ndarray
+
+    @classmethod
+    def of(cls, scored: Scored, same: Any, counts: Any = 1.0, known_share: float = 1.0) -> Examples:
+        """Examples in which one value may hold for all pairs."""
+        n = len(scored.scores)
+        return cls(scored, np.full(n, same), np.full(n, counts), np.full(n, known_share))
+
+    def joined(self, other: Examples) -> Examples:
+        """These examples, and then the other's."""
+        marks = map(np.concatenate, zip(self[1:], other[1:], strict=True))
+        return Examples(self.scored.joined(other.scored), *marks)
+
+
+def fit_stage(start: Stage, examples: Examples, lacking: sparse.csr_array | None = None) -> Stage:
+    """The stage near `start` that best foretells the marks. `lacking` has a column a word."""
+    scored, same, counts, known_share = examples
+    X = np.hstack([scored.compared.differences(), scored.penalties], dtype=np.float32)
     lacking = sparse.csr_array((len(X), 0)) if lacking is None else lacking
     d, n_words = X.shape[1], lacking.shape[1]
     weights = np.append(start.weights, start.rivals)
@@ -41,7 +57,7 @@ def fit_stage(
     # the stage more or less sure of itself and leaves the line where it is.
     together = hold * prior / np.sqrt(_HOLD_SCALE + hold @ prior**2)
     with np.errstate(divide="ignore"):
-        log_unmarked = np.where(same, 0, np.log1p(-np.asarray(known_share)))
+        log_unmarked = np.where(same, 0, np.log1p(-known_share))
 
     def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
         scores = point[0] - X @ point[1 : d + 1].astype(np.float32) - lacking @ point[d + 1 :]

@@ -26,7 +26,8 @@ def read_records(path: FilePath, *, id: str | None = None, **options: Any) -> Da
     "sku", if no two rows share a value. Other `options` are those of `read_table`.
     """
     roles = Roles(id=id)
-    table = read_table(path, **{"text": roles.as_typed()} | options)
+    options.setdefault("text", roles.as_typed())
+    table = read_table(path, **options)
     with naming(path):
         table = table if table.matrix is None else table._spread()
         table, roles = replace(table, _path=display_name(path)), roles.resolved(table.columns)

@@ -114,7 +114,8 @@ def _links(
 ) -> tuple[Columns, str]:
     tables = [rows.table for rows in sides]
     links = linker.link(*tables, threshold=result.threshold, one_to_one=result.one_to_one, **known)
-    columns, copied = {name: links[name].round(4).to_numpy() for name in links.columns}, {}
+    columns = {name: links[name].round(4).to_numpy() for name in links.columns}
+    copied: dict[str, Any] = {}
     for name, side in (("left", 0), ("right", -1)):
         places = columns[name]
         columns[name] = sides[side].ids[places]

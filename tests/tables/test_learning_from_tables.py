@@ -246,3 +246,10 @@ def test_the_report_is_written_from_python(hotel, tmp_path):
     score = nw.evaluation.cross_validate(learner, frame, y).mean["knn_accuracy"]
     assert f"{score:.3f}" in page and "Better than" in page
     assert "agent 1" in page or "agent 2" in page
+
+
+def test_the_standardised_baseline_counts_each_column_once():
+    rng = np.random.default_rng(0)
+    table = {"size": rng.normal(size=200), "soil": rng.choice(list("abcdefgh"), 200)}
+    Z = nw.Baseline().fit_transform(table)
+    assert np.allclose([Z[:, 0].var(), Z[:, 1:].var(axis=0).sum()], 1, atol=0.01)

@@ -25,6 +25,8 @@ def make_learners(methods: Sequence[str], learning: Learning) -> dict[str, Any]:
         learner = nw.Baseline(name) if name in UNLEARNED else getattr(nw, METHODS[name])()
         own = {key: value for key, value in shared.items() if key in learner.get_params()}
         learners[name] = learner.set_params(**own)
+    if learning.nonlinear and "auto" not in learners:
+        raise ValueError("--nonlinear works only with the method auto. Leave out --method.")
     for key, value in [*learning.parameters().items(), *map(_setting, learning.settings or [])]:
         _apply(learners, key, value)
     return learners

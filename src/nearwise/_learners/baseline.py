@@ -18,7 +18,7 @@ class Baseline(MetricLearner):
     Parameters
     ----------
     distance : {"standardised", "euclidean", "cosine"}, default="standardised"
-        "standardised" divides each feature by its standard deviation.
+        "standardised" gives each column a variance of one.
     encoder : TableEncoder, optional
         How to read a table. By default, each column's kind is found from its cells.
 
@@ -36,10 +36,14 @@ class Baseline(MetricLearner):
 
     def _learn(self, data: Training) -> Metric:
         check_choice("distance", self.distance, ("standardised", "euclidean", "cosine"))
-        if self.distance == "standardised":
+        moments = column_moments(data.X)
+        if self.distance != "standardised":
+            weights = np.ones(data.X.shape[1])
+            metric = Metric.from_diagonal(weights, cosine=self.distance == "cosine")
+        elif data.encoded is None:
             metric = standardised(data.X)
         else:
-            metric = Metric.from_diagonal(
-                np.ones(data.X.shape[1]), cosine=self.distance == "cosine"
-            )
-        return revised(metric, spread=column_moments(data.X).spread)
+            # Standardising each feature would let a rare category outweigh all other columns.
+            gains = data.encoded.encoding.gains(moments.spread)
+            metric = Metric.from_diagonal(gains**2, center=moments.mean)
+        return revised(metric, spread=moments.spread)

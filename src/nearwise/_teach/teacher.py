@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from nearwise._core.checks import LARGEST_SQUARABLE, as_matrix, check_finite, is_dask
-from nearwise._core.linalg import column_moments, dense, squared_norms, unit_rows
+from nearwise._core.checks import as_matrix, is_dask
+from nearwise._core.linalg import dense, squared_norms, unit_rows
 from nearwise._core.memory import ensure_fits
 from nearwise._core.version import __version__
+from nearwise._learners.baseline import Baseline
 from nearwise._metric import views
 from nearwise._metric.forms import Factor
 from nearwise._metric.value import Metric, as_metric, revised
@@ -18,7 +19,6 @@ from nearwise._teach.evidence import Evidence
 from nearwise._teach.learning import Columns, learn_from_columns, learn_from_space
 from nearwise._teach.lesson import Lesson, judged
 from nearwise.constraints._tuples import Pairs
-from nearwise.tables._encoder import encode_for_learning
 from nearwise.tables._frames import as_table, is_table
 from nearwise.tables._table import Table
 
@@ -68,11 +68,8 @@ class Teacher(Lesson[Space]):
         X = as_table(X) if is_table(X) or isinstance(X, Table) else as_matrix(X)
         if X.shape[0] < 2:
             raise ValueError(f"Teaching needs two rows or more to compare, and X has {X.shape[0]}.")
-        if metric is None:
-            metric, features = _standardised(X, encoder)
-        else:
-            metric = as_metric(metric)
-            features = _in_memory(metric.encode(X))
+        metric = as_metric(Baseline(encoder=encoder).fit(X) if metric is None else metric)
+        features = _in_memory(metric.encode(X))
         points = dense(views.coordinates(metric, features))
         if not metric.cosine:
             points -= points.mean(axis=0)
@@ -148,26 +145,6 @@ def _space(metric: Metric, points: np.ndarray) -> Space:
     weights = views.column_weights(metric)
     total = sum(weight**2 for weight in weights.values()) or 1.0
     return Space(metric, points, {name: weight**2 / total for name, weight in weights.items()})
-
-
-def _standardised(X: Any, encoder: Any) -> tuple[Metric, np.ndarray]:
-    """The distance in which every column has a variance of one, and the rows' features."""
-    encoding = None
-    if is_table(X):
-        _, _, encoding, features = encode_for_learning(encoder, as_table(X), None)
-    elif encoder is not None:
-        raise ValueError("encoder reads the columns of a table. Pass X as a DataFrame.")
-    else:
-        features = _in_memory(X.matrix if isinstance(X, Table) else X)
-    check_finite(features, largest=LARGEST_SQUARABLE)
-    moments = column_moments(features)
-    if encoding is None:
-        gains = 1 / np.where(moments.spread > 0, moments.spread, 1.0)
-    else:
-        gains = encoding.gains(moments.spread)
-        gains *= 1 if encoder is None else encoder._feature_weights(encoding)
-    metric = revised(Metric.from_diagonal(gains**2, center=moments.mean), spread=moments.spread)
-    return revised(metric, encoding=encoding), features
 
 
 def _in_memory(rows: Any) -> np.ndarray:

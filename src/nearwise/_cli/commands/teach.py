@@ -1,6 +1,7 @@
 """``nearwise teach``: a local page on which a person judges pairs."""
 
 import secrets
+import sys
 import threading
 import webbrowser
 from pathlib import Path
@@ -42,6 +43,7 @@ def teach(
     columns: Columns,
     linking: Linking,
     files: o.Files,
+    as_json: o.Json = False,
 ) -> None:
     """Learn from your own judgements, made in a page. No labels are needed."""
     try:
@@ -76,7 +78,11 @@ def teach(
             try:
                 if earlier := _count(file):
                     console.message(f"Carrying on from {earlier} in {answers}.")
-                print(f"Open {address} and answer. Ctrl-C stops.", flush=True)
+                if as_json:
+                    console.print_json({"address": address, "answers": answers, "output": output})
+                else:
+                    console.say(f"Open {address} and answer. Ctrl-C stops.")
+                sys.stdout.flush()
                 if browser:
                     # A browser that runs in the terminal would otherwise hold up the server.
                     threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-import numpy as np
-
 import nearwise as nw
 from nearwise._cli import console
 from nearwise._cli import options as o
@@ -119,7 +117,7 @@ def evaluate_search(
 
 def _marked_rows(
     path: str, test: str, training: o.Training, files: o.Files, reading: dict[str, Any]
-) -> tuple[Any, np.ndarray]:
+) -> tuple[Any, Any]:
     """The rows, and which of them --test names."""
     column, equals, value = (part.strip() for part in test.partition("="))
     if not (column and equals):
@@ -145,7 +143,7 @@ def _marked_rows(
 
 
 def _on_marked_rows(
-    rows: Any, tested: np.ndarray, name: str, learner: Any, options: dict[str, Any]
+    rows: Any, tested: Any, name: str, learner: Any, options: dict[str, Any]
 ) -> dict[str, dict[str, float]]:
     if not isinstance(learner, nw.Metric):
         learner.set_params(encoder=rows.encoder)
@@ -155,7 +153,7 @@ def _on_marked_rows(
             {name: learner},
             rows.X,
             rows.y,
-            cv=[(np.flatnonzero(~tested), np.flatnonzero(tested))],
+            cv=[((~tested).nonzero()[0], tested.nonzero()[0])],
             groups=rows.groups,
             baselines=True,
             **options,

@@ -19,6 +19,7 @@ from nearwise.exceptions import DataWarning
 
 SIZES = (5_000, 20_000, 50_000, 500_000)
 _TEST_ROWS = 10_000
+_EPOCH = pd.Timestamp(0, tz="UTC")
 
 
 def catboost(X, y, X_test):
@@ -30,7 +31,7 @@ def catboost(X, y, X_test):
         if column.dtype.kind in "bif":
             both[name] = column.astype(float).fillna(X[name].astype(float).median())
         elif column.str.match(r"\d{4}-\d\d-\d\d").all():
-            both[name] = (pd.to_datetime(column) - pd.Timestamp(0)) / pd.Timedelta(days=1)
+            both[name] = (pd.to_datetime(column, utc=True) - _EPOCH) / pd.Timedelta(days=1)
         else:
             both[name] = column.fillna("")
             categories.append(name)

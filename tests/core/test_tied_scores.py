@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
+import nearwise as nw
 from nearwise import evaluation
 from nearwise._core.nearest import neighbor_means
 from nearwise.evaluation._ties import vote_accuracy
@@ -38,6 +39,20 @@ def test_the_order_of_tied_rows_changes_no_score(step):
     expected = (25 * 24 + 5 * 4) / (30 * 29)
     assert evaluation.retrieval_scores(Z, y)["precision_at_1"] == pytest.approx(expected)
     assert_allclose(evaluation.precision_curve(Z, y), expected)
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_cross_validation_votes_over_all_tied_rows(step):
+    Z, y = np.repeat(np.eye(4), 30, axis=0)[::step], np.tile([0] * 25 + [1] * 5, 4)[::step]
+    scores = evaluation.cross_validate(nw.Baseline("euclidean"), Z, y, n_neighbors=1).mean
+    assert scores["knn_accuracy"] == pytest.approx(scores["precision_at_1"])
+
+
+def test_under_cosine_zero_rows_are_not_everyones_neighbours():
+    # Rows of one class are at a cosine of 0.2, so the sphere's centre is nearer to them.
+    y = np.repeat([0, 1, 2], 20)
+    X = np.hstack([np.eye(3)[y], 2 * np.eye(60)]) * (y > 0)[:, None]
+    assert evaluation.cross_validate(nw.Baseline("cosine"), X, y).mean["knn_accuracy"] == 1
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -1,17 +1,21 @@
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.metrics import r2_score
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import check_estimator
 
 import nearwise as nw
+from nearwise._predict import crossing, sources
+from nearwise.exceptions import DataWarning
 
 
 def test_a_learned_distance_predicts_a_raw_table_better_than_a_plain_one(regressor, houses):
     (X, y), (new, truth) = houses(500, 0), houses(1000, 1)
     plain = make_pipeline(nw.TableEncoder(), KNeighborsRegressor(15)).fit(X, y)
     error = 1 - r2_score(truth, regressor.predict(new))
-    assert error < 0.045  # The noise alone gives 0.023.
+    assert error < 0.03  # The noise alone gives 0.023.
     assert error < 0.5 * (1 - r2_score(truth, plain.predict(new)))
 
 
@@ -52,9 +56,102 @@ def test_kneighbors_are_the_nearest_under_the_metric(regressor, houses):
     assert (regressor.kneighbors(None, 3, False) != np.arange(500)[:, None]).all()
 
 
-def test_a_saved_predictor_gives_the_same_answers(regressor, houses, tmp_path):
-    new = houses(20, 1)[0]
-    regressor.save(tmp_path / "houses.predictor")
-    loaded = nw.NeighborRegressor.load(tmp_path / "houses.predictor")
-    np.testing.assert_allclose(loaded.predict_interval(new), regressor.predict_interval(new))
-    assert repr(loaded.explain(new)) == repr(regressor.explain(new))
+def test_a_skewed_quantity_is_a_weighted_sum_of_roots():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(150, 2))
+    model = nw.NeighborRegressor().fit(X, np.exp(X[:, 0] + rng.normal(0, 0.1, 150)))
+    found = model.explain(X[:9] + 0.1, None)
+    assert model.power_ < 1
+    roots = np.vecdot(found.weights, found.targets**model.power_)
+    expected = model.gain_ * roots ** (1 / model.power_)
+    np.testing.assert_allclose(model.predict(X[:9] + 0.1), expected, rtol=5e-3)
+
+
+def test_explain_shows_ids_values_and_targets(regressor, houses):
+    (X, y), new = houses(500, 0), houses(2, 1)[0]
+    found = regressor.explain(new, 3)
+    table, rows = found.table(1), found.rows[1]
+    assert table["row"].to_list() == [f"h{row}" for row in rows]
+    assert table["area"].to_list() == X.area[rows].tolist()
+    assert table["target"].to_list() == y[rows].tolist()
+    assert table["weight"].is_sorted(descending=True)
+    np.testing.assert_allclose(table["distance"], found.why(1).distances, rtol=1e-5)
+
+
+def test_rows_unlike_the_training_rows_are_flagged(regressor, houses):
+    new = houses(1000, 1)[0]
+    assert regressor.unusual(new).mean() < 0.02
+    assert regressor.unusual(new.assign(area=600)).all()
+    # Each value here is ordinary, but no training row has the two together.
+    line = np.linspace(0, 1, 100)
+    model = nw.NeighborRegressor().fit(np.column_stack([line, line]), np.sin(6 * line))
+    assert model.unusual([[0.505, 0.505], [0.1, 0.9]]).tolist() == [False, True]
+
+
+def test_too_few_rows_for_a_coverage_are_warned_of():
+    model = nw.NeighborRegressor().fit(np.arange(9.0)[:, None], np.arange(9.0) ** 0.5)
+    with pytest.warns(DataWarning, match="at least 19 rows.* about 80%"):
+        assert np.isfinite(model.predict_interval([[4.5]])).all()
+
+
+def test_order_units_and_threads_change_no_answer(patients):
+    (X, y, _), new = patients(100, 0), patients(50, 1)[0]
+    order, units = np.random.default_rng(0).permutation(100), 8.0 ** np.arange(8)
+    expected = nw.NeighborClassifier(n_jobs=1).fit(X, y).predict_proba(new)
+    model = nw.NeighborClassifier(n_jobs=3).fit(X[order] * units, y[order])
+    np.testing.assert_allclose(model.predict_proba(new * units), expected, atol=1e-4)
+
+
+def test_raw_texts_are_taken():
+    rng = np.random.default_rng(0)
+    words = {"card": ["card lost", "card stolen"], "loan": ["loan rate", "mortgage offer"]}
+    y = ["card", "loan"] * 30
+    texts = [f"hello my {rng.choice(words[each])} number {rng.integers(99)}" for each in y]
+    model = nw.NeighborClassifier().fit(texts, y)
+    new = pd.Series(["my card was stolen today", "what mortgage offer is there"])
+    assert model.predict(new).tolist() == ["card", "loan"]
+    assert "card" in model.explain(list(new)).table(0)[0, -1]
+
+
+def test_a_table_that_is_cut_into_cells_still_predicts_and_explains(houses, monkeypatch):
+    monkeypatch.setattr(crossing, "cell_rows", lambda *shape: 200)
+    monkeypatch.setattr(crossing, "_MOST_CROSSED_WORK", 0)
+    (X, y), (new, truth) = houses(1000, 0), houses(1000, 1)
+    model = nw.NeighborRegressor().fit(X, y)
+    assert model.score(new, truth) > 0.965
+    assert r2_score(y, model.out_of_fold_) == pytest.approx(model.score(new, truth), abs=0.01)
+    found = model.explain(new[:50], None)
+    sums = np.vecdot(found.weights, found.targets)
+    np.testing.assert_allclose(sums, model.predict(new[:50]), rtol=2e-3)
+
+
+def test_dask_frames_and_arrays_are_answered_lazily(regressor, classifier, houses, patients):
+    dd, da = pytest.importorskip("dask.dataframe"), pytest.importorskip("dask.array")
+    new, rows = houses(50, 1)[0], patients(50, 1)[0]
+    lazy = regressor.predict_interval(dd.from_pandas(new, npartitions=3))
+    np.testing.assert_allclose(lazy.compute(), regressor.predict_interval(new))
+    lazy = classifier.predict(da.from_array(rows, chunks=(20, 3)))
+    assert (lazy.compute() == classifier.predict(rows)).all()
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"y": ["a"] * 30}, "only one class"),
+        ({"y": np.arange(30)}, "NeighborRegressor"),
+        ({"groups": np.zeros(30)}, "one group"),
+        ({"sample_weight": -np.ones(30)}, "not negative"),
+        ({"ids": [1, 2]}, "ids"),
+    ],
+)
+def test_bad_input_is_named(patients, changes, words):
+    X, y, _ = patients(30, 0)
+    with pytest.raises(ValueError, match=words):
+        nw.NeighborClassifier().fit(**{"X": X, "y": y} | changes)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("kind", [nw.NeighborClassifier, nw.NeighborRegressor])
+def test_scikit_learns_checks(kind, monkeypatch):
+    monkeypatch.setattr(sources, "_LOSSES", (True,))  # The checks make about a hundred fits.
+    check_estimator(kind())

@@ -10,8 +10,10 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from nearwise._core.blocks import map_blocks, row_slices
 from nearwise._core.checks import as_matrix, check_choice, check_number, is_dask
+from nearwise._core.copies import originals
 from nearwise._core.labels import as_column, encode, marked
 from nearwise._core.linalg import dense, squared_norms
+from nearwise._core.sphere import with_pole
 from nearwise._metric.value import Metric
 from nearwise._objectives.softmax import strip_rows
 from nearwise._solvers.softmax_start import neighbor_gap
@@ -82,14 +84,25 @@ class KernelKNNClassifier(ClassifierMixin, BaseEstimator):
             self.learner_ = clone(self.learner).fit(X, y, **given)
         order = np.argsort(labels, kind="stable")
         Z, labels = self._embed(X, rows)[known[order]], labels[order]
+        if isinstance(self.bandwidth, str):
+            # A row's copy would vouch for it, and so for the narrowest kernel.
+            first = originals(Z, labels, np.ones(len(labels), bool))
+            distinct = np.unique(first)
+            self._keep(Z[distinct], labels[distinct])
+            bandwidth = self._validated_bandwidth(labels[distinct])
+        else:
+            bandwidth = float(self.bandwidth)
+        self._keep(Z, labels)
+        self.bandwidth_ = bandwidth
+        return self
+
+    def _keep(self, Z: Any, labels: np.ndarray) -> None:
+        """Make these rows, which are sorted by class, the voters."""
         # An offset would cancel the digits of the distances.
         self._center = None if sparse.issparse(Z) else Z.mean(axis=0)
         self._reference = Z if self._center is None else Z - self._center
         self._norms = squared_norms(self._reference)
         self._starts = np.searchsorted(labels, np.arange(len(self.classes_)))
-        auto = isinstance(self.bandwidth, str)
-        self.bandwidth_ = self._validated_bandwidth(labels) if auto else float(self.bandwidth)
-        return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Each class's share of the vote. Far from all training rows, the nearest one decides."""
@@ -124,7 +137,9 @@ class KernelKNNClassifier(ClassifierMixin, BaseEstimator):
 
     def _embed(self, X: Any, rows: Any) -> Any:
         Z = rows if self.learner_ is None else as_matrix(self.learner_.transform(X))
-        return Z.astype(np.float64, copy=False)
+        Z = Z.astype(np.float64, copy=False)
+        metric = getattr(self.learner_, "metric_", self.learner_)
+        return with_pole(Z) if isinstance(metric, Metric) and metric.cosine else Z
 
     def _vote(self, Z: Any, bandwidths: np.ndarray, own: np.ndarray | None) -> np.ndarray:
         """Shares by (bandwidth, row, class). With `own`, Z holds those reference rows."""

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from nearwise._core.archive import Contents, Place
 from nearwise._core.blocks import thread_count
 from nearwise._core.checks import as_generator, check_number, is_dask
-from nearwise._core.labels import as_column
+from nearwise._core.labels import as_column, check_present
 from nearwise._core.linalg import dense
 from nearwise._core.version import __version__
 from nearwise._metric.value import revised
@@ -44,6 +44,7 @@ class NeighborPredictor(BaseEstimator):
         self.n_jobs = n_jobs
 
     def _target(self, y: np.ndarray) -> Target:
+        check_present(y, "Input y")
         return Target.of(y, regression=self._regression)
 
     def fit(
@@ -125,11 +126,12 @@ class NeighborPredictor(BaseEstimator):
     def explain(self, X: Any, n_rows: int | None = 5) -> Evidence:
         """The `n_rows` training rows that weigh most in each answer. Print the result to see them.
 
-        With None it has all rows that take part, up to the number that the smallest cell holds.
+        With None it has all rows that take part. A large table is cut into cells, and an answer
+        then comes from the few thousand rows of one cell. Rows of weight zero fill out the arrays.
         """
         check_number("n_rows", n_rows, at_least=1, integer=True, optional=True)
         features, fitted = self._features(X), self._fitted
-        most = int(fitted.smoother.cells.sizes().min())
+        most = int(fitted.smoother.cells.sizes().max())
         parts = fitted.smoother.row_weights(features, fitted.head.blend)
         cases, weights, distances = heaviest(parts, features.shape[0], min(n_rows or most, most))
         found = fitted.rows.cases[cases], weights, distances

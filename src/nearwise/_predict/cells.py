@@ -35,7 +35,7 @@ class Cells(NamedTuple):
     shared: np.ndarray  # A sample of rows that joins every cell, to carry the overall trend.
 
     @property
-    def count(self) -> int:
+    def n_cells(self) -> int:
         """The number of cells."""
         return len(self.cuts) + 1
 
@@ -46,7 +46,7 @@ class Cells(NamedTuple):
     def sizes(self) -> np.ndarray:
         """The number of each cell's members."""
         unshared = np.delete(self.homes, self.shared)
-        return np.bincount(unshared, minlength=self.count) + len(self.shared)
+        return np.bincount(unshared, minlength=self.n_cells) + len(self.shared)
 
     def locate(self, Z: Any) -> np.ndarray:
         """The cell of each row of coordinates."""

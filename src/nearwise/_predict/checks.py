@@ -6,12 +6,15 @@ import numpy as np
 
 from nearwise._core.checks import LARGEST_SQUARABLE, as_matrix, check_finite, is_dask, lazy_array
 from nearwise._core.labels import as_column, encode
+from nearwise._core.notes import note
 from nearwise._learners.shared.base import MetricLearner
 from nearwise._metric.value import Metric
 from nearwise.tables._encoder import TableEncoder
 from nearwise.tables._frames import is_table
 from nearwise.tables._table import Table
 from nearwise.tables._target import Target
+from nearwise.tables._text import listed
+from nearwise.tables.kinds.measured import _tame_range
 
 
 def check_settings(X: Any, metric: Any, encoder: Any) -> None:
@@ -43,6 +46,21 @@ def check_labels(target: Target, used: np.ndarray) -> None:
             f"y has {count:,} values in as many rows, so it looks like ids or a quantity, and not "
             "like classes. For a quantity, use NeighborRegressor."
         )
+
+
+def wild_labels(target: Target, used: np.ndarray, ids: np.ndarray | None) -> np.ndarray:
+    """The rows whose quantity lies so far from all others that it would sway every answer."""
+    rows = np.flatnonzero(used)
+    values = target.values[rows]
+    low, high = _tame_range(values) if target.regression else (None, None)
+    if low is None and high is None:
+        return rows[:0]
+    wild = rows[np.clip(values, low, high) != values]
+    note(
+        f"Labels that lie far from all others are set aside, in the row{'s' * (len(wild) > 1)} "
+        f"{listed(wild if ids is None else ids[wild])}. Correct any that is a slip."
+    )
+    return wild
 
 
 def as_features(X: Any) -> Any:

@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nearwise._core.blocks import map_blocks
-from nearwise._metric import views
 from nearwise._predict.cells import cell_rows, cut
-from nearwise._predict.smoother import Known, Smoother, Sums
+from nearwise._predict.smoother import Known, Smoother, Sums, placed
 from nearwise._predict.sources import Source, Space
 
 _FOLDS = 3
@@ -34,7 +33,7 @@ def cross(
 
     def solved(space: Space, held: np.ndarray) -> Smoother:
         metric, features, unit, kernel, _ = space
-        cells = cut(lambda rows: views.coordinates(metric, features[rows]), n, size, n_jobs)
+        cells = cut(lambda rows: placed(metric, features[rows]), n, size, n_jobs)
         smoother = Smoother(known._replace(features=features), metric, unit, kernel, cells)
         smoother.solve(held, sums, n_jobs)
         return smoother

@@ -112,6 +112,15 @@ class NeighborRegressor(RegressorMixin, NeighborPredictor):
 
     _regression = True
 
+    def _target(self, y: np.ndarray) -> Target:
+        try:
+            y = y.astype(np.float64)
+        except (TypeError, ValueError):
+            raise ValueError(
+                "y must hold a number for every row. For classes, use NeighborClassifier."
+            ) from None
+        return super()._target(y)
+
     @property
     def power_(self) -> float:
         """The power of the quantity that is averaged."""

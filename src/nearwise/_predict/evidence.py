@@ -82,7 +82,9 @@ def heaviest(
     kept_weights, kept_distances = np.zeros(rows.shape), np.zeros(rows.shape)
     for queries, members, weights, distances in parts:
         places = np.argsort(-weights, axis=1, kind="stable")[:, :count]
+        n_real = places.shape[1]
+        places = np.pad(places, ((0, 0), (0, count - n_real)), "edge")
         rows[queries] = members[places]
-        kept_weights[queries] = np.take_along_axis(weights, places, axis=1)
+        kept_weights[queries, :n_real] = np.take_along_axis(weights, places[:, :n_real], axis=1)
         kept_distances[queries] = np.take_along_axis(distances, places, axis=1)
     return rows, kept_weights, kept_distances

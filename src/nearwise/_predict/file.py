@@ -1,5 +1,6 @@
 """A fitted predictor as a file: its metric, its training rows, and arrays of numbers."""
 
+import gzip
 import io
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -37,7 +38,7 @@ class Fitted(NamedTuple):
 def to_contents(fitted: Fitted, metric: Metric, header: dict[str, Any]) -> Contents:
     """The file of a predictor, with more JSON values in its `header`."""
     rows, smoother = fitted.rows, fitted.smoother
-    arrays = {"labels": rows.target.values, "cases": rows.cases}
+    arrays: dict[str, Any] = {"labels": rows.target.values, "cases": rows.cases}
     arrays |= {"weights": rows.weights, "groups": rows.groups}
     arrays |= {"out_of_fold": fitted.out_of_fold, "doubts": fitted.doubts}
     arrays["coefficients"] = np.vstack(smoother.coefficients)
@@ -45,13 +46,14 @@ def to_contents(fitted: Fitted, metric: Metric, header: dict[str, Any]) -> Conte
         arrays |= {name: getattr(rows.features, name) for name in ("data", "indices", "indptr")}
     else:
         arrays["features"] = rows.features
-    parts = {"kernel": smoother.kernel, "cells": smoother.cells, "familiar": fitted.familiar}
-    for prefix, part in (parts | {"head": fitted.head, "ranges": fitted.ranges}).items():
-        arrays |= {
-            f"{prefix}.{k}": np.asarray(v) for k, v in (part._asdict() if part else {}).items()
-        }
+    parts: dict[str, Any] = {"kernel": smoother.kernel, "cells": smoother.cells}
+    parts |= {"familiar": fitted.familiar, "head": fitted.head, "ranges": fitted.ranges}
+    for prefix, part in parts.items():
+        for name, value in part._asdict().items() if part else ():
+            arrays[f"{prefix}.{name}"] = np.asarray(value)
     metric.save(stream := io.BytesIO())
-    files = {"distance.metric": stream.getvalue()}
+    # A predictor's own metric is mostly zeros, so it packs well.
+    files = {"distance.metric.gz": gzip.compress(stream.getvalue(), 1, mtime=0)}
     if rows.table is not None:
         rows.table.frame.write_parquet(stream := io.BytesIO())
         files["rows.parquet"] = stream.getvalue()
@@ -63,7 +65,7 @@ def to_contents(fitted: Fitted, metric: Metric, header: dict[str, Any]) -> Conte
 def from_contents(contents: Contents) -> Fitted:
     """The predictor that gave these contents."""
     header, arrays = contents.header, contents.arrays
-    metric = load(io.BytesIO(contents.files["distance.metric"]))
+    metric = load(io.BytesIO(gzip.decompress(contents.files["distance.metric.gz"])))
     target = Target(arrays["labels"], _unlisted(header["classes"]))
     shape = len(target), metric.n_features
     if "features" in arrays:

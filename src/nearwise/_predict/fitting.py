@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from nearwise._core.checks import LARGEST_SQUARABLE, check_finite
+from nearwise._core.copies import originals
 from nearwise._core.labels import as_column
 from nearwise._core.notes import collected, inform
 from nearwise._learners.shared.base import MetricLearner
 from nearwise._metric import views
 from nearwise._metric.value import Metric, revised
 from nearwise._predict import checks
-from nearwise._predict.copies import originals
 from nearwise._predict.crossing import Crossed, cross
 from nearwise._predict.file import Fitted
 from nearwise._predict.probabilities import Probabilities
@@ -51,6 +51,8 @@ def fit_predictor(
     checks.check_labels(target, weights > 0)
     checks.as_groups(groups, n, np.flatnonzero(weights))
     ids = None if ids is None else as_column(ids, n, "ids")
+    wild = checks.wild_labels(target, weights > 0, ids)
+    weights[wild] = 0
 
     learner = None
     if isinstance(metric, MetricLearner):
@@ -81,7 +83,7 @@ def fit_predictor(
     crossed = cross(source, known, rows.labels, rng, n_jobs)
     if metric is None:
         crossed.smoother.metric = revised(crossed.smoother.metric, encoding=encoding)
-    return _for_all_rows(_calibrated(rows, crossed, scales), first, n_jobs)
+    return _for_all_rows(_calibrated(rows, crossed, scales), first, wild, n_jobs)
 
 
 def _encode(
@@ -101,26 +103,39 @@ def _calibrated(rows: Rows, crossed: Crossed, scales: np.ndarray) -> Fitted:
     """The predictor whose answers suit the cases that its metrics did not learn from."""
     smoother, sums, judges = crossed
     outputs, labels = smoother.known.outputs, rows.labels
-    evidence = sums.take(judges), outputs, labels[judges], rows.weights[judges], scales
+
+    def evidence(cases: np.ndarray) -> tuple[Any, ...]:
+        return sums.take(cases), outputs, labels[cases], rows.weights[cases], scales
+
     ranges = None
     if rows.target.regression:
-        head: Any = Quantities.fit(*evidence)
+        head: Any = Quantities.fit(*evidence(judges))
         answers = head.predict(sums, outputs)
         centres, output = head.centres(sums, outputs), outputs[:, head.column]
         ranges = Ranges.fit(sums, centres, output, judges)
         usual = np.quantile(np.abs(ranges.scores), 0.9) * ranges.expected(sums, centres, output)
         doubts = ranges.errors / np.maximum(_SUSPECT_ERROR * usual, 1e-3)
     else:
-        head = Probabilities.fit(*evidence)
+        has_kin = _has_kin(labels, rows.groups)
+        head = Probabilities.fit(*evidence(judges[has_kin[judges]]))
         answers = head.predict(sums, outputs)
         own = np.maximum(answers[np.arange(len(labels)), labels], 1e-12)
         shares = scales[labels, 1]
-        doubts = shares / (_SUSPECT_ODDS * own) * (answers.argmax(axis=1) != labels)
+        doubts = shares / (_SUSPECT_ODDS * own) * ((answers.argmax(axis=1) != labels) & has_kin)
     familiar = Familiar.fit(smoother.known.features, sums.gaps[judges])
     return Fitted(rows, smoother, familiar, head, ranges, answers, doubts)
 
 
-def _for_all_rows(fitted: Fitted, first: np.ndarray, n_jobs: int | None) -> Fitted:
+def _has_kin(labels: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+    """Whether each case's class occurs outside its group. If not, no answer could be right."""
+    units = np.arange(len(labels)) if groups is None else groups
+    classes_of_units = np.unique(labels * len(units) + units) // len(units)
+    return np.asarray(np.bincount(classes_of_units)[labels] > 1)
+
+
+def _for_all_rows(
+    fitted: Fitted, first: np.ndarray, wild: np.ndarray, n_jobs: int | None
+) -> Fitted:
     """The cases' answers and doubts, spread over the rows. `first` is each row's original."""
     rows, smoother, n = fitted.rows, fitted.smoother, len(first)
     answers, doubts = np.zeros((n, *fitted.out_of_fold.shape[1:])), np.zeros(n)
@@ -129,4 +144,8 @@ def _for_all_rows(fitted: Fitted, first: np.ndarray, n_jobs: int | None) -> Fitt
     idle = np.flatnonzero(~np.isin(first, rows.cases))
     sums = smoother.sums(rows.features[idle], n_jobs)
     answers[idle] = fitted.head.predict(sums, smoother.known.outputs)
+    if len(wild):
+        errors = np.abs(rows.target.values - answers)
+        usual = np.quantile(errors[rows.cases], 0.9) + 1e-9 * errors[wild]
+        doubts[wild] = errors[wild] / (_SUSPECT_ERROR * usual)
     return fitted._replace(out_of_fold=answers[first], doubts=doubts[first])

@@ -8,7 +8,8 @@ from scipy.special import log_softmax, softmax
 
 from nearwise._predict.smoother import BLENDS, Sums
 
-_OFFSET_PRIOR = 0.1
+# Normal priors keep a few rows' probabilities near their shares. These are the precisions.
+_SLOPE_PRIOR, _OFFSET_PRIOR = 0.05, 2.0
 _LEAST_SHARE = 0.02  # A class with no weight near a query is unlikely, but not impossible.
 
 
@@ -37,7 +38,9 @@ class Probabilities(NamedTuple):
         `scales` has each output's power, middle and spread.
         """
         truth = labels[:, None] == np.arange(outputs.shape[1])
-        each = cls(0.0, scales[:, 1], scales[:, 2], np.append([0, 1.0], np.zeros(len(scales))))
+        each = cls(0.0, scales[:, 1], scales[:, 2], _as_they_are(len(scales)))
+        if len(labels) == 0:
+            return each._replace(blend=0.5)
         found = []
         for blend in BLENDS:
             each = each._replace(blend=blend)
@@ -56,6 +59,10 @@ class Probabilities(NamedTuple):
         return np.array([shares, np.log(np.maximum(shares, 0) + _LEAST_SHARE)])
 
 
+def _as_they_are(n_classes: int) -> np.ndarray:
+    return np.append([0, 1.0], np.zeros(n_classes))
+
+
 def _logits(terms: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
     return np.asarray(coefficients[0] * terms[0] + coefficients[1] * terms[1] + coefficients[2:])
 
@@ -67,6 +74,7 @@ def _likeliest(
     # As if one more row had any label: classes that part perfectly must not give certainty.
     doubt = 1 / (len(truth) + 1)
     truth = (1 - doubt) * truth + doubt / truth.shape[1]
+    priors = np.repeat([_SLOPE_PRIOR, _OFFSET_PRIOR], [2, truth.shape[1]])
     # Steps in a coefficient are scaled by its curvature, so that few are needed.
     units = (np.append(weights.sum() * terms.var(axis=(1, 2)), weights @ truth) + 1.0) ** -0.5
 
@@ -74,10 +82,10 @@ def _likeliest(
         coefficients = scaled * units
         logarithms = log_softmax(_logits(terms, coefficients), axis=1)
         errors = (np.exp(logarithms) - truth) * weights[:, None]
-        apart = coefficients[2:] - coefficients[2:].mean()
-        value = _OFFSET_PRIOR * apart @ apart / 2 - weights @ np.vecdot(truth, logarithms)
-        by_offsets = errors.sum(axis=0) + _OFFSET_PRIOR * apart
-        return float(value), np.append(np.tensordot(terms, errors), by_offsets) * units
+        apart = coefficients - _as_they_are(truth.shape[1])
+        value = (priors * apart) @ apart / 2 - weights @ np.vecdot(truth, logarithms)
+        gradient = np.append(np.tensordot(terms, errors), errors.sum(axis=0)) + priors * apart
+        return float(value), gradient * units
 
     bounds = [(0, None)] * 2 + [(None, None)] * truth.shape[1]
     found = minimize(loss, start / units, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-7)

@@ -11,6 +11,7 @@ from scipy.linalg import cho_solve, lapack
 from nearwise._core.blocks import iter_blocks, map_blocks, row_slices
 from nearwise._core.memory import ensure_fits
 from nearwise._core.nearest import class_members
+from nearwise._core.sphere import with_pole
 from nearwise._metric import views
 from nearwise._metric.value import Metric
 from nearwise._objectives.leave_one_out import Kernel, squared_distances
@@ -22,6 +23,12 @@ _VOTE_DECAY = 6.0  # The farthest voter counts exp(−6) as much as one at dista
 _BLOCK_ROWS = 128
 _QUERY_VALUES = 2**25
 _CACHE_BYTES = 2**29
+
+
+def placed(metric: Metric, features: Any) -> Any:
+    """Some rows' coordinates. Under a cosine metric, a row of zeros is orthogonal to all others."""
+    Z = views.coordinates(metric, features)
+    return with_pole(Z) if metric.cosine else Z
 
 
 class Known(NamedTuple):
@@ -93,7 +100,7 @@ class Smoother:
             if (groups := self.known.groups) is not None:
                 last = np.isin(groups[members], groups[members[asked]])
             # Only the trailing block of the factor must be inverted to leave those rows out.
-            order, first = np.argsort(last, kind="stable"), np.count_nonzero(~last)
+            order, first = np.argsort(last, kind="stable"), int(np.sum(~last))
             members, asked = members[order], asked[order][first:]
             Z = self._centred(members)[0].astype(np.float32)
             factor = self._factor(Z, members)
@@ -105,7 +112,7 @@ class Smoother:
                 into.put(members[first:][asked], sums.take(asked))
             return np.asarray(alpha[np.argsort(order)])
 
-        self.coefficients = map_blocks(solve_cell, range(self.cells.count), n_jobs)
+        self.coefficients = map_blocks(solve_cell, range(self.cells.n_cells), n_jobs)
 
     def sums(self, features: Any, n_jobs: int | None) -> Sums:
         """The sums for new rows of features."""
@@ -153,7 +160,7 @@ class Smoother:
 
     def _centred(self, rows: np.ndarray) -> tuple[Any, Any]:
         """Training rows' coordinates, and what was subtracted to save the distances' digits."""
-        Z = views.coordinates(self.metric, self.known.features[rows]) / self.unit
+        Z = placed(self.metric, self.known.features[rows]) / self.unit
         if sparse.issparse(Z):
             return Z, None
         middle = Z.mean(axis=0)
@@ -174,14 +181,14 @@ class Smoother:
         """Each cell that has queries, with some of their positions and centred coordinates."""
         size = max(_BLOCK_ROWS, _QUERY_VALUES // self.metric.n_components // 8)
         homes = np.zeros(features.shape[0], np.intp)
-        if self.cells.count > 1:
+        if self.cells.n_cells > 1:
             for rows in row_slices(len(homes), size):
-                homes[rows] = self.cells.locate(views.coordinates(self.metric, features[rows]))
+                homes[rows] = self.cells.locate(placed(self.metric, features[rows]))
         for queries in class_members(homes) if len(homes) else ():
             cell = int(homes[queries[0]])
             middle = self._cell(cell)[2]
             for at in row_slices(len(queries), size):
-                Z = views.coordinates(self.metric, features[queries[at]]) / self.unit
+                Z = placed(self.metric, features[queries[at]]) / self.unit
                 yield cell, queries[at], Z if middle is None else Z - middle
 
     def _factor(self, Z: Any, members: np.ndarray) -> np.ndarray:

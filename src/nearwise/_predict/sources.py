@@ -11,6 +11,7 @@ from nearwise._metric import views
 from nearwise._metric.value import Metric
 from nearwise._objectives.leave_one_out import Kernel, squared_distances
 from nearwise._predict.basis import Basis
+from nearwise._predict.smoother import placed
 from nearwise._solvers.leave_one_out import (
     Examples,
     Learned,
@@ -24,7 +25,7 @@ _POOL_ROWS, _POOL_VALUES = 40_000, 2**26
 _KERNEL_ROWS, _UNIT_ROWS = 2000, 500
 # For each distance that a fold learns, whether its loss is the marginal likelihood. The two
 # losses err in different ways, so the mean of their distances does better than either.
-_LOSSES = (False, True)
+_LOSSES = (False, True, False, True)
 
 
 class Space(NamedTuple):
@@ -114,7 +115,7 @@ class GivenDistance:
 
 
 def _centred(metric: Metric, features: Any) -> Any:
-    Z = views.coordinates(metric, features)
+    Z = placed(metric, features)
     return Z if sparse.issparse(Z) else Z - Z.mean(axis=0)
 
 

@@ -168,6 +168,10 @@ def learn_distance(
 
 
 def _effort(n_rows: int) -> tuple[int, int]:
-    """The steps and the rows in a batch. More rows can bear, and repay, a closer fit."""
+    """The steps and the rows in a batch. More rows can bear, and repay, a closer fit.
+
+    The noise of small batches keeps the weights from fitting the accidents of a few rows.
+    """
     growth = max(n_rows / 2000, 1.0)
-    return int(70 * growth**0.5), int(256 * growth**0.33)
+    n_steps = min(50 * growth**0.5, 10 + n_rows / 4)
+    return int(n_steps), int(min(256 * growth**0.33, 40 + n_rows / 2))

@@ -12,17 +12,19 @@ from sklearn.utils.validation import has_fit_parameter
 
 from nearwise._core.checks import as_matrix, check_choice, check_number
 from nearwise._core.labels import as_column, looks_continuous
-from nearwise._core.nearest import nearest, neighbor_means
+from nearwise._core.nearest import neighbor_means
 from nearwise._core.notes import collected, note
 from nearwise._core.progress import reporter
+from nearwise._core.sphere import with_pole
 from nearwise._learners.shared.base import MetricLearner
 from nearwise._metric.value import Metric
 from nearwise._objectives.scores import tuple_score
 from nearwise.constraints._tuples import Pairs, Tuples
 from nearwise.evaluation._baselines import unlearned_distances
-from nearwise.evaluation._leaks import copy_groups, warn_of_leaks
+from nearwise.evaluation._leaks import folds_with_copies, warn_of_leaks
 from nearwise.evaluation._retrieval import Ranking
 from nearwise.evaluation._splits import Split, fair_split, make_splits
+from nearwise.evaluation._ties import vote_accuracy
 from nearwise.tables._frames import as_table, is_table, row_indexable
 from nearwise.tables._target import Target, looks_like_amounts
 
@@ -159,8 +161,9 @@ def compare(
             warn_of_leaks(as_table(X), y)
     if split == "auto":
         split = fair_split(y, cv, groups)
-    together = copy_groups(X, y, cv) if groups is None and isinstance(y, Target) else groups
-    splits = make_splits(y, cv, together, split, random_state)
+    if groups is None and isinstance(y, Target):
+        cv = folds_with_copies(X, y, cv, random_state)
+    splits = make_splits(y, cv, groups, split, random_state)
     results, failed = {}, 0
     if baselines:
         rows, unlearned = unlearned_distances(learners, X)
@@ -213,6 +216,8 @@ def _evaluate(
                 as_matrix(rows[side] if model is None else model.transform(rows[side]))
                 for side in (train, test)
             )
+        if isinstance(metric := getattr(model, "metric_", model), Metric) and metric.cosine:
+            Z_train, Z_test = with_pole(Z_train), with_pole(Z_test)
         fold, curve = judge(Z_train, y_train, Z_test, y_test)
         scores.append(fold)
         curves.append(curve)
@@ -261,20 +266,12 @@ def _label_judge(n_neighbors: int, k: int, n_jobs: int | None) -> Judge:
         if known.min() == known.max():
             raise ValueError("A fold's training rows hold one class. Use fewer folds or groups.")
         retrieval, curve = ranking.scores(k, n_jobs)
-        votes = known[nearest(Z_test, Z_train, min(n_neighbors, len(known)), n_jobs=n_jobs).indices]
         kernel = KernelKNNClassifier(n_jobs=n_jobs).fit(Z_train, known)
         return {
-            "knn_accuracy": np.mean(_majority(votes) == truth),
+            "knn_accuracy": vote_accuracy(Z_test, truth, Z_train, known, n_neighbors, n_jobs),
             "kernel_accuracy": np.mean(kernel.predict(Z_test) == truth),
             **retrieval,
             "pair_auc": ranking.pair_auc(),
         }, curve
 
     return judge
-
-
-def _majority(votes: np.ndarray) -> np.ndarray:
-    """Each row's commonest value; a tie goes to the lowest, as in scikit-learn."""
-    votes = np.sort(votes, axis=1)
-    counts = np.column_stack([(votes == vote[:, None]).sum(axis=1) for vote in votes.T])
-    return votes[np.arange(len(votes)), counts.argmax(axis=1)]

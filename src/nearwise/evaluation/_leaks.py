@@ -1,14 +1,14 @@
-"""Noticing that rows come in groups which share their label, such as one patient's visits."""
+"""Noticing rows that would give away each other's labels: copies, or one patient's visits."""
 
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from nearwise._core.checks import as_matrix
+from nearwise._core.copies import originals
 from nearwise._core.notes import collected, inform, note
-from nearwise._predict.copies import originals
-from nearwise.tables._frames import as_table, is_table
+from nearwise.constraints._folds import row_folds
+from nearwise.tables._frames import as_table, is_table, row_indexable
 from nearwise.tables._survey import survey
 from nearwise.tables._table import Table
 from nearwise.tables._target import Target
@@ -21,6 +21,9 @@ _MOST_ROWS = 20_000
 def warn_of_leaks(table: Table, target: Target) -> None:
     """Suggest groups if some column has many values, and each value's rows have one label."""
     rows = np.flatnonzero(target.known)[:_MOST_ROWS]
+    # Copies share every column, and `folds_with_copies` already keeps them together.
+    first = originals(_cell_numbers(table[rows]), target.values[rows], np.ones(len(rows), bool))
+    rows = rows[np.unique(first)]
     labels = np.unique(target.values[rows], return_inverse=True)[1]
     chance = float(np.sum((np.bincount(labels) / len(labels)) ** 2))
     fewest = _FEWEST_GROUPS if target.regression else max(_FEWEST_GROUPS, 2 * labels.max() + 3)
@@ -43,20 +46,24 @@ def warn_of_leaks(table: Table, target: Target) -> None:
             return
 
 
-def copy_groups(X: Any, target: Target, cv: Any) -> np.ndarray | None:
-    """Groups that keep each row in one fold with its copies, if any row was entered twice.
+def folds_with_copies(X: Any, target: Target, cv: Any, random_state: Any) -> Any:
+    """Folds of the labelled rows in which each row stays with its copies.
 
-    Folds that the caller has chosen are left as they are.
+    It is `cv` itself if no row was entered twice, or if the caller has chosen the folds.
     """
     if not isinstance(cv, Integral):
-        return None
-    values = _cell_numbers(as_table(X)) if is_table(X) else as_matrix(X, finite=False)
-    first = originals(values, target.values, target.known)
-    copies = np.count_nonzero(first != np.arange(len(first)))
-    if copies == 0 or target.known.sum() - copies < int(cv):
-        return None
-    inform(f"Rows that repeat another, and stay in its fold: {copies:,}.")
-    return first
+        return cv
+    values = _cell_numbers(as_table(X)) if is_table(X) else row_indexable(X)
+    if values.ndim != 2 or values.dtype.kind not in "biuf":  # Only some pipeline can read these.
+        return cv
+    first = originals(values, target.values, target.known)[target.known]
+    distinct, which = np.unique(first, return_inverse=True)
+    if not int(cv) <= len(distinct) < len(first):
+        return cv
+    inform(f"Rows that repeat another, and stay in its fold: {len(first) - len(distinct):,}.")
+    classes = None if target.regression else target.values[distinct]
+    folds = row_folds(len(distinct), int(cv), classes, None, random_state)
+    return [[np.flatnonzero(np.isin(which, side)) for side in fold] for fold in folds]
 
 
 def _cell_numbers(table: Table) -> np.ndarray:

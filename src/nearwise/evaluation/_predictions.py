@@ -9,7 +9,7 @@ from sklearn.metrics import r2_score, roc_auc_score
 from nearwise._core.checks import check_number
 from nearwise._core.labels import as_column
 from nearwise._core.notes import collected, note
-from nearwise.evaluation._leaks import copy_groups
+from nearwise.evaluation._leaks import folds_with_copies
 from nearwise.evaluation._splits import make_splits
 from nearwise.tables._frames import row_indexable
 from nearwise.tables._target import Target
@@ -74,8 +74,9 @@ def prediction_scores(
             note(f"The predictor never saw the class {listed(sorted(map(str, new)))}.")
     else:
         groups = None if groups is None else as_column(groups, len(target), "groups")
-        together = copy_groups(X, target, cv) if groups is None else groups
-        splits, parts = make_splits(target, cv, together, "rows", random_state), []
+        cv = folds_with_copies(X, target, cv, random_state) if groups is None else cv
+        splits = make_splits(target, cv, groups, "rows", random_state)
+        parts: list[np.ndarray] = []
         for train, y_train, test, _ in splits:
             with collected() as notes:
                 own_groups = None if groups is None else groups[train]

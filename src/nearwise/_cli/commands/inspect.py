@@ -38,16 +38,15 @@ def inspect(
     if kind == "predictor" and data is not None:
         raise ValueError(f"{metric} has its own rows. To score it on others, use evaluate.")
     if kind is None or data is not None:
-        paths = (None, metric) if data is None else (metric, data)
-        given, rows = predictors.read_known(*paths, roles, files)
+        given, rows = predictors.read_known(metric if data else None, data or metric, roles, files)
         model = predictors.fit_predictor(rows, given, roles)
     else:
         roles.refuse_learning(metric)
         if kind == "predictor":
             model = predictors.load_predictor(metric, roles.jobs)
-        elif output is not None:
-            raise ValueError("A metric has no labels to check. After it, name labelled rows.")
     if output is not None:
+        if model is None:
+            raise ValueError("A metric has no labels to check. After it, name labelled rows.")
         deliver(output, [model.suspects().to_dict()], as_json)
         return
     about = nw.report.describe(model or load_metric(metric), top)

@@ -54,78 +54,85 @@ def predict(
     if "-" in (save, report):
         raise ValueError("--save and --report need the name of a file.")
     share = predictors.checked_coverage(coverage)
-    predictor_path, metric_path, known, new = _sorted_out(metric, known, new)
+    metric_path, known, new = _sorted_out(metric, known, new)
+    data: Any = None
     if known is None:
         roles.refuse_learning(metric)
-        data, model = None, predictors.load_predictor(metric, roles.jobs)
-        loaded, regression = model.metric_, isinstance(model, nw.NeighborRegressor)
+        model = predictors.load_predictor(metric, roles.jobs)
     else:
         loaded, data = predictors.read_known(metric_path, known, roles, files)
-        regression = data.y.regression
     has_queries = new is not None or (data is not None and not data.y.known.all())
-    if not has_queries and (save is None or report is not None):
-        cause = f"Every row of {data.name} has a label" if data else f"{metric} is a predictor"
+    if not has_queries and (save is None or report is not None or data is None):
+        cause = f"Every row of {data.name} has a label" if known else f"{metric} is a predictor"
         raise ValueError(f"{cause}. After it, name a file of rows to predict.")
 
-    if neighbors is not None and regression and metric_path is not None:
+    if neighbors is not None and metric_path is not None and data.y.regression:
         if save or report or coverage:
             raise ValueError("A plain mean has no range, page or file to save. Leave out -k.")
-        model, answer = None, _plain_mean(loaded, data, neighbors)
+        answer = _plain_mean(loaded, data, neighbors)
     else:
         if neighbors is not None:
             console.note("-k has no effect: it is for a quantity, under a saved metric.")
-        if coverage is not None and not regression:
-            console.note("--coverage has no effect on classes, which get probabilities.")
-        if predictor_path is None:
+        if data is not None:
             model = predictors.fit_predictor(data, loaded, roles)
-        loaded, answer = model.metric_, _answers(model, share)
-    if save is not None:
-        with unwind_first():
-            model.save(save)
-        console.message(f"Saved the predictor to {save}. The file holds the known rows.")
-    if not has_queries:
-        if as_json:
-            console.print_json({"predictor": save, "rows": len(data)})
-        return
+        if save is not None:
+            _save(model, save, as_json and not has_queries)
+        if not has_queries:
+            return
+        loaded, answer = model.metric_, _answers(model, coverage)
 
-    reading = {"metric": loaded, "id": roles.id, "ignore": roles.ignore}
-    if metric_path is None and data is not None:
-        reading["ignore"] = None  # Those columns were not learned from, and need not be there.
+    # Columns that a predictor's own distance ignored need not be among the new rows.
+    ignore = roles.ignore if metric_path is not None or data is None else None
+    reading = {"metric": loaded, "id": roles.id, "ignore": ignore}
     if new is not None and report is None:
         stream(lambda rows: _named(rows, answer(rows.X)), new, output, as_json, files, **reading)
         return
     queries = data if new is None else read(new, files, **reading)
     asked = ~data.y.known if new is None else slice(None)
     X, ids = queries.X[asked], queries.ids[asked]
+    columns = side_by_side({queries.id or "row": ids}, answer(X))
     if report is not None:
-        about = {"coverage": share, "title": Path(queries.name).name, "notes": console.notes}
         with console.working("Writing the report"), unwind_first():
-            nw.report.write_predictions(report, model, X, ids=ids, **about)
+            title, notes = Path(queries.name).name, console.notes
+            nw.report.write_predictions(
+                report, model, X, ids=ids, coverage=share, title=title, notes=notes
+            )
         console.message(f"Wrote the report to {report}.")
-    deliver(output, [side_by_side({queries.id or "row": ids}, answer(X))], as_json)
+    deliver(output, [columns], as_json)
 
 
-def _sorted_out(first: str, second: o.Text, third: o.Text) -> tuple[o.Text, o.Text, o.Text, o.Text]:
-    """The saved predictor, the saved metric, the known rows and the new rows, among some files."""
+def _sorted_out(first: str, second: o.Text, third: o.Text) -> tuple[o.Text, o.Text, o.Text]:
+    """The saved metric, the known rows and the new rows. A saved predictor needs only the last."""
     kind = predictors.saved_kind(first)
     if kind == "predictor":
         if third is not None:
             raise ValueError(f"{first} has its own known rows. Name only the rows to predict.")
-        return first, None, None, second
+        return None, None, second
     if second is not None and (kind == "metric" or third is not None):
-        return None, first, second, third
+        return first, second, third
     if kind == "metric" and Path(first).is_file():
         raise ValueError(f"{first} is a metric, which holds no rows. After it, name labelled rows.")
-    return None, None, first, second
+    return None, first, second
+
+
+def _save(model: Any, path: str, as_json: bool) -> None:
+    with unwind_first():
+        model.save(path)
+    console.message(f"Saved the predictor to {path}. The file holds the known rows.")
+    if as_json:
+        console.print_json({"predictor": path, "rows": len(model.out_of_fold_)})
 
 
 def _named(rows: Any, columns: Columns) -> Columns:
     return side_by_side({rows.id or "row": rows.ids}, columns)
 
 
-def _answers(model: Any, coverage: float) -> Callable[[Any], Columns]:
+def _answers(model: Any, given: float | None) -> Callable[[Any], Columns]:
     if isinstance(model, nw.NeighborClassifier):
+        if given is not None:
+            console.note("--coverage has no effect on classes, which get probabilities.")
         return model.predict_columns
+    coverage = predictors.checked_coverage(given)
     console.note(f"The truth lies between low and high in about {100 * coverage:.4g}% of rows.")
     deviations = 2 * NormalDist().inv_cdf((1 + coverage) / 2)
 

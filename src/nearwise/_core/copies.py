@@ -10,6 +10,9 @@ from nearwise._core.linalg import dense
 
 # Equal rows are separate cases if chance alone would give a row this many equals.
 _CHANCE_EQUALS = 0.5
+# They are also separate cases if their labels differ in this share of the sets of equal rows.
+_MOST_DISAGREEMENT = 0.1
+_COMMON_ZEROS = 0.6
 
 
 def originals(features: Any, labels: np.ndarray, used: np.ndarray) -> np.ndarray:
@@ -19,15 +22,20 @@ def originals(features: Any, labels: np.ndarray, used: np.ndarray) -> np.ndarray
     different cases are bound to look alike. Those are evidence, and are not taken for copies.
     """
     first, rows = np.arange(len(labels)), np.flatnonzero(used)
-    keys = np.column_stack([_hashes(features)[rows], labels[rows].astype(float).view(np.uint64)])
+    hashes = _hashes(features)[rows]
+    repeats = np.unique(hashes, return_counts=True)[1]
+    if len(repeats) == len(rows):
+        return first
+    keys = np.column_stack([hashes, labels[rows].astype(float).view(np.uint64)])
     _, starts, kinds = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+    n_labels = np.unique(hashes[starts], return_counts=True)[1]
+    if np.mean(n_labels[repeats > 1] > 1) > _MOST_DISAGREEMENT:
+        return first
     sources = rows[starts[kinds]]
-    repeats = sources != rows
-    if repeats.any():
-        candidates, which = np.unique(sources[repeats], return_inverse=True)
-        equals = len(rows) * _chances(features, rows, candidates)
-        repeats[repeats] = equals[which] < _CHANCE_EQUALS
-        first[rows[repeats]] = sources[repeats]
+    later = np.flatnonzero(sources != rows)
+    candidates, which = np.unique(sources[later], return_inverse=True)
+    copies = later[len(rows) * _chances(features, rows, candidates)[which] < _CHANCE_EQUALS]
+    first[rows[copies]] = sources[copies]
     return first
 
 
@@ -49,11 +57,16 @@ def _hashes(features: Any) -> np.ndarray:
 def _chances(features: Any, rows: np.ndarray, candidates: np.ndarray) -> np.ndarray:
     """How likely each candidate is to be drawn from `rows`, if the features were independent."""
     chances = np.ones(len(candidates))
-    by_column = sparse.csc_array(features) if sparse.issparse(features) else features
-    for j in range(features.shape[1]):
+    by_column, columns = features, np.arange(features.shape[1])
+    if sparse.issparse(features):
+        by_column, columns = sparse.csc_array(features), np.unique(features[candidates].indices)
+    for j in columns:
         column = dense(by_column[:, [j]]).ravel()
         values, counts = np.unique(column[rows], return_counts=True)
-        chances *= counts[np.searchsorted(values, column[candidates])] / len(rows)
+        shares = counts / len(rows)
+        # Common zeros go together, as those among a category's features do, so they say nothing.
+        shares[(values == 0) & (shares > _COMMON_ZEROS)] = 1
+        chances *= shares[np.searchsorted(values, column[candidates])]
         if chances.max() * len(rows) < _CHANCE_EQUALS:
             break
     return chances

@@ -25,6 +25,7 @@ class ITML(MetricLearner):
     """The metric nearest a prior that keeps similar pairs close and dissimilar pairs far.
 
     The method of Davis, Kulis, Jain, Sra and Dhillon (2007), with slack on each constraint.
+    Dissimilar pairs of identical rows are left out, and counted in a warning.
 
     Parameters
     ----------

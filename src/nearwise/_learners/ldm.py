@@ -29,6 +29,11 @@ class LDM(SoftmaxLearner):
     may have several modes. The default learns a full metric from a discriminant start. The paper's
     own method is ``LDM(basis="eigen", solver="bound", regularization=0, scale=False)``.
 
+    The paper has slips, which are corrected here. Equation 4 should maximise the likelihood.
+    In equation 7, φ should be the plain softmax, as the bound requires. Equation 8's first term
+    should be negative. Equations 9 and 10 should make near pairs, not far ones, likely to be
+    similar. Figure 2 starts from random weights, where the text and this class use equal ones.
+
     Parameters
     ----------
     n_components : int, optional

@@ -18,7 +18,9 @@ from nearwise._solvers.discriminant import EMBEDDINGS, embed, fisher_axes, local
 class LFDA(MetricLearner):
     """Discriminant analysis that only draws nearby classmates together, so classes may be split.
 
-    The closed form of Sugiyama (2007). It learns from labels.
+    The closed form of Sugiyama (2007). It learns from labels. Two classmates have the affinity
+    ``exp(−‖x_i − x_j‖² / (σ_i σ_j))``, where σ is the distance to the `n_neighbors`-th classmate.
+    The components solve ``B v = λ W v`` for the between- and within-class scatters weighted by it.
 
     Parameters
     ----------
@@ -30,7 +32,8 @@ class LFDA(MetricLearner):
         The directions times the roots of their eigenvalues, made orthonormal, or as they are.
     shrinkage : float or "auto", default="auto"
         How far to blend the within-class scatter toward a multiple of the identity, from 0 (the
-        paper) to 1. "auto" is the oracle-approximating estimate, at most (d / (d + n))².
+        paper) to 1. "auto" is the oracle-approximating estimate, at most (d / (d + n))². It
+        helps on most data, but can blur the few tight directions of strongly correlated columns.
     scale : bool, default=True
         Standardise the columns first, so that their units do not matter.
     n_jobs : int, optional

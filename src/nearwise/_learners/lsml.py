@@ -41,7 +41,8 @@ class LSML(MetricLearner):
     max_iter : int, default=500
         Most steps of the solver.
     tol : float, default=1e-2
-        Stop when steps gain less than this share of the loss.
+        Stop when steps gain less than this share of the loss. It is loose because solving further
+        does not improve the neighbours.
     n_jobs : int, optional
         Threads for the neighbour search. By default, as many as BLAS uses.
     verbose : bool, default=False

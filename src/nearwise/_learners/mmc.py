@@ -22,7 +22,9 @@ from nearwise._solvers.mmc import solve_mmc
 class MMC(MetricLearner):
     """Draw similar pairs together while the dissimilar pairs, in sum, stay apart.
 
-    The method of Xing, Ng, Jordan and Russell (2002).
+    The method of Xing, Ng, Jordan and Russell (2002). With s the sum of d² over similar pairs, and
+    f the sum of d over dissimilar pairs, it minimises ``s(M) / s(I) + (f(I) / f(M))²``, plus
+    ``regularization / n_features`` times the LogDet divergence of M from the identity.
 
     Parameters
     ----------

@@ -29,7 +29,8 @@ class SDMLCV(BaseSDML):
 
     The search takes three steps: a path of `regularizations` for each kind of pairs and each
     prior; then of `strengths`; then of `alphas`. Each solve starts from the one before. Labels
-    are scored by a kernel vote of the nearest training rows, and tuples as in `score`.
+    are scored by one less the squared error of the true class's share in a kernel vote of the
+    nearest training rows. Tuples are scored as in `score`.
 
     Parameters
     ----------

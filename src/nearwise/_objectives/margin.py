@@ -27,6 +27,10 @@ class ImpostorLoss:
 
     `refresh` searches all pairs in tiles and lists those near enough to matter. Calls then visit
     only the lists: the value is exact where `refresh` was called, and a lower bound elsewhere.
+
+    With many rows the search takes most of the time, at 2(d + 2) single-precision operations for
+    each pair of unlike rows. A call is bound by its two n × d × d products if there are many
+    features, and by gathering the impostors' rows if there are few.
     """
 
     def __init__(

@@ -3,6 +3,8 @@
 With W the derivative of the loss by the scores −d², the gradient by M is minus the W-weighted
 scatter of differences. That needs only W's row sums, its column sums and the product W X, so a
 strip costs two GEMMs and one compiled pass, and is dropped before the next is made.
+
+The GEMMs bound the time. The compiled pass matters as much only below about ten features.
 """
 
 from abc import ABC, abstractmethod

@@ -1,7 +1,8 @@
 """The losses at a cost linear in the rows: each row's neighbours are those of its batch.
 
 The batches are fixed, so the loss is an ordinary function for L-BFGS, and the same on threads and
-on Dask. A probe of rows among all the others measures what the batches leave out.
+on Dask. A probe of rows among all the others measures what the batches leave out. It compares
+the fit with its start, so it cannot see structure that is too fine for both.
 """
 
 import operator

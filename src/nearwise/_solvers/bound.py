@@ -6,6 +6,9 @@ a convex bound that touches the loss there. So whatever lowers the bound lowers 
 
 Near separable data the bound is far more curved than the loss, and its steps are short. They are
 lengthened while that lowers the loss further (Salakhutdinov and Roweis, 2003).
+
+From labels, the Hessian takes every heavy pair and a weighted sample of the light ones. The bound
+and its gradient are exact, so the sample affects only the speed.
 """
 
 from collections.abc import Callable

@@ -1,4 +1,8 @@
-"""Large-margin nearest neighbours: L-BFGS on the linear map, over an active set of impostors."""
+"""Large-margin nearest neighbours: L-BFGS on the linear map, over an active set of impostors.
+
+All pairs are searched again as often as the missed impostors require, and always before the solver
+stops, so the final loss is exact.
+"""
 
 import numpy as np
 

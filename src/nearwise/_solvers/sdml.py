@@ -3,6 +3,13 @@
 S and D are the mean scatters of similar and dissimilar differences. The work is done in
 coordinates where ``M0⁻¹`` has a unit diagonal. Columns that do not interact have an infinite
 penalty off the diagonal, so that their part of M is ``1 / diag P``.
+
+This departs from the paper (Qi et al. 2009) in four places:
+
+- A minimum exists only if a positive definite matrix lies within λ of P, and not always.
+- The paper's start, ``P + λI``, would penalise the diagonal, which its objective does not.
+- Soft thresholding is ``sign(x) · max(|x| − t, 0)``. The paper takes the sign of ``|x| − t``.
+- In its semidefinite form, U and V are non-negative entry by entry, and not semidefinite.
 """
 
 from contextlib import suppress

@@ -1,6 +1,7 @@
 """L-BFGS-B on the softmax-neighbour and logistic losses.
 
 Each minimises the loss plus a penalty, divided by the rows that have a term: that is the history.
+Without the penalty, separable data has no finite optimum, and only `tol` ends the fit.
 """
 
 import dataclasses

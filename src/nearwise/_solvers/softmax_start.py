@@ -1,5 +1,14 @@
 """Where the softmax learners start: a frame of directions, and the kernel's bandwidth.
 
+The default start is made in four steps:
+
+1. Weight each column by the share of its variance that the classes explain.
+2. Given at least two rows for each column, refine those weights as a diagonal metric.
+3. Whiten the differences between near classmates, and stretch the directions in which near rows
+   of other classes differ most.
+4. Scale so that d² typically grows by 2 from a row's first neighbour to its tenth. From pairs,
+   the scale is fitted.
+
 Frames hold one direction a row, strongest first. The constants were chosen on inner splits of the
 benchmark's training rows, where accuracy is flat around them.
 """

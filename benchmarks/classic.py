@@ -1,7 +1,14 @@
 """The classic learners against metric-learn, PyLMNN and mlpack; their memory; LMNN's profile.
 
 Parts, for ``--only``: a learner's name, ``peers`` for all of them, ``letter``, ``profile`` and
-``threads``. `benchmarks.peers` says how to point at the peers' environments.
+``threads``. The peers need environments of their own:
+
+    uv venv peers
+    uv pip install -p peers metric-learn==0.7.0 scikit-learn==1.5.2 mlpack==4.8.0
+    uv venv -p 3.11 old
+    uv pip install -p old metric-learn==0.7.0 pylmnn==1.6.4 scikit-learn==1.2.2 \\
+        numpy==1.26.4 scipy==1.10.1 GPy GPyOpt matplotlib six 'setuptools<80'
+    export NEARWISE_PEER_PYTHON=peers/bin/python NEARWISE_OLD_PEER_PYTHON=old/bin/python
 """
 
 import itertools
@@ -23,6 +30,7 @@ from nearwise.compat import metric_learn
 SETS = ("vehicle", "digits", "satellite", "isolet")
 SEED = {"random_state": 0}
 # Our learner, the peer, its settings, and as many splits as its speed allows.
+# mlpack is given three neighbours, which the others have by default.
 CONTESTS = [
     ("LMNN", "metric_learn:LMNN", SEED, 1),
     ("LMNN", "pylmnn:LargeMarginNearestNeighbor", SEED, 3),
@@ -34,12 +42,13 @@ CONTESTS = [
     ("LFDA", "metric_learn:LFDA", {}, 5),
     ("RCA", "metric_learn:RCA", {}, 5),
 ]
+PEER, NATIVE, COMPATIBLE = range(3)  # The rows of a contest's result.
 LIBRARIES = {"metric_learn": "metric-learn", "pylmnn": "PyLMNN", "mlpack": "mlpack"}
 ON_LETTER = ("LMNN", "ITML", "MMC", "LSML", "SCML", "LFDA", "DMLMJ", "RCA", "Covariance")
 
 
 def prepared_splits(name, folder, count):
-    """The protocol's splits, with the help that it gives the peers. Everyone gets these arrays."""
+    """The protocol's splits, standardised, and cut to 100 principal components if wide."""
     for A, a, B, b in itertools.islice(protocol.splits(*protocol.load(name, folder)), count):
         scaler = StandardScaler().fit(A)
         A, B = scaler.transform(A), scaler.transform(B)
@@ -81,8 +90,21 @@ def ratio(value, at_least):
     return f"{'≥ ' * at_least}{value:,.0f}×" if value >= 10 else f"{'≥ ' * at_least}{value:.1f}×"
 
 
+def summary(runs, ours):
+    """One of our learners against the peer: speed, error gap, and sets within half a point."""
+    means = np.array([means for means, _ in runs])
+    speed = means[:, PEER, 0] / means[:, ours, 0]
+    gap = means[:, ours, 1] - means[:, PEER, 1]
+    speed, gap = speed[~np.isnan(speed)], gap[~np.isnan(gap)]
+    return [
+        ratio(geometric_mean(speed), any(capped for _, capped in runs)),
+        f"{gap.mean():+.1f}",
+        f"{(gap <= 0.5).sum()} of {len(gap)}",
+    ]
+
+
 def against_peers(options):
-    details, summary = [], []
+    details, defaults, same_problem = [], [], []
     for name, peer, settings, n_splits in CONTESTS:
         if not (options.wants("peers") or options.wants(name)):
             continue
@@ -103,66 +125,51 @@ def against_peers(options):
             for own, own_error in ours:
                 row += [f"{own:.3g}", ratio(seconds / own, capped), f"{own_error:.1f}"]
             details.append(row + [""] * (10 - len(row)))
-        row, means = [label, n_splits], np.array([means for means, _ in runs])
-        for ours in range(1, means.shape[1]):
-            speed, gap = means[:, 0, 0] / means[:, ours, 0], means[:, ours, 1] - means[:, 0, 1]
-            speed, gap = speed[~np.isnan(speed)], gap[~np.isnan(gap)]
-            row.append(ratio(geometric_mean(speed), any(capped for _, capped in runs)))
-            row += [f"{gap.mean():+.1f}", f"{(gap <= 0.5).sum()} of {len(gap)}"]
-        summary.append(row + [""] * (8 - len(row)))
-    if summary:
-        columns = ["speed", "error gap", "sets within ½"]
-        header = [f"{who} {what}" for who in ("Native", "Compat") for what in columns]
-        yield Table("classic-summary", ["Learner, peer", "Splits", *header], summary)
+        defaults.append([label, n_splits, *summary(runs, NATIVE)])
+        if peer.startswith("metric_learn"):
+            same_problem.append([label, n_splits, *summary(runs, COMPATIBLE)])
+    if details:
         header = [f"{who} {what}" for who in ("Native", "Compat") for what in ("s", "speed", "%")]
-        yield Table("classic-sets", ["Learner, peer", "Set", "Peer s", "Peer %", *header], details)
+        by_set = Table("by set", ["Learner, peer", "Set", "Peer s", "Peer %", *header], details)
+        print(by_set.markdown())  # Too long for the manual.
+        header = ["Learner, peer", "Splits", "Speed", "Error gap", "Sets no worse"]
+        yield Table("classic-same-problem", header, same_problem)
+        yield Table("classic-defaults", header, defaults)
 
 
 def letter_fit(name, folder, clock="process_time"):
-    """Seconds, and the peak resident bytes beyond the start and in all, of a default fit."""
+    """Seconds, and the peak resident bytes beyond the start, of a default fit."""
     X, y = protocol.read("letter", folder)
     getattr(nw, name)().fit(X[:300], y[:300])
-    beyond, total, (seconds, _) = peak_memory(
+    beyond, _, (seconds, _) = peak_memory(
         lambda: timed(lambda: getattr(nw, name)().fit(X, y), budget=3, clock=getattr(time, clock))
     )
-    return seconds, beyond, total
+    return seconds, beyond
 
 
 def lmnn_profile(name, folder):
-    """LMNN's two repeated steps at its solution, against the arithmetic that they need."""
+    """LMNN's search of all pairs at its solution, against the arithmetic that it needs."""
     X, y = protocol.read(name, folder)
     learner = nw.LMNN().fit(X, y)
     (n, d), spread = X.shape, X.std(axis=0)
     Z, L = (X - X.mean(axis=0)) / spread, learner.components_ * spread
     loss = ImpostorLoss(Z, y, class_neighbors(Z, y, 3, 0)[0].indices, 0.5, n_jobs=1)
     search = timed(lambda: loss.refresh(L))[0]
-    evaluation = timed(lambda: loss(L), repeats=10)[0]
-    products = timed(lambda: (Z @ L.T).T @ Z, repeats=10)[0]
     square = np.ones((1500, 1500), np.float32)
     peak = 2 * 1500**3 / timed(lambda: square @ square)[0]
     rate = 2 * (d + 2) * (n**2 - (np.bincount(y) ** 2).sum()) / search
-    return [
-        f"{name}, {n:,} × {d}",
-        learner.n_iter_,
-        f"{1e3 * search:.3g}",
-        f"{rate / 1e9:.0f} of {peak / 1e9:.0f}",
-        f"{1e3 * evaluation:.3g}",
-        f"{products / evaluation:.0%}",
-    ]
+    return [f"{name}, {n:,} × {d}", f"{1e3 * search:.3g}", f"{rate / 1e9:.0f} of {peak / 1e9:.0f}"]
 
 
 def run(options):
     yield from against_peers(options)
     if options.wants("letter"):
         fits = {name: isolated(letter_fit, name, options.data) for name in ON_LETTER}
-        rows = [
-            [k, f"{s:.2g}", f"{a / 1e6:.0f}", f"{b / 1e6:.0f}"] for k, (s, a, b) in fits.items()
-        ]
-        yield Table("classic-letter", ["Learner", "Seconds", "MB added", "MB in all"], rows)
+        rows = [[name, f"{s:.2g}", f"{added / 1e6:.0f}"] for name, (s, added) in fits.items()]
+        yield Table("classic-letter", ["Learner", "Seconds", "MB added"], rows)
     if options.wants("profile"):
-        header = ["Set", "Steps", "Search ms", "Search GFLOP/s, of SGEMM's", "Evaluation ms"]
         rows = [lmnn_profile(name, options.data) for name in ("letter", "satellite", "usps")]
-        yield Table("lmnn-profile", [*header, "Its two GEMMs"], rows)
+        yield Table("lmnn-profile", ["Set", "Search, ms", "GFLOP/s, of a matrix product's"], rows)
     if options.wants("threads"):
         one, two = (
             isolated(letter_fit, "LMNN", options.data, "perf_counter", threads=threads)[0]

@@ -1,4 +1,7 @@
-"""The command: start-up time, and time and memory as the rows grow tenfold."""
+"""The command: start-up time, and time and memory as the rows grow tenfold.
+
+Parts, for ``--only``: startup and rows.
+"""
 
 import contextlib
 import os
@@ -56,12 +59,11 @@ def startup(folder):
     }
     python("-m", "nearwise", "demo")
     python("-m", "nearwise", "--help")
-    seconds = [timed(job, budget=12, clock=children_clock)[0] for job in jobs.values()]
     rows = [
-        [name, f"{time:.2f}", f"{time / seconds[0]:.2f}"]
-        for name, time in zip(jobs, seconds, strict=True)
+        [name, f"{timed(job, budget=12, clock=children_clock)[0]:.2f}"]
+        for name, job in jobs.items()
     ]
-    return Table("command-startup", ["Command", "Seconds", "Ratio"], rows)
+    return Table("command-startup", ["Command", "Seconds"], rows)
 
 
 def make_file(path, n):
@@ -126,12 +128,9 @@ def growth(folder):
         rows.append(
             [
                 f"{job}, {suffix}",
-                f"{small:,} → {10 * small:,}",
                 f"{short:.2f} → {long:.2f}",
-                f"{long / short:.1f}",
                 f"{low / 1e6:.0f} → {high / 1e6:.0f}",
                 f"{long / pandas_seconds(path):.1f}" if job == "read" else "",
             ]
         )
-    names = ["Work", "Rows", "Seconds", "Growth", "Peak memory, MB", "Ratio to pandas"]
-    return Table("command-rows", names, rows)
+    return Table("command-rows", ["Work", "Seconds", "Peak MB", "Time ÷ pandas'"], rows)

@@ -1,4 +1,4 @@
-"""Many rows: SDML on 20,000,000 × 100 by Dask and by partial_fit, LDM on Dask, and search."""
+"""Many rows: SDML on 20,000,000 × 100 by Dask and by partial_fit, and LDM on Dask."""
 
 import os
 import time
@@ -91,39 +91,22 @@ def cells(costs):
 
 
 def run(options):
-    header = ["Work", "Wall s", "Workers' CPU s", "Client's CPU s", "Peak of a worker, MB"]
-    header += ["Client's extra MB", "Between workers, MB"]
-    if options.wants("sdml"):
-        n = 20_000_000
-        bare = isolated(on_cluster, "generate", n, CHUNK)[0]
-        costs, _, M = isolated(on_cluster, "SDML", n, CHUNK)
-        rows = [["Generate and sum the rows", *cells(bare)], ["`SDML().fit`", *cells(costs)]]
-        yield Table("scale-sdml", header, rows)
-        seconds, peak, expected = isolated(streamed, n)
-        difference = np.linalg.norm(np.subtract(M, expected)) / np.linalg.norm(expected)
-        yield Table(
-            "scale-stream",
-            ["CPU s, without generating", "Peak MB", "Relative difference from the cluster's M"],
-            [[f"{seconds:.1f}", f"{peak / 1e6:,.0f}", f"{difference:.0e}"]],
-        )
-    if options.wants("ldm"):
-        costs, steps, _ = isolated(on_cluster, "LDM", 200_000, 25_000)
-        yield Table("scale-ldm", header, [[f"`LDM().fit`, {steps:.0f} steps", *cells(costs)]])
-    if options.wants("search"):
-        header = ["Index", "Build s", "One query, ms", "In a batch, ms a query", "Recall@10"]
-        yield Table("scale-search", header, list(search()))
+    n = 20_000_000
+    bare = isolated(on_cluster, "generate", n, CHUNK)[0]
+    sdml, _, M = isolated(on_cluster, "SDML", n, CHUNK)
+    ldm, steps, _ = isolated(on_cluster, "LDM", 200_000, 25_000)
+    header = ["Work", "Wall s", "Workers' CPU s", "Client's CPU s", "Worker's peak MB"]
+    rows = [
+        ["Generate and sum the rows", *cells(bare)],
+        ["`SDML().fit`", *cells(sdml)],
+        [f"`LDM().fit`, {steps:.0f} steps", *cells(ldm)],
+    ]
+    yield Table("scale-cluster", [*header, "Client's extra MB", "Traffic MB"], rows)
 
-
-def search():
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(1000, 32))[rng.integers(0, 1000, 101_000)] + rng.normal(size=(101_000, 32))
-    metric, queries, truth = nw.Metric(np.eye(32)), X[:1000], None
-    for name in ("exact", "approximate"):
-        start = time.process_time()
-        index = nw.NeighborIndex(metric, X[1000:], approximate=name == "approximate")
-        build = time.process_time() - start
-        one, _ = timed(lambda index=index: [index.search(row[None]) for row in queries[:50]])
-        batch, (ids, _) = timed(lambda index=index: index.search(queries))
-        truth = ids if truth is None else truth
-        recall = (ids[:, :, None] == truth[:, None]).any(axis=2).mean()
-        yield [name, f"{build:.1f}", f"{20 * one:.2f}", f"{batch:.2f}", f"{recall:.1%}"]
+    seconds, peak, expected = isolated(streamed, n)
+    difference = np.linalg.norm(np.subtract(M, expected)) / np.linalg.norm(expected)
+    yield Table(
+        "scale-stream",
+        ["CPU s", "Peak MB", "Relative difference from the cluster's metric"],
+        [[f"{seconds:.1f}", f"{peak / 1e6:,.0f}", f"{difference:.0e}"]],
+    )

@@ -1,4 +1,7 @@
-"""SDML on many rows, on many features and on text; and the cost of sparse distances."""
+"""SDML on many rows, on many features and on text; and the cost of sparse distances.
+
+Parts, for ``--only``: shapes, text and distances.
+"""
 
 from pathlib import Path
 
@@ -25,10 +28,8 @@ def tall_fit():
     X[np.arange(len(y)), y] += 2
     seconds, extra, _ = measured(X, y)
     product = timed(lambda: X.T @ X)[0]
-    return [
-        *("1,000,000 × 100", f"{seconds:.2f}", f"`X.T @ X`: {product:.2f}"),
-        *(f"{seconds / product:.2f}", f"{extra / 1e6:.0f} MB extra ({extra / X.nbytes:.0%} of X)"),
-    ]
+    time = f"{seconds:.2f} ({seconds / product:.2f}× `X.T @ X`)"
+    return ["1,000,000 × 100", time, f"{extra / 1e6:.0f} MB extra"]
 
 
 def gene_fit(name, folder):
@@ -37,17 +38,10 @@ def gene_fit(name, folder):
 
 def shapes(options):
     rows = [isolated(tall_fit)]
-    A = np.random.default_rng(0).standard_normal((5966, 5966))
-    inverse = timed(lambda: np.linalg.inv(A), repeats=1)[0]
     for name, size in (("prostate", "102 × 5,966"), ("colon", "62 × 2,000")):
         seconds, _, peak = isolated(gene_fit, name, options.data)
-        rows.append(
-            [
-                *(f"{name}, {size}", f"{seconds:.2f}", f"`inv` at 5,966²: {inverse:.1f}"),
-                *(f"{seconds / inverse:.2f}", f"{peak / 1e6:.0f} MB in all"),
-            ]
-        )
-    return Table("sdml-shapes", ["Data", "`SDML()`, s", "Yardstick, s", "Ratio", "Memory"], rows)
+        rows.append([f"{name}, {size}", f"{seconds:.2f}", f"{peak / 1e6:.0f} MB in all"])
+    return Table("sdml-shapes", ["Data", "Seconds", "Memory"], rows)
 
 
 def news(folder):
@@ -85,17 +79,21 @@ def text(options):
         ["tf-idf cosine", accuracy(baseline, *split), "", ""],
         ["`SDML()` on counts", accuracy(learned, *split), *isolated(text_fit, options.data)],
     ]
-    return Table("sdml-text", ["Metric", "3-NN accuracy", "All rows, CPU s", "Peak GB"], rows)
+    return Table("sdml-text", ["Metric", "3-NN accuracy", "Seconds", "Peak GB"], rows)
 
 
 def distances(options):
+    """Sparse distances gain far less than the count of operations suggests.
+
+    Dense products run near the processor's peak, and the rows must be read either way.
+    """
     X, y = read("orl", options.data)
     X_many = np.tile(X, (10, 1))
     shifted, rows = np.roll(X_many, 1, axis=0), []
     for alpha in (0.03, 0.1, 0.3, 0.6, 1):
         thin = nw.SDML(alpha=alpha, regularization=0.3, max_features=None).fit(X, y).metric_
         full = nw.Metric(thin.components, center=thin.center)
-        cells = [alpha, f"{thin.matrix(sparse=True).nnz / X.shape[1] ** 2:.1%}"]
+        cells = [f"{thin.matrix(sparse=True).nnz / X.shape[1] ** 2:.1%}"]
         for work in (
             lambda m: [m.paired(X[i : i + 1], X[i + 1 : i + 2]) for i in range(200)],
             lambda m: m.paired(X_many, shifted),
@@ -104,7 +102,7 @@ def distances(options):
             slow, quick = (timed(lambda m=m, work=work: work(m))[0] for m in (full, thin))
             cells.append(f"{slow / quick:.1f}×")
         rows.append(cells)
-    header = ["α", "Non-zero share of M", "One pair at a time", "4,000 pairs", "2,000 × 2,000"]
+    header = ["Non-zero entries", "One pair", "4,000 pairs", "2,000 × 2,000"]
     return Table("sdml-distances", header, rows)
 
 

@@ -1,4 +1,7 @@
-"""The softmax engine and its learners. Parts: engine, threads, large, scaling, peers."""
+"""The softmax engine and its learners. Parts: engine, threads, large, peers.
+
+`benchmarks.classic` shows how to install metric-learn. MLKR takes class numbers as its targets.
+"""
 
 import json
 import time
@@ -8,18 +11,25 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.datasets import make_classification
 from sklearn.decomposition import PCA
-from sklearn.model_selection import train_test_split
 from sklearn.neighbors import NeighborhoodComponentsAnalysis
-from sklearn.preprocessing import StandardScaler, scale
+from sklearn.preprocessing import StandardScaler
 
 import nearwise as nw
 from benchmarks import protocol
 from benchmarks.harness import Table, geometric_mean, isolated, peak_memory, timed
 from benchmarks.peers import fit_peer, peer_python
-from nearwise._objectives.softmax import Loss, SoftmaxObjective, strip_rows
+from nearwise._objectives.softmax import Loss, SoftmaxObjective
 
 PEER_SETS = ("vehicle", "digits", "satellite", "isolet")
 PEER_CAP = 30
+LARGE_FITS = [
+    ("LDM", "letter"),
+    ("LDM", "usps"),
+    ("NCA", "letter"),
+    ("MLKR", "letter"),
+    ("LDM", 20_000),
+    ("LDM", 200_000),
+]
 
 
 def cached(options, name, measure):
@@ -36,14 +46,6 @@ def engine_problem(n=10_000, d=64):
     return rng.normal(size=(d, d)) / 16, rng.normal(size=(n, d)), rng.integers(10, size=n)
 
 
-def bare_gemms(X):
-    """The two products of each strip, and nothing else."""
-    buffer = np.empty((strip_rows(len(X), X.itemsize), len(X)), X.dtype)
-    for start in range(0, len(X), len(buffer)):
-        rows = X[start : start + len(buffer)]
-        np.matmul(rows, X.T, out=buffer[: len(rows)]) @ X
-
-
 def engine(options):
     L, X, y = engine_problem()
     peer = NeighborhoodComponentsAnalysis()
@@ -55,12 +57,11 @@ def engine(options):
     for dtype in (np.float64, np.float32):
         objective = SoftmaxObjective(X, y, Loss("linear"), dtype=dtype)
         ours, (_, gradient) = timed(lambda o=objective: o(L), repeats=5, budget=20)
-        gemms, _ = timed(lambda o=objective: bare_gemms(o.X), repeats=5)
-        error = np.linalg.norm(gradient.ravel() - expected) / np.linalg.norm(expected)
-        ratios = f"{theirs / ours:.1f}×", f"{ours / gemms:.2f}×"
-        rows.append([dtype.__name__, f"{ours:.2f}", f"{theirs:.2f}", *ratios, f"{error:.0e}"])
-    header = ["Precision", "nearwise, s", "scikit-learn (float64), s", "Faster by"]
-    return Table("softmax-engine", [*header, "Time ÷ bare GEMMs", "Gradient's error"], rows)
+        # The times compare only if both compute the same gradient.
+        assert np.linalg.norm(gradient.ravel() - expected) < 1e-4 * np.linalg.norm(expected)
+        rows.append([dtype.__name__, f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.1f}×"])
+    header = ["Precision", "Seconds", "scikit-learn (float64)", "Speed"]
+    return Table("softmax-engine", header, rows)
 
 
 def threads(options):
@@ -75,47 +76,24 @@ def threads(options):
 
 
 def measure_fit(name, source, folder):
-    """CPU seconds, bytes beyond the data, bytes in all, and steps, in a fresh process."""
+    """CPU seconds and peak bytes of a fit on a named set, or on `source` generated rows."""
     if isinstance(source, int):
         X, y = make_classification(source, 50, n_informative=20, n_classes=10, random_state=0)
     else:
         X, y = protocol.read(source, folder)
     model = getattr(nw, name)()
     clone(model).fit(X[:600, :10], y[:600])  # Loads the compiled code.
-    extra, total, (seconds, _) = peak_memory(lambda: timed(lambda: model.fit(X, y), repeats=1))
-    return seconds, extra, total, model.n_iter_
-
-
-def nca_on_a_quarter(name, folder):
-    X, y = protocol.read(name, folder)
-    X, _, y, _ = train_test_split(scale(X), y, train_size=0.25, stratify=y, random_state=0)
-    return timed(lambda: NeighborhoodComponentsAnalysis().fit(X, y), repeats=1)[0]
+    _, peak, (seconds, _) = peak_memory(lambda: timed(lambda: model.fit(X, y), repeats=1))
+    return seconds, peak
 
 
 def large(options):
     rows = []
-    for learner, name in [
-        ("LDM", "letter"),
-        ("LDM", "usps"),
-        ("NCA", "letter"),
-        ("MLKR", "letter"),
-    ]:
-        seconds, extra, total, _ = isolated(measure_fit, learner, name, options.data)
-        peer = cached(options, f"quarter-{name}", lambda n=name: nca_on_a_quarter(n, options.data))
-        memory = f"{extra / 1e6:.0f}", f"{total / 1e6:.0f}"
-        rows.append([f"`{learner}()`", name, f"{seconds:.1f}", f"{peer:.1f}", *memory])
-    header = ["Learner", "Set", "Fit, s", "scikit-learn's NCA on a quarter, s"]
-    return Table("softmax-large", [*header, "MB beyond the data", "MB in all"], rows)
-
-
-def scaling(options):
-    fits = {n: isolated(measure_fit, "LDM", n, options.data) for n in (20_000, 200_000)}
-    base = fits[20_000][0]
-    rows = [
-        [f"{n:,}", f"{seconds:.1f}", f"{seconds / base:.1f}×", steps, f"{total / 1e6:.0f}"]
-        for n, (seconds, _, total, steps) in fits.items()
-    ]
-    return Table("softmax-scaling", ["Rows", "Fit, s", "Ratio", "Steps", "MB in all"], rows)
+    for learner, source in LARGE_FITS:
+        seconds, peak = isolated(measure_fit, learner, source, options.data)
+        data = f"{source:,} rows" if isinstance(source, int) else source
+        rows.append([f"`{learner}()`", data, f"{seconds:.1f}", f"{peak / 1e6:.0f}"])
+    return Table("softmax-large", ["Learner", "Data", "Seconds", "Peak MB"], rows)
 
 
 def prepared_splits(name, folder, count):
@@ -165,7 +143,7 @@ def peers(options):
         warnings.warn("metric-learn is left out: see benchmarks/peers.py.", stacklevel=1)
     rows = []
     for learner, library, fit, count in contests:
-        ratios, capped = [], False
+        ratios, errors, capped = [], [], False
         for name in PEER_SETS:
             splits = list(prepared_splits(name, options.data, count))
             ours, our_error = score(local(getattr(nw, learner)(), 2), splits)
@@ -173,16 +151,14 @@ def peers(options):
             theirs, error = cached(options, key, lambda f=fit, s=splits: score(f, s))
             ratios.append(theirs / ours)
             capped |= np.isnan(error)
-            over, shown = ("> ", "–") if np.isnan(error) else ("", f"{error:.1f}")
-            times = f"{ours:.3f}", f"{over}{theirs:.2f}", f"{over}{theirs / ours:.1f}×"
-            rows.append([learner, library, name, *times, f"{our_error:.1f}", shown])
-        mean = f"**{'> ' if capped else ''}{geometric_mean(ratios):.1f}×**"
-        rows.append([learner, library, "geometric mean", "", "", mean, "", ""])
-    header = ["Learner", "Peer", "Set", "nearwise, s", "Peer, s", "Faster by"]
-    return Table("softmax-peers", [*header, "nearwise's error, %", "Peer's error, %"], rows)
+            shown = "–" if np.isnan(error) else f"{error:.1f}"
+            errors.append(f"{our_error:.1f} ({shown})")
+        speed = f"{'> ' if capped else ''}{geometric_mean(ratios):.1f}×"
+        rows.append([f"{learner}, {library}", speed, *errors])
+    return Table("softmax-peers", ["Learner, peer", "Speed", *PEER_SETS], rows)
 
 
 def run(options):
-    for part in (engine, threads, large, scaling, peers):
+    for part in (engine, threads, large, peers):
         if options.wants(part.__name__):
             yield part(options)

@@ -210,8 +210,14 @@ def test_a_refusal_is_one_line_and_leaves_the_old_file(run, plants, arguments, w
     assert (outcome.out, Path("p.metric").read_text()) == ("", "old")
 
 
-def test_demo_learns_something(run):
-    accuracy = run("demo --json").json()["accuracy"]
+def test_demo_shows_a_query_with_its_neighbours_and_the_gain(run):
+    shown = run("demo").out
+    assert all(words in shown for words in ("before 3", "after 3", "no longer near", "held-out"))
+    result = run("demo --json").json()
+    assert result["error"]["after"] < result["error"]["before"] / 2
+    example = result["example"]
+    assert {house["district"] for house in example["after"]} == {example["query"]["district"]}
+    accuracy = result["accuracy"]
     means = pd.DataFrame(accuracy).map(lambda score: score["mean"]).mean(axis=1)
     assert means["sdml"] > means["standardised"] > means["euclidean"]
 

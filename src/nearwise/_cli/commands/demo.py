@@ -1,18 +1,92 @@
-"""``nearwise demo``: the main job, on the data sets that scikit-learn ships."""
+"""``nearwise demo``: what a learned metric is for, on a generated table of houses."""
+
+from typing import Any
 
 import nearwise as nw
 from nearwise._cli import console
 from nearwise._cli import options as o
 from nearwise._cli.app import command
 
-_DATA = ("iris", "wine", "breast_cancer", "digits")
-_FOLDS, _NEIGHBORS = 5, 3
+_KNOWN, _HELD_OUT, _NEIGHBORS, _FOLDS = 600, 200, 3, 5
+_PRICE_OF_A_SQUARE_METRE = {"harbour": 4200, "hill": 3300, "old town": 2600, "station": 1900}
 
 
 @command("demo")
 def demo(seed: o.Seed = 0, as_json: o.Json = False) -> None:
-    """Learn metrics on bundled data, and show the accuracy before and after."""
+    """Show a house's nearest neighbours before and after learning, and why they changed."""
     import numpy as np
+
+    houses = _houses(_KNOWN + _HELD_OUT, seed)
+    known, held_out = houses[:_KNOWN], houses[_KNOWN:]
+    prices, true_prices = known["price"].to_numpy(), held_out["price"].to_numpy()
+    metrics, found, errors = {}, {}, {}
+    with console.working("Learning (the first run also compiles its loops)"):
+        for when, learner in {"before": nw.Baseline(), "after": nw.MLKR()}.items():
+            metrics[when] = learner.fit(known.drop("price"), prices).metric_
+            found[when] = nw.NeighborIndex(metrics[when], known).search(held_out, _NEIGHBORS)[0]
+            errors[when] = np.abs(prices[found[when]].mean(axis=1) / true_prices - 1)
+    # The example is a typical house, not the one that flatters learning most.
+    query = int(np.argsort(errors["before"] - errors["after"])[_HELD_OUT // 2])
+    house = held_out[query]
+    nearest = {when: known[rows[query]] for when, rows in found.items()}
+    reasons = metrics["after"].why(house, nearest["before"])
+    farthest = int(reasons.distances.argmax())
+    error = {when: float(shares.mean()) for when, shares in errors.items()}
+
+    if as_json:
+        example = {"query": house.to_dicts()[0], "why": reasons.summary(farthest)}
+        example |= {when: rows.to_dicts() for when, rows in nearest.items()}
+        scores = {"folds": _FOLDS, "neighbors": _NEIGHBORS, "accuracy": _bundled_accuracy(seed)}
+        console.print_json({"example": example, "error": error, **scores})
+        return
+    console.say(f"Which of {_KNOWN} generated houses are comparable with a new one?")
+    console.say("Before, every column counts alike. After, the prices have taught what counts.")
+    console.say()
+    _print_houses({"new": house, **nearest})
+    console.say()
+    console.say(f"Why 'before {farthest + 1}' is no longer near:")
+    console.say(f"{reasons.summary(farthest)}.")
+    console.say()
+    console.say(
+        f"On {_HELD_OUT} held-out houses, the neighbours' mean price is off by "
+        f"{error['before']:.0%} before, and {error['after']:.0%} after."
+    )
+    console.say("On your own table: nearwise fit data.csv --label COLUMN -o data.metric")
+
+
+def _houses(count: int, seed: int) -> Any:
+    """Houses whose price depends on their area, district and age, and not on the other columns."""
+    import numpy as np
+    import polars as pl
+
+    rng = np.random.default_rng(seed)
+    area, built = rng.integers(45, 220, count), rng.integers(1920, 2020, count)
+    district = rng.choice(list(_PRICE_OF_A_SQUARE_METRE), count)
+    price = area * [_PRICE_OF_A_SQUARE_METRE[name] for name in district]
+    price = price * (1 + (built - 1970) / 500) * rng.lognormal(0, 0.04, count)
+    columns = {
+        "area": area,
+        "district": district,
+        "built": built,
+        "door": rng.choice(["red", "green", "blue", "black"], count),
+        "agent": rng.choice(["online", "local", "auction"], count),
+        "photos": rng.integers(3, 40, count),
+        "views": rng.integers(20, 900, count),
+        "price": price.round(-3),
+    }
+    return pl.DataFrame(columns)
+
+
+def _print_houses(groups: dict[str, Any]) -> None:
+    lines = []
+    for name, rows in groups.items():
+        for rank, (*cells, price) in enumerate(rows.iter_rows(), 1):
+            lines.append([f"{name} {rank}" if len(rows) > 1 else name, *cells, f"{price:,.0f}"])
+    console.print_table(["house", *groups["new"].columns], lines, "lrlrll")
+
+
+def _bundled_accuracy(seed: int) -> dict[str, Any]:
+    """Cross-validated accuracy on scikit-learn's data sets, which programs read from the JSON."""
     from sklearn import datasets
     from sklearn.model_selection import StratifiedKFold, cross_val_score
     from sklearn.neighbors import KNeighborsClassifier
@@ -21,28 +95,12 @@ def demo(seed: o.Seed = 0, as_json: o.Json = False) -> None:
 
     folds = StratifiedKFold(_FOLDS, shuffle=True, random_state=seed)
     spaces = {"euclidean": "passthrough", "standardised": StandardScaler(), "sdml": nw.SDML()}
-    results, rows = {}, []
-    with console.working("Learning (the first run also compiles the solver)") as show:
-        for name in _DATA:
-            show(name)
-            X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
-            scores = {}
-            for space, step in spaces.items():
-                model = make_pipeline(step, KNeighborsClassifier(_NEIGHBORS))
-                scores[space] = cross_val_score(model, X, y, cv=folds, error_score="raise")
-            results[name] = {s: {"mean": v.mean(), "std": v.std(ddof=1)} for s, v in scores.items()}
-            cells = (f"{100 * v.mean():.1f} ± {100 * v.std(ddof=1):.1f}" for v in scores.values())
-            rows.append([name, f"{len(X):,} × {X.shape[1]}", *cells])
-    if as_json:
-        console.print_json({"folds": _FOLDS, "neighbors": _NEIGHBORS, "accuracy": results})
-        return
-    means = (np.mean([result[space]["mean"] for result in results.values()]) for space in spaces)
-    rows.append(["mean", "", *(f"{100 * mean:.1f}" for mean in means)])
-    console.say(f"Accuracy of the {_NEIGHBORS} nearest neighbours, in %, on held-out rows.")
-    console.say(f"The metric is learned inside each of {_FOLDS} folds; ± is the spread over them.")
-    console.say()
-    console.print_table(
-        ["data", "size", "before: raw", "standardised", "after: SDML"], rows, "lllll"
-    )
-    console.say()
-    console.say("On your own table: nearwise fit data.csv --label COLUMN -o data.metric")
+    results: dict[str, Any] = {}
+    for name in ("iris", "wine", "breast_cancer", "digits"):
+        X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
+        results[name] = {}
+        for space, step in spaces.items():
+            model = make_pipeline(step, KNeighborsClassifier(_NEIGHBORS))
+            scores = cross_val_score(model, X, y, cv=folds, error_score="raise")
+            results[name][space] = {"mean": scores.mean(), "std": scores.std(ddof=1)}
+    return results

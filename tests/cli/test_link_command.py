@@ -43,6 +43,7 @@ def test_two_files_are_linked_with_ids_and_reasons(run):
     assert pairs_of(outcome) == TRUE
     header = "left,right,probability,left_title,why_title,why_price,rivals"
     assert outcome.out.splitlines()[0] == header
+    assert "Not compared" not in outcome.err
     assert "a guess" in outcome.err and "Found 6 links, for 6 of 7 left records" in outcome.err
 
 
@@ -88,6 +89,8 @@ def test_known_pairs_are_read_by_id(text):
     [
         ("--pairs known.csv", "7,b\n", "Did you mean '007'"),
         ("--pairs known.csv", "007,b,maybe\n", "'maybe' is not a verdict"),
+        ("--pairs known.csv", "left,right,same\n007,b,\n", "no pair has a verdict"),
+        ("--pairs known.csv", "b,007\n", "left table's id comes first"),
         ("--clusters", "", "one table"),
         ("--match price", "", "LEFT=RIGHT"),
         ("--keep titel", "", "Did you mean 'title'"),

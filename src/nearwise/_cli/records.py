@@ -37,10 +37,13 @@ class Compared:
                 raise ValueError(f"--match takes LEFT=RIGHT, such as name=title; got {text!r}.")
             columns[split_names([left], sides, "+")] = split_names([right], sides, "+")
         kinds = o.kinds_of(self.kind)
+        # An id that was found by its name may still be worth comparing, if both tables have it.
+        names = [name.casefold() for rows in sides for name in rows.table.columns]
+        own_ids = [rows.id for rows in sides if rows.id and names.count(rows.id.casefold()) == 1]
         return nw.Linker(
             columns,
             id=self.ids(),
-            ignore=split_names(self.ignore, sides),
+            ignore=[*split_names(self.ignore, sides), *own_ids],
             kinds={name: kinds[names] for names in kinds for name in split_names([names], sides)},
         )
 

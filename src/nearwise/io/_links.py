@@ -61,10 +61,12 @@ def read_links(
 
 def _roles(table: Table) -> tuple[list[str], str | None]:
     """The columns of left and right ids, and that of the verdicts if there is one."""
-    names = [name for name in table.columns if not name.startswith("_") and any(table.texts(name))]
+    names = [name for name in table.columns if not name.startswith("_")]
+    verdicts = [name for name in names if name_key(name) in _tuples._VERDICTS | _tuples._OPPOSITE]
+    # A column of verdicts that nobody filled in must not turn all its pairs into matches.
+    names = [name for name in names if name in verdicts or any(table.texts(name))]
     if len(names) < 2:
         raise ValueError(f"the columns are {listed(table.columns)}, but each row needs two ids.")
-    verdicts = [name for name in names if name_key(name) in _tuples._VERDICTS | _tuples._OPPOSITE]
     verdict = next(iter(verdicts + names[2:]), None) if len(names) > 2 else None
     names = [name for name in names if name != verdict]
     if unread := names[2:]:
@@ -77,7 +79,8 @@ def _places(table: Table, names: list[str], sides: tuple[Dataset, Dataset]) -> n
     numbered = [name for name, side in zip(names, sides, strict=True) if side.id is None]
     first = 0 if any("0" in table.texts(name) for name in numbered) else 1
     if numbered:
-        note(f"Without id=, pairs are read as row numbers that count from {first}.")
+        caution = "" if first else " The command's results count from 1 all the same."
+        note(f"Without id=, pairs are read as row numbers that count from {first}.{caution}")
     places = np.empty((len(table), 2), np.int64)
     for j, (name, side) in enumerate(zip(names, sides, strict=True)):
         known = _tuples._Ids(side._keys, first)
@@ -86,5 +89,6 @@ def _places(table: Table, names: list[str], sides: tuple[Dataset, Dataset]) -> n
                 places[i, j] = known.find(text)
             except ValueError as error:
                 place = f"row {table.rows[i]}, column {shown(name)}"
-                raise ValueError(f"{place}: in {side.name}, {error}") from None
+                order = "The left table's id comes first in each pair."
+                raise ValueError(f"{place}: in {side.name}, {error} {order}") from None
     return places

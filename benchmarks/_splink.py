@@ -49,7 +49,7 @@ def _by_library(name):
     return library.NameComparison(name)
 
 
-def _linker(tables, comparisons, rules, n_matches):
+def _linker(tables, comparisons, rules, n_matches, n_random=1e6):
     """A linker that is told how many matches there are, and knows how random pairs agree."""
     import duckdb
     import splink
@@ -69,7 +69,7 @@ def _linker(tables, comparisons, rules, n_matches):
     ]
     linker = splink.Linker(frames, settings, log_level=None)
     logging.getLogger("splink").setLevel(logging.ERROR)
-    linker.training.estimate_u_using_random_sampling(max_pairs=1e6, seed=0)
+    linker.training.estimate_u_using_random_sampling(max_pairs=n_random, seed=0)
     return linker, api
 
 
@@ -109,7 +109,9 @@ def score(left, right, pairs, matches):
         listed = listed.group_by(pl.col("unique_id").cast(pl.UInt32)).agg("pairs")
         tables.append(_prepared(table).join(listed, "unique_id"))
     rule = block_on("pairs", arrays_to_explode=["pairs"])
-    linker, api = _linker(tables, list(map(_by_levels, left.columns)), [rule], len(matches))
+    # Long texts are slow to compare, so fewer random pairs are drawn than Splink's default.
+    comparisons = list(map(_by_levels, left.columns))
+    linker, api = _linker(tables, comparisons, [rule], len(matches), n_random=1e5)
     labels = pl.DataFrame({"unique_id_l": matches[:, 0], "unique_id_r": matches[:, 1]})
     labels = labels.with_columns(source_dataset_l=pl.lit("a"), source_dataset_r=pl.lit("b"))
     linker.training.estimate_m_from_pairwise_labels(api.register(labels.to_arrow()))

@@ -22,37 +22,48 @@ plugins:
 markdown_extensions: [tables, pymdownx.superfences, {toc: {permalink: true}}]
 validation: {omitted_files: warn, unrecognized_links: warn, anchors: warn}
 nav:
-  - Quick start: index.md
-  - Using it:
+  - Start:
+      - index.md
       - tables.md
-      - choosing.md
-      - weak-supervision.md
-      - evaluation.md
-      - plots.md
-      - command.md
-      - input-files.md
+  - Jobs:
+      - similar-rows.md
+      - predictions.md
+      - text-and-pictures.md
       - embeddings.md
+      - teaching.md
+      - weak-supervision.md
+      - linking.md
       - serving.md
       - scale.md
       - metric-learn.md
-  - Methods and their maths:
+  - Methods:
+      - choosing.md
+      - evaluation.md
       - auto.md
       - sdml.md
       - graphical-lasso.md
       - ldm.md
       - classic.md
       - papers.md
+  - Reference:
+      - command.md
+      - input-files.md
+      - file-format.md
+      - plots.md
+      - api.md
+      - contributing.md
   - Benchmarks:
       - benchmarks/index.md
       - benchmarks/accuracy.md
-      - benchmarks/graphical-lasso.md
-      - benchmarks/sdml.md
-      - benchmarks/softmax.md
-      - benchmarks/classic.md
+      - benchmarks/search.md
+      - benchmarks/predictions.md
+      - benchmarks/media.md
       - benchmarks/embeddings.md
+      - benchmarks/teaching.md
+      - benchmarks/linking.md
       - benchmarks/scale.md
       - benchmarks/command.md
-  - Reference:
-      - api.md
-      - file-format.md
-      - contributing.md
+      - benchmarks/sdml.md
+      - benchmarks/graphical-lasso.md
+      - benchmarks/softmax.md
+      - benchmarks/classic.md

@@ -102,6 +102,16 @@ def test_order_units_and_threads_change_no_answer(patients):
     np.testing.assert_allclose(model.predict_proba(new * units), expected, atol=1e-4)
 
 
+def test_each_of_many_categories_has_its_own_effect():
+    rng = np.random.default_rng(0)
+    shop, x = rng.integers(100, size=900), rng.normal(size=(900, 3))
+    X = pd.DataFrame(x).add_prefix("x").assign(shop=[f"s{each}" for each in shop])
+    y = rng.normal(size=100)[shop] + x[:, 0]
+    model = nw.NeighborRegressor().fit(X[:600], y[:600])
+    assert model.score(X[600:], y[600:]) > 0.95
+    assert len(model.metric_.feature_names) == len(set(model.metric_.feature_names)) > 90
+
+
 def test_raw_texts_are_taken():
     rng = np.random.default_rng(0)
     words = {"card": ["card lost", "card stolen"], "loan": ["loan rate", "mortgage offer"]}
@@ -114,7 +124,7 @@ def test_raw_texts_are_taken():
 
 
 def test_a_table_that_is_cut_into_cells_still_predicts_and_explains(houses, monkeypatch):
-    monkeypatch.setattr(crossing, "cell_rows", lambda *shape: 200)
+    monkeypatch.setattr(crossing, "cell_rows", lambda features: 200)
     monkeypatch.setattr(crossing, "_MOST_CROSSED_WORK", 0)
     (X, y), (new, truth) = houses(1000, 0), houses(1000, 1)
     model = nw.NeighborRegressor().fit(X, y)

@@ -76,7 +76,7 @@ def _with_spread(result: Any, key: str) -> str:
 
 def print_predictions(result: dict[str, Any], heading: str) -> None:
     """A predictor's scores, and its calibration."""
-    console.say(f"{heading}, on {result['rows']:,} rows that it did not learn from.")
+    console.say(f"{heading}, on {result['rows']:,} rows.")
     console.say()
     console.print_table(["", "score", ""], nw.report.prediction_lines(result), "lrl")
     console.say()

@@ -14,13 +14,16 @@ _SHARED = 0.25
 _SMALL_CELL, _LEAST_WHOLE, _MOST_WHOLE = 3000, 4096, 12_288
 
 
-def cell_rows(n_rows: int, n_features: int) -> int:
+def cell_rows(features: Any) -> int:
     """The most rows that are solved together.
 
     In many dimensions a cut parts more rows from their neighbours, so cells are larger. Past one
     cell they shrink only so fast that the total work stays level, and accuracy does not dip.
     """
-    whole = int(np.clip(24 * n_features, _LEAST_WHOLE, _MOST_WHOLE))
+    n_rows, width = features.shape
+    if not sparse.issparse(features):  # All the features of a category are one dimension.
+        width = np.count_nonzero(features) / n_rows
+    whole = int(np.clip(24 * width, _LEAST_WHOLE, _MOST_WHOLE))
     return n_rows if n_rows <= whole else max(_SMALL_CELL, int(whole * (whole / n_rows) ** 0.5))
 
 

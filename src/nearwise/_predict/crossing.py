@@ -27,8 +27,8 @@ def cross(
     source: Source, known: Known, labels: np.ndarray, rng: np.random.Generator, n_jobs: int | None
 ) -> Crossed:
     """Fit on all rows, and answer for each of them from the others."""
-    n, n_features = known.features.shape
-    size, sums = cell_rows(n, n_features), Sums.empty(*known.outputs.shape)
+    n = len(labels)
+    size, sums = cell_rows(known.features), Sums.empty(*known.outputs.shape)
     everyone, nobody = np.ones(n, bool), np.zeros(n, bool)
 
     def solved(space: Space, held: np.ndarray) -> Smoother:

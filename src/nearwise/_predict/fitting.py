@@ -12,6 +12,7 @@ from nearwise._learners.shared.base import MetricLearner
 from nearwise._metric import views
 from nearwise._metric.value import Metric, revised
 from nearwise._predict import checks
+from nearwise._predict.categories import widened
 from nearwise._predict.crossing import Crossed, cross
 from nearwise._predict.file import Fitted
 from nearwise._predict.probabilities import Probabilities
@@ -96,7 +97,8 @@ def _encode(
     # No column is encoded by its labels, which could then never be left out.
     encoded = encode_for_learning(encoder, X, target, by_label=False)
     check_finite(encoded.features, "X", encoded.encoding.feature_names, largest=LARGEST_SQUARABLE)
-    return encoded.encoding, np.ascontiguousarray(encoded.features)
+    with collected():  # Encoding these cells has said what there was to say.
+        return widened(encoded.encoding, X, encoded.features)
 
 
 def _calibrated(rows: Rows, crossed: Crossed, scales: np.ndarray) -> Fitted:

@@ -70,6 +70,7 @@ class Ranges(NamedTuple):
 
     errors: np.ndarray  # The size of each training row's left-out error.
     coefficients: np.ndarray  # Of the logarithm of the expected error, on `_signs`.
+    least: np.ndarray  # Of each sign. Few rows lie below it, so nothing is known there.
     scores: np.ndarray  # Errors over expected errors, with their signs, in ascending order.
 
     @classmethod
@@ -77,6 +78,8 @@ class Ranges(NamedTuple):
         """From all training rows' left-out sums, of which those of `rows` calibrate."""
         errors = np.abs(output - centres)
         signs = _signs(sums.take(rows), centres[rows], output, errors)
+        least = np.quantile(signs, 0.02, axis=0)
+        signs = np.maximum(signs, least)
         sizes = errors[rows] + 0.01 * errors[rows].mean() + 1e-9
 
         def loss(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
@@ -90,11 +93,13 @@ class Ranges(NamedTuple):
         start = np.array([np.log(sizes.mean()) - 0.5 * signs[:, 2].mean(), 0, 0.5, 0, 0])
         bounds = [(None, None)] * 2 + [(0, None)] * 3
         found = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds).x
-        return cls(errors, found, np.sort((output - centres)[rows] / np.exp(signs @ found)))
+        scores = np.sort((output - centres)[rows] / np.exp(signs @ found))
+        return cls(errors, found, least, scores)
 
     def expected(self, sums: Sums, centres: np.ndarray, output: np.ndarray) -> np.ndarray:
         """The expected size of each error."""
-        return np.asarray(np.exp(_signs(sums, centres, output, self.errors) @ self.coefficients))
+        signs = np.maximum(_signs(sums, centres, output, self.errors), self.least)
+        return np.asarray(np.exp(signs @ self.coefficients))
 
     def limits(self, coverage: float) -> np.ndarray:
         """The scores that a new row's lies between, with a probability of at least `coverage`."""

@@ -80,7 +80,8 @@ def evaluate(
     if predicted is not None and not as_json:
         own = "its own distance" if distance is None else next(iter(learners))
         console.say()
-        scores.print_predictions(predicted, "The predictor" + ("" if saved else f" under {own}"))
+        heading = "The saved predictor" if saved else f"A predictor cross-validated under {own}"
+        scores.print_predictions(predicted, heading)
 
 
 def _predicted(

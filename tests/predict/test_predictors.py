@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.metrics import r2_score
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
@@ -110,6 +111,13 @@ def test_each_of_many_categories_has_its_own_effect():
     model = nw.NeighborRegressor().fit(X[:600], y[:600])
     assert model.score(X[600:], y[600:]) > 0.95
     assert len(model.metric_.feature_names) == len(set(model.metric_.feature_names)) > 90
+
+
+def test_wide_sparse_counts_are_compared_whatever_their_length():
+    rng = np.random.default_rng(0)
+    y, rates = np.arange(200) % 2, rng.gamma(0.5, 0.04, size=(2, 3000))
+    X = sparse.csr_array(rng.poisson(rates[y]) * rng.lognormal(0, 2, size=(200, 1)))
+    assert nw.NeighborClassifier().fit(X[:100], y[:100]).score(X[100:], y[100:]) > 0.97
 
 
 def test_raw_texts_are_taken():

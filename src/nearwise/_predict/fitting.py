@@ -19,7 +19,7 @@ from nearwise._predict.probabilities import Probabilities
 from nearwise._predict.quantities import Quantities, Ranges
 from nearwise._predict.relearning import fit_metric, learner_behind, relearner
 from nearwise._predict.rows import Rows, in_own_order
-from nearwise._predict.sources import GivenDistance, OwnDistance, Source
+from nearwise._predict.sources import GivenDistance, OwnDistance, Source, by_rarity
 from nearwise._predict.unusual import Familiar
 from nearwise.tables._encoder import encode_for_learning
 from nearwise.tables._encoding import Encoding
@@ -75,6 +75,7 @@ def fit_predictor(
     examples = rows.examples(known.outputs)
 
     source: Source
+    metric = by_rarity(known.features) if metric is None else metric
     if metric is None:
         gains = encoder._feature_weights(encoding) if encoder else np.ones(features.shape[1])
         source = OwnDistance(known.features, examples, encoding, gains, rng)

@@ -30,7 +30,7 @@ def fit_metric(learner: MetricLearner, X: Any, y: Target, groups: Any, encoder: 
 def learner_behind(metric: Metric, target: Target) -> MetricLearner | None:
     """An unfitted learner like the one that made `metric`, if it seems to have seen these rows."""
     info = metric.info
-    if info.get("n_samples") != int(target.known.sum()):
+    if info.get("n_samples") not in (int(target.known.sum()), len(target)):
         return None
     name, parameters = str(info.get("learner")), info.get("parameters")
     kind: Any = getattr(importlib.import_module("nearwise"), name, None)

@@ -22,6 +22,7 @@ from nearwise._solvers.leave_one_out import (
 from nearwise.tables._encoding import Encoding
 
 _POOL_ROWS, _POOL_VALUES = 40_000, 2**26
+_MOST_LEARNED_SPARSE_FEATURES = 2048
 _KERNEL_ROWS, _UNIT_ROWS = 2000, 500
 # For each distance that a fold learns, whether its loss is the marginal likelihood. The two
 # losses err in different ways, so the mean of their distances does better than either.
@@ -112,6 +113,18 @@ class GivenDistance:
     def final(self, spaces: list[Space]) -> Space:
         kernel = mean_kernel([space.kernel for space in spaces])
         return Space(self._metric, self._features, _unit(self._metric, self._features), kernel)
+
+
+def by_rarity(features: Any) -> Metric | None:
+    """For wide sparse rows such as word counts, the cosine in which rare features count more.
+
+    Most of their features never meet a batch, so a distance that is learned from batches is worse.
+    """
+    n, d = features.shape
+    if not sparse.issparse(features) or d <= _MOST_LEARNED_SPARSE_FEATURES:
+        return None
+    rarity = 1 + np.log((1 + n) / (1 + np.bincount(features.indices, minlength=d)))
+    return Metric.from_diagonal(rarity**2, cosine=True)
 
 
 def _centred(metric: Metric, features: Any) -> Any:

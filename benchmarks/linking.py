@@ -1,6 +1,7 @@
 """Linking records: four public pairs of tables, generated tables, and scale, beside Splink.
 
-`DATA/matching/NAME` holds left.csv, right.csv and pairs.csv (left, right, same, split).
+`matching/NAME`, beside the data folder, holds left.csv, right.csv and pairs.csv
+(left, right, same, split).
 """
 
 import warnings
@@ -140,7 +141,7 @@ def at_scale(method, n):
 def run(options):
     warnings.simplefilter("ignore")
     if options.wants("public"):
-        results = [public(options.data / "matching" / name) for name in SETS]
+        results = [public(options.data.parent / "matching" / name) for name in SETS]
         figures = {label: [each[label] for each in results] for label in results[0]}
         rows = [[label, *(f"{x:.1f}" for x in [*xs, np.mean(xs)])] for label, xs in figures.items()]
         yield Table("linking-public", ["", *SETS, "Mean"], rows)

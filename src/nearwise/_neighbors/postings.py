@@ -6,7 +6,7 @@ from scipy import sparse
 from nearwise._core.blocks import map_blocks, row_slices
 
 _QUERIES = 4096
-_ENTRIES_PER_EFFORT = 20
+_ENTRIES_PER_TEN_RESULTS = 2000
 _SHORTLIST = 3
 
 
@@ -17,22 +17,16 @@ def row_dots(A: sparse.csr_array, B: sparse.csr_array, i: np.ndarray, j: np.ndar
     return paired_dots(_arrays(A), _arrays(B), A.shape[1], i.astype(np.int64), j.astype(np.int64))
 
 
-def search_postings(
-    queries: sparse.csr_array,
-    reference: sparse.csr_array,
-    k: int,
-    effort: int = 100,
-    n_jobs: int | None = None,
-) -> np.ndarray:
+def search_postings(queries: sparse.csr_array, reference: sparse.csr_array, k: int) -> np.ndarray:
     """For each query, the `k` reference rows with the greatest dot product, padded with −1.
 
     The values must be positive. A query looks only at the rows that share its rarest columns, so
-    its cost depends on `effort` and not on the number of rows.
+    its cost depends on `k` and not on the number of rows.
     """
     from nearwise._core.kernels.postings import read_postings
 
     postings, n_rows = _arrays(sparse.csr_array(reference.T)), reference.shape[0]
-    budget = _ENTRIES_PER_EFFORT * effort
+    budget = _ENTRIES_PER_TEN_RESULTS * max(1, k // 10)
     found = np.empty((queries.shape[0], k), np.int64)
 
     def search(rows: slice) -> None:
@@ -45,7 +39,7 @@ def search_postings(
         best = np.argsort(-dots, axis=1, kind="stable")[:, :k]
         found[rows] = np.take_along_axis(shortlist, best, axis=1)
 
-    map_blocks(search, row_slices(len(found), _QUERIES), n_jobs)
+    map_blocks(search, row_slices(len(found), _QUERIES), None)
     return found
 
 

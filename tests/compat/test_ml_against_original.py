@@ -125,9 +125,14 @@ def test_mmc_objective(both, name):
 
     if name == "MMC":
         assert sums(ours.components_)[0] == pytest.approx(sums(theirs["components_"])[0], rel=0.02)
-        assert_no_worse(lambda L: sums(L)[0] / sums(L)[1] ** 2, ours, theirs)
-    else:
-        assert_no_worse(lambda L: sums(L)[0] - np.log(sums(L)[1]), ours, theirs)
+    assert_no_worse(lambda L: sums(L)[0] / sums(L)[1] ** 2, ours, theirs)
+
+
+def test_a_threshold_from_the_original_suits_diagonal_mmc_on_iris():
+    p, saved = problem("iris"), ORIGINAL["iris"]["MMC diagonal"]["threshold_"]
+    learner = FITS["MMC diagonal"](ml, p)
+    assert learner.threshold_ == pytest.approx(saved, rel=0.25)
+    assert (learner.set_threshold(saved).predict(p.pairs) == p.signs).mean() > 0.85
 
 
 def test_scml_objective(both):

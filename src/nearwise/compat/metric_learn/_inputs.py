@@ -1,19 +1,23 @@
 """Reading points, tuples, labels and renamed parameters in the forms that metric-learn takes."""
 
+import math
 import warnings
 from collections.abc import Callable
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
 
-from nearwise._core.checks import as_generator, as_matrix
+from nearwise._core.checks import as_generator, as_matrix, check_number
 from nearwise._core.labels import as_column, encode
 from nearwise._core.linalg import dense
 from nearwise.compat.metric_learn.exceptions import PreprocessorError
 from nearwise.exceptions import DataWarning
 
 UNSET = "deprecated"  # The default of each old parameter name.
+
+_ENDLESS = 2**31 - 1  # The count that stands for infinity.
 
 Preprocessor = Callable[[Any], Any] | None
 
@@ -108,13 +112,20 @@ def class_codes(y: Any, n_rows: int, *, partial: bool = False) -> np.ndarray:
     return codes
 
 
-def require_classes(codes: np.ndarray) -> None:
-    """Raise unless there are two classes to tell apart, and two rows that share one."""
+def label_problem(codes: np.ndarray) -> str | None:
+    """What is wrong, unless there are two classes to tell apart, and two rows that share one."""
     counts = np.bincount(codes[codes >= 0])
     if len(counts) < 2:
-        raise ValueError(f"y has {len(counts)} class, and at least two are needed.")
+        return f"y has {len(counts)} class, and at least two are needed."
     if counts.max() < 2:
-        raise ValueError("Every class has one row, so no two rows are alike. Check the labels.")
+        return "Every class has one row, so no two rows are alike. Check the labels."
+    return None
+
+
+def require_classes(codes: np.ndarray) -> None:
+    """Raise if there is a `label_problem`."""
+    if problem := label_problem(codes):
+        raise ValueError(problem)
 
 
 def generator(random_state: Any) -> np.random.Generator:
@@ -122,9 +133,22 @@ def generator(random_state: Any) -> np.random.Generator:
     return as_generator(check_random_state(None) if random_state is None else random_state)
 
 
+def as_count(name: str, value: Any, at_least: int = 0) -> int:
+    """A count, which scripts also write as a float such as ``1e2``. A fraction is rounded up."""
+    if isinstance(value, Real) and value == math.inf:
+        return _ENDLESS
+    check_number(name, value, at_least=at_least)
+    return math.ceil(value)
+
+
+def is_set(old_value: Any) -> bool:
+    """Whether a parameter was given under its old name."""
+    return not (isinstance(old_value, str) and old_value == UNSET)
+
+
 def renamed(old_name: str, old_value: Any, new_name: str, new_value: Any) -> Any:
     """The value to use for a parameter that has two names."""
-    if isinstance(old_value, str) and old_value == UNSET:
+    if not is_set(old_value):
         return new_value
     warnings.warn(f"{old_name} has been renamed to {new_name}.", FutureWarning, stacklevel=4)
     return old_value

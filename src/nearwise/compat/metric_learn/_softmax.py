@@ -6,12 +6,13 @@ import numpy as np
 
 from nearwise._objectives.softmax import Loss, SoftmaxObjective
 from nearwise._solvers.lbfgs import minimize
-from nearwise.compat.metric_learn.base_metric import MetricTransformer
+from nearwise.compat.metric_learn._inputs import as_count
+from nearwise.compat.metric_learn.base_metric import _PointLearner
 
 _DEFAULT_TOL = 2.2e-9  # SciPy's, which the original uses for ``tol=None``.
 
 
-class SoftmaxLearner(MetricTransformer):
+class SoftmaxLearner(_PointLearner):
     """A learner whose points pick neighbours with probability proportional to ``exp(−d²)``."""
 
     max_iter: int
@@ -22,7 +23,7 @@ class SoftmaxLearner(MetricTransformer):
         solution = minimize(
             SoftmaxObjective(X, y, loss, dtype=np.float64, n_jobs=None),
             start,
-            max_iter=self.max_iter,
+            max_iter=as_count("max_iter", self.max_iter),
             tol=_DEFAULT_TOL if self.tol is None else self.tol,
             progress=self._progress(),
         )

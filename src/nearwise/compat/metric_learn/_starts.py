@@ -14,7 +14,7 @@ from nearwise._metric.forms import check_symmetric
 from nearwise._objectives.scatter import class_scatters
 from nearwise._solvers.result import Solution
 from nearwise._solvers.whitening import whiten, whiten_within
-from nearwise.compat.metric_learn._inputs import adjusted
+from nearwise.compat.metric_learn._inputs import adjusted, require_classes
 from nearwise.compat.metric_learn.exceptions import NonPSDError
 
 
@@ -113,11 +113,12 @@ def starting_map(
         return np.eye(k, d)
     if init == "random":
         return check_random_state(random_state).standard_normal((k, d))
-    if init == "pca":
+    if init == "pca" or codes is None:
         from sklearn.decomposition import PCA
 
         found = PCA(min(k, n), random_state=random_state).fit(X).components_
     else:
+        require_classes(codes)
         classes = class_scatters(X, codes)
         found = whiten_within(classes, shrinkage=0, unit=column_units(X)).components
         found = found[: min(k, n_classes - 1)] * np.sqrt(1 - n_classes / n)

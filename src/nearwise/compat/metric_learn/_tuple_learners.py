@@ -9,9 +9,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearwise._core.blocks import block_threads
 from nearwise._core.checks import check_choice, check_number
-from nearwise._solvers.threshold import best_threshold, check_strategy
+from nearwise._solvers.threshold import best_threshold
 from nearwise.compat.metric_learn._inputs import adjusted, class_codes, distinct, indexed
-from nearwise.compat.metric_learn.base_metric import MahalanobisMixin, MetricTransformer
+from nearwise.compat.metric_learn.base_metric import MahalanobisMixin, _PointLearner
 from nearwise.compat.metric_learn.constraints import Constraints
 from nearwise.constraints._tuples import pair_labels
 
@@ -29,7 +29,8 @@ def _check_calibration(
     check_choice("strategy", strategy, _STRATEGIES)
     if strategy.startswith("max_"):
         check_number(f"With strategy={strategy!r}, min_rate", min_rate, at_least=0, at_most=1)
-    check_strategy(_STRATEGIES[strategy], beta, min_rate)
+    if strategy == "f_beta":
+        check_number("beta", beta)
 
 
 def apart(pairs: np.ndarray, similar: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -75,7 +76,7 @@ class PairLearner(_TupleClassifier):
 
     def predict(self, pairs: Any) -> np.ndarray:
         """+1 for each pair that is within the threshold, and −1 for the others."""
-        return np.where(self.pair_distance(pairs) <= self.threshold_, 1, -1)
+        return np.where(-self.decision_function(pairs) <= self.threshold_, 1, -1)
 
     def score(self, pairs: Any, y: Any) -> float:
         """The area under the ROC curve, which does not depend on the threshold."""
@@ -107,18 +108,21 @@ class PairLearner(_TupleClassifier):
             What to maximise. The last two keep the other rate at `min_rate` or above.
         min_rate : float from 0 to 1, optional
         beta : float
-            The weight of recall in "f_beta".
+            The weight of recall in "f_beta". Only its square counts.
         """
         _check_calibration(strategy, min_rate, beta)
-        distances = self.pair_distance(pairs_valid)
-        similar = pair_labels(y_valid, len(distances))
+        # Ranks stand in for the distances, since a subclass's scores can have either sign.
+        levels, ranks = np.unique(-self.decision_function(pairs_valid), return_inverse=True)
+        similar = pair_labels(y_valid, len(ranks))
         if similar.all() or not similar.any():
-            return self.set_threshold(distances.max() if similar.all() else -1)
-        cut = best_threshold(
-            distances, similar, _STRATEGIES[strategy], beta=beta, min_rate=min_rate
-        )
+            cut = ranks.max() if similar.all() else -1
+        else:
+            beta = abs(beta) if strategy == "f_beta" else 1.0
+            cut = best_threshold(
+                ranks, similar, _STRATEGIES[strategy], beta=beta, min_rate=min_rate
+            )
         # The original cuts at the farthest pair that it accepts, and not midway to the next.
-        return self.set_threshold(distances[distances <= cut].max(initial=-1))
+        return self.set_threshold(levels[int(cut)] if cut >= 0 else min(levels[0], 0) - 1)
 
 
 class ComparisonLearner(_TupleClassifier):
@@ -126,11 +130,11 @@ class ComparisonLearner(_TupleClassifier):
 
     def _margins(self, tuples: Any) -> np.ndarray:
         points = self._read(tuples, self._tuple_size)
-        near = self._lengths(points[:, 0] - points[:, 1])
-        return self._lengths(points[:, 0 if self._tuple_size == 3 else 2] - points[:, -1]) - near
+        far = [0, 2] if self._tuple_size == 3 else [2, 3]
+        return self.pair_score(points[:, :2]) - self.pair_score(points[:, far])
 
 
-class PairSampler(MetricTransformer):
+class PairSampler(_PointLearner):
     """A `_Supervised` twin that draws `n_constraints` pairs of each kind from the labels."""
 
     n_constraints: int | None

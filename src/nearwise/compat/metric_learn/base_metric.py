@@ -1,7 +1,8 @@
 """The methods that metric-learn's classes share."""
 
 import warnings
-from collections.abc import Callable
+from abc import ABCMeta, abstractmethod
+from collections.abc import Callable, Container
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -16,7 +17,9 @@ from nearwise._core.progress import Progress, reporter
 from nearwise._solvers.result import Solution
 from nearwise.compat.metric_learn._inputs import (
     UNSET,
+    Preprocessor,
     as_preprocessor,
+    is_set,
     read_points,
     read_tuples,
     renamed,
@@ -32,33 +35,42 @@ _NEW_NAMES = {
 }
 
 
-class BaseMetricLearner(BaseEstimator):
+class BaseMetricLearner(BaseEstimator, metaclass=ABCMeta):
     """Parameters, input and the record of a fit."""
 
     _tuple_size: ClassVar[int] = 2
+    _old_names: ClassVar[tuple[str, ...]] = ()
 
     components_: np.ndarray
     preprocessor: Any
 
-    def _accept_old_names(self, **old: Any) -> None:
-        for name, value in old.items():
-            new = _NEW_NAMES[name]
-            setattr(self, new, renamed(name, value, new, getattr(self, new)))
-            # `clone` wants the very object back, and must not see the old name as set.
-            setattr(self, name, value if isinstance(value, str) else UNSET)
+    def __init__(self, preprocessor: Any = None) -> None:
+        self.preprocessor = preprocessor
+
+    def _move_old_names(self, but: Container[str] = ()) -> None:
+        """Hand each value that has an old name to the new name, unless that is in `but`."""
+        for old in self._old_names:
+            new, value = _NEW_NAMES[old], getattr(self, old, UNSET)
+            if is_set(value) and new not in but:
+                setattr(self, new, renamed(old, value, new, None))
+                setattr(self, old, UNSET)
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters, by their present or their old names."""
         super().set_params(**params)
-        old = [name for name in params if hasattr(self, _NEW_NAMES.get(name, ""))]
-        self._accept_old_names(**{name: params[name] for name in old})
+        # scikit-learn expects to read back what it set. So if both names of a parameter are
+        # given, the old one takes over only at the next fit or clone.
+        self._move_old_names(but=params)
         return self
+
+    def __sklearn_clone__(self) -> Any:
+        self._move_old_names()
+        return super().__sklearn_clone__()
 
     def _begin(self) -> None:
         self.__dict__.pop("components_", None)  # A failed fit must not leave the last one's.
+        self._move_old_names()
         self.preprocessor_ = as_preprocessor(self.preprocessor)
-        if hasattr(self, "max_iter"):
-            check_number("max_iter", self.max_iter, at_least=0, integer=True)
         check_number("tol", getattr(self, "tol", None), at_least=0, optional=True)
 
     def _training_points(self, X: Any) -> np.ndarray:
@@ -88,37 +100,66 @@ class BaseMetricLearner(BaseEstimator):
                 stacklevel=4,
             )
 
+
+class _KeepsPointLearners(ABCMeta):
+    """Gives a subclass of `MetricTransformer` a whole learner's methods, where its bases allow.
+
+    In metric-learn that class is a bare interface, which `MahalanobisMixin` inherits. Programs for
+    nearwise also inherit from it alone, and expect ``transform``, ``fit_transform`` and the rest.
+    """
+
+    def __new__(mcs, name: str, bases: tuple[type, ...], body: dict[str, Any], **more: Any) -> Any:
+        if body.get("__module__") != __name__ and MetricTransformer in bases:
+            place = bases.index(MetricTransformer)
+            # Python refuses a base that comes after one of its own ancestors.
+            if set(bases[:place]).isdisjoint(_PointLearner.__mro__):
+                bases = (*bases[:place], _PointLearner, *bases[place + 1 :])
+        return super().__new__(mcs, name, bases, body, **more)
+
+
+class MetricTransformer(metaclass=_KeepsPointLearners):
+    """Any learner that maps points to where Euclidean distance is the learned distance."""
+
+    @abstractmethod
+    def transform(self, X: Any) -> np.ndarray:
+        """The mapped points."""
+
+
+class MahalanobisMixin(BaseMetricLearner, MetricTransformer):
+    """A learned distance ``‖L (x − z)‖``. A subclass's ``fit`` puts ``L`` in ``components_``."""
+
     def __sklearn_is_fitted__(self) -> bool:
-        return "components_" in self.__dict__
+        return hasattr(self, "components_")
 
+    def _components(self) -> np.ndarray:
+        """``L`` as a matrix, though it may have been set by hand as a single row."""
+        check_is_fitted(self)
+        return np.atleast_2d(self.components_)
 
-class MahalanobisMixin(BaseMetricLearner):
-    """A learned distance ``‖L (x − z)‖``, with ``L`` in ``components_``."""
+    def _fitted_preprocessor(self) -> Preprocessor:
+        """The preprocessor of the last fit, or the parameter if ``L`` came from elsewhere."""
+        check_is_fitted(self)
+        if hasattr(self, "preprocessor_"):
+            return self.preprocessor_
+        return as_preprocessor(getattr(self, "preprocessor", None))
 
     def transform(self, X: Any) -> np.ndarray:
         """Map points, or their indices, to where Euclidean distance is the learned distance."""
-        check_is_fitted(self)
-        return self._map(read_points(X, self.preprocessor_))
-
-    def _map(self, X: Any) -> np.ndarray:
-        if X.shape[1] != (d := self.components_.shape[1]):
+        X, L = read_points(X, self._fitted_preprocessor()), self._components()
+        if X.shape[1] != (d := L.shape[1]):
             raise ValueError(
                 f"X has {X.shape[1]} features, but {type(self).__name__} is expecting {d} "
                 "features as input."
             )
-        return np.asarray(X @ self.components_.T)
+        return np.asarray(X @ L.T)
 
     def _read(self, tuples: Any, size: int) -> np.ndarray:
-        check_is_fitted(self)
-        return read_tuples(tuples, size, self.preprocessor_)
-
-    def _lengths(self, differences: np.ndarray) -> np.ndarray:
-        return np.linalg.norm(self._map(differences), axis=1)
+        return read_tuples(tuples, size, self._fitted_preprocessor())
 
     def pair_distance(self, pairs: Any) -> np.ndarray:
         """The learned distance within each pair of points, or of indices."""
         pairs = self._read(pairs, 2)
-        return self._lengths(pairs[:, 0] - pairs[:, 1])
+        return np.linalg.norm(np.asarray(self.transform(pairs[:, 1] - pairs[:, 0])), axis=1)
 
     def pair_score(self, pairs: Any) -> np.ndarray:
         """The similarity of each pair: its distance, negated."""
@@ -132,17 +173,21 @@ class MahalanobisMixin(BaseMetricLearner):
 
     def get_metric(self) -> Callable[..., float]:
         """A function ``(u, v, squared=False)`` of two points, which later fits do not change."""
-        check_is_fitted(self)
-        return partial(_distance, self.components_.copy())
+        return partial(_distance, self._components().copy())
 
     def get_mahalanobis_matrix(self) -> np.ndarray:
         """``M = LᵀL``."""
-        check_is_fitted(self)
-        return self.components_.T @ self.components_
+        L = self._components()
+        return L.T @ L
 
 
-class MetricTransformer(TransformerMixin, MahalanobisMixin):
+class _PointLearner(TransformerMixin, MahalanobisMixin):
     """A learner that is fitted on points, and so has ``fit_transform``."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
 
 def _distance(L: np.ndarray, u: Any, v: Any, squared: bool = False) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 
 from nearwise._core.checks import check_number
 from nearwise._core.nearest import class_members
-from nearwise.compat.metric_learn._inputs import UNSET, class_codes, generator, renamed
+from nearwise.compat.metric_learn._inputs import UNSET, as_count, class_codes, generator, renamed
 from nearwise.constraints._sampling import mine_triplets, sample_pairs
 
 __all__ = ["Constraints", "wrap_pairs"]
@@ -64,7 +64,7 @@ class Constraints:
     ) -> np.ndarray:
         """Each row's chunk, or −1: `n_chunks` disjoint sets of `chunk_size` classmates."""
         n_chunks = renamed("num_chunks", num_chunks, "n_chunks", n_chunks)
-        check_number("n_chunks", n_chunks, at_least=1, integer=True)
+        n_chunks = as_count("n_chunks", n_chunks, at_least=1)
         codes, rng = self._codes(), generator(random_state)
         if n_chunks > (most := possible_chunks(codes, chunk_size)):
             raise ValueError(

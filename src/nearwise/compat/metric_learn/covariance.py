@@ -8,12 +8,12 @@ from nearwise._core.linalg import EPS, eigh_descending
 from nearwise._objectives.scatter import class_scatters
 from nearwise._solvers.whitening import whiten
 from nearwise.compat.metric_learn._starts import column_units, triangular
-from nearwise.compat.metric_learn.base_metric import MetricTransformer
+from nearwise.compat.metric_learn.base_metric import _PointLearner
 
 __all__ = ["Covariance"]
 
 
-class Covariance(MetricTransformer):
+class Covariance(_PointLearner):
     """The metric whose matrix is the (pseudo-)inverse of the covariance.
 
     Parameters
@@ -21,9 +21,6 @@ class Covariance(MetricTransformer):
     preprocessor : array or callable, optional
         Turns indices into points.
     """
-
-    def __init__(self, preprocessor: Any = None) -> None:
-        self.preprocessor = preprocessor
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Invert the covariance of `X`. `y` is ignored."""

@@ -1,6 +1,6 @@
 """Information-theoretic metric learning."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from nearwise._core.checks import check_number
 from nearwise._objectives.pair_distances import PairDistances
 from nearwise._solvers.itml import itml_by_descent, itml_by_projections, squared_percentiles
 from nearwise._solvers.result import Solution
-from nearwise.compat.metric_learn._inputs import UNSET, adjusted
+from nearwise.compat.metric_learn._inputs import UNSET, adjusted, as_count
 from nearwise.compat.metric_learn._starts import metric_factor, near_prior
 from nearwise.compat.metric_learn._tuple_learners import PairLearner, PairSampler, apart
 from nearwise.compat.metric_learn.base_metric import MahalanobisMixin
@@ -40,6 +40,8 @@ def _checked_bounds(given: Any) -> np.ndarray:
 
 
 class _ITML(MahalanobisMixin):
+    _old_names: ClassVar[tuple[str, ...]] = ("convergence_threshold",)
+
     def __init__(
         self,
         gamma: float = 1.0,
@@ -58,7 +60,8 @@ class _ITML(MahalanobisMixin):
         self.verbose = verbose
         self.preprocessor = preprocessor
         self.random_state = random_state
-        self._accept_old_names(convergence_threshold=convergence_threshold)
+        self.convergence_threshold = convergence_threshold
+        self._move_old_names()
 
     def _solve(
         self, X: np.ndarray, pairs: np.ndarray, similar: np.ndarray, bounds: Any = None
@@ -76,7 +79,7 @@ class _ITML(MahalanobisMixin):
                 np.where(similar, 1.0, -1.0),
                 np.where(similar, *self.bounds_),
                 np.full(len(pairs), float(self.gamma)),
-                max_iter=self.max_iter,
+                max_iter=as_count("max_iter", self.max_iter),
                 tol=self.tol if hard else self.tol * _TIGHTER,
                 progress=self._progress(),
             )
@@ -122,6 +125,8 @@ class ITML_Supervised(_ITML, PairSampler):
     A negative label marks an unlabelled row.
     """
 
+    _old_names = ("num_constraints", "convergence_threshold")
+
     def __init__(
         self,
         gamma: float = 1.0,
@@ -137,9 +142,9 @@ class ITML_Supervised(_ITML, PairSampler):
     ) -> None:
         super().__init__(gamma, max_iter, tol, prior, verbose, preprocessor, random_state)
         self.n_constraints = n_constraints
-        self._accept_old_names(
-            num_constraints=num_constraints, convergence_threshold=convergence_threshold
-        )
+        self.num_constraints = num_constraints
+        self.convergence_threshold = convergence_threshold
+        self._move_old_names()
 
     @block_threads(None)
     def fit(self, X: Any, y: Any, bounds: Any = None) -> Self:

@@ -10,16 +10,22 @@ from nearwise._core.nearest import class_neighbors
 from nearwise._learners.shared.tuple_inputs import ensure_dense_fit
 from nearwise._objectives.margin import ImpostorLoss
 from nearwise._solvers.lmnn import scale_to_margin, solve_lmnn
-from nearwise.compat.metric_learn._inputs import UNSET, adjusted, class_codes, require_classes
+from nearwise.compat.metric_learn._inputs import (
+    UNSET,
+    adjusted,
+    as_count,
+    class_codes,
+    require_classes,
+)
 from nearwise.compat.metric_learn._starts import starting_map
-from nearwise.compat.metric_learn.base_metric import MetricTransformer
+from nearwise.compat.metric_learn.base_metric import _PointLearner
 
 __all__ = ["LMNN"]
 
 _RELATIVE_TOL = 1e-6  # For sums so large that `convergence_tol` is lost in their last digits.
 
 
-class LMNN(MetricTransformer):
+class LMNN(_PointLearner):
     """Pull each point's nearest classmates in, and push other classes a margin beyond them.
 
     Parameters
@@ -45,6 +51,8 @@ class LMNN(MetricTransformer):
     random_state : int, RandomState or None
         The seed of whatever is drawn at random.
     """
+
+    _old_names = ("k",)
 
     def __init__(
         self,
@@ -72,16 +80,16 @@ class LMNN(MetricTransformer):
         self.preprocessor = preprocessor
         self.n_components = n_components
         self.random_state = random_state
-        self._accept_old_names(k=k)
+        self.k = k
+        self._move_old_names()
 
     @block_threads(None)
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from class labels."""
-        check_number("n_neighbors", self.n_neighbors, at_least=1, integer=True)
-        check_number("min_iter", self.min_iter, at_least=0, integer=True)
         check_number("regularization", self.regularization, at_least=0, below=1)
         check_number("convergence_tol", self.convergence_tol, at_least=0)
         X = self._training_points(X)
+        check_number("n_neighbors", self.n_neighbors, at_least=1, integer=True)
         require_classes(codes := class_codes(y, len(X)))
         ensure_dense_fit(X)
         start = starting_map(self.init, self.n_components, X, codes, self.random_state)
@@ -96,10 +104,10 @@ class LMNN(MetricTransformer):
         solution = solve_lmnn(
             loss,
             scale_to_margin(loss, start),
-            max_iter=self.max_iter,
+            max_iter=as_count("max_iter", self.max_iter),
             tol=min(_RELATIVE_TOL, self.convergence_tol),
             atol=self.convergence_tol,
-            min_iter=self.min_iter,
+            min_iter=as_count("min_iter", self.min_iter),
             progress=self._progress(),
         )
         self._record(solution)

@@ -7,7 +7,7 @@ import numpy as np
 from nearwise._core.blocks import block_threads
 from nearwise._solvers.lsml import solve_lsml
 from nearwise._solvers.result import Solution
-from nearwise.compat.metric_learn._inputs import UNSET, indexed
+from nearwise.compat.metric_learn._inputs import UNSET, as_count, indexed
 from nearwise.compat.metric_learn._starts import metric_factor, near_prior
 from nearwise.compat.metric_learn._tuple_learners import ComparisonLearner, PairSampler
 from nearwise.compat.metric_learn.base_metric import MahalanobisMixin
@@ -45,9 +45,13 @@ class _LSML(MahalanobisMixin):
         prior = metric_factor(self.prior, X, self.random_state, "prior")
 
         def solve(Z: np.ndarray) -> Solution:
-            tol, progress = self.tol * _TIGHTER, self._progress()
             return solve_lsml(
-                Z, quadruplets, self.w_, max_iter=self.max_iter, tol=tol, progress=progress
+                Z,
+                quadruplets,
+                self.w_,
+                max_iter=as_count("max_iter", self.max_iter),
+                tol=self.tol * _TIGHTER,
+                progress=self._progress(),
             )
 
         self._record(solution := near_prior(solve, X, prior))
@@ -98,6 +102,8 @@ class LSML_Supervised(_LSML, PairSampler):
     The default number is ``20 · classes²``. A negative label marks an unlabelled row.
     """
 
+    _old_names = ("num_constraints",)
+
     def __init__(
         self,
         tol: float = 1e-3,
@@ -113,7 +119,8 @@ class LSML_Supervised(_LSML, PairSampler):
         super().__init__(tol, max_iter, prior, verbose, preprocessor, random_state)
         self.n_constraints = n_constraints
         self.weights = weights
-        self._accept_old_names(num_constraints=num_constraints)
+        self.num_constraints = num_constraints
+        self._move_old_names()
 
     @block_threads(None)
     def fit(self, X: Any, y: Any) -> Self:

@@ -1,6 +1,6 @@
 """The Mahalanobis metric for clustering."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from nearwise._learners.shared.tuple_inputs import ensure_dense_fit
 from nearwise._objectives.pair_distances import PairDistances
 from nearwise._solvers.mmc import solve_mmc
 from nearwise._solvers.result import Solution
-from nearwise.compat.metric_learn._inputs import UNSET, adjusted
+from nearwise.compat.metric_learn._inputs import UNSET, adjusted, as_count
 from nearwise.compat.metric_learn._starts import column_units, metric_factor, triangular
 from nearwise.compat.metric_learn._tuple_learners import PairLearner, PairSampler, apart
 from nearwise.compat.metric_learn.base_metric import MahalanobisMixin
@@ -22,6 +22,8 @@ _LOOSEST = 1e-6  # The original's `tol` bounds a step; this one bounds the gain 
 
 
 class _MMC(MahalanobisMixin):
+    _old_names: ClassVar[tuple[str, ...]] = ("convergence_threshold",)
+
     def __init__(
         self,
         max_iter: int = 100,
@@ -44,10 +46,12 @@ class _MMC(MahalanobisMixin):
         self.verbose = verbose
         self.preprocessor = preprocessor
         self.random_state = random_state
-        self._accept_old_names(convergence_threshold=convergence_threshold)
+        self.convergence_threshold = convergence_threshold
+        self._move_old_names()
 
     def _solve(self, X: np.ndarray, pairs: np.ndarray, similar: np.ndarray) -> None:
-        check_number("diagonal_c", self.diagonal_c, above=0)
+        if self.diagonal:
+            check_number("diagonal_c", self.diagonal_c, above=0)
         init = metric_factor(self.init, X, self.random_state, "init", definite=False)
         pairs, similar = apart(pairs, similar)
         if similar.all() or not similar.any():
@@ -56,7 +60,12 @@ class _MMC(MahalanobisMixin):
         unit = column_units(X)
         L = self._direction(X / unit, pairs, similar) / unit
         near = PairDistances(X, pairs[similar])
-        size = self.diagonal_c / 2 if self.diagonal else near.squared(init).sum() / 100
+        if self.diagonal:
+            # The paper's size is `diagonal_c / 2` alone. The original stalls near its start, and
+            # thresholds that were chosen with it are of that order.
+            size = near.squared(np.linalg.norm(init, axis=0)).sum() * self.diagonal_c / 2
+        else:
+            size = near.squared(init).sum() / 100
         L *= np.sqrt((size or 1.0) / (near.squared(L).sum() or 1.0))
         self.components_ = np.diag(np.abs(L)) if self.diagonal else triangular(L)
         self.A_ = self.get_mahalanobis_matrix()
@@ -70,7 +79,7 @@ class _MMC(MahalanobisMixin):
                 np.ones(len(pairs)),
                 np.ones(d) if self.diagonal else np.eye(d),
                 regularization=regularization / d,
-                max_iter=self.max_iter,
+                max_iter=as_count("max_iter", self.max_iter),
                 tol=min(self.tol, _LOOSEST),
                 progress=self._progress(),
             )
@@ -101,12 +110,12 @@ class MMC(_MMC, PairLearner):
     max_proj : int
         Not used: this solver needs no projections.
     init : "identity", "covariance", "random" or array of shape (n_features, n_features)
-        Sets the size of a full metric: the similar pairs' squared distances sum to a hundredth
-        of their sum under `init`.
+        Sets the metric's size: the similar pairs' squared distances sum to a share of their sum
+        under `init`. For a full metric, the share is a hundredth.
     diagonal : bool
         Learn one weight for each feature.
     diagonal_c : float
-        The weight of the dissimilar pairs for a diagonal metric, which sets its size.
+        The weight of the dissimilar pairs for a diagonal metric, whose share is half of this.
     verbose : bool
         Report progress on standard error.
     preprocessor : array or callable, optional
@@ -121,6 +130,8 @@ class MMC_Supervised(_MMC, PairSampler):
 
     A negative label marks an unlabelled row.
     """
+
+    _old_names = ("num_constraints", "convergence_threshold")
 
     def __init__(
         self,
@@ -141,9 +152,9 @@ class MMC_Supervised(_MMC, PairSampler):
             max_iter, max_proj, tol, init, diagonal, diagonal_c, verbose, preprocessor, random_state
         )
         self.n_constraints = n_constraints
-        self._accept_old_names(
-            num_constraints=num_constraints, convergence_threshold=convergence_threshold
-        )
+        self.num_constraints = num_constraints
+        self.convergence_threshold = convergence_threshold
+        self._move_old_names()
 
     @block_threads(None)
     def fit(self, X: Any, y: Any) -> Self:

@@ -4,7 +4,7 @@ from typing import Any, Self
 
 from nearwise._core.blocks import block_threads
 from nearwise._objectives.softmax import Loss
-from nearwise.compat.metric_learn._inputs import class_codes, require_classes
+from nearwise.compat.metric_learn._inputs import adjusted, class_codes, label_problem
 from nearwise.compat.metric_learn._softmax import SoftmaxLearner
 from nearwise.compat.metric_learn._starts import starting_map
 
@@ -52,8 +52,12 @@ class NCA(SoftmaxLearner):
 
     @block_threads(None)
     def fit(self, X: Any, y: Any) -> Self:
-        """Learn from class labels."""
+        """Learn from class labels. If they tell nothing, the result is `init`, with a warning."""
         X = self._training_points(X)
-        require_classes(codes := class_codes(y, len(X)))
+        codes = class_codes(y, len(X))
         start = starting_map(self.init, self.n_components, X, codes, self.random_state)
+        if problem := label_problem(codes):
+            adjusted(f"{problem} All maps are equally good, so the starting one was kept.")
+            self.components_, self.n_iter_, self.converged_ = start, 0, True
+            return self
         return self._solve(X, codes, Loss("linear"), start)

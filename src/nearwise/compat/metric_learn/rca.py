@@ -4,18 +4,17 @@ from typing import Any, Self
 
 import numpy as np
 
-from nearwise._core.checks import check_number
 from nearwise._objectives.scatter import class_scatters
 from nearwise._solvers.whitening import whiten_within
-from nearwise.compat.metric_learn._inputs import UNSET, adjusted, class_codes
+from nearwise.compat.metric_learn._inputs import UNSET, adjusted, as_count, class_codes
 from nearwise.compat.metric_learn._starts import output_width
-from nearwise.compat.metric_learn.base_metric import MetricTransformer
+from nearwise.compat.metric_learn.base_metric import _PointLearner
 from nearwise.compat.metric_learn.constraints import Constraints, possible_chunks
 
 __all__ = ["RCA", "RCA_Supervised"]
 
 
-class RCA(MetricTransformer):
+class RCA(_PointLearner):
     """Whiten the differences within chunks of points that are known to be alike.
 
     Parameters
@@ -60,6 +59,8 @@ class RCA_Supervised(RCA):
     A negative label marks an unlabelled row.
     """
 
+    _old_names = ("num_chunks",)
+
     def __init__(
         self,
         n_components: int | None = None,
@@ -73,16 +74,17 @@ class RCA_Supervised(RCA):
         self.n_chunks = n_chunks
         self.chunk_size = chunk_size
         self.random_state = random_state
-        self._accept_old_names(num_chunks=num_chunks)
+        self.num_chunks = num_chunks
+        self._move_old_names()
 
     def fit(self, X: Any, y: Any) -> Self:
         """Draw chunks from the labels, and learn from them."""
         X = self._training_points(X)
-        check_number("n_chunks", self.n_chunks, at_least=1, integer=True)
+        wanted = as_count("n_chunks", self.n_chunks, at_least=1)
         codes = class_codes(y, len(X), partial=True)
-        count = min(self.n_chunks, possible_chunks(codes, self.chunk_size))
+        count = min(wanted, possible_chunks(codes, self.chunk_size))
         if count == 0:
             raise ValueError(f"No class has {self.chunk_size} rows. Lower chunk_size.")
-        if count < self.n_chunks:
+        if count < wanted:
             adjusted(f"The labels allow {count} chunks, not {self.n_chunks}, so those were used.")
         return self._solve(X, Constraints(codes).chunks(count, self.chunk_size, self.random_state))

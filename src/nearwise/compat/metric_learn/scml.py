@@ -8,9 +8,9 @@ from nearwise._core.blocks import block_threads
 from nearwise._core.checks import as_matrix, check_choice, check_number
 from nearwise._core.linalg import dense
 from nearwise._solvers.scml import compose, difference_bases, local_fisher_bases, solve_scml
-from nearwise.compat.metric_learn._inputs import class_codes, generator, indexed
+from nearwise.compat.metric_learn._inputs import adjusted, class_codes, generator, indexed
 from nearwise.compat.metric_learn._tuple_learners import ComparisonLearner
-from nearwise.compat.metric_learn.base_metric import MahalanobisMixin, MetricTransformer
+from nearwise.compat.metric_learn.base_metric import MahalanobisMixin, _PointLearner
 from nearwise.compat.metric_learn.constraints import Constraints
 
 __all__ = ["SCML", "SCML_Supervised"]
@@ -57,12 +57,18 @@ class _SCML(MahalanobisMixin):
             return bases
         check_choice("basis", self.basis, ("triplet_diffs",) + ("lda",) * (codes is not None))
         if codes is not None and self.basis == "lda":
+            if self.n_basis is not None and self.n_basis <= codes.max():
+                adjusted(
+                    f"n_basis={self.n_basis} is less than the number of classes, and may be too "
+                    "few to tell them apart. Raise it."
+                )
             return local_fisher_bases(X[codes >= 0], codes[codes >= 0], self.n_basis or 20 * d, rng)
         return difference_bases(X, comparisons, self.n_basis or 80 * d, rng)
 
     def _solve(self, X: np.ndarray, triplets: np.ndarray, codes: np.ndarray | None = None) -> None:
         check_number("beta", self.beta, at_least=0)
         check_number("gamma", self.gamma, above=0)
+        check_number("max_iter", self.max_iter, at_least=0, integer=True)
         for name in ("output_iter", "batch_size"):
             check_number(name, getattr(self, name), at_least=1, integer=True)
         comparisons = triplets[:, [0, 1, 0, 2]]
@@ -79,6 +85,11 @@ class _SCML(MahalanobisMixin):
         )
         self._record(solution)
         self.components_ = compose(bases, solution.x)
+        if (kept := len(self.components_)) < X.shape[1]:
+            adjusted(
+                f"Fewer bases are in use than there are features, so the map reduces the dimension "
+                f"from {X.shape[1]} to {kept}. To keep more, raise n_basis or lower beta."
+            )
 
 
 class SCML(_SCML, ComparisonLearner):
@@ -123,7 +134,7 @@ class SCML(_SCML, ComparisonLearner):
         return (self._margins(triplets) > 0).mean()
 
 
-class SCML_Supervised(_SCML, MetricTransformer):
+class SCML_Supervised(_SCML, _PointLearner):
     """`SCML` on each row's `k_genuine` nearest classmates and `k_impostor` nearest other rows.
 
     The "lda" basis takes the discriminant directions of local regions, by default 20 for each

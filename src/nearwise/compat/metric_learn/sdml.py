@@ -87,6 +87,8 @@ class SDML_Supervised(_SDML, PairSampler):
     A negative label marks an unlabelled row.
     """
 
+    _old_names = ("num_constraints",)
+
     def __init__(
         self,
         balance_param: float = 0.5,
@@ -100,7 +102,8 @@ class SDML_Supervised(_SDML, PairSampler):
     ) -> None:
         super().__init__(balance_param, sparsity_param, prior, verbose, preprocessor, random_state)
         self.n_constraints = n_constraints
-        self._accept_old_names(num_constraints=num_constraints)
+        self.num_constraints = num_constraints
+        self._move_old_names()
 
     @block_threads(None)
     def fit(self, X: Any, y: Any) -> Self:

@@ -47,3 +47,11 @@ def test_another_package_with_a_serial_blas_takes_no_threads_away(monkeypatch):
     libraries = [SimpleNamespace(num_threads=count) for count in (4, 1)]
     monkeypatch.setattr(blocks, "_blas", lambda: SimpleNamespace(lib_controllers=libraries))
     assert thread_count(None) == 4
+
+
+def test_a_blas_that_cannot_be_seen_leaves_the_count_to_the_environment(monkeypatch):
+    monkeypatch.setattr(blocks, "_blas", lambda: SimpleNamespace(lib_controllers=[]))
+    monkeypatch.setenv("OMP_NUM_THREADS", "37")
+    assert thread_count(None) == 37
+    monkeypatch.delenv("OMP_NUM_THREADS")
+    assert thread_count(None) == thread_count(-1)

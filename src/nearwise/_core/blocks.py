@@ -1,6 +1,7 @@
 """The one place that maps work over blocks of rows, on threads or on Dask."""
 
 import functools
+import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -44,6 +45,8 @@ def thread_count(n_jobs: int | None) -> int:
     if n_jobs is None and (libraries := _blas().lib_controllers):
         # The most, since some packages load a BLAS of their own that has no threads.
         return max(1, *(library.num_threads for library in libraries))
+    if n_jobs is None and (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
+        return max(1, int(asked))  # threadpoolctl cannot see Apple's BLAS, Accelerate.
     from joblib import cpu_count
 
     return max(1, cpu_count() + 1 + (n_jobs or -1))

@@ -107,7 +107,7 @@ def generated(n_rows, seed):
 
 
 def at_size(n_rows):
-    """The error, CPU seconds and peak bytes, and the seconds for one answer from a saved file."""
+    """The error, CPU seconds and peak bytes, and the seconds to answer from a file in two ways."""
     (X, y), (X_test, y_test) = generated(n_rows, 0), generated(_TEST_ROWS, 1)
     model, started = nw.NeighborRegressor(), time.process_time()
     _, peak, answers = peak_memory(lambda: model.fit(X, y).predict(X_test))
@@ -117,10 +117,9 @@ def at_size(n_rows):
         model.save(saved)
         X_test[:1].to_csv(new, index=False)
         command = [sys.executable, "-m", "nearwise", "predict", saved, new]
-        one, _ = timed(
-            lambda: subprocess.run(command, check=True, capture_output=True), clock=_child_seconds
-        )
-    return tables.error(answers, y, y_test), seconds, peak, one
+        whole, _ = timed(lambda: subprocess.check_output(command), clock=_child_seconds, budget=9)
+        one, _ = timed(lambda: model.load(saved).predict_columns(X_test[:1]))
+    return tables.error(answers, y, y_test), seconds, peak, one, whole
 
 
 def _child_seconds():
@@ -131,14 +130,15 @@ def _child_seconds():
 def at_scale(options):
     rows = []
     for n in (n for n in SIZES if options.wants("scale") or options.wants(str(n))):
-        error, seconds, peak, one = isolated(at_size, n)
+        error, seconds, peak, one, whole = isolated(at_size, n)
         split = *generated(n, 0), *generated(_TEST_ROWS, 1)
         peer_error, peer_seconds = remembered(options, n, lambda s=split: peer_scores(*s))
         errors = f"{error:.2f}", f"{peer_error:.2f}"
         times = f"{seconds:.0f}", f"{peer_seconds:.0f}"
-        rows.append([f"{n:,}", *errors, *times, f"{peak / 1e9:.1f}", f"{one:.1f}"])
+        rows.append([f"{n:,}", *errors, *times, f"{peak / 1e9:.1f}", f"{one:.2f}", f"{whole:.1f}"])
     if rows:
         header = ["Rows", "Error", "CatBoost's", "Seconds", "CatBoost's", "Peak GB", "One answer"]
+        header += ["By command"]
         yield Table("predictions-scale", header, rows)
 
 

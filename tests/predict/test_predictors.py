@@ -79,6 +79,14 @@ def test_explain_shows_ids_values_and_targets(regressor, houses):
     np.testing.assert_allclose(table["distance"], found.why(1).distances, rtol=1e-5)
 
 
+def test_explain_names_the_columns_of_a_table_of_numbers(patients):
+    X, y, _ = patients(40, 0)
+    X = pd.DataFrame(X).add_prefix("test")
+    found = nw.NeighborClassifier().fit(X, y).explain(X[:2].iloc[:, ::-1] + 0.1)
+    assert found.table(1)["test3"].to_list() == X.test3[found.rows[1]].tolist()
+    np.testing.assert_allclose(found.why(1).distances, found.distances[1], rtol=1e-5)
+
+
 def test_rows_unlike_the_training_rows_are_flagged(regressor, houses):
     new = houses(1000, 1)[0]
     assert regressor.unusual(new).mean() < 0.02

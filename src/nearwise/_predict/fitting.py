@@ -61,8 +61,10 @@ def fit_predictor(
     elif metric is not None:
         learner = learner_behind(metric, target)
     encoding, features = _encode(X, target, metric, encoder)
-    with collected():
-        table = encoding.select(X) if encoding is not None and is_table(X) else None
+    table = None
+    if encoding is not None and encoding.changes_numbers and is_table(X):
+        with collected():
+            table = encoding.select(X)
 
     first = originals(features, target.values, weights > 0)
     if copies := np.count_nonzero(first != np.arange(n)):

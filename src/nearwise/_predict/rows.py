@@ -24,7 +24,7 @@ class Rows:
     """
 
     features: Any
-    table: Table | None  # The columns that the metric reads, if it reads a table.
+    table: Table | None  # The columns that the metric reads, unless the features are those.
     ids: np.ndarray | None
     target: Target
     cases: np.ndarray  # Their positions among the rows.

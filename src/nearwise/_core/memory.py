@@ -1,38 +1,43 @@
 """Refusing work that cannot fit in memory, before it starts."""
 
-import os
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from nearwise.exceptions import TooLargeError
 
 _ALWAYS_FITS = 32 * 2**20
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_OWN_GROUPS, _ALL_GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 def available_bytes() -> float:
     """What this process may still allocate: the least that any known limit leaves."""
-    limits = [float("inf")]
-    if sys.platform == "win32":
-        return limits[0]
-    import resource
+    import psutil
 
-    page = os.sysconf("SC_PAGE_SIZE")
-    mapped = resident = data = 0
-    with suppress(OSError, ValueError):
-        pages = [int(count) * page for count in Path("/proc/self/statm").read_text().split()]
-        mapped, resident, data = pages[0], pages[1] - pages[2], pages[5]
-    with suppress(OSError, ValueError):
-        limits.append(os.sysconf("SC_PHYS_PAGES") * page - resident)
-    for name in _CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):
-            limits.append(int(Path(name).read_text()) - resident)
-    for kind, used in ((resource.RLIMIT_AS, mapped), (resource.RLIMIT_DATA, data)):
-        cap = resource.getrlimit(kind)[0]
-        if cap != resource.RLIM_INFINITY:
-            limits.append(cap - used)
-    return max(min(limits), 0)
+    process = psutil.Process()
+    used, total = process.memory_info(), psutil.virtual_memory().total
+    if sys.platform != "linux":
+        return max(total - used.rss, 0)
+    # The pages of a mapped file are given up when memory is short, so they don't count.
+    left = [limit - (used.rss - used.shared) for limit in (total, *_group_limits())]
+    for kind, taken in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
+        if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
+            left.append(limit - taken)
+    return max(min(left), 0)
+
+
+def _group_limits() -> Iterator[int]:
+    """The limits of this process's control group and of those above it, which psutil omits."""
+    for line in _OWN_GROUPS.read_text().splitlines() if _OWN_GROUPS.exists() else ():
+        _, controllers, path = line.split(":", 2)
+        if controllers not in ("", "memory"):  # Version 2 of cgroups names no controller.
+            continue
+        name = "memory.limit_in_bytes" if controllers else "memory.max"
+        own = PurePosixPath(path.lstrip("/"))
+        for group in (own, *own.parents):
+            with suppress(OSError, ValueError):  # A group without a limit says "max".
+                yield int((_ALL_GROUPS / controllers / group / name).read_text())
 
 
 def format_bytes(size: float) -> str:

@@ -359,3 +359,8 @@ def test_whatever_the_csv_module_writes_is_read_back(
     table = read_table(path, text=["label"])
     assert table["x"].to_list() == [x for x, _ in rows]
     assert table.texts("label").tolist() == [word.strip() for _, word in rows]
+
+
+def test_a_cell_that_names_a_charset_does_not_decide_the_files(read):
+    table = read("id,text\n1,charset=windows-1252\n2,café\n")
+    assert table["text"].to_list() == ["charset=windows-1252", "café"]

@@ -95,3 +95,9 @@ def test_a_stray_cell_far_away_is_refused_before_memory_runs_out(saved):
     path = saved(["x", "y"], [1, 2], [3, 4], edit=('r="B3"', 'r="XFD1048576"'))
     with pytest.raises(MemoryError, match="stray cells"):
         read_table(path)
+
+
+def test_a_number_too_large_for_its_time_format_is_explained(saved):
+    path = saved(["a", "b"], [1, datetime.timedelta(days=77)], edit=(">77<", ">5551234567<"))
+    with pytest.raises(ValueError, match="Format it as a number"):
+        read_table(path)

@@ -195,3 +195,14 @@ def test_dinov2_gives_what_its_reference_implementation_gives(dinov2):
     Z = features(load_sample_images().filenames, image_model=dinov2)
     expected = [[-0.105, -0.024, -0.043, -0.075], [0.092, 0.013, -0.002, -0.049]]
     assert_allclose(Z[:, :4], expected, atol=0.005)
+
+
+@pytest.mark.parametrize("name", ["grey.png", "grey.pgm", "grey.tif"])
+def test_sixteen_bits_give_the_same_grey_in_each_format(name, tmp_path):
+    Image.new("I;16", (4, 4), 100 * 257).save(tmp_path / name)
+    assert nw.io.read_picture(tmp_path / name).getpixel((0, 0)) == (100, 100, 100)
+
+
+def test_unreadable_exif_notes_do_not_spoil_a_picture(tmp_path):
+    scene().save(tmp_path / "a.png", exif=b"Exif\0\0nonsense")
+    assert_array_equal(nw.io.read_picture(tmp_path / "a.png"), scene())

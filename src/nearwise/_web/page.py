@@ -10,7 +10,6 @@ import jinja2
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
-from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Mount, Route
@@ -70,11 +69,12 @@ class Page:
             Route("/pictures/{side:int}/{row:int}/{place:int}", self._picture),
             Mount("/static", StaticFiles(directory=_HERE / "static")),
         ]
-        self.app = Starlette(
+        site = Starlette(
             routes=[Mount(f"/{token}", routes=routes)],
-            middleware=[Middleware(Guard, token=token)],
             exception_handlers=dict.fromkeys((HTTPException, Exception), self._error),
         )
+        # Starlette sends its page for a crash past all middleware, so the guard goes around it.
+        self.app = Guard(site, token)
 
     def _latest(self, request: Request) -> Response:
         return self._show(self._session.latest)

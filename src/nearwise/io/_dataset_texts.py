@@ -10,7 +10,6 @@ import numpy as np
 from nearwise._metric import views
 from nearwise._metric.value import Metric
 from nearwise.io._dataset import recorded
-from nearwise.io._files import TEXTS
 from nearwise.io._lines import text_lines
 from nearwise.io._read import FilePath, naming
 from nearwise.tables._frames import as_table
@@ -22,6 +21,8 @@ _LINES_AT_ONCE = 50_000
 
 def is_plain_text(path: FilePath, metric: Metric, encoding: str | None) -> bool:
     """Whether the metric reads only a text, and the file is text with no header that names it."""
+    from nearwise.io._files import TEXTS  # It loads Polars, which is slow to import.
+
     fitted, file = views.encoding(metric), Path(path)
     if fitted is None or [step.kind for step in fitted.steps] != ["text"]:
         return False

@@ -64,7 +64,14 @@ def _encoding(stream: IO[bytes]) -> str:
         sample = sample[: next((i for i in range(_SAMPLE, 0, -4) if sample[i] < 128), _SAMPLE)]
     # The library scores text as prose, and would rank "5 â‚¬" above "5 €" in a table. With one
     # character to score, it goes by the byte-order mark and by which encodings fit the bytes.
-    found = from_bytes(sample, cp_isolation=_ENCODINGS, steps=1, chunk_size=1, threshold=99).best()
+    found = from_bytes(
+        sample,
+        cp_isolation=_ENCODINGS,
+        steps=1,
+        chunk_size=1,
+        threshold=99,
+        preemptive_behaviour=False,  # A "charset=..." in some cell says nothing of the file.
+    ).best()
     if found is None:
         raise ValueError(
             "this is neither text in a common encoding nor a format that nearwise reads. "

@@ -61,7 +61,9 @@ def _chosen_grid(stream: IO[bytes], reading: Reading) -> Grid:
 
         def grid(title: str, n_rows: int | None = None) -> Grid:
             unseen.check_size(title)
-            return list(book.get_sheet_by_name(title).to_python(False, n_rows))
+            return list(
+                book.get_sheet_by_name(title).to_python(skip_empty_area=False, nrows=n_rows)
+            )
 
         if not titles:
             raise ValueError("the workbook has no sheet of cells.")
@@ -70,6 +72,11 @@ def _chosen_grid(stream: IO[bytes], reading: Reading) -> Grid:
         return unseen.corrected(titles[0], grid(titles[0]))
     except calamine.PasswordError as error:
         raise ValueError("the workbook has a password. Save a copy without one.") from error
+    except OverflowError as error:
+        raise ValueError(
+            "a cell has the format of a span of time, but its number is too large for one. "
+            "Format it as a number, or save the sheet as CSV."
+        ) from error
     except (calamine.CalamineError, LookupError, SyntaxError, OSError) as error:
         raise ValueError(f"the workbook is damaged ({error}). Save it again, or as CSV.") from error
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -65,7 +65,11 @@ def open_upright(path: str | os.PathLike[str], least: int | None) -> Image:
         with Image.open(path, formats=[name for name in _FORMATS if name in Image.OPEN]) as file:
             if least is not None:
                 file.draft(None, (least, least))
-            return _in_rgb(ImageOps.exif_transpose(file))
+            file.load()
+            # A picture whose EXIF notes cannot be read is sound all the same.
+            with suppress(SyntaxError):
+                ImageOps.exif_transpose(file, in_place=True)
+            return _in_rgb(file)
     except Image.DecompressionBombError:
         cause = f"has too many pixels (the limit is {2 * (Image.MAX_IMAGE_PIXELS or 0):,})"
     except Image.UnidentifiedImageError:
@@ -83,7 +87,8 @@ def _in_rgb(picture: Image) -> Image:
     if picture.mode.startswith("I") or picture.mode == "F":
         # Pillow would clip deep greys at 255, which turns a 16-bit scan white.
         values = np.nan_to_num(np.asarray(picture, np.float32)).clip(0)
-        white = 65535 if picture.mode.startswith("I;16") else values.max() or 1
+        is_deep_pgm = picture.format == "PPM" and picture.mode == "I"  # It has 16 bits, too.
+        white = 65535 if picture.mode.startswith("I;16") or is_deep_pgm else values.max() or 1
         picture = Image.fromarray(np.rint(values * (255 / white)).astype(np.uint8))
     if picture.has_transparency_data:
         paper = Image.new("RGBA", picture.size, "white")

@@ -108,3 +108,25 @@ def test_ldm_survives_losing_the_worker_that_holds_its_batches(client, monkeypat
     assert killed[0] > 0
     assert learner.n_iter_ > 2
     assert_as_local(learner, X, y, rtol=1e-3)
+
+
+@pytest.mark.parametrize(("name", "rtol"), [("SDML", 1e-7), ("AutoMetric", 1e-3)])
+def test_a_fit_survives_losing_the_worker_that_holds_its_rows(client, monkeypatch, name, rtol):
+    from distributed import wait
+
+    X, y = client.persist(lazy_rows(6, 60))
+    wait([X, y])
+    learner, lost = getattr(nw, name)(), []
+    prepare = learner._prepare
+
+    def kill_once_the_input_is_checked(*arguments):
+        data = prepare(*arguments)
+        holder = next(iter(client.who_has(X).values()))[0]
+        lost.append(client.run(os.getpid)[holder])
+        os.kill(lost[0], signal.SIGKILL)
+        return data
+
+    monkeypatch.setattr(learner, "_prepare", kill_once_the_input_is_checked)
+    learner.fit(X, y)
+    assert lost[0] not in client.run(os.getpid).values()
+    assert_as_local(learner, *lazy_rows(6, 60), rtol=rtol)

@@ -72,7 +72,7 @@ def test_fit_and_transform_run_at_a_schedulers_address(command, table, cluster):
 
 
 def test_a_large_folder_is_sampled_for_its_recipe_and_read_in_full(command, table, monkeypatch):
-    monkeypatch.setattr(_dataset_cluster, "_SAMPLE_ROWS", 100)
+    monkeypatch.setattr(_dataset_cluster, "SAMPLE_ROWS", 100)
     monkeypatch.setattr(_folder, "_PIECE_CELLS", 50)
     assert "100 of the 240 rows" in command("fit rows --label kind -m rca -o m --scheduler threads")
     metric = nw.load("m")
@@ -139,3 +139,18 @@ def test_a_task_that_outlives_a_failure_cannot_keep_the_draft_folder(table, monk
     with pytest.raises(ValueError, match="bad row"):
         _folder.Folder("rows").write("z", fail)
     assert [path.name for path in Path().iterdir()] == ["rows"]
+
+
+def test_an_empty_folder_is_filled_where_no_rename_can_replace_it(table, monkeypatch):
+    replace = Path.replace
+
+    def as_on_windows(source, target):
+        if Path(target).is_dir():
+            raise PermissionError
+        return replace(source, target)
+
+    monkeypatch.setattr(Path, "replace", as_on_windows)
+    Path("out").mkdir()
+    folder = _folder.Folder("rows")
+    folder.write("out", lambda piece, name: Path(name).write_text(str(piece.n_rows)))
+    assert sum(int(file.read_text()) for file in Path("out").iterdir()) == 240

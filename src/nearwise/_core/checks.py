@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
@@ -18,9 +19,26 @@ def is_dask(X: Any) -> bool:
     return module is not None and isinstance(X, module.Array)
 
 
-def lazy_array(X: Any) -> Any:
-    """A Dask DataFrame or Series as a Dask array, since NumPy would gather it. Else `X` itself."""
-    return X.to_dask_array() if hasattr(X, "to_dask_array") else X
+def is_dask_frame(X: Any) -> bool:
+    """Whether `X` is a Dask DataFrame, without importing Dask."""
+    return hasattr(X, "to_dask_array") and X.ndim == 2
+
+
+def lazy_array(X: Any, sizes: Sequence[int] | None = None) -> Any:
+    """A Dask DataFrame or Series as a Dask array, since NumPy would gather it. Else `X` itself.
+
+    `sizes` are the partitions' numbers of rows, if they are known.
+    """
+    if not hasattr(X, "to_dask_array"):
+        return X
+    dtypes = list(X.dtypes) if X.ndim == 2 else [X.dtype]
+    if X.ndim == 2 and all(dtype.kind in "biuf" for dtype in dtypes):
+        # Left to itself, pandas would make a Python object of each cell in such a frame.
+        if not all(isinstance(dtype, np.dtype) and dtype.kind != "b" for dtype in dtypes):
+            X = X.astype(np.float64)
+    elif not all(isinstance(dtype, np.dtype) for dtype in dtypes):
+        X = X.astype(object)  # Dask would do the same, with a warning.
+    return X.to_dask_array(lengths=sizes)
 
 
 def check_number(
@@ -118,7 +136,10 @@ def as_matrix(X: Any, name: str = "X", *, finite: bool = True) -> Any:
     elif not is_dask(X):
         X = np.asarray(X)
     if X.ndim < 2 and X.dtype.kind in "UO" and X.size and isinstance(X.flat[0], str):
-        raise ValueError(f"{name} must be rows. Pass texts or paths in a list, even a single one.")
+        raise ValueError(
+            f"{name} must be 2-D, with one row a sample. Pass texts, paths or rows in a list, "
+            "even a single one."
+        )
     if X.ndim != 2:
         raise ValueError(
             f"{name} must be 2-D, with one row a sample; got shape {X.shape}. Reshape your data "
@@ -126,7 +147,9 @@ def as_matrix(X: Any, name: str = "X", *, finite: bool = True) -> Any:
         )
     if X.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: split {name} into real and imaginary parts.")
-    if X.dtype.kind not in "fiub":
+    if X.dtype.kind not in "fiub" and is_dask(X):
+        X = X.map_blocks(partial(_as_numbers, name=name, columns=columns), meta=np.empty((0, 0)))
+    elif X.dtype.kind not in "fiub":
         X = _as_numbers(X, name, columns)
     if finite and not is_dask(X):
         check_finite(X, name, columns)

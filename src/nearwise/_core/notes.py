@@ -45,11 +45,15 @@ def note(message: str | Note) -> None:
     elif told.routine:
         logging.getLogger("nearwise").info("%s", told)
     else:
-        # The warning points at the user's own line, however deep in the library it arose.
-        frame, level = sys._getframe(), 1
-        while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-            frame, level = frame.f_back, level + 1
-        warnings.warn(str(told), DataWarning, stacklevel=level)
+        warn(str(told))
+
+
+def warn(message: str, category: type[Warning] = DataWarning) -> None:
+    """Warn at the user's own line, however deep in the library the cause arose."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
 
 
 def inform(text: str) -> None:

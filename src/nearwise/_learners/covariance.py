@@ -1,18 +1,17 @@
 """`Covariance`: the classic Mahalanobis distance, and what it shares with RCA."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
 from nearwise._core.checks import check_choice, check_number, is_dask
+from nearwise._core.notes import warn
 from nearwise._learners.shared.space import Space
 from nearwise._learners.shared.streaming import StreamingLearner
 from nearwise._learners.shared.training import Training
 from nearwise._metric.value import Metric, revised
 from nearwise._objectives.scatter import Scatters, class_scatters, merge
 from nearwise._solvers.whitening import Whitening, whiten
-from nearwise.exceptions import DataWarning
 
 
 class WhiteningLearner(StreamingLearner):
@@ -79,7 +78,7 @@ class WhiteningLearner(StreamingLearner):
                 f"The covariance is singular at shrinkage={self.shrinkage}, so "
                 f"{self.shrinkage_:.3g} was used. Pass shrinkage='auto' to accept that."
             )
-            warnings.warn(message, DataWarning, stacklevel=5)
+            warn(message)
         metric = space.metric(L, None, self.n_components)
         return revised(metric, info={"shrinkage": self.shrinkage_})
 

@@ -1,16 +1,15 @@
 """`RCA`: relevant component analysis."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
+from nearwise._core.notes import warn
 from nearwise._learners.covariance import WhiteningLearner
 from nearwise._learners.shared.training import Training
 from nearwise._objectives.scatter import Scatters
 from nearwise._solvers.whitening import Whitening, chunklets, whiten_within
 from nearwise.constraints._convert import as_pairs
-from nearwise.exceptions import DataWarning
 
 
 class RCA(WhiteningLearner):
@@ -58,7 +57,7 @@ class RCA(WhiteningLearner):
                 f"{clashes} dissimilar pairs are joined by chains of similar pairs, so RCA treats "
                 "them as alike. SDML and ITML weigh each pair on its own."
             )
-            warnings.warn(message, DataWarning, stacklevel=4)
+            warn(message)
         return groups
 
     def _whiten(self, groups: Scatters, everything: Scatters, **options: Any) -> Whitening:

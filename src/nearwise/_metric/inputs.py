@@ -5,12 +5,20 @@ from typing import Any
 import numpy as np
 
 from nearwise._core.blocks import map_rows
-from nearwise._core.checks import as_matrix, check_finite, column_names, is_dask, listed
+from nearwise._core.checks import (
+    as_matrix,
+    check_finite,
+    column_names,
+    is_dask,
+    is_dask_frame,
+    listed,
+)
 from nearwise._core.linalg import dense
 from nearwise._metric.state import State
 from nearwise.tables._cells import Cells
 from nearwise.tables._encoding import Encoding
 from nearwise.tables._frames import as_table, is_table
+from nearwise.tables._partitions import Partitions
 from nearwise.tables._spelling import Spelling
 from nearwise.tables._table import Table
 from nearwise.tables._text import as_text
@@ -22,6 +30,8 @@ def features_of(state: State, X: Any, name: str = "X") -> Any:
     encoding, width = state.encoding, state.n_features
     if is_table(X) and encoding is not None:
         return encoding.transform(X)
+    if is_dask_frame(X) and encoding is not None:
+        return Partitions(X).features(encoding)
     if isinstance(X, Table) and X.matrix is not None:
         X = X.matrix
     elif is_table(X) and not hasattr(X, "iloc"):

@@ -1,7 +1,6 @@
 """One call that chooses the metric."""
 
 import time
-import warnings
 from collections.abc import Iterable
 from functools import partial
 from typing import Any, Self
@@ -13,6 +12,7 @@ from nearwise._core.checks import as_generator, check_choice, check_number
 from nearwise._core.labels import as_column, encode
 from nearwise._core.linalg import column_moments
 from nearwise._core.memory import ensure_fits
+from nearwise._core.notes import warn
 from nearwise._learners.shared.base import MetricLearner
 from nearwise._learners.shared.row_weights import refuses_row_weights
 from nearwise._learners.shared.training import Supervision, Training
@@ -25,7 +25,6 @@ from nearwise._selection.pool import Pool
 from nearwise._selection.sampling import make_folds, subsample, task_of
 from nearwise._selection.tasks import Task
 from nearwise._selection.tournament import Standings, mean_and_error, play
-from nearwise.exceptions import DataWarning
 
 _VALIDATION_ROWS = 2500
 _TRAINING_ROWS = 20_000
@@ -236,7 +235,7 @@ class AutoMetric(MetricLearner):
             self.baseline_, self.improved_ = STANDARDISED.name, False
             self.leaderboard_ = []
             self.summary_ = "Too little to validate on, so the metric is standardised distance."
-            warnings.warn(f"{self.summary_} Add labels or tuples.", DataWarning, stacklevel=5)
+            warn(f"{self.summary_} Add labels or tuples.")
             return {STANDARDISED: 1.0}
         self.baseline_, weights = standings.baseline.name, standings.weights()
         leader = next(iter(weights))

@@ -6,7 +6,6 @@ The paper stores a vector over the bases for each triplet, and samples them. Goi
 instead makes a pass over all triplets so cheap that a deterministic solver can be used.
 """
 
-import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -14,11 +13,11 @@ from scipy import linalg
 
 from nearwise._core.linalg import EPS, unit_rows
 from nearwise._core.nearest import class_members, nearest
+from nearwise._core.notes import warn
 from nearwise._core.progress import Progress, silent
 from nearwise._objectives.pair_distances import PairDistances, compared_pairs
 from nearwise._solvers.lbfgs import minimize
 from nearwise._solvers.result import Solution
-from nearwise.exceptions import DataWarning
 
 _REGION_SIZES = (10, 20, 50)  # Rows of each class about a centre, as in the paper.
 _REGION_CLASSES = 32  # A region holds its nearest classes only.
@@ -141,11 +140,7 @@ def solve_scml(
 
     found = solve()
     if alpha and not found.x.any():
-        warnings.warn(
-            f"An ℓ1 penalty of {alpha:g} removes every basis at this scale, so none was applied.",
-            DataWarning,
-            stacklevel=4,
-        )
+        warn(f"An ℓ1 penalty of {alpha:g} removes every basis at this scale, so none was applied.")
         alpha = 0.0
         found = solve()
     if not found.x.any():

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nearwise._core.notes import collected, inform
+from nearwise._core.notes import collected
 from nearwise._metric import views
 from nearwise._metric.value import Metric, revised
 from nearwise._selection.auto import AutoMetric
@@ -19,11 +19,10 @@ from nearwise.io._read import FilePath, display_name, joined, naming
 from nearwise.tables._cells import Cells
 from nearwise.tables._encoder import encode_for_learning
 from nearwise.tables._encoding import Encoding
+from nearwise.tables._partitions import SAMPLE_ROWS, as_stand_in, sampled_rows
 from nearwise.tables._spelling import Spelling
 from nearwise.tables._table import Table
 from nearwise.tables._target import Target, blank_labels, sorted_classes
-
-_SAMPLE_ROWS = 20_000
 
 
 class FolderDataset(Dataset):
@@ -35,13 +34,8 @@ class FolderDataset(Dataset):
                 raise ValueError(f"{argument}= does not work with distributed=True. Leave one out.")
         with naming(path):
             self._folder = Folder(path)
-            sample = _sample(self._folder, _SAMPLE_ROWS / self._folder.n_rows, None)
-            if len(sample) < self._folder.n_rows:
-                sample = _recounted(sample)
-                inform(
-                    f"The columns' kinds, medians and categories come from {len(sample):,} of the "
-                    f"{self._folder.n_rows:,} rows, as do the counts below."
-                )
+            sample = _sample(self._folder, SAMPLE_ROWS / self._folder.n_rows, None)
+            sample = as_stand_in(sample, self._folder.n_rows)
             local = to_learn_from(replace(sample, _path=display_name(path)), roles)
         super().__init__(local.table, local.X, local._roles, local.encoder)
 
@@ -60,7 +54,7 @@ class FolderDataset(Dataset):
             if len(self) == self._folder.n_rows:
                 return super()._learn(learner, y)
             labelled = sum(count for count, _ in self._folder.map(labels.survey))
-            sample = _sample(self._folder, _SAMPLE_ROWS / labelled, labels)
+            sample = _sample(self._folder, SAMPLE_ROWS / labelled, labels)
             roles = replace(self._roles, regression=labels.regression)
             local = Dataset(sample, sample.drop(labels.column), roles, encoder)
             return local._learn(learner, local.y)
@@ -108,23 +102,10 @@ def _sample(folder: Folder, share: float, labels: _Labels | None) -> Table:
 
 
 def _some(share: float, labels: _Labels | None, piece: Piece) -> Table | None:
-    rows = np.arange(piece.n_rows)
-    if share < 1:
-        count = int((piece.first_row + piece.n_rows) * share) - int(piece.first_row * share)
-        rows = np.sort(np.random.default_rng(piece.first_row).choice(rows, count, replace=False))
+    rows = sampled_rows(share, piece.first_row, piece.n_rows)
     if labels is not None:
         rows = rows[labels.known(piece.read(only=labels.column))[rows]]
     return piece.read(rows) if len(rows) else None
-
-
-def _recounted(sample: Table) -> Table:
-    """Close the gaps that sampling leaves in a column that counts rows, so it passes for an id."""
-    counters = [
-        column.rank("ordinal") + column[0] - 1
-        for column in sample.frame
-        if column.dtype.is_integer() and np.ptp(column.to_numpy() - sample.rows) == 0
-    ]
-    return replace(sample, frame=sample.frame.with_columns(counters))
 
 
 def _arrays(

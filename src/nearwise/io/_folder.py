@@ -77,6 +77,8 @@ class Folder:
             )
             for leftover in draft.glob(".*"):  # Drafts of workers that died.
                 leftover.unlink()
+            if target.exists():  # Windows cannot rename onto a folder, even an empty one.
+                target.rmdir()
             draft.replace(target)
         except BaseException:
             # Other tasks are still writing. Moved away, the folder can gain no more files.

@@ -76,6 +76,11 @@ def as_table(X: Any) -> Table:
     """Any table, with its columns' types kept and its rows numbered from 0."""
     if isinstance(X, Table):
         return X
+    if is_dask(X) or hasattr(X, "to_dask_array"):
+        raise ValueError(
+            "This needs X in memory. Call X.compute(), or pass the Dask frame straight to a "
+            "learner such as SDML, which encodes it on the workers."
+        )
     import polars as pl
 
     if _is_text_column(X):

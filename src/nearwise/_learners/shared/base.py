@@ -3,11 +3,11 @@
 import dataclasses
 import functools
 import inspect
-import warnings
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
+from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -21,9 +21,13 @@ from nearwise._core.checks import (
     check_seed,
     column_names,
     is_dask,
+    is_dask_frame,
+    lazy_array,
 )
+from nearwise._core.notes import warn
 from nearwise._core.progress import Progress, reporter
 from nearwise._core.version import __version__
+from nearwise._learners.shared.row_weights import refuses_row_weights
 from nearwise._learners.shared.training import Supervision, Training, supervise, target_of
 from nearwise._metric import views
 from nearwise._metric.value import Metric, revised
@@ -32,6 +36,7 @@ from nearwise._solvers.result import Solution
 from nearwise.tables._encoder import Encoded, TableEncoder, encode_for_learning
 from nearwise.tables._encoding import Encoding
 from nearwise.tables._frames import as_table, is_plain_numbers, is_table
+from nearwise.tables._partitions import Partitions
 from nearwise.tables._table import Table
 from nearwise.tables._target import Target
 
@@ -61,6 +66,7 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     def _learn(self, data: Training) -> Metric:
         raise NotImplementedError
 
+    @refuses_row_weights
     def fit(
         self,
         X: Any,
@@ -71,6 +77,8 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         unlabeled: Any = None,
     ) -> Self:
         """Learn a metric, and keep it as ``metric_``.
+
+        Every row counts alike, so ``sample_weight`` is refused.
 
         Parameters
         ----------
@@ -93,6 +101,13 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     def transform(self, X: Any) -> Any:
         """Map rows into the learned space; see `Metric.transform`."""
         check_is_fitted(self, "metric_")
+        chosen = getattr(self, "_sklearn_output_config", {})
+        output = chosen.get("transform", get_config()["transform_output"])
+        if output != "default" and is_dask(lazy_array(X)):
+            raise ValueError(
+                f"Output as a {output} frame would gather every row of X from the workers. Use "
+                'set_output(transform="default") for a lazy Dask array, or call X.compute() first.'
+            )
         return self.metric_.transform(self._features(X))
 
     def score(self, X: Any, y: Any) -> float:
@@ -102,7 +117,8 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         the R² of its 5 nearest. Pairs give the area under the ROC curve, and triplets or
         quadruplets the share in the right order.
         """
-        Z = self.transform(X)
+        check_is_fitted(self, "metric_")
+        Z = self.metric_.transform(self._features(X))
         Z = Z if sparse.issparse(Z) else np.asarray(Z)
         return default_score(Z, y, regression=getattr(self, "_regression", False))
 
@@ -124,6 +140,8 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
 
     def _check_rows(self, X: Any, *, reset: bool, name: str = "X") -> Any:
         """`X` as a matrix of features, with its columns recorded or checked against the record."""
+        if is_dask_frame(X):
+            return self._check_partitions(X, reset=reset, name=name)
         if reset and self._must_encode(X):
             return self._fit_encoding(X, None).features
         if reset:
@@ -132,14 +150,26 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
             return self._encoding.transform(X)
         return self._check_matrix(X, reset=reset, name=name)
 
+    def _check_partitions(self, X: Any, *, reset: bool, name: str) -> Any:
+        """A Dask frame as lazy features. Unless it is all numbers, a sample decides on them."""
+        partitions = Partitions(X)
+        if reset:
+            self._encoding = None
+            if self.encoder is not None or not partitions.is_plain:
+                self._fit_encoding(partitions.sample(), None)
+        if self._encoding is not None:
+            return checked_rows(partitions.features(self._encoding), name)
+        rows = as_matrix(lazy_array(X, partitions.sizes), name)
+        # scikit-learn reads a Dask frame's names only from its empty pandas frame.
+        validate_data(self, X._meta, reset=reset, skip_check_array=True)
+        return checked_rows(rows, name, column_names(X))
+
     def _check_matrix(self, X: Any, *, reset: bool, name: str = "X") -> Any:
         if is_table(X) and not hasattr(X, "iloc"):
             X = as_table(X).frame
         rows = as_matrix(X.matrix if isinstance(X, Table) else X, name, finite=False)
         if self._encoding is None:
-            # scikit-learn reads a Dask table's names only from its empty pandas frame.
-            named = getattr(X, "_meta", X) if column_names(X) else rows
-            validate_data(self, named, reset=reset, skip_check_array=True)
+            validate_data(self, X if column_names(X) else rows, reset=reset, skip_check_array=True)
         elif rows.shape[1] != len(self._encoding.feature_names):
             raise ValueError(f"{name} must be a table with the columns that X had.")
         if is_dask(rows):
@@ -153,9 +183,9 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
             return is_table(X) and not (column_names(X) is None and is_plain_numbers(X))
         if not isinstance(self.encoder, TableEncoder):
             raise ValueError(f"encoder must be a TableEncoder or None; got {self.encoder!r}.")
-        if not is_table(X):
+        if not (is_table(X) or is_dask_frame(X)):
             raise ValueError("encoder reads the columns of a table. Pass X as a DataFrame.")
-        return True
+        return is_table(X)
 
     def _fit_encoding(self, X: Any, target: Target | None) -> Encoded:
         table = as_table(X)
@@ -187,6 +217,10 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
                 continue
             check_number(parameter, value, optional=default is None, **bounds)
         check_seed(getattr(self, "random_state", None))
+        if is_dask(lazy_array(X)) and not self._takes_dask:
+            raise ValueError(
+                f"{name} needs X in memory. Call X.compute(), or use SDML, LDM or AutoMetric."
+            )
         encoded = None
         if self._must_encode(X):
             X = as_table(X)
@@ -195,10 +229,6 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
             y = y if target is None else target
             encoded = self._fit_encoding(X, target)
         X = self._check_rows(X, reset=True) if encoded is None else encoded.features
-        if is_dask(X) and not self._takes_dask:
-            raise ValueError(
-                f"{name} needs X in memory. Call X.compute(), or use SDML, LDM or AutoMetric."
-            )
         self._check_size(*X.shape)
         d = X.shape[1]
         if (k := getattr(self, "n_components", None)) is not None:
@@ -249,11 +279,10 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         self.history_ = np.asarray(solution.history)
         self.converged_ = solution.converged
         if not solution.converged:
-            warnings.warn(
+            warn(
                 f"{type(self).__name__} stopped after {solution.n_iter} steps without converging "
                 f"({solution.reason}). The metric is usable; raise max_iter or tol to finish.",
                 ConvergenceWarning,
-                stacklevel=4,
             )
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -1,7 +1,6 @@
 """What SDML and SDMLCV share: from checked input to a problem, and from its fit to a `Metric`."""
 
 import dataclasses
-import warnings
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from nearwise._core.checks import as_generator, as_matrix, check_choice, check_n
 from nearwise._core.linalg import column_moments, dense, squared_norms
 from nearwise._core.memory import ensure_fits
 from nearwise._core.nearest import class_members, class_neighbors
+from nearwise._core.notes import warn
 from nearwise._learners.shared.base import MetricLearner
 from nearwise._learners.shared.training import Training
 from nearwise._metric.forms import check_symmetric
@@ -24,7 +24,6 @@ from nearwise._solvers.sdml import Fit, Problem, leading_components
 from nearwise._solvers.sdml_prior import PRIORS, Prior, given_prior, named_prior
 from nearwise.constraints._convert import as_pairs
 from nearwise.constraints._tuples import Pairs
-from nearwise.exceptions import DataWarning
 
 _INTERACTING = 1000
 _INTERACTING_WORDS = 300  # More would fill the transformed rows, and gain no accuracy.
@@ -162,11 +161,9 @@ class BaseSDML(MetricLearner):
         self._record(Solution(result.precision, [0, *result.history], result.converged, reason))
         self.history_, self.gap_, self.shrinkage_ = result.history, result.gap, prior.shrinkage
         if prior.shrinkage and self.shrinkage not in ("auto", prior.shrinkage):
-            warnings.warn(
+            warn(
                 f"The covariance is singular at shrinkage={self.shrinkage}, so the prior uses "
-                f"{prior.shrinkage:.3g}.",
-                DataWarning,
-                stacklevel=5,
+                f"{prior.shrinkage:.3g}."
             )
 
 

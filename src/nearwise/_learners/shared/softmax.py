@@ -1,6 +1,5 @@
 """What LDM, NCA, MLKR and PGDM share: a start, a bandwidth, and batches that are checked."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from nearwise._core.checks import as_generator, check_choice, check_number
 from nearwise._core.memory import ensure_fits
+from nearwise._core.notes import warn
 from nearwise._learners.shared.base import MetricLearner
 from nearwise._learners.shared.basis import default_rank, discriminant_frame, given_factor
 from nearwise._learners.shared.softmax_problem import SoftmaxProblem
@@ -18,7 +18,6 @@ from nearwise._objectives.softmax_batches import BatchObjective
 from nearwise._solvers.result import Solution
 from nearwise._solvers.softmax import fit_factor
 from nearwise._solvers.softmax_start import leading_axes
-from nearwise.exceptions import DataWarning
 
 _EXACT_ROWS = 4096
 _BATCH_ROWS = 2048
@@ -113,11 +112,9 @@ class SoftmaxLearner(MetricLearner):
                 return solution
             assert self.batch_size_ is not None
             if self.batch_size is not None or self.batch_size_ >= _LARGEST_BATCH:
-                warnings.warn(
+                warn(
                     f"Batches of {self.batch_size_} rows misled {type(self).__name__}: among all "
-                    f"rows, its loss rose by {-self.exact_gain_:.3g} a row. Raise batch_size.",
-                    DataWarning,
-                    stacklevel=5,
+                    f"rows, its loss rose by {-self.exact_gain_:.3g} a row. Raise batch_size."
                 )
                 return solution
             self.batch_size_, self.exact_gain_ = min(_LARGEST_BATCH, len(problem.y)), None

@@ -1,7 +1,6 @@
 """`partial_fit`, for the learners that need only class scatters."""
 
 import dataclasses
-import warnings
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,11 +10,12 @@ from nearwise._core.labels import as_column, encode
 from nearwise._core.linalg import dense
 from nearwise._core.memory import ensure_fits
 from nearwise._core.nearest import class_members
+from nearwise._core.notes import warn
 from nearwise._learners.shared.base import MetricLearner
+from nearwise._learners.shared.row_weights import refuses_row_weights
 from nearwise._metric.value import Metric
 from nearwise._objectives.scatter import Scatters, class_scatters, merge
 from nearwise.constraints._tuples import Tuples
-from nearwise.exceptions import DataWarning
 from nearwise.tables._frames import is_plain_numbers
 
 
@@ -30,6 +30,7 @@ class StreamingLearner(MetricLearner):
         """The metric of the scatters of all raw rows so far."""
         raise NotImplementedError
 
+    @refuses_row_weights
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Add a batch of rows, and learn the metric of all the batches so far.
 
@@ -66,7 +67,7 @@ class StreamingLearner(MetricLearner):
                     "partial_fit does not continue from fit: the rows given to fit are forgotten. "
                     "Give every batch to partial_fit."
                 )
-                warnings.warn(message, DataWarning, stacklevel=2)
+                warn(message)
             stream = Stream(self._needs_pair_scatters)
         stream.add(rows, *values, n_jobs=getattr(self, "n_jobs", None))
         self._stream = stream

@@ -1,6 +1,5 @@
 """What the classic learners share in preparing a fit: tuples, prior and shrinkage."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -9,13 +8,13 @@ from nearwise._core.checks import check_choice, check_number
 from nearwise._core.linalg import EPS, eigh_descending
 from nearwise._core.memory import ensure_fits
 from nearwise._core.nearest import class_neighbors
+from nearwise._core.notes import warn
 from nearwise._learners.shared.space import Space
 from nearwise._learners.shared.training import Training
 from nearwise._objectives.pair_distances import PairDistances
 from nearwise._solvers.whitening import whiten
 from nearwise.constraints._convert import as_pairs
 from nearwise.constraints._tuples import Pairs
-from nearwise.exceptions import DataWarning
 
 
 def ensure_dense_fit(Z: np.ndarray) -> None:
@@ -52,11 +51,9 @@ def separable(Z: np.ndarray, pairs: np.ndarray, similar: np.ndarray) -> np.ndarr
     same = ~similar & (gap <= 1e-10 * size.sum())
     same[same] = (np.abs(Z[pairs[same, 0]] - Z[pairs[same, 1]]) <= 1e-12 * size).all(axis=1)
     if same.any():
-        warnings.warn(
+        warn(
             f"{same.sum()} of {(~similar).sum()} dissimilar pairs join identical rows. No metric "
-            "can separate them, so they were left out.",
-            DataWarning,
-            stacklevel=4,
+            "can separate them, so they were left out."
         )
     return ~same
 
@@ -96,10 +93,8 @@ def check_shrinkage(shrinkage: Any) -> None:
 def note_shrinkage(asked: float | str, used: float) -> float:
     """Warn if a singular scatter overrode the user's number, and return the one used."""
     if asked not in ("auto", used):
-        warnings.warn(
+        warn(
             f"The scatter is singular at shrinkage={asked}, so {used:.3g} was used. "
-            "Pass shrinkage='auto' to accept that.",
-            DataWarning,
-            stacklevel=4,
+            "Pass shrinkage='auto' to accept that."
         )
     return used

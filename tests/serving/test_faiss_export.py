@@ -1,3 +1,4 @@
+import copy
 import gc
 
 import numpy as np
@@ -10,6 +11,7 @@ from nearwise.export import to_faiss
 faiss = pytest.importorskip("faiss")
 ROWS = np.random.default_rng(0).normal(size=(400, 4))
 PLAIN = nw.Metric(np.eye(4))
+ROUNDING = 3e-3  # FAISS expands each square in float32, which blurs rows that are not centred.
 
 
 @pytest.mark.filterwarnings("error")
@@ -20,7 +22,7 @@ def test_faiss_finds_the_metrics_neighbours_from_raw_rows(case, assert_nearest, 
     for index in (made, faiss.read_index(str(tmp_path / "é.faiss"))):
         index.add(X[100:])
         squared, rows = index.search(queries, 5)
-        assert_nearest(metric, X, queries, rows, np.sqrt(squared), rtol=1e-3)
+        assert_nearest(metric, X, queries, rows, np.sqrt(squared), rtol=ROUNDING)
 
 
 @pytest.mark.parametrize(
@@ -80,3 +82,26 @@ def test_bad_settings_leave_an_existing_file(settings, cause, tmp_path):
     with pytest.raises(ValueError, match=cause):
         to_faiss(PLAIN, ROWS, path=path, **settings)
     assert path.read_text() == "before"
+
+
+def test_a_copy_searches_as_the_original_does(case, assert_nearest):
+    metric, X, queries = case
+    # FAISS cannot clone its own step that scales rows to length one.
+    copied = (copy.deepcopy if metric.cosine else faiss.clone_index)(to_faiss(metric, X[:100]))
+    copied.add(X[100:])
+    squared, rows = copied.search(queries, 5)
+    assert_nearest(metric, X, queries, rows, np.sqrt(squared), rtol=ROUNDING)
+
+
+@pytest.mark.parametrize(("width", "offset"), [(4, 1e6), (1100, 20)])
+def test_a_centre_keeps_the_digits_of_rows_far_from_zero(width, offset, assert_nearest):
+    rng = np.random.default_rng(0)
+    X = (rng.normal(size=(200, width)) + offset).astype(np.float32)
+    metric = nw.Metric(rng.normal(size=(3, width)), center=X.mean(axis=0, dtype=float))
+    squared, rows = faiss.clone_index(to_faiss(metric, X[9:])).search(X[:9], 5)
+    assert_nearest(metric, X[9:], X[:9], rows, np.sqrt(squared), rtol=1e-3)
+
+
+def test_a_zero_row_under_cosine_is_pointed_out():
+    with pytest.warns(DataWarning, match="no direction"):
+        to_faiss(nw.Metric(np.eye(3), cosine=True), np.eye(4, 3))

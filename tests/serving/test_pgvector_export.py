@@ -119,3 +119,28 @@ def test_bad_arguments_are_named(connection):
     with pytest.raises(ValueError, match="superuser"):
         to_pgvector(PLAIN, ROWS, connection, "items")
     connection.rollback()
+
+
+def test_a_table_later_on_the_search_path_is_replaced_in_place(connection):
+    connection.execute("CREATE SCHEMA s1; CREATE SCHEMA s2; SET search_path = s1, s2")
+    to_pgvector(PLAIN, ROWS[:3], connection, "t", schema="s2")
+    table = to_pgvector(PLAIN, ROWS[:5], connection, "t", replace=True)
+    found = connection.execute("SELECT schemaname FROM pg_tables WHERE tablename = 't'")
+    assert found.fetchall() == [("s2",)]
+    connection.execute("CREATE TABLE s1.t ()")  # A namesake does not draw the open table away.
+    assert sorted(table.search(ROWS[:1]).ids[0]) == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("autocommit", [False, True])
+def test_a_database_without_an_encoding_keeps_names_and_ids(connect, autocommit):
+    name, ids = f"test_{uuid.uuid4().hex}", ["é", "北", "a"]
+    with connect(autocommit=True) as admin:
+        admin.execute(f"CREATE DATABASE {name} ENCODING 'SQL_ASCII' TEMPLATE template0")
+    with connect(dbname=name, autocommit=autocommit) as connection:
+        connection.execute("SELECT 1")
+        for replace in (False, True):
+            table = to_pgvector(PLAIN, ROWS[:2], connection, "café", ids=ids[:2], replace=replace)
+        table.add(ROWS[2:3], ids=ids[2:])
+        assert connection.info.encoding == "ascii"
+        assert table.search(ROWS[:3], 1).ids.ravel().tolist() == ids
+        assert connection.info.encoding == "ascii"

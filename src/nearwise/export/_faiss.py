@@ -13,6 +13,8 @@ from nearwise._metric.value import Metric, as_metric
 from nearwise._neighbors.matches import as_ids
 from nearwise.export._single import feature_rows, single, transformed_blocks, warn_of_offsets
 
+_WIDEST_SHIFT = 1024  # Past this many columns, a square step would slow each query.
+
 
 def to_faiss(
     metric: Any,
@@ -26,6 +28,8 @@ def to_faiss(
 
     Its queries are the columns of a numeric table, without blanks, or else the features that
     `Metric.encode` gives. As always in FAISS, its distances are squared.
+
+    ``faiss.clone_index`` cannot copy the step that a cosine metric needs. Use ``copy.deepcopy``.
 
     Parameters
     ----------
@@ -93,22 +97,29 @@ def _transforms(faiss: Any, metric: Metric) -> list[Any]:
         # A query has no blanks, so the features that mark them are zero and need no input.
         inputs = np.array([span.start for span in encoding.spans])
     L, d = metric.components, len(inputs)
-    linear = faiss.LinearTransform(d, k, metric.center is not None)
-    faiss.copy_array_to_vector(single(L[:, inputs], "The metric's components").ravel(), linear.A)
-    steps = [linear]
+    steps, bias = [], None
     if metric.center is not None:
-        # Subtracting before the product keeps digits that a bias alone would cancel.
         subtracted = np.zeros(metric.n_features, np.float32)
-        subtracted[inputs] = metric.center[inputs]
-        centering = faiss.CenteringTransform(d)
-        faiss.copy_array_to_vector(subtracted[inputs], centering.mean)
-        faiss.copy_array_to_vector((L @ (subtracted - metric.center)).astype(np.float32), linear.b)
-        steps.insert(0, centering)
+        if d <= max(k, _WIDEST_SHIFT):
+            # Subtracting before the product keeps digits that a bias alone would cancel. It is a
+            # linear step, because faiss.clone_index cannot copy a CenteringTransform.
+            subtracted[inputs] = metric.center[inputs]
+            steps.append(_linear(faiss, np.eye(d, dtype=np.float32), -subtracted[inputs]))
+        bias = L @ (subtracted - metric.center)
+    steps.append(_linear(faiss, single(L[:, inputs], "The metric's components"), bias))
     if metric.cosine:
         steps.append(faiss.NormalizationTransform(k, 2.0))
     for step in steps:
         step.is_trained = True
     return steps
+
+
+def _linear(faiss: Any, matrix: np.ndarray, bias: np.ndarray | None) -> Any:
+    step = faiss.LinearTransform(matrix.shape[1], matrix.shape[0], bias is not None)
+    faiss.copy_array_to_vector(matrix.ravel(), step.A)
+    if bias is not None:
+        faiss.copy_array_to_vector(bias.astype(np.float32), step.b)
+    return step
 
 
 def _filled(faiss: Any, index: Any, metric: Metric, rows: Any, ids: Any) -> Any:

@@ -63,7 +63,7 @@ def to_pgvector(
     database = _Database(connection, table, schema)
     with database.transaction() as cursor:
         database.find_extension(cursor, create=True)
-        if (comment := database.comment(cursor)) is not None:
+        if (comment := database.find_table(cursor)) is not None:
             if not (replace and comment.startswith(_MARK)):
                 remedy = "Pass replace=True, or choose" if comment.startswith(_MARK) else "Choose"
                 raise ValueError(f"The table {table!r} exists already. {remedy} another name.")
@@ -98,7 +98,7 @@ class PgvectorTable:
     def _check(self, cursor: Any) -> str:
         """Raise unless the table holds this metric's rows, and return the type of its ids."""
         database = self._database
-        if not (comment := database.comment(cursor) or "").startswith(_MARK):
+        if not (comment := database.find_table(cursor) or "").startswith(_MARK):
             raise ValueError(f"No table {database.name!r} was made by to_pgvector. Call it first.")
         if comment != _fingerprint(self._metric):
             raise ValueError(
@@ -181,7 +181,12 @@ class _Database:
         # A raw cursor binds $1, so a % in a name is not taken for a placeholder.
         cursor = self.psycopg.RawCursor(self.connection, row_factory=self.psycopg.rows.tuple_row)
         with self.connection.transaction(force_rollback=force_rollback), cursor:
+            # Under SQL_ASCII, psycopg returns text as bytes and cannot send other letters.
+            if no_encoding := self.connection.info.encoding == "ascii":
+                cursor.execute("SET LOCAL client_encoding TO 'UTF8'")
             yield cursor
+            if no_encoding:  # The caller's own transaction may go on.
+                cursor.execute("SET LOCAL client_encoding TO 'SQL_ASCII'")
 
     def find_extension(self, cursor: Any, *, create: bool) -> None:
         """Note where pgvector is installed, as hosted databases keep it off the search path."""
@@ -199,14 +204,21 @@ class _Database:
                 ) from error
         self.names["home"] = self.psycopg.sql.Identifier(cursor.execute(query).fetchone()[0])
 
-    def comment(self, cursor: Any) -> str | None:
-        """The table's comment, which is empty if it has none, and None if there is no table."""
+    def find_table(self, cursor: Any) -> str | None:
+        """The table's comment, which is empty if it has none, and None if there is no table.
+
+        Later statements name the schema where it was found. A bare name would create the table's
+        replacement in the first schema of the search path, which may be another.
+        """
         query = (
-            "SELECT coalesce(obj_description(oid, 'pg_class'), '') FROM pg_class "
-            "WHERE oid = to_regclass($1)"
+            "SELECT coalesce(obj_description(c.oid, 'pg_class'), ''), nspname FROM pg_class c "
+            "JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = to_regclass($1)"
         )
         row = cursor.execute(query, [self.names["table"].as_string(self.connection)]).fetchone()
-        return None if row is None else str(row[0])
+        if row is None:
+            return None
+        self.names["table"] = self.psycopg.sql.Identifier(row[1], self.name)
+        return str(row[0])
 
     def copy(self, cursor: Any, metric: Metric, rows: Any, ids: np.ndarray, kind: str) -> None:
         """Send rows in pgvector's binary form: two 16-bit fields, then big-endian float32."""

@@ -1,6 +1,5 @@
 """Rounding to float32, in which other systems work, without losing neighbours silently."""
 
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,9 +8,9 @@ import numpy as np
 from nearwise._core.blocks import block_rows, checked_rows, row_slices
 from nearwise._core.checks import is_dask
 from nearwise._core.linalg import dense
+from nearwise._core.notes import warn
 from nearwise._metric import views
 from nearwise._metric.value import Metric
-from nearwise.exceptions import DataWarning
 
 _ROUNDING = float(np.finfo(np.float32).eps) / 2
 _TOLERATED = 1e-3  # Rounding error, as a share of the rows' spread.
@@ -44,7 +43,7 @@ def warn_of_offsets(metric: Metric, remedy: str) -> None:
             f"Column {name} lies near {center[worst]:.3g}, where float32 is too coarse for "
             f"its spread, so neighbours may change. {remedy}"
         )
-        warnings.warn(message, DataWarning, stacklevel=3)
+        warn(message)
 
 
 def feature_rows(metric: Metric, X: Any) -> Any:
@@ -64,5 +63,10 @@ def transformed_blocks(metric: Metric, rows: Any) -> Iterator[np.ndarray]:
                 "The transformed rows lie so far from zero that float32 blurs them, so neighbours "
                 "may change. Give the metric a center near the rows."
             )
-            warnings.warn(message, DataWarning, stacklevel=3)
+            warn(message)
+        if metric.cosine and not Z.any(axis=1).all():
+            warn(
+                "Some rows have no direction under this cosine metric. The export puts them at "
+                "distance 1 from all others, where the metric has √2. Leave such rows out."
+            )
         yield single(Z, "The transformed rows")

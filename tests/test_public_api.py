@@ -13,14 +13,17 @@ from nearwise._cli.main import app
 SNAPSHOT = Path(__file__).parent / "fixtures" / "public-api.txt"
 MODULES = ["constraints", "evaluation", "exceptions", "export", "io", "plot", "report"]
 MODULES += ["compat.metric_learn"]
+# Only the readers make these, so their constructors are private, as their docstrings say.
+MADE_BY_READERS = ("Collection", "Dataset")
 # Defaults that gave poor results. Passing the old value still gives the old result.
 MENDED_DEFAULTS = {"nearwise.EmbeddingAdapter.__init__": ("=4.0", "='auto'")}
 
 
 def signature(function):
-    """Without annotations, whose text varies with the libraries' versions."""
+    """Without private parameters, or annotations, whose text varies between versions."""
     parameters = inspect.signature(function).parameters.values()
-    bare = [p.replace(annotation=p.empty) for p in parameters if p.name != "self"]
+    public = [p for p in parameters if p.name != "self" and not p.name.startswith("_")]
+    bare = [p.replace(annotation=p.empty) for p in public]
     return re.sub(r" at 0x\w+", "", str(inspect.Signature(bare)))
 
 
@@ -31,7 +34,8 @@ def members(cls):
         getattr(cls, "__dataclass_fields__", ())
     )
     for name in sorted(names):
-        if name == "__init__" or not re.fullmatch(r"_.*|set_\w+_request", name):
+        is_constructor = name == "__init__" and cls.__name__ not in MADE_BY_READERS
+        if is_constructor or not re.fullmatch(r"_.*|set_\w+_request", name):
             member = getattr(cls, name, None)
             is_method = callable(member) and inspect.isroutine(member)
             yield name + (signature(member) if is_method else "")

@@ -41,7 +41,7 @@ def test_an_unlearned_distance_is_a_method_and_needs_no_labels(run, spelling):
 def test_what_was_done_to_the_table_is_said(run, plants):
     outcome = run("fit plants.csv --label SPECIES -m sdml -o p.metric")
     assert outcome.out == ""
-    for words in ("looks like an id: 'tag'", "category: 'soil'", "'mass' has 2 cells", "2 of 90"):
+    for words in ("'tag', which is not", "category: 'soil'", "'mass' has 2 cells", "2 of 90"):
         assert words in outcome.err
     assert "\x1b" not in outcome.err
     names = nw.load("p.metric").feature_names
@@ -226,3 +226,14 @@ def test_reproduce_writes_and_prints_its_report(run):
     outcome = run("reproduce --data . --only ldm-toy -o papers")
     assert outcome.out == Path("papers/report.md").read_text(encoding="utf-8")
     assert "lacks" in run("reproduce --data .", status=1).err
+
+
+def test_an_id_and_a_blank_answer_each_get_one_true_note(run, plants):
+    plants.loc[:9, "wild"] = None
+    plants.to_csv("plants.csv", index=False)
+    notes = run("fit plants.csv --label species -m lfda -o p.metric").err.splitlines()
+    (about_id,) = (line for line in notes if "'tag'" in line)
+    (about_blanks,) = (line for line in notes if "'wild' has 10 cells" in line)
+    assert "Rows are named" in about_id
+    assert "being blank is a feature" in about_blanks
+    assert "wild=(blank)" in nw.load("p.metric").feature_names

@@ -1,10 +1,9 @@
 """Pairs and triplets that name rows by id."""
 
-import numpy as np
 import pytest
 
 from nearwise.exceptions import DataWarning
-from nearwise.io._tuples import find_rows, read_pairs, read_triplets
+from nearwise.io import read_pairs, read_records, read_triplets
 
 pytestmark = pytest.mark.filterwarnings("ignore::nearwise.exceptions.DataWarning")
 
@@ -69,11 +68,13 @@ def test_skipped_questions_and_private_columns_are_passed_over(tmp_path):
     assert (pairs.similar.tolist(), pairs.dissimilar.tolist()) == ([[0, 1]], [[0, 2]])
 
 
-def test_ids_of_any_type_are_compared_as_text():
-    assert find_rows(np.array([2**60 + 1, 2**60, 7]), ["7", 2**60]).tolist() == [2, 1]
-    assert find_rows(3, ["3", 1.0]).tolist() == [2, 0]
+def test_ids_of_any_type_are_compared_as_text(tmp_path):
+    (named := tmp_path / "named.csv").write_text(f"id\n{2**60 + 1}\n{2**60}\n7\n")
+    (bare := tmp_path / "bare.csv").write_text("size\n4\n4\n9\n")
+    assert read_records(named, id="id").find(["7", 2**60]).tolist() == [2, 1]
+    assert read_records(bare).find(["3", 1.0]).tolist() == [2, 0]
     with pytest.raises(ValueError, match="not a row number from 1 to 3"):
-        find_rows(3, [0])
+        read_records(bare).find([0])
 
 
 def test_a_frame_serves_as_well_as_a_file():

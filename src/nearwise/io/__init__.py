@@ -1,14 +1,14 @@
 """Reading the files that people have, and writing results."""
 
-from nearwise.io._answers import Answer, AnswerFile
 from nearwise.io._cluster import connect
 from nearwise.io._collection import Collection
 from nearwise.io._collection_reading import read_collection
 from nearwise.io._dataset import Dataset
-from nearwise.io._dataset_reading import map_dataset, read_dataset
-from nearwise.io._links import read_links, read_records
+from nearwise.io._dataset_reading import map_dataset, read_dataset, read_records
+from nearwise.io._pairs.answers import Answer, AnswerFile
+from nearwise.io._pairs.links import read_links
+from nearwise.io._pairs.tuples import read_pairs, read_triplets
 from nearwise.io._read import read_chunks, read_table
-from nearwise.io._tuples import find_rows, read_pairs, read_triplets
 from nearwise.io._write import write_table
 from nearwise.tables._table import Table
 from nearwise.tables._target import Target
@@ -22,7 +22,6 @@ __all__ = [
     "Table",
     "Target",
     "connect",
-    "find_rows",
     "map_dataset",
     "read_chunks",
     "read_collection",

@@ -1,6 +1,6 @@
 """`Collection`: documents, queries and graded judgements, to tune a search and to score it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from nearwise.io._dataset import Dataset, recorded
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Collection:
-    """What `read_collection` gives.
+    """What `read_collection` gives. Its constructor is private.
 
     Attributes
     ----------
@@ -30,7 +30,7 @@ class Collection:
     judged: np.ndarray
     grades: np.ndarray
     # Whether each document's title was put before its text, as it must be when they are indexed.
-    _titled: bool = False
+    _titled: bool = field(default=False, kw_only=True)
 
     def fit(self, learner: Any) -> Metric:
         """Fit a copy of an `EmbeddingAdapter` on the judgements, or of a `Baseline` without."""
@@ -91,8 +91,9 @@ class Collection:
             with collected() as notes:
                 folds.append(self._of(test)._scores(self._of(train).fit(learner), k, n_jobs))
             # Every fold would say much the same, so the first speaks for all.
-            for told in notes if not shares else ():
-                note(told)
+            if len(folds) == 1:
+                for told in notes:
+                    note(told)
             shares.append(len(test) / len(self.queries))
         return {
             side: {name: float(np.dot(shares, [f[side][name] for f in folds])) for name in scores}

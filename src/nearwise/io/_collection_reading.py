@@ -81,7 +81,9 @@ def read_collection(
     roles = replace(roles, id=None).resolved(columns)
     titled = has_titles(searched[0]) and "title" not in roles.ignore
     both = _datasets(searched, (asked[0][used], asked[1]), roles, metric)
-    return Collection(*both, np.column_stack([askers, found[kept]]), judged.grades[kept], titled)
+    return Collection(
+        *both, np.column_stack([askers, found[kept]]), judged.grades[kept], _titled=titled
+    )
 
 
 Side = tuple[Table, str | None]

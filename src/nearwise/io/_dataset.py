@@ -11,10 +11,11 @@ from scipy import sparse
 from nearwise._core.notes import collected, note
 from nearwise._metric.value import Metric, revised
 from nearwise.constraints._tuples import Pairs
-from nearwise.io._answers import AnswerFile
 from nearwise.io._dataset_roles import Roles, target_from_file
+from nearwise.io._pairs.answers import is_answer_file, read_answers
+from nearwise.io._pairs.ids import NamedRows
+from nearwise.io._pairs.tuples import read_pairs, read_triplets
 from nearwise.io._read import naming
-from nearwise.io._tuples import find_rows, read_pairs, read_triplets
 from nearwise.tables._cells import Cells
 from nearwise.tables._table import Table
 from nearwise.tables._target import read_target
@@ -22,8 +23,10 @@ from nearwise.tables._text import shown
 from nearwise.tables.kinds.picture import with_full_paths
 
 
-class Dataset:
+class Dataset(NamedRows):
     """What `read_dataset` gives: ``learner.fit(data.X, data.y)`` is all that is left to do.
+
+    Only the readers make one. Its constructor is private.
 
     Attributes
     ----------
@@ -46,52 +49,27 @@ class Dataset:
         first_place: int = 1,
         pictures: Sequence[str] = (),
     ) -> None:
-        self._typed = table
+        super().__init__(table, roles.id, first_place)
         for name in pictures:
             table, X = with_full_paths(table, name), with_full_paths(X, name)
         self.table, self.X, self.encoder = table, X, encoder
-        self.id, self.label = roles.id, roles.label_column
-        self._roles, self._first_place = roles, first_place
-
-    def __len__(self) -> int:
-        return len(self.table)
-
-    @property
-    def name(self) -> str:
-        """The file's name."""
-        return self.table._path
-
-    @cached_property
-    def ids(self) -> np.ndarray:
-        """Each row's id as it was typed, or else its place among the rows, from 1."""
-        if self.id is None:
-            return np.arange(len(self)) + self._first_place
-        return self._typed.texts(self.id)
-
-    def find(self, ids: Any) -> np.ndarray:
-        """The positions, from 0, of the rows that have these `ids`."""
-        with naming(self.name):
-            return find_rows(self._keys, ids)
+        self.label, self._roles = roles.label_column, roles
 
     @property
     def kept(self) -> dict[str, np.ndarray]:
         """The columns that `keep` named, as they were typed."""
         return {name: self._typed.texts(name) for name in self._roles.keep}
 
-    @property
-    def _keys(self) -> Any:
-        return len(self) if self.id is None else self.ids
-
     @cached_property
     def y(self) -> Any:
         """A `Target`, `Pairs` or `Triplets`. If there is none, the error says how to give one."""
         roles = self._roles
-        if AnswerFile.is_at(roles.pairs):
-            return Pairs.from_labeled(*AnswerFile(roles.pairs, self).judged(), n_samples=len(self))
+        if is_answer_file(roles.pairs):
+            return Pairs.from_labeled(*read_answers(roles.pairs, self), n_samples=len(self))
         if roles.pairs is not None:
-            return read_pairs(roles.pairs, self._keys)
+            return read_pairs(roles.pairs, self._ids_or_count)
         if roles.triplets is not None:
-            return read_triplets(roles.triplets, self._keys)
+            return read_triplets(roles.triplets, self._ids_or_count)
         if roles.labels is not None:
             return target_from_file(roles, len(self))
         with naming(self.name):

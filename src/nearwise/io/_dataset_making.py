@@ -38,10 +38,12 @@ def to_learn_from(table: Table, roles: Roles) -> Dataset:
     ignore = [name for name in (*roles.ignore, roles.id, roles.group) if name in X.columns]
     kinds = {name: kind for name, kind in roles.kinds.items() if name in X.columns}
     found = survey(X, kinds, list(filter(None, ignore)), prefer_numbers=True)
-    found.report()
-    if roles.id is None and (column := _naming_column(X, found)) is not None:
-        inform(f"Rows are named by column {shown(column)}; id= names another.")
-        roles = replace(roles, id=column)
+    naming = _naming_column(X, found) if roles.id is None else None
+    found.report(besides=naming)
+    if naming is not None:
+        unused = ", which is not learned from" if naming in found.left_out else ""
+        inform(f"Rows are named by column {shown(naming)}{unused}; id= names another.")
+        roles = replace(roles, id=naming)
     encoder = TableEncoder(
         found.kinds,
         ignore=[*ignore, *found.left_out],

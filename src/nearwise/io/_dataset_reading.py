@@ -5,7 +5,8 @@ from dataclasses import fields, replace
 from typing import Any
 
 from nearwise._core.blocks import row_slices
-from nearwise._core.notes import Note, collected, merged, note
+from nearwise._core.notes import Note, collected, inform, merged, note
+from nearwise._link.fields import is_key
 from nearwise._metric.value import Metric, as_metric
 from nearwise.io._dataset import Dataset
 from nearwise.io._dataset_making import for_metric, reading_for, to_learn_from
@@ -15,7 +16,9 @@ from nearwise.io._folder import Folder
 from nearwise.io._read import FilePath, display_name, joined, naming, read_chunks, read_table
 from nearwise.io._reading import as_names, chunk_rows
 from nearwise.io._write import write_table
+from nearwise.tables._cells import Cells
 from nearwise.tables._table import Table
+from nearwise.tables._text import shown
 
 Columns = Mapping[str, Any]
 
@@ -75,6 +78,25 @@ def read_dataset(
         table = read_table(path, **reading_for(metric, roles) | options)
     with naming(path):
         return for_metric(_from(path, table), roles, metric)
+
+
+def read_records(path: FilePath, *, id: str | None = None, **options: Any) -> Dataset:
+    """Read a table to be linked. Unlike `read_dataset`, this looks for no labels or features.
+
+    `id` is the column that names the rows. By default it is one with a name such as "id" or
+    "sku", if no two rows share a value. Other `options` are those of `read_table`.
+    """
+    roles = Roles(id=id)
+    options.setdefault("text", roles.as_typed())
+    table = read_table(path, **options)
+    with naming(path):
+        table = table if table.matrix is None else table._spread()
+        roles = roles.resolved(table.columns)
+    keys = (name for name in table.columns if is_key(Cells(table, name)))
+    if id is None and (key := next(keys, None)) is not None:
+        inform(f"The rows of {table._path} are named by column {shown(key)}; id= names another.")
+        roles = replace(roles, id=key)
+    return Dataset(table, table, roles)
 
 
 def map_dataset(

@@ -1,18 +1,17 @@
 """Reading a file that grades documents for queries, and finding the rows that it names."""
 
 import math
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearwise._core.notes import note
+from nearwise.io._pairs.columns import FIRST_COLUMNS, first_row, with_header
 from nearwise.io._read import FilePath, naming
-from nearwise.io._reading import distinct_names
 from nearwise.io._trec import read_qrels
 from nearwise.tables._names import name_key
 from nearwise.tables._table import Table
-from nearwise.tables._text import as_text, listed, shown
+from nearwise.tables._text import listed, shown
 
 QUERY_IDS = ("queryid", "qid", "topicid", "questionid")
 DOCUMENT_IDS = ("corpusid", "docid", "documentid", "docno", "did", "pid", "passageid", "itemid")
@@ -33,9 +32,9 @@ class Judged(NamedTuple):
 
 def read_judgements(path: FilePath, encoding: str | None) -> Judged:
     """Each judgement once. Without a column of grades, every listed document is relevant."""
-    table = read_qrels(path, {"header": False, "text": range(1, 21), "encoding": encoding})
+    table = read_qrels(path, {"header": False, "text": FIRST_COLUMNS, "encoding": encoding})
     with naming(path):
-        table = _with_header(table._spread() if table.matrix is not None else table)
+        table = _with_any_header(table._spread() if table.matrix is not None else table)
         if len(table) == 0:
             raise ValueError("there is a header, but no judgement.")
         query, document, grade = _columns(table)
@@ -59,15 +58,12 @@ def read_judgements(path: FilePath, encoding: str | None) -> Judged:
         return Judged(queries[kept], documents[kept], grades[kept])
 
 
-def _with_header(table: Table) -> Table:
+def _with_any_header(table: Table) -> Table:
     """Ids look like anything, so the first row is the header only if its words say so."""
-    first = [as_text(cell) for cell in table.frame.row(0)]
+    first = first_row(table)
     named = any(name_key(cell) in names for cell in first for names in _NAMES)
     above_grades = len(first) == 3 and first[2] != "" and _number(first[2]) is None
-    if table._has_header or not (named or above_grades):
-        return table
-    names = dict(zip(table.columns, distinct_names(first), strict=True))
-    return replace(table, frame=table.frame.rename(names), _has_header=True)[1:]
+    return with_header(table) if (named or above_grades) and not table._has_header else table
 
 
 def _columns(table: Table) -> tuple[str, str, str | None]:

@@ -43,9 +43,10 @@ class Survey:
     kinds: dict[str, str]
     left_out: dict[str, str]
 
-    def report(self) -> None:
-        """Say what is left out, and what is read as something other than a number."""
-        for reason, names in _grouped(self.left_out).items():
+    def report(self, besides: str | None = None) -> None:
+        """Say what is left out `besides` one column, and what is not read as a number."""
+        left_out = {name: reason for name, reason in self.left_out.items() if name != besides}
+        for reason, names in _grouped(left_out).items():
             # A separator at the end of every line makes an empty column that nobody meant.
             if names := [n for n in names if reason != "empty" or not re.match(r"column\d+$", n)]:
                 note(_REASONS[reason].format(listed(names, 12)))

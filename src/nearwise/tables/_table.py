@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -34,6 +34,7 @@ class Table:
     frame: pl.DataFrame
     rows: np.ndarray
     matrix: Any = None
+    _: KW_ONLY
     # What messages call the file that the rows came from, if there is one.
     _path: str = ""
     # The decimal mark, if the caller named it or some cell of the file left no doubt.

@@ -21,6 +21,7 @@ class Boolean(Measured):
 
     kind = "boolean"
     required = True
+    filling = "filled with its usual answer"
 
     word: str = "TRUE"
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -29,6 +29,8 @@ class Measured(Column):
     A blank becomes `fill`, and sets a feature of its own if `flags_blanks`. The first number is
     held between `low` and `high`, which are set only if the training rows had wild values.
     """
+
+    filling: ClassVar[str] = "filled with its median"
 
     fill: Any = 0.0
     flags_blanks: bool = False
@@ -82,7 +84,8 @@ class Measured(Column):
         blank = np.isnan(values[:, 0])
         if blank.any():
             values = np.where(blank[:, None], self.fill, values)
-            text = f"Column {shown(self.name)} has {{cells}} with no value, filled with its median."
+            fate = "and being blank is a feature" if self.flags_blanks else self.filling
+            text = f"Column {shown(self.name)} has {{cells}} with no value, {fate}."
             note(Note(text, routine=True, cells=int(blank.sum())))
         if self.low is not None or self.high is not None:
             values = np.column_stack([np.clip(values[:, 0], self.low, self.high), values[:, 1:]])

@@ -1,22 +1,18 @@
 """`AnswerFile`: the pairs that a person has judged, tied to the content of their rows."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearwise._core.notes import collected, note
-from nearwise.io._fingerprints import fingerprints
-from nearwise.io._read import naming, read_table
+from nearwise.io._pairs.fingerprints import fingerprints
+from nearwise.io._pairs.ids import NamedRows
+from nearwise.io._read import FilePath, naming, read_table
 from nearwise.io._write import write_table
 from nearwise.tables._text import shown
-
-if TYPE_CHECKING:
-    from nearwise.io._dataset import Dataset
 
 _COLUMNS = ("left", "right", "alike", "_left_key", "_right_key", "_before", "_after", "_set_aside")
 _VERDICTS = {"1": True, "0": False, "": None}
@@ -56,9 +52,7 @@ class AnswerFile:
         The number of answers that are set aside.
     """
 
-    def __init__(
-        self, path: str | os.PathLike[str], left: Dataset, right: Dataset | None = None
-    ) -> None:
+    def __init__(self, path: FilePath, left: NamedRows, right: NamedRows | None = None) -> None:
         self.path = Path(path)
         if self.path.suffix.lower() != ".csv":
             raise ValueError(f"Answers are kept as CSV, so end the name {self.path} in .csv.")
@@ -73,26 +67,10 @@ class AnswerFile:
         self.n_aside = sum(line["_set_aside"] != "" for line in self._aside)
         self._report_aside()
 
-    @staticmethod
-    def is_at(path: Any) -> bool:
-        """Whether `path` names such a file."""
-        if not isinstance(path, str | os.PathLike) or not os.path.isfile(path):
-            return False
-        with open(path, "rb") as stream:
-            # A spreadsheet may have saved it as UTF-16.
-            return b"_left_key" in stream.read(1000).replace(b"\0", b"").lower()
-
     @property
     def answers(self) -> list[Answer]:
         """The latest answer about each pair, the oldest first."""
         return list(self._answers.values())
-
-    def judged(self) -> tuple[np.ndarray, np.ndarray]:
-        """The pairs of positions that were not skipped, and whether each is alike."""
-        answers = [answer for answer in self.answers if answer.verdict is not None]
-        if not answers:
-            raise ValueError(f"{self.path} has no answers yet. Give some with `nearwise teach`.")
-        return np.array([each[:2] for each in answers]), np.array([each[2] for each in answers])
 
     def get(self, row: int, candidate: int) -> Answer | None:
         """The answer about a pair, if there is one."""
@@ -143,7 +121,7 @@ class AnswerFile:
         }
 
     def _read(self) -> None:
-        if not self.is_at(self.path):
+        if not is_answer_file(self.path):
             raise ValueError(
                 f"{self.path} was not written by `nearwise teach`, so it is left as it is. "
                 "Keep the answers under another name."
@@ -166,19 +144,23 @@ class AnswerFile:
         mark = (line["alike"] or line["_set_aside"]).removesuffix(".0")
         if mark not in _VERDICTS:
             raise ValueError(f"{shown(mark)} is not a verdict. Write 1 for alike, 0 for different.")
-        row, candidate = (
-            known.get(line[f"_{side}_key"]) if line[f"_{side}_key"] else data.find([line[side]])[0]
-            for side, known, data in zip(("left", "right"), places, self._sides, strict=True)
-        )
+        row, candidate = self._place(line, 0, places[0]), self._place(line, 1, places[1])
         if row is None or candidate is None:
             self._aside.append(line | {"left": "", "right": "", "alike": "", "_set_aside": mark})
             return
         if row == candidate and self._sides[0] is self._sides[1]:
             raise ValueError("a row is compared with itself. Remove that line.")
         chances = (float(line[name].replace(",", ".") or "nan") for name in ("_before", "_after"))
-        pair = int(row), int(candidate)
-        self._answers.pop(self._pair(*pair), None)
-        self._answers[self._pair(*pair)] = Answer(*pair, _VERDICTS[mark], *chances)
+        pair = self._pair(row, candidate)
+        self._answers.pop(pair, None)  # A later line about a pair moves it to the end.
+        self._answers[pair] = Answer(row, candidate, _VERDICTS[mark], *chances)
+
+    def _place(self, line: dict[str, str], side: int, places: dict[str, int]) -> int | None:
+        """Where a line's left or right row is now. A line added by hand has an id but no key."""
+        name = ("left", "right")[side]
+        if key := line[f"_{name}_key"]:
+            return places.get(key)
+        return int(self._sides[side].find([line[name]])[0])
 
     def _report_aside(self) -> None:
         if self.n_aside and not self._answers:
@@ -192,3 +174,23 @@ class AnswerFile:
                 f"Answers in {self.path} about rows that have changed or gone are set aside: "
                 f"{self.n_aside:,}. They count again if the rows come back."
             )
+
+
+def is_answer_file(path: Any) -> bool:
+    """Whether `path` names a file that an `AnswerFile` wrote."""
+    if not isinstance(path, str | os.PathLike) or not os.path.isfile(path):
+        return False
+    with open(path, "rb") as stream:
+        # A spreadsheet may have saved it as UTF-16.
+        return b"_left_key" in stream.read(1000).replace(b"\0", b"").lower()
+
+
+def read_answers(
+    path: FilePath, left: NamedRows, right: NamedRows | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The pairs of positions that were not skipped, and whether each is alike."""
+    answers = [each for each in AnswerFile(path, left, right).answers if each.verdict is not None]
+    if not answers:
+        raise ValueError(f"{path} has no answers yet. Give some with `nearwise teach`.")
+    pairs = [(each.row, each.candidate) for each in answers]
+    return np.array(pairs), np.array([each.verdict for each in answers])

@@ -156,51 +156,76 @@ class Roles:
 
 
 @dataclass
-class Training(Roles):
-    """Everything that says what to learn from."""
+class Shaping:
+    """How columns become features."""
+
+    kind: Kinds = None
+    weight: Weights = None
+    text_model: TextModel = None
+    image_model: ImageModel = None
+
+    def shaping(self) -> dict[str, Any]:
+        """As `read_dataset` takes them."""
+        return {
+            "kinds": kinds_of(self.kind),
+            "weights": weights_of(self.weight),
+            "text_model": self.text_model,
+            "image_model": self.image_model,
+        }
+
+    def shapes_columns(self) -> bool:
+        """Whether any of these flags was given."""
+        return any(self.shaping().values())
+
+
+@dataclass
+class Labelled(Shaping, Roles):
+    """What to learn from a file of labelled rows."""
 
     group: Annotated[
-        Text, flag("--group", "COLUMN", "Keep each group's rows in one fold.", COLUMNS)
+        Text, flag("--group", "COLUMN", "Never score a row by others of its group.", COLUMNS)
     ] = None
+
+    def arguments(self) -> dict[str, Any]:
+        """As `read_dataset` takes them."""
+        return super().arguments() | self.shaping() | {"group": self.group}
+
+
+@dataclass
+class Training(Labelled):
+    """What to learn a metric from: labels, or else pairs or triplets."""
+
     pairs: Annotated[
         Text, flag("--pairs", "FILE", "Learn from rows of: id, id, alike (1 or 0).", COLUMNS)
     ] = None
     triplets: Annotated[
         Text, flag("--triplets", "FILE", "Learn from rows of ids: anchor, near, far.", COLUMNS)
     ] = None
-    kind: Kinds = None
     categorical: Annotated[
         Texts, flag("--categorical", "COLUMNS", "Short for --kind COLUMNS=category.", COLUMNS)
     ] = None
     numeric: Annotated[
         Texts, flag("--numeric", "COLUMNS", "Short for --kind COLUMNS=number.", COLUMNS)
     ] = None
-    weight: Weights = None
-    text_model: TextModel = None
-    image_model: ImageModel = None
 
     def paths(self) -> list[str | None]:
         """The files of supervision."""
         return [self.labels, self.pairs, self.triplets]
-
-    def shapes_columns(self) -> bool:
-        """Whether any flag says how columns become features."""
-        kinds = self.kind or self.categorical or self.numeric
-        return bool(kinds or self.weight or self.text_model or self.image_model)
 
     def for_methods(self, methods: Collection[str]) -> "Training":
         """These flags, for methods of which one may learn only from a quantity."""
         unsaid = self.regression is None and "mlkr" in methods
         return replace(self, regression=True) if unsaid else self
 
+    def shaping(self) -> dict[str, Any]:
+        """As `read_dataset` takes them."""
+        short = dict.fromkeys(self.numeric or [], "number")
+        short |= dict.fromkeys(self.categorical or [], "category")
+        return super().shaping() | {"kinds": short | kinds_of(self.kind)}
+
     def arguments(self) -> dict[str, Any]:
         """As `read_dataset` takes them."""
-        kinds = dict.fromkeys(self.numeric or [], "number")
-        kinds |= dict.fromkeys(self.categorical or [], "category") | kinds_of(self.kind)
-        tuples = {"group": self.group, "pairs": self.pairs, "triplets": self.triplets}
-        columns = {"kinds": kinds, "weights": weights_of(self.weight)}
-        models = {"text_model": self.text_model, "image_model": self.image_model}
-        return super().arguments() | tuples | columns | models
+        return super().arguments() | {"pairs": self.pairs, "triplets": self.triplets}
 
 
 def kinds_of(given: Texts) -> dict[str, str]:
@@ -217,6 +242,16 @@ def weights_of(given: Texts) -> dict[str, float]:
         except ValueError:
             raise ValueError(f"--weight takes a number, as in area=2; got {text!r}.") from None
     return weights
+
+
+def typed_ids(index: Any, texts: list[str]) -> list[Any]:
+    """The index's ids that are written so, whatever their type. Other texts stay as they are."""
+    texts = [text.strip() for text in texts]
+    ids = [int(text) if text.isdecimal() and text not in index else text for text in texts]
+    if all(id_ in index for id_ in ids):  # Text and numbers are found without reading every id.
+        return ids
+    known = {str(id_): id_ for id_ in index.ids.tolist()}
+    return [known.get(text, text) for text in texts]
 
 
 def _by_column(name: str, example: str, given: Texts) -> list[tuple[str, str]]:

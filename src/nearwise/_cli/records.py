@@ -7,8 +7,12 @@ import nearwise as nw
 from nearwise._cli import console
 from nearwise._cli import options as o
 
+LINKING = "Linking records"
 _KINDS = "Read as text, number, boolean, date, dmy, mdy or duration. Repeatable."
 _MATCH = "Compare these, as in name=first+last. Others pair up by name. Repeatable."
+
+Match = Annotated[o.Texts, o.flag("--match", "LEFT=RIGHT", _MATCH, LINKING)]
+RightId = Annotated[o.Text, o.flag("--right-id", "COLUMN", "RIGHT's id, if not --id.", LINKING)]
 
 
 @dataclass
@@ -16,10 +20,8 @@ class Compared:
     """Which columns are compared, and which name the rows."""
 
     id: o.Id = None
-    right_id: Annotated[
-        o.Text, o.flag("--right-id", "COLUMN", "RIGHT's id, if it is not --id.", o.COLUMNS)
-    ] = None
-    match: Annotated[o.Texts, o.flag("--match", "LEFT=RIGHT", _MATCH, o.COLUMNS)] = None
+    right_id: RightId = None
+    match: Match = None
     ignore: o.Ignore = None
     kind: Annotated[o.Texts, o.flag("--kind", "COLUMNS=KIND", _KINDS, o.COLUMNS)] = None
 
@@ -36,7 +38,9 @@ class Compared:
             if not (left and sign and right):
                 raise ValueError(f"--match takes LEFT=RIGHT, such as name=title; got {text!r}.")
             columns[split_names([left], sides, "+")] = split_names([right], sides, "+")
-        kinds = o.kinds_of(self.kind)
+        kinds: dict[str, str] = {}
+        for given, kind in o.kinds_of(self.kind).items():
+            kinds |= dict.fromkeys(split_names([given], sides), kind)
         # An id that was found by its name may still be worth comparing, if both tables have it.
         names = [name.casefold() for rows in sides for name in rows.table.columns]
         own_ids = [rows.id for rows in sides if rows.id and names.count(rows.id.casefold()) == 1]
@@ -44,7 +48,7 @@ class Compared:
             columns,
             id=self.ids(),
             ignore=[*split_names(self.ignore, sides), *own_ids],
-            kinds={name: kinds[names] for names in kinds for name in split_names([names], sides)},
+            kinds=kinds,
         )
 
 

@@ -76,7 +76,8 @@ class LinkLesson(Lesson[Learned]):
     def _partners(self, model: Learned, row: int, places: np.ndarray) -> np.ndarray:
         """The positions of the other records of these candidate pairs, the likeliest first."""
         places = places[np.argsort(-model.scores[places], kind="stable")]
-        return self._records.candidates.pairs[places].sum(axis=1) - row - self._records.offset
+        first, second = self._records.candidates.pairs[places].T
+        return np.where(first == row, second, first) - self._records.offset
 
     def _chances(self, model: Learned, row: int, candidates: np.ndarray) -> np.ndarray:
         records = self._records

@@ -138,9 +138,11 @@ class Linker(BaseEstimator):
             scored = scored.take(decisions.keep_one_each(scored.compared.pairs))
         positions = scored.compared.pairs - [0, records.offset]
         result: dict[str, Any] = {"left": positions[:, 0], "right": positions[:, 1]}
-        for side, table, name in zip(result, (0, -1), self._ids(records.tables), strict=True):
-            if name is not None:
-                result[side] = records.tables[table][name].gather(result[side])
+        left_id, right_id = self._ids(records.tables)
+        if left_id is not None:
+            result["left"] = records.tables[0][left_id].gather(result["left"])
+        if right_id is not None:
+            result["right"] = records.tables[-1][right_id].gather(result["right"])
         reasons = model.typical.mean(axis=0) - model.costs(records, scored)
         names = [*(f"why_{field.name}" for field in model.fields), "rivals"]
         result["probability"] = expit(scored.scores)
@@ -156,6 +158,7 @@ class Linker(BaseEstimator):
         """
         records, model = self._prepared(table, None)
         compared, scores, _ = _ranked(records, model, threshold, pairs, same)
+        # A given pair must outweigh any number of others in an average.
         chances = np.where(np.isinf(scores), np.sign(scores) * 1e12, expit(scores))
         reach = max(2, self.n_candidates // 2)
         return decisions.clusters(records.count, compared.pairs, chances, threshold, reach)
@@ -189,8 +192,11 @@ class Linker(BaseEstimator):
         names = self.id if isinstance(self.id, list | tuple) else (self.id, self.id)
         if len(names) != 2:
             raise ValueError("id must be one column, or the left table's and the right table's.")
-        sides = (0, 0) if len(tables) == 1 else (0, 1)
-        return [names[s] and require_column("id", names[s], tables[s].columns) for s in sides]
+        found = [
+            require_column("id", name, table.columns) if name else None
+            for name, table in zip(names, tables, strict=False)
+        ]
+        return [found[0], found[-1]]  # One table is both the left and the right.
 
     def _survey(self, left: Any, right: Any) -> Records:
         """The records, under the columns that this linker's parameters choose."""

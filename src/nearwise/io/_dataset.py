@@ -9,7 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from nearwise._core.notes import collected, note
-from nearwise._metric.value import Metric, revised
+from nearwise._metric.value import Metric, as_metric, revised
+from nearwise._neighbors.index import NeighborIndex
 from nearwise.constraints._tuples import Pairs
 from nearwise.io._dataset_roles import Roles, target_from_file
 from nearwise.io._pairs.answers import is_answer_file, read_answers
@@ -126,6 +127,36 @@ class Dataset(NamedRows):
             learner.set_params(encoder=self.encoder)
         grouped = self.groups is not None and has_fit_parameter(learner, "groups")
         return learner.fit(self.X, y, **{"groups": self.groups} if grouped else {}).metric_
+
+    def rows_for(self, target: Metric | NeighborIndex) -> Table:
+        """These rows as a `NeighborIndex` takes them, with every column there for ``where=``.
+
+        `target` is the metric of a new index, or the index that they are queries for.
+        """
+        from nearwise.io._dataset_indexing import whole_rows
+
+        if isinstance(target, NeighborIndex):
+            return whole_rows(self.table, self.X, target.metric, may_blank=False)
+        return whole_rows(self.table, self.X, as_metric(target), may_blank=True)
+
+    def to_index(
+        self, target: Metric | NeighborIndex, *, approximate: bool = False, replace: bool = False
+    ) -> NeighborIndex:
+        """Index these rows under their `ids`, as ``nearwise index`` does.
+
+        `target` is the metric of a new index, which may be `approximate`. Or it is an index to
+        add them to, in which they may `replace` the rows that have their ids.
+        """
+        from nearwise.io._dataset_indexing import add_rows, new_index, whole_rows
+
+        if isinstance(target, NeighborIndex):
+            if approximate:
+                raise ValueError("approximate= applies only when an index is first built.")
+            add_rows(target, self.rows_for(target), self, replace)
+            return target
+        metric = as_metric(target)
+        rows = whole_rows(self.table, self.X, metric, may_blank=False)
+        return new_index(metric, rows, self, approximate)
 
     def was_learned_by(self, metric: Metric) -> bool:
         """Whether `fit` made the metric from these very rows, which then flatter it."""

@@ -1,18 +1,15 @@
 """``nearwise index``: rows that are encoded once, to be searched and updated later."""
 
-from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import nearwise as nw
 from nearwise._cli import console
 from nearwise._cli import options as o
 from nearwise._cli.app import command
 from nearwise._cli.data import read
-from nearwise._cli.indexing import is_index, refuse_blanking, typed_ids, whole_rows
 from nearwise._cli.interrupts import unwind_first
-from nearwise._cli.paths import check_paths, load_metric
+from nearwise._cli.paths import check_paths, is_index, load_metric
 
 
 @command(
@@ -60,18 +57,19 @@ def index(
     target = _target(output or saved)
 
     with console.working("Indexing"):
-        built = None if saved is None else nw.NeighborIndex.load(saved)
-        metric = built.metric if built is not None and updates else load_metric(source)
-        if built is not None and remove:
-            built.remove(typed_ids(built, remove))
-        if built is not None and reembeds:
-            built.reembed(metric)
-        elif data is not None:
-            id = id or (None if built is None else built.id_column)
-            rows = read(data, files, metric=metric, id=id, ignore=ignore)
-            refuse_blanking(rows)
-            built = _with_rows(built, metric, rows, replacing, approximate)
-        assert built is not None
+        if saved is not None:
+            built = nw.NeighborIndex.load(saved)
+        else:
+            metric = load_metric(source)
+            rows = read(str(data), files, metric=metric, id=id, ignore=ignore)
+            built = rows.to_index(metric, approximate=approximate)
+        if remove:
+            built.remove(o.typed_ids(built, remove))
+        if reembeds:
+            built.reembed(load_metric(source))
+        elif updates and data is not None:
+            rows = read(data, files, metric=built.metric, id=id or built.id_column, ignore=ignore)
+            rows.to_index(built, replace=replacing)
         with unwind_first():
             built.save(target)
     console.message(f"{target} holds {len(built):,} row{'s' * (len(built) != 1)}.")
@@ -88,40 +86,3 @@ def _target(path: str | None) -> str:
     if not Path(path).exists():
         check_paths([], [path])
     return path
-
-
-def _with_rows(index: Any, metric: Any, data: Any, replacing: bool, approximate: bool) -> Any:
-    import polars as pl
-
-    rows = whole_rows(data, metric)
-    if data.id is None:
-        if index is None:
-            ids = range(1, len(data) + 1)
-            return nw.NeighborIndex(metric, rows, ids=ids, approximate=approximate)
-        return index.add(rows, replace=replacing)
-    # Ids are text as typed, so that 7 is one row whether it comes from CSV or from Parquet.
-    column = pl.Series(data.id, data.ids.tolist(), pl.String).replace("", None)
-    if index is not None and _has_numbers_as_ids(index):
-        column = _as_numbers(column)
-    rows = replace(rows, frame=rows.frame.with_columns(column))
-    if index is None:
-        return nw.NeighborIndex(metric, rows, ids=data.id, approximate=approximate)
-    return index.add(rows, ids=data.id, replace=replacing)
-
-
-def _has_numbers_as_ids(index: Any) -> bool:
-    import polars as pl
-
-    # Its column of ids, if it has one, tells without every id being read.
-    with suppress(ValueError):
-        if index.id_column is not None and index.rows([])[index.id_column].dtype == pl.String:
-            return False
-    return len(index) > 0 and bool(index.ids.dtype != object)
-
-
-def _as_numbers(ids: Any) -> Any:
-    """Ids for an index whose own are whole numbers."""
-    numbers = ids.cast(int, strict=False)
-    if len(odd := ids.filter(numbers.is_null() & ids.is_not_null())):
-        raise ValueError(f"The index's ids are whole numbers, and {odd[0]!r} is not one.")
-    return numbers

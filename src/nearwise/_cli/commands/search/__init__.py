@@ -12,9 +12,9 @@ import nearwise as nw
 from nearwise._cli import console
 from nearwise._cli import options as o
 from nearwise._cli.app import command
+from nearwise._cli.commands.search.rows import FileRows, SavedRows, TypedRows
 from nearwise._cli.data import Columns, deliver, read, side_by_side, working
-from nearwise._cli.indexing import FileRows, SavedRows, TypedRows, is_index, refuse_blanking
-from nearwise._cli.paths import check_paths, load_metric
+from nearwise._cli.paths import check_paths, is_index, load_metric
 
 _SHARE = "share:"
 _CELLS_AT_ONCE = 2**18
@@ -77,9 +77,9 @@ def search(
     as_json: o.Json = False,
 ) -> None:
     """Find the nearest rows, with their ids and distances, and say why."""
-    last = queries or (data if Path(metric).is_dir() else None)
-    if last is not None and " " in last and not os.path.exists(last):
-        raise ValueError(f"There is no file {last[:80]!r}. To search for words, use --text.")
+    query = queries or (data if Path(metric).is_dir() else None)
+    if query is not None and " " in query and not os.path.exists(query):
+        raise ValueError(f"There is no file {query[:80]!r}. To search for words, use --text.")
     check_paths([metric, data, queries], [output, report])
     if unlike and not like:
         raise ValueError("--unlike needs at least one --like.")
@@ -149,11 +149,11 @@ def _asking(known: Any, path: str, files: o.Files, id: o.Text, ignore: Any) -> F
     """The rows of a file of queries."""
     metric = known.index.metric
     rows = read(path, files, metric=metric, id=id, ignore=ignore)
-    if isinstance(known, SavedRows):
-        refuse_blanking(rows)
-        if rows.id is None and known.id in rows.table.columns:
-            rows.id = known.id
-    return FileRows(rows, metric)
+    if not isinstance(known, SavedRows):
+        return FileRows(rows, metric)
+    if rows.id is None and known.id in rows.table.columns:
+        rows.id = known.id
+    return FileRows(rows, known.index)
 
 
 def _asked(known: Any, asking: Any, keys: Any) -> dict[str, Any]:
@@ -237,8 +237,7 @@ def _reasons(why: Any) -> dict[str, Any]:
 def _show(chunks: list[Columns]) -> None:
     """For a person: aligned, and with the shares only in words."""
     names = [name for name in chunks[0] if not name.startswith(_SHARE)]
-    cells = {name: [cell for chunk in chunks for cell in chunk[name]] for name in names}
-    cells |= {name: [_shortened(cell) for cell in column] for name, column in cells.items()}
+    cells = {name: [_shortened(cell) for part in chunks for cell in part[name]] for name in names}
     cells["distance"] = [f"{distance:.4g}" for distance in cells["distance"]]
     console.print_table(names, zip(*cells.values(), strict=True), "lrlrll")
 

@@ -1,65 +1,28 @@
-"""Between files and `NeighborIndex`: the rows that it takes, and ids as people type them."""
+"""The rows that a search is among or for: those of a file, of a saved index, or typed in.
+
+Each kind has its own keys for its rows, and the same methods for turning keys into names and cells.
+"""
 
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import nearwise as nw
-
-
-def is_index(path: str) -> bool:
-    """Whether a path is a saved index, and not some other folder."""
-    listing = Path(path) / "index.json"
-    return listing.is_file() and b'"nearwise-index"' in listing.read_bytes()
-
-
-def whole_rows(data: Any, metric: Any) -> Any:
-    """A data set as one table: what the metric takes, with all of the file's columns to filter."""
-    if _has_all_columns(data) and data.X.frame.equals(data.table.frame):
-        return data.table
-    return replace(data.table, matrix=metric.encode(data.X))
-
-
-def refuse_blanking(data: Any) -> None:
-    """Saved rows and later queries must be read alike, so neither may lose a column."""
-    if _has_all_columns(data) and not data.X.frame.equals(data.table.frame):
-        raise ValueError(
-            "A saved index uses all of its metric's columns. To leave one out, fit with --ignore, "
-            "or search the metric and the file in place of an index."
-        )
-
-
-def _has_all_columns(data: Any) -> bool:
-    """Whether the metric takes the file's table, and finds its own columns there."""
-    return bool(getattr(data.X, "columns", None) == data.table.columns)
-
-
-def typed_ids(index: Any, texts: list[str]) -> list[Any]:
-    """The index's ids that are written so, whatever their type. Other texts stay as they are."""
-    texts = [text.strip() for text in texts]
-    ids = [int(text) if text.isdecimal() and text not in index else text for text in texts]
-    if all(id_ in index for id_ in ids):  # Text and numbers are found without reading every id.
-        return ids
-    known = {str(id_): id_ for id_ in index.ids.tolist()}
-    return [known.get(text, text) for text in texts]
+from nearwise._cli.options import typed_ids
 
 
 class FileRows:
     """A file's rows, to search among or for. Their keys are places from 1, as ids may repeat."""
 
-    def __init__(self, data: Any, metric: Any) -> None:
-        self._data, self._metric = data, metric
+    def __init__(self, data: Any, target: Any) -> None:
+        """`target` is the metric, or the saved index that these rows are queries for."""
+        self._data, self._target = data, target
+        self._whole = data.rows_for(target)
         self.id, self.label = data.id, data.label
 
     @cached_property
     def index(self) -> Any:
-        return nw.NeighborIndex(self._metric, self._whole, ids=range(1, len(self._data) + 1))
-
-    @cached_property
-    def _whole(self) -> Any:
-        return whole_rows(self._data, self._metric)
+        return nw.NeighborIndex(self._target, self._whole, ids=range(1, len(self._data) + 1))
 
     def everyone(self) -> Any:
         import numpy as np
@@ -85,7 +48,7 @@ class FileRows:
 
 
 class SavedRows:
-    """The same for the rows of a saved index, whose keys are its ids."""
+    """The rows of a saved index, whose keys are its ids."""
 
     def __init__(self, index: Any, label: str | None) -> None:
         self.index, self.id, self.label = index, index.id_column, None
@@ -119,7 +82,7 @@ class SavedRows:
 
 
 class TypedRows:
-    """The same for texts that were typed as queries, whose keys are their positions."""
+    """Texts that were typed as queries, whose keys are their positions."""
 
     def __init__(self, texts: list[str], metric: Any) -> None:
         import numpy as np

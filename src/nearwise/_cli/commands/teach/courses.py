@@ -9,44 +9,25 @@ from nearwise._cli import console
 from nearwise._cli import options as o
 from nearwise._cli.data import read
 from nearwise._cli.paths import load_metric
-from nearwise._cli.records import Compared, read_sides
-
-_LINKING = "Linking records"
+from nearwise._cli.records import LINKING, Compared, Match, RightId, read_sides
 
 
 @dataclass
-class Columns:
+class Columns(o.Shaping):
     """What the rows are compared by."""
 
     id: o.Id = None
     ignore: o.Ignore = None
-    kind: o.Kinds = None
-    weight: o.Weights = None
-    text_model: o.TextModel = None
-    image_model: o.ImageModel = None
     start: Annotated[o.Text, o.flag("--start", "METRIC", "Refine this metric.", o.COLUMNS)] = None
-
-    def shaping(self) -> dict[str, Any]:
-        """What says how columns become features, as `read_dataset` takes it."""
-        return {
-            "kinds": o.kinds_of(self.kind),
-            "weights": o.weights_of(self.weight),
-            "text_model": self.text_model,
-            "image_model": self.image_model,
-        }
 
 
 @dataclass
 class Linking:
     """How the records of two tables correspond."""
 
-    link: Annotated[bool, o.flag("--link", "", "Find duplicates within DATA.", _LINKING)] = False
-    match: Annotated[
-        o.Texts, o.flag("--match", "LEFT=RIGHT", "Compare these columns. Repeatable.", _LINKING)
-    ] = None
-    right_id: Annotated[
-        o.Text, o.flag("--right-id", "COLUMN", "RIGHT's id, if it is not --id.", _LINKING)
-    ] = None
+    link: Annotated[bool, o.flag("--link", "", "Find duplicates within DATA.", LINKING)] = False
+    match: Match = None
+    right_id: RightId = None
 
 
 class Course(NamedTuple):
@@ -66,11 +47,12 @@ def for_metric(data: str, columns: Columns, linking: Linking, files: o.Files, se
     """A `Teacher` of the rows."""
     if linking.match or linking.right_id:
         raise ValueError("--match and --right-id are for linking. Give a second table, or --link.")
-    shaping = columns.shaping()
-    if columns.start and any(shaping.values()):
+    if columns.start and columns.shapes_columns():
         raise ValueError("The metric of --start has its kinds, weights and models. Leave them out.")
     start = None if columns.start is None else load_metric(columns.start)
-    rows = read(data, files, metric=start, id=columns.id, ignore=columns.ignore, **shaping)
+    rows = read(
+        data, files, metric=start, id=columns.id, ignore=columns.ignore, **columns.shaping()
+    )
     with console.working("Encoding the rows"):
         teacher = nw.Teacher(rows.X, start, encoder=rows.encoder, random_state=seed)
     encoder = teacher.metric_.encoder

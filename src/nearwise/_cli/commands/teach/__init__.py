@@ -11,7 +11,7 @@ import nearwise as nw
 from nearwise._cli import console
 from nearwise._cli import options as o
 from nearwise._cli.app import command
-from nearwise._cli.courses import Columns, Linking, for_linker, for_metric
+from nearwise._cli.commands.teach.courses import Columns, Linking, for_linker, for_metric
 from nearwise._cli.interrupts import unwind_first
 from nearwise._cli.paths import check_paths
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import nearwise as nw
-from nearwise.io import _reading
+from nearwise.io import _chunks
 
 pytestmark = pytest.mark.usefixtures("fitted")
 
@@ -15,7 +15,7 @@ def coordinates(outcome):
 
 
 def test_transform_agrees_with_the_library_on_a_frame(run, plants, monkeypatch):
-    monkeypatch.setattr(_reading, "CHUNK_BYTES", 256)
+    monkeypatch.setattr(_chunks, "CHUNK_BYTES", 256)
     outcome = run("transform p.metric plants.csv --keep species")
     expected = nw.load("p.metric").transform(pd.read_csv("plants.csv"))
     np.testing.assert_allclose(coordinates(outcome), expected, atol=1e-12)
@@ -36,7 +36,7 @@ def test_new_files_match_by_name_or_else_by_position(run, plants):
 
 
 def test_wrong_columns_and_cells_leave_the_output_alone(run, plants, monkeypatch):
-    monkeypatch.setattr(_reading, "CHUNK_BYTES", 256)
+    monkeypatch.setattr(_chunks, "CHUNK_BYTES", 256)
     Path("z.csv").write_text("old")
     plants.drop(columns="mass").to_csv("short.csv", index=False)
     Path("late.csv").write_text(Path("plants.csv").read_text() + "999,l,2,3,clay,TRUE,ash\n")

@@ -8,7 +8,7 @@ import pytest
 from scipy.io import arff
 
 from nearwise.exceptions import DataWarning
-from nearwise.io._read import read_table
+from nearwise.io import read_table
 
 HEAD = """% A comment
 @RELATION plants

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from nearwise.exceptions import DataWarning
-from nearwise.io import _reading, read_chunks, read_table
+from nearwise.io import _chunks, read_chunks, read_table
 
 
 def fill(folder, files):
@@ -59,7 +59,7 @@ def test_texts_in_any_common_encoding(tmp_path, monkeypatch):
         "b/empty.txt": b"",
     }
     fill(tmp_path, files | {"README.md": b"About", "logo.png": b""})
-    monkeypatch.setattr(_reading, "CHUNK_BYTES", 20)
+    monkeypatch.setattr(_chunks, "CHUNK_BYTES", 20)
     with pytest.warns(DataWarning) as notes:
         chunks = list(read_chunks(tmp_path))
     assert len(chunks) == 2
@@ -95,7 +95,7 @@ RECORDS = [
 @pytest.mark.parametrize("chunk_bytes", [1, 2**20])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_json_lines(tmp_path, monkeypatch, chunk_bytes, encoding):
-    monkeypatch.setattr(_reading, "CHUNK_BYTES", chunk_bytes)
+    monkeypatch.setattr(_chunks, "CHUNK_BYTES", chunk_bytes)
     text = "\r\n\r\n".join(json.dumps(record, ensure_ascii=False) for record in RECORDS)
     (path := tmp_path / "x.gz").write_bytes(gzip.compress(text.encode(encoding)))
     table = read_table(path)

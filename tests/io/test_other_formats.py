@@ -10,9 +10,8 @@ import pytest
 from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
-from nearwise.io import _reading
-from nearwise.io._read import read_table as read
-from nearwise.io._write import write_table
+from nearwise.io import _chunks, write_table
+from nearwise.io import read_table as read
 
 X = np.random.default_rng(0).normal(size=(150, 4)).round(3)
 X[X < 0] = 0
@@ -21,7 +20,7 @@ Y = np.arange(150) % 3
 
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
-    monkeypatch.setattr(_reading, "CHUNK_BYTES", 512)
+    monkeypatch.setattr(_chunks, "CHUNK_BYTES", 512)
 
 
 @pytest.mark.parametrize("array", [X, np.asfortranarray(X), X.astype(">f4"), X > 0])
@@ -123,7 +122,7 @@ def test_a_pipe_is_read_without_heavy_libraries(tmp_path, suffix):
     write_table(path := tmp_path / f"x.{suffix}", {"a": [1, 2], "b": ["x", "y"]})
     program = """
 import sys
-from nearwise.io._read import read_table
+from nearwise.io import read_table
 assert "polars" not in sys.modules
 print(read_table("-").frame.rows(), {"sklearn", "pandas", "pyarrow"} & set(sys.modules))
 """

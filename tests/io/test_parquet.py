@@ -10,9 +10,8 @@ import polars as pl
 import pytest
 
 from nearwise.exceptions import DataWarning
-from nearwise.io import _folder, _reading
-from nearwise.io._read import read_chunks, read_table
-from nearwise.io._write import write_table
+from nearwise.io import _chunks, read_chunks, read_table, write_table
+from nearwise.io._datasets import parquet_folder
 
 
 @pytest.fixture
@@ -96,15 +95,15 @@ def test_a_folder_as_spark_writes_it(tmp_path):
 
 
 def test_pieces_cover_the_rows_in_order(tmp_path, monkeypatch):
-    monkeypatch.setattr(_reading, "CHUNK_BYTES", 64)
-    monkeypatch.setattr(_folder, "_PIECE_CELLS", 32)
+    monkeypatch.setattr(_chunks, "CHUNK_BYTES", 64)
+    monkeypatch.setattr(parquet_folder, "_PIECE_CELLS", 32)
     frame = pl.DataFrame({"x": np.arange(100), "y": np.arange(100) / 2})
     frame[:70].write_parquet(tmp_path / "a.parquet", row_group_size=25)
     frame[70:].write_parquet(tmp_path / "b.parquet")
     chunks = list(read_chunks(tmp_path))
     assert len(chunks) > 4
     assert pl.concat(chunk.frame for chunk in chunks).equals(frame)
-    piece = _folder.Folder(tmp_path).pieces[-1]
+    piece = parquet_folder.Folder(tmp_path).pieces[-1]
     table = piece.read(np.array([0, 3]), only="x")
     assert table.frame.rows() == [(piece.first_row,), (piece.first_row + 3,)]
     assert table.rows.tolist() == [piece.first_row + 1, piece.first_row + 4]
@@ -112,10 +111,10 @@ def test_pieces_cover_the_rows_in_order(tmp_path, monkeypatch):
 
 def test_a_folder_is_mapped_and_written_by_dask(tmp_path, monkeypatch):
     dask = pytest.importorskip("dask")
-    monkeypatch.setattr(_folder, "_PIECE_CELLS", 32)
+    monkeypatch.setattr(parquet_folder, "_PIECE_CELLS", 32)
     frame = pl.DataFrame({"x": np.arange(100.0), "y": -np.arange(100.0)})
     frame.write_parquet(tmp_path / "x.parquet")
-    folder = pickle.loads(pickle.dumps(_folder.Folder(tmp_path / "x.parquet")))
+    folder = pickle.loads(pickle.dumps(parquet_folder.Folder(tmp_path / "x.parquet")))
     with dask.config.set(scheduler="synchronous"):
         sizes = folder.map(lambda piece: len(piece.read()))
         stack = folder.array(lambda piece: piece.read().frame.to_numpy(), sizes, np.empty((0, 2)))

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from nearwise import TableEncoder
 from nearwise._core.notes import collected
-from nearwise.io import _delimited, _reading
-from nearwise.io._read import read_chunks, read_table
+from nearwise.io import _chunks, read_chunks, read_table
+from nearwise.io._formats import delimited
 from nearwise.tables._numbers import readings
 
 HEADER = "id,size,price,colour,label\n"
@@ -307,7 +307,7 @@ EARLY = "x;y;label\n" + "1;1.850;a\n2;7;b\n" * 300
 )
 def test_the_size_of_a_chunk_changes_nothing(read, monkeypatch, tmp_path, late):
     whole = read(EARLY + late)
-    monkeypatch.setattr(_reading, "CHUNK_BYTES", 16)
+    monkeypatch.setattr(_chunks, "CHUNK_BYTES", 16)
     table = read(EARLY + late)
     assert table.frame.schema == whole.frame.schema
     assert table.frame.equals(whole.frame)
@@ -319,7 +319,7 @@ def test_the_size_of_a_chunk_changes_nothing(read, monkeypatch, tmp_path, late):
 
 @pytest.mark.parametrize(("late", "count"), [("1;2\n", 2), ("1;2;a;b\n", 4), ('1;"2;a"\n', 2)])
 def test_a_late_row_of_another_length_is_found(read, monkeypatch, late, count):
-    monkeypatch.setattr(_reading, "CHUNK_BYTES", 16)
+    monkeypatch.setattr(_chunks, "CHUNK_BYTES", 16)
     with pytest.raises(ValueError, match=f"row 602 has {count} cells"):
         read(EARLY + late + "1;2;a\n" * 300)
 
@@ -328,7 +328,7 @@ def test_a_late_row_of_another_length_is_found(read, monkeypatch, late, count):
 @given(st.lists(st.lists(st.text('a,"" ', max_size=5), min_size=2, max_size=2), min_size=1))
 def test_both_parsers_split_lines_alike(rows):
     lines = [",".join(row) + "\n" for row in rows]
-    frame = _delimited._even_rows(lines, ",", '"')
+    frame = delimited._even_rows(lines, ",", '"')
     if frame is not None:
         expected = csv.reader(lines, skipinitialspace=True)
         found = [[(cell or "").strip() for cell in row] for row in frame.rows()]

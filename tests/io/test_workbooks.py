@@ -6,7 +6,7 @@ import zipfile
 import polars as pl
 import pytest
 
-from nearwise.io._read import read_table
+from nearwise.io import read_table
 
 openpyxl = pytest.importorskip("openpyxl")
 pytest.importorskip("python_calamine")

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from nearwise.io._read import read_table as read
-from nearwise.io._write import write_table
+from nearwise.io import read_table as read
+from nearwise.io import write_table
 
 X = np.random.default_rng(0).normal(size=(150, 2))
 TEXTS = ["007", "=1+1", "@x", "-1", "+", "\x1b[31mred", 'a,"b"']

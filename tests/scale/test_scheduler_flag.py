@@ -8,7 +8,8 @@ from numpy.testing import assert_allclose
 
 import nearwise as nw
 from nearwise._cli.main import main
-from nearwise.io import _cluster, _dataset_cluster, _folder
+from nearwise.io import _cluster
+from nearwise.io._datasets import on_cluster, parquet_folder
 
 pd = pytest.importorskip("pandas")
 pytest.importorskip("pyarrow")
@@ -72,8 +73,8 @@ def test_fit_and_transform_run_at_a_schedulers_address(command, table, cluster):
 
 
 def test_a_large_folder_is_sampled_for_its_recipe_and_read_in_full(command, table, monkeypatch):
-    monkeypatch.setattr(_dataset_cluster, "SAMPLE_ROWS", 100)
-    monkeypatch.setattr(_folder, "_PIECE_CELLS", 50)
+    monkeypatch.setattr(on_cluster, "SAMPLE_ROWS", 100)
+    monkeypatch.setattr(parquet_folder, "_PIECE_CELLS", 50)
     assert "100 of the 240 rows" in command("fit rows --label kind -m rca -o m --scheduler threads")
     metric = nw.load("m")
     assert "n" not in metric.feature_names
@@ -135,9 +136,9 @@ def test_a_task_that_outlives_a_failure_cannot_keep_the_draft_folder(table, monk
                 Path(names[0]).touch()
             Path(folder).rmdir()
 
-    monkeypatch.setattr(_folder.shutil, "rmtree", remove_while_a_task_writes)
+    monkeypatch.setattr(parquet_folder.shutil, "rmtree", remove_while_a_task_writes)
     with pytest.raises(ValueError, match="bad row"):
-        _folder.Folder("rows").write("z", fail)
+        parquet_folder.Folder("rows").write("z", fail)
     assert [path.name for path in Path().iterdir()] == ["rows"]
 
 
@@ -151,6 +152,6 @@ def test_an_empty_folder_is_filled_where_no_rename_can_replace_it(table, monkeyp
 
     monkeypatch.setattr(Path, "replace", as_on_windows)
     Path("out").mkdir()
-    folder = _folder.Folder("rows")
+    folder = parquet_folder.Folder("rows")
     folder.write("out", lambda piece, name: Path(name).write_text(str(piece.n_rows)))
     assert sum(int(file.read_text()) for file in Path("out").iterdir()) == 240

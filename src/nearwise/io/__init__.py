@@ -1,10 +1,11 @@
 """Reading the files that people have, and writing results."""
 
 from nearwise.io._cluster import connect
-from nearwise.io._collection import Collection
-from nearwise.io._collection_reading import read_collection
-from nearwise.io._dataset import Dataset
-from nearwise.io._dataset_reading import map_dataset, read_dataset, read_records
+from nearwise.io._collections.collection import Collection
+from nearwise.io._collections.reading import read_collection
+from nearwise.io._datasets.dataset import Dataset
+from nearwise.io._datasets.mapping import map_dataset
+from nearwise.io._datasets.reading import read_dataset, read_records
 from nearwise.io._pairs.answers import Answer, AnswerFile
 from nearwise.io._pairs.links import read_links
 from nearwise.io._pairs.tuples import read_pairs, read_triplets

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearwise._core.notes import collected, note
+from nearwise.io._errors import FilePath, naming
 from nearwise.io._pairs.fingerprints import fingerprints
 from nearwise.io._pairs.ids import NamedRows
-from nearwise.io._read import FilePath, naming, read_table
+from nearwise.io._read import read_table
 from nearwise.io._write import write_table
 from nearwise.tables._text import shown
 

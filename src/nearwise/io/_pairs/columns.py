@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from nearwise._core.notes import note
+from nearwise.io._errors import FilePath
 from nearwise.io._pairs.ids import Ids
-from nearwise.io._read import FilePath, read_table
-from nearwise.io._reading import distinct_names
+from nearwise.io._read import read_table
+from nearwise.io._sheets.names import distinct_names
 from nearwise.tables._names import name_key
 from nearwise.tables._table import Table
 from nearwise.tables._text import as_text, shown

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nearwise._core.notes import note
-from nearwise.io._read import naming
+from nearwise.io._errors import naming
 from nearwise.tables._table import Table
 from nearwise.tables._text import as_text, shown
 

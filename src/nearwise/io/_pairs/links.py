@@ -3,10 +3,10 @@
 import numpy as np
 
 from nearwise._core.notes import note
+from nearwise.io._errors import FilePath, naming
 from nearwise.io._pairs.answers import is_answer_file, read_answers
 from nearwise.io._pairs.columns import columns_to_read, names_verdicts, read_id_table, read_verdicts
 from nearwise.io._pairs.ids import Ids, NamedRows, find_places
-from nearwise.io._read import FilePath, naming
 from nearwise.tables._names import name_key
 from nearwise.tables._table import Table
 from nearwise.tables._text import listed

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nearwise._core.notes import note
+from nearwise.io._errors import naming
 from nearwise.io._pairs.columns import columns_to_read, names_verdicts, read_id_table, read_verdicts
 from nearwise.io._pairs.ids import Ids, find_places
-from nearwise.io._read import naming
 from nearwise.tables._frames import as_table
 from nearwise.tables._names import name_key
 from nearwise.tables._numbers import decimal_mark, readings

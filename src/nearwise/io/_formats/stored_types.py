@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from nearwise._core.memory import ensure_fits
-from nearwise.io._reading import distinct_names
+from nearwise.io._sheets.names import distinct_names
 from nearwise.tables._text import as_text
 
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")

@@ -11,8 +11,8 @@ import numpy as np
 import polars as pl
 
 from nearwise._core.notes import note
-from nearwise.io import _reading
-from nearwise.io._stored import restored
+from nearwise.io import _chunks
+from nearwise.io._formats.stored_types import restored
 from nearwise.tables._table import Table
 from nearwise.tables._text import as_text, listed
 
@@ -82,7 +82,7 @@ def _cast(column: pl.Series, dtype: pl.DataType) -> pl.Series:
 def read_parquet(root: Path, paths: list[Path]) -> Iterator[Table]:
     """Chunks of these files, which are under the folder `root`."""
     # Each piece decodes a little more than it needs, so pieces are larger than other chunks.
-    pieces = find_pieces(root, paths, _reading.CHUNK_BYTES // 2)
+    pieces = find_pieces(root, paths, _chunks.CHUNK_BYTES // 2)
     total = sum(piece.n_rows for piece in pieces)
     for piece in pieces:
         yield replace(piece.read(), _done=(piece.first_row + piece.n_rows) / total)

@@ -14,9 +14,9 @@ from itertools import chain, islice
 import numpy as np
 import polars as pl
 
-from nearwise.io._lines import LONGEST_LINE, batch_of
-from nearwise.io._reading import Reading
-from nearwise.io._rows import Rows
+from nearwise.io._formats.text import LONGEST_LINE, batch_of
+from nearwise.io._options import Reading
+from nearwise.io._sheets.rows import Rows
 from nearwise.tables._numbers import readings
 
 # On a tie the earlier wins: "1,5;2,5" splits as evenly at its commas as at its semicolon.

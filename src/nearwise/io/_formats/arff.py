@@ -8,7 +8,9 @@ import numpy as np
 import polars as pl
 
 from nearwise._core.notes import note
-from nearwise.io._reading import Reading, chunk_rows, distinct_names
+from nearwise.io._chunks import chunk_rows
+from nearwise.io._options import Reading
+from nearwise.io._sheets.names import distinct_names
 from nearwise.tables._table import Table
 from nearwise.tables._text import as_text, is_missing, shown
 

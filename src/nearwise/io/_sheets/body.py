@@ -9,9 +9,9 @@ import polars as pl
 
 from nearwise._core import checks
 from nearwise._core.notes import note
-from nearwise.io._head import Head
-from nearwise.io._reading import Reading
-from nearwise.io._rows import Rows
+from nearwise.io._options import Reading
+from nearwise.io._sheets.head import Head
+from nearwise.io._sheets.rows import Rows
 from nearwise.tables._numbers import readings
 from nearwise.tables._table import Table
 from nearwise.tables._text import is_missing, shown

@@ -10,12 +10,13 @@ from nearwise._core.notes import collected
 from nearwise._metric import views
 from nearwise._metric.value import Metric, revised
 from nearwise._selection.auto import AutoMetric
-from nearwise.io._dataset import Dataset
-from nearwise.io._dataset_making import to_learn_from
-from nearwise.io._dataset_roles import Roles
-from nearwise.io._folder import Folder
-from nearwise.io._parquet import Piece
-from nearwise.io._read import FilePath, display_name, joined, naming
+from nearwise.io._chunks import joined
+from nearwise.io._datasets.dataset import Dataset
+from nearwise.io._datasets.for_learning import to_learn_from
+from nearwise.io._datasets.parquet_folder import Folder
+from nearwise.io._datasets.roles import Roles
+from nearwise.io._errors import FilePath, display_name, naming
+from nearwise.io._formats.parquet import Piece
 from nearwise.tables._cells import Cells
 from nearwise.tables._encoder import encode_for_learning
 from nearwise.tables._encoding import Encoding

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from nearwise.io._lines import batch_of
-from nearwise.io._stored import restored
+from nearwise.io._formats.stored_types import restored
+from nearwise.io._formats.text import batch_of
 from nearwise.tables._table import Table
 
 REMARKS = ("#", "//", "```")

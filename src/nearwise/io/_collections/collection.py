@@ -8,7 +8,7 @@ import numpy as np
 from nearwise._core.notes import collected, note
 from nearwise._core.sphere import with_pole
 from nearwise._metric.value import Metric, revised
-from nearwise.io._dataset import Dataset, recorded
+from nearwise.io._datasets.dataset import Dataset, recorded
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -12,8 +12,9 @@ import polars as pl
 from scipy import sparse
 
 from nearwise._core.memory import ensure_fits, format_bytes
-from nearwise.io._lines import batch_of
-from nearwise.io._reading import Reading, chunk_rows
+from nearwise.io._chunks import chunk_rows
+from nearwise.io._formats.text import batch_of
+from nearwise.io._options import Reading
 from nearwise.tables._names import numbered
 from nearwise.tables._table import Table
 from nearwise.tables._text import as_text, listed, shown

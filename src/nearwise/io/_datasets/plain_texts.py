@@ -9,9 +9,9 @@ import numpy as np
 
 from nearwise._metric import views
 from nearwise._metric.value import Metric
-from nearwise.io._dataset import recorded
-from nearwise.io._lines import text_lines
-from nearwise.io._read import FilePath, naming
+from nearwise.io._datasets.dataset import recorded
+from nearwise.io._errors import FilePath, display_name, naming
+from nearwise.io._formats.text import text_lines
 from nearwise.tables._frames import as_table
 from nearwise.tables._names import find_columns
 from nearwise.tables._table import Table
@@ -21,7 +21,7 @@ _LINES_AT_ONCE = 50_000
 
 def is_plain_text(path: FilePath, metric: Metric, encoding: str | None) -> bool:
     """Whether the metric reads only a text, and the file is text with no header that names it."""
-    from nearwise.io._files import TEXTS  # It loads Polars, which is slow to import.
+    from nearwise.io._formats.folders import TEXTS  # It loads Polars, which is slow to import.
 
     fitted, file = views.encoding(metric), Path(path)
     if fitted is None or [step.kind for step in fitted.steps] != ["text"]:
@@ -44,9 +44,10 @@ def plain_texts(path: FilePath, metric: Metric, encoding: str | None) -> Iterato
         lines = chain([first], lines)
         if (recorded(metric, "columns", list) or [])[:2] == ["file", "text"]:
             document = as_table({"file": [file.name], "text": ["".join(lines)]})
-            yield Table(document.frame, document.rows + 1)
+            yield Table(document.frame, document.rows + 1, _path=display_name(path))
             return
         done = 0
         while texts := [line.rstrip("\n") for line in islice(lines, _LINES_AT_ONCE)]:
-            yield Table(as_table({"text": texts}).frame, np.arange(len(texts)) + done + 1)
+            rows = np.arange(len(texts)) + done + 1
+            yield Table(as_table({"text": texts}).frame, rows, _path=display_name(path))
             done += len(texts)

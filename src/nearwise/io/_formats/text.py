@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import IO
 
 from nearwise._core.notes import note
-from nearwise.io import _reading
+from nearwise.io import _chunks
 
 LONGEST_LINE = 2**25
 
@@ -49,7 +49,7 @@ def batch_of(lines: Iterator[str], least: int = 1) -> list[str]:
         batch.append(line)
         size += len(line)
         # Each column has a cost for each chunk, so a wide table's chunks are larger.
-        enough = _reading.CHUNK_BYTES * (4 if len(batch) < 300 else 1)
+        enough = _chunks.CHUNK_BYTES * (4 if len(batch) < 300 else 1)
         if size >= enough and len(batch) >= least:
             break
     return batch

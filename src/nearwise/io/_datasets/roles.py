@@ -1,13 +1,15 @@
 """What a caller says a file's columns are for, and finding the columns that are meant."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
 
 from nearwise._core.notes import inform
-from nearwise.io._read import naming, read_table
+from nearwise.io._errors import naming
+from nearwise.io._options import as_names
+from nearwise.io._read import read_table
 from nearwise.tables._cells import Cells
 from nearwise.tables._names import locate, require_column
 from nearwise.tables._table import Table
@@ -42,6 +44,15 @@ class Roles:
             raise ValueError("Give pairs= or triplets=, not both.")
         if self.has_tuples and (self.label is not None or self.labels is not None):
             raise ValueError("Learn from labels or from tuples. Pass the label column to ignore=.")
+
+    @classmethod
+    def taken_from(cls, options: dict[str, Any]) -> tuple["Roles", dict[str, Any]]:
+        """The roles among some options, and the other options, which are for `read_table`."""
+        names = {each.name for each in fields(cls)}
+        given = {name: options[name] for name in names if options.get(name) is not None}
+        for name in given.keys() & {"ignore", "keep", "unlabeled"}:
+            given[name] = as_names(given[name])
+        return cls(**given), {name: value for name, value in options.items() if name not in names}
 
     @property
     def has_tuples(self) -> bool:
@@ -104,6 +115,11 @@ def usual_label(table: Table, taken: Collection[str | None] = ()) -> str | None:
     if name is not None and table.matrix is None:
         inform(f"Column {shown(name)} is taken as the label; label= names another.")
     return name
+
+
+def file_column(table: Table) -> str | None:
+    """The column of file names, if the table is a folder of pictures or texts."""
+    return "file" if table.columns[:2] in (["file", "picture"], ["file", "text"]) else None
 
 
 def target_from_file(roles: Roles, n_rows: int) -> Target:

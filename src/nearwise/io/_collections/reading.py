@@ -2,22 +2,22 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearwise._core.notes import collected, inform, note
 from nearwise._metric import views
 from nearwise._metric.value import as_metric
-from nearwise.io._collection import Collection
-from nearwise.io._dataset import Dataset, recorded
-from nearwise.io._dataset_making import for_metric, reading_for, to_learn_from
-from nearwise.io._dataset_reading import _from, _split
-from nearwise.io._dataset_roles import Roles
-from nearwise.io._judgements import DOCUMENT_IDS, QUERY_IDS, read_judgements
-from nearwise.io._read import FilePath, naming
-from nearwise.io._titles import has_titles, with_titles
-from nearwise.io._trec import read_texts
+from nearwise.io._collections.collection import Collection
+from nearwise.io._collections.judgements import DOCUMENT_IDS, QUERY_IDS, read_judgements
+from nearwise.io._collections.trec import read_documents
+from nearwise.io._datasets.dataset import Dataset, recorded
+from nearwise.io._datasets.for_learning import to_learn_from
+from nearwise.io._datasets.for_metric import for_metric, reading_for
+from nearwise.io._datasets.roles import Roles, file_column
+from nearwise.io._datasets.titles import has_titles, with_titles
+from nearwise.io._errors import FilePath, naming
 from nearwise.tables._names import find_columns, locate
 from nearwise.tables._table import Table
 from nearwise.tables._text import listed, shown
@@ -52,7 +52,7 @@ def read_collection(
         `image_model`, as in `read_dataset`.
     """
     documents, queries, judgements = _paths(documents, queries, judgements, split)
-    roles, options = _split(options)
+    roles, options = Roles.taken_from(options)
     if roles.label or roles.labels or roles.has_tuples or roles.group or roles.unlabeled:
         raise ValueError("Judged queries take the place of labels, groups and tuples. Give one.")
     metric = None if metric is None else as_metric(metric)
@@ -64,8 +64,9 @@ def read_collection(
     asked = _side(queries, roles, QUERY_IDS, options)
 
     # Rows without ids are named by their numbers, which count from 0 if any judgement says so.
-    sides = (searched, judged.documents), (asked, judged.queries)
-    first = 0 if any(column is None and "0" in named for (_, column), named in sides) else 1
+    has_document_0 = searched.id is None and "0" in judged.documents
+    has_query_0 = asked.id is None and "0" in judged.queries
+    first = 0 if has_document_0 or has_query_0 else 1
     found = _positions(searched, judged.documents, "document", first)
     askers = _positions(asked, judged.queries, "query", first)
     if (absent := askers < 0).any():
@@ -77,17 +78,20 @@ def read_collection(
     kept = askers >= 0
     used, askers = np.unique(askers[kept], return_inverse=True)
     # A column to ignore may be in either file.
-    columns = list(dict.fromkeys([*searched[0].columns, *asked[0].columns]))
+    columns = list(dict.fromkeys([*searched.table.columns, *asked.table.columns]))
     roles = replace(roles, id=None).resolved(columns)
-    titled = has_titles(searched[0]) and "title" not in roles.ignore
-    both = _datasets(searched, (asked[0][used], asked[1]), roles, metric)
+    titled = has_titles(searched.table) and "title" not in roles.ignore
+    both = _datasets(searched, Side(asked.table[used], asked.id), roles, metric)
     return Collection(
         *both, np.column_stack([askers, found[kept]]), judged.grades[kept], _titled=titled
     )
 
 
-Side = tuple[Table, str | None]
-"""A file's rows, and the column of their ids if it has one."""
+class Side(NamedTuple):
+    """A file's rows, and the column of their ids if it has one."""
+
+    table: Table
+    id: str | None
 
 
 def _paths(documents: Any, queries: Any, judgements: Any, split: str) -> tuple[Any, Any, Any]:
@@ -112,12 +116,10 @@ def _paths(documents: Any, queries: Any, judgements: Any, split: str) -> tuple[A
 def _side(path: FilePath, roles: Roles, usual: tuple[str, ...], options: dict[str, Any]) -> Side:
     names = [*filter(None, [roles.id]), "id", *usual, "ids"]
     text = [*options.get("text", ()), *roles.as_typed(), *names, "title", "text"]
-    table = _from(path, read_texts(path, options | {"text": text}))
+    table = read_documents(path, options | {"text": text})
     with naming(path):
         column = next(filter(None, (locate(name, table.columns) for name in names)), None)
-    if column is None and table.columns[:2] in (["file", "picture"], ["file", "text"]):
-        column = "file"  # As a folder of pictures or texts is read.
-    return table, column
+    return Side(table, column or file_column(table))
 
 
 def _positions(side: Side, wanted: np.ndarray, what: str, first: int) -> np.ndarray:

@@ -12,11 +12,11 @@ from nearwise._core.notes import collected, note
 from nearwise._metric.value import Metric, as_metric, revised
 from nearwise._neighbors.index import NeighborIndex
 from nearwise.constraints._tuples import Pairs
-from nearwise.io._dataset_roles import Roles, target_from_file
+from nearwise.io._datasets.roles import Roles, target_from_file
+from nearwise.io._errors import naming
 from nearwise.io._pairs.answers import is_answer_file, read_answers
 from nearwise.io._pairs.ids import NamedRows
 from nearwise.io._pairs.tuples import read_pairs, read_triplets
-from nearwise.io._read import naming
 from nearwise.tables._cells import Cells
 from nearwise.tables._table import Table
 from nearwise.tables._target import read_target
@@ -133,7 +133,7 @@ class Dataset(NamedRows):
 
         `target` is the metric of a new index, or the index that they are queries for.
         """
-        from nearwise.io._dataset_indexing import whole_rows
+        from nearwise.io._datasets.indexing import whole_rows
 
         if isinstance(target, NeighborIndex):
             return whole_rows(self.table, self.X, target.metric, may_blank=False)
@@ -147,7 +147,7 @@ class Dataset(NamedRows):
         `target` is the metric of a new index, which may be `approximate`. Or it is an index to
         add them to, in which they may `replace` the rows that have their ids.
         """
-        from nearwise.io._dataset_indexing import add_rows, new_index, whole_rows
+        from nearwise.io._datasets.indexing import add_rows, new_index, whole_rows
 
         if isinstance(target, NeighborIndex):
             if approximate:

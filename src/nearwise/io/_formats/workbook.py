@@ -9,11 +9,12 @@ import polars as pl
 
 from nearwise._core.notes import note
 from nearwise._core.optional import require
-from nearwise.io._layout import cut_table
-from nearwise.io._plain import DOUBTFUL, PlainNumbers
-from nearwise.io._reading import Reading, chunk_rows
-from nearwise.io._rows import Rows
-from nearwise.io._xlsx import UNSAVED, Unseen
+from nearwise.io._chunks import chunk_rows
+from nearwise.io._formats.xlsx_cells import UNSAVED, Unseen
+from nearwise.io._options import Reading
+from nearwise.io._sheets.body import cut_table
+from nearwise.io._sheets.numbers import DOUBTFUL, PlainNumbers
+from nearwise.io._sheets.rows import Rows
 from nearwise.tables._names import name_key
 from nearwise.tables._numbers import decimal_mark, readings
 from nearwise.tables._table import Table

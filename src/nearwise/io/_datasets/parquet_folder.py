@@ -15,7 +15,7 @@ import numpy as np
 from nearwise._core.optional import require
 
 if TYPE_CHECKING:
-    from nearwise.io._parquet import Piece
+    from nearwise.io._formats.parquet import Piece
 
 R = TypeVar("R")
 
@@ -29,8 +29,8 @@ class Folder:
     """
 
     def __init__(self, path: str | os.PathLike[str], text: Sequence[str] = ()) -> None:
-        from nearwise.io._files import folder_contents
-        from nearwise.io._parquet import find_pieces
+        from nearwise.io._formats.folders import folder_contents
+        from nearwise.io._formats.parquet import find_pieces
 
         root = Path(path).resolve(strict=True)
         if root.is_dir():

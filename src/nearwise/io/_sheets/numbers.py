@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from nearwise.io._reading import Reading, chunk_rows
+from nearwise.io._chunks import chunk_rows
+from nearwise.io._options import Reading
 from nearwise.tables._numbers import readings
 from nearwise.tables._table import Table
 from nearwise.tables._text import MISSING

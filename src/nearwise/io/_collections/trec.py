@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from nearwise.io._lines import text_lines
-from nearwise.io._read import FilePath, naming, read_table
+from nearwise.io._errors import FilePath, display_name, naming
+from nearwise.io._formats.text import text_lines
+from nearwise.io._read import read_table
 from nearwise.tables._table import Table
 
 Records = Iterator[tuple[int, dict[str, str]]]
@@ -27,7 +28,7 @@ _ID_AND_TEXT = re.compile(r'[^\s,;"]*\d[^\s,;]*\t[^\t]*[^\W\d][^\t]*|[^\s,;"]+\t
 _TAG = re.compile(r"<[/!]?[a-zA-Z-][^<>]*>")
 
 
-def read_texts(path: FilePath, options: dict[str, Any]) -> Table:
+def read_documents(path: FilePath, options: dict[str, Any]) -> Table:
     """TREC's documents or topics, lines of an id and a text with a tab between, or any table."""
     layouts: Layouts = {_MARKUP.match: _marked_up}
     if options.get("header") is None:
@@ -57,7 +58,7 @@ def _read(path: FilePath, layouts: Layouts, options: dict[str, Any]) -> Table:
             for suits, parse in layouts.items():
                 if seen and suits(seen[-1].strip()):
                     rows, cells = zip(*parse(chain(seen, lines)), strict=True)
-                    return Table(pl.DataFrame(cells), np.array(rows))
+                    return Table(pl.DataFrame(cells), np.array(rows), _path=display_name(path))
     return read_table(path, **options)
 
 

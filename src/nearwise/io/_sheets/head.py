@@ -7,8 +7,9 @@ from itertools import pairwise
 import numpy as np
 
 from nearwise._core.notes import note
-from nearwise.io._reading import Reading, distinct_names
-from nearwise.io._rows import Rows
+from nearwise.io._options import Reading
+from nearwise.io._sheets.names import distinct_names
+from nearwise.io._sheets.rows import Rows
 from nearwise.tables._names import name_key, numbered
 from nearwise.tables._numbers import readings
 from nearwise.tables._text import is_missing, listed, shown

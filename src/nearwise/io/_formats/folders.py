@@ -1,15 +1,17 @@
 """A folder as a table: its pictures or its texts, one a row, or else its Parquet files."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from nearwise._core.notes import collected, note
-from nearwise.io import _reading
-from nearwise.io._lines import text_lines
+from nearwise.io import _chunks
+from nearwise.io._formats.text import text_lines
 from nearwise.tables._table import Table
 from nearwise.tables._text import listed
 from nearwise.tables.kinds.media.picture_files import SUFFIXES
@@ -47,7 +49,7 @@ def folder_contents(folder: Path) -> tuple[str, list[Path]]:
 def _walk(folder: Path) -> tuple[list[Path], list[Path]]:
     """The files under a folder, and the hidden files and folders that were not entered."""
     paths, hidden = [], []
-    for path in sorted(folder.iterdir(), key=lambda path: _reading.natural_order(path.name)):
+    for path in sorted(folder.iterdir(), key=lambda path: _natural_order(path.name)):
         if path.name.startswith(".") or path.name in _OF_PROGRAMS:
             hidden.append(path)
         elif not path.is_dir():
@@ -57,6 +59,12 @@ def _walk(folder: Path) -> tuple[list[Path], list[Path]]:
             paths += more
             hidden += more_hidden
     return paths, hidden
+
+
+def _natural_order(name: str) -> tuple[list[Any], str]:
+    """A sort key that puts part.2 before part.10."""
+    parts = re.split(r"(\d+)", name)
+    return [int(part) if part.isdecimal() else part for part in parts], name
 
 
 def _leads_back(path: Path) -> bool:
@@ -102,7 +110,7 @@ def read_texts(folder: Path, paths: list[Path], encoding: str | None) -> Iterato
         if notes:
             guessed.append(name)
         size += len(texts[-1])
-        if size >= _reading.CHUNK_BYTES or count == len(paths):
+        if size >= _chunks.CHUNK_BYTES or count == len(paths):
             part = listing[count - len(texts) : count]
             frame = part.frame.insert_column(1, pl.Series("text", texts, pl.String))
             yield Table(frame, part.rows, _done=count / len(paths))

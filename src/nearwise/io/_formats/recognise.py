@@ -14,16 +14,22 @@ from pathlib import Path
 from typing import IO, NamedTuple, cast
 
 from nearwise._core.memory import format_bytes
-from nearwise.io._arff import read_arff
-from nearwise.io._arrays import read_npy, read_npz, read_svmlight
-from nearwise.io._delimited import split_lines
-from nearwise.io._files import PHONE_PICTURES, PICTURES, folder_contents, read_pictures, read_texts
-from nearwise.io._json_lines import REMARKS, read_json_lines
-from nearwise.io._layout import cut_table
-from nearwise.io._lines import text_lines
-from nearwise.io._parquet import read_parquet
-from nearwise.io._reading import Reading
-from nearwise.io._workbook import read_workbook
+from nearwise.io._formats.arff import read_arff
+from nearwise.io._formats.arrays import read_npy, read_npz, read_svmlight
+from nearwise.io._formats.delimited import split_lines
+from nearwise.io._formats.folders import (
+    PHONE_PICTURES,
+    PICTURES,
+    folder_contents,
+    read_pictures,
+    read_texts,
+)
+from nearwise.io._formats.json_lines import REMARKS, read_json_lines
+from nearwise.io._formats.parquet import read_parquet
+from nearwise.io._formats.text import text_lines
+from nearwise.io._formats.workbook import read_workbook
+from nearwise.io._options import Reading
+from nearwise.io._sheets.body import cut_table
 from nearwise.tables._table import Table
 
 _BEST_DEFLATE_RATIO = 1032

@@ -1,0 +1,1 @@
+"""Search collections: documents, queries, and the judgements that link them."""

@@ -1,0 +1,1 @@
+"""From a table to a `Dataset`, in which each column has its role."""

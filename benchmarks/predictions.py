@@ -1,5 +1,6 @@
 """The predictors beside CatBoost: on the mixed tables, and on up to 500,000 generated rows."""
 
+import functools
 import json
 import os
 import subprocess
@@ -117,7 +118,8 @@ def at_size(n_rows):
         model.save(saved)
         X_test[:1].to_csv(new, index=False)
         command = [sys.executable, "-m", "nearwise", "predict", saved, new]
-        whole, _ = timed(lambda: subprocess.check_output(command), clock=_child_seconds, budget=9)
+        ask = functools.partial(subprocess.run, command, check=True, capture_output=True)
+        whole, _ = timed(ask, clock=_child_seconds, budget=9)
         one, _ = timed(lambda: model.load(saved).predict_columns(X_test[:1]))
     return tables.error(answers, y, y_test), seconds, peak, one, whole
 

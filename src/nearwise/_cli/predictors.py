@@ -16,29 +16,11 @@ Coverage = Annotated[
 
 
 @dataclass
-class Known(o.Roles):
+class Known(o.Labelled):
     """How to learn a predictor from a file of labelled rows."""
 
-    group: Annotated[
-        o.Text,
-        o.flag("--group", "COLUMN", "Rows that must not vouch for each other.", o.COLUMNS),
-    ] = None
-    kind: o.Kinds = None
-    weight: o.Weights = None
-    text_model: o.TextModel = None
-    image_model: o.ImageModel = None
     jobs: Annotated[int | None, o.flag("--jobs", "N", "Threads. By default, all.")] = None
     seed: o.Seed = 0
-
-    def arguments(self) -> dict[str, Any]:
-        """As `read_dataset` takes them."""
-        columns = {"kinds": o.kinds_of(self.kind), "weights": o.weights_of(self.weight)}
-        models = {"text_model": self.text_model, "image_model": self.image_model}
-        return super().arguments() | {"group": self.group} | columns | models
-
-    def shapes_columns(self) -> bool:
-        """Whether any flag says how columns become features."""
-        return bool(self.kind or self.weight or self.text_model or self.image_model)
 
     def refuse_learning(self, path: str) -> None:
         """Fail if a flag is about learning, since `path` has learned all it will."""

@@ -130,3 +130,19 @@ def test_misuse_is_named_and_changes_nothing(run, plants):
     }.items():
         assert words in run(line, status=1).err
     assert Path("p.index/index.json").read_text() == before
+
+
+def test_python_builds_and_updates_the_index_that_the_command_does(run, fitted, plants):
+    run("index p.metric plants.csv -o p.index")
+    saved = nw.NeighborIndex.load("p.index")
+    plants[:50].to_csv("first.csv", index=False)
+    plants[45:].to_csv("later.csv", index=False)
+    first, later = (nw.io.read_dataset(f"{n}.csv", metric=saved.metric) for n in ("first", "later"))
+    index = first.to_index(saved.metric)
+    with pytest.raises(ValueError, match="052"):
+        later.to_index(index)
+    later.to_index(index, replace=True)
+    queries, where = later.rows_for(index), "species = query.species"
+    ours, theirs = (each.search(queries, 3, where=where) for each in (index, saved))
+    assert ours.ids.tolist() == theirs.ids.tolist()
+    assert ours.ids[:, 0].tolist() == plants["tag"][45:].tolist()

@@ -25,6 +25,15 @@ class Options:
     def wants(self, name):
         return not self.only or name in self.only
 
+    def cached(self, name, measure):
+        """The result of `measure`, which the cache folder keeps between runs as JSON."""
+        if self.cache is None:
+            return measure()
+        path = self.cache / f"{name}.json"
+        if not path.exists():
+            path.write_text(json.dumps(measure()))
+        return json.loads(path.read_text())
+
 
 @dataclass
 class Table:

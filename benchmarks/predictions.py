@@ -1,7 +1,6 @@
 """The predictors beside CatBoost: on the mixed tables, and on up to 500,000 generated rows."""
 
 import functools
-import json
 import os
 import subprocess
 import sys
@@ -43,16 +42,6 @@ def catboost(X, y, X_test):
     return answer(both[len(X) :], thread_count=1)
 
 
-def remembered(options, key, function):
-    """The result of `function`, which the cache keeps between runs."""
-    if options.cache is None:
-        return function()
-    path = options.cache / f"predictions-{key}.json"
-    if not path.exists():
-        path.write_text(json.dumps(function()))
-    return json.loads(path.read_text())
-
-
 def peer_scores(X, y, X_test, y_test):
     """CatBoost's error, and its CPU seconds to fit and answer."""
     seconds, answers = timed(lambda: catboost(X, y, X_test), repeats=1)
@@ -80,7 +69,8 @@ def on_tables(options):
     for name in (name for name in tables.NAMES if options.wants("tables") or options.wants(name)):
         splits = list(tables.splits(name, options.data.parent / "tables"))
         error, seconds, alike, honesty = np.mean([own_scores(*each) for each in splits], axis=0)
-        peer = remembered(options, name, lambda s=splits: [peer_scores(*each) for each in s])
+        key = f"predictions-{name}"
+        peer = options.cached(key, lambda s=splits: [peer_scores(*each) for each in s])
         peer_error, peer_seconds = np.mean(peer, axis=0)
         totals.append([error / peer_error, seconds, peer_seconds, alike])
         regression = splits[0][1].name == "quantity"
@@ -134,7 +124,9 @@ def at_scale(options):
     for n in (n for n in SIZES if options.wants("scale") or options.wants(str(n))):
         error, seconds, peak, one, whole = isolated(at_size, n)
         split = *generated(n, 0), *generated(_TEST_ROWS, 1)
-        peer_error, peer_seconds = remembered(options, n, lambda s=split: peer_scores(*s))
+        peer_error, peer_seconds = options.cached(
+            f"predictions-{n}", lambda s=split: peer_scores(*s)
+        )
         errors = f"{error:.2f}", f"{peer_error:.2f}"
         times = f"{seconds:.0f}", f"{peer_seconds:.0f}"
         rows.append([f"{n:,}", *errors, *times, f"{peak / 1e9:.1f}", f"{one:.2f}", f"{whole:.1f}"])

@@ -3,7 +3,6 @@
 `benchmarks.classic` shows how to install metric-learn. MLKR takes class numbers as its targets.
 """
 
-import json
 import time
 import warnings
 
@@ -30,15 +29,6 @@ LARGE_FITS = [
     ("LDM", 20_000),
     ("LDM", 200_000),
 ]
-
-
-def cached(options, name, measure):
-    if options.cache is None:
-        return measure()
-    path = options.cache / f"softmax-{name}.json"
-    if not path.exists():
-        path.write_text(json.dumps(measure()))
-    return json.loads(path.read_text())
 
 
 def engine_problem(n=10_000, d=64):
@@ -148,7 +138,7 @@ def peers(options):
             splits = list(prepared_splits(name, options.data, count))
             ours, our_error = score(local(getattr(nw, learner)(), 2), splits)
             key = f"{learner}-{library}-{name}"
-            theirs, error = cached(options, key, lambda f=fit, s=splits: score(f, s))
+            theirs, error = options.cached(f"softmax-{key}", lambda f=fit, s=splits: score(f, s))
             ratios.append(theirs / ours)
             capped |= np.isnan(error)
             shown = "–" if np.isnan(error) else f"{error:.1f}"

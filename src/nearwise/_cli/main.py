@@ -1,5 +1,7 @@
 """The entry point: it runs a command, and turns a refusal into one line."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -13,6 +15,8 @@ from nearwise._cli.wording import with_flags
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command, and exit with its status."""
+    if arguments is None:
+        _collect_garbage_seldom()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     with stop_at_once(), console.showing_notes():
@@ -23,6 +27,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
                 raise
             console.message(f"Error: {_explained(error)}")
             sys.exit(1)
+
+
+def _collect_garbage_seldom() -> None:
+    """Searching the imported libraries for garbage would take a third of a short command's time."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def _explained(error: Exception) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 import nearwise as nw
 from nearwise._cli import console
 from nearwise._cli.interrupts import unwind_first
+from nearwise._cli.options import Judged
 
 Columns = Mapping[str, Any]
 
@@ -18,6 +19,13 @@ def read(path: str, *flags: Any, **options: Any) -> Any:
         return nw.io.read_dataset(
             path, progress=lambda done: show(f"{done:.0%}"), **_arguments(flags) | options
         )
+
+
+def read_collection(path: str, judged: Judged, *flags: Any, **options: Any) -> Any:
+    """`read_collection`, with arguments as for `read`."""
+    with console.working(f"Reading {path}"):
+        options = _arguments(flags) | options
+        return nw.io.read_collection(path, judged.queries, judged.judgements, **options)
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass, fields, replace
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -30,7 +31,7 @@ METHODS = {
 UNLEARNED = ("euclidean", "standardised", "cosine")
 METHOD_HELP = f"{', '.join(METHODS)}; or, unlearned, {', '.join(UNLEARNED)}."
 
-COLUMNS, LEARNING = "Columns", "Learning"
+COLUMNS, LEARNING, SEARCH = "Columns", "Learning", "Tuning a search"
 FILES = "Reading files (worked out unless given)"
 
 
@@ -75,25 +76,10 @@ Scheduler = Annotated[
 ]
 Id = Annotated[Text, flag("--id", "COLUMN", "The column that names the rows.", COLUMNS)]
 Ignore = Annotated[Texts, flag("--ignore", "COLUMNS", "Columns to leave out: a,b,c.", COLUMNS)]
-Kinds = Annotated[
-    Texts,
-    flag(
-        "--kind",
-        "COLUMNS=KIND",
-        "Read as number, category, boolean, date, dmy, mdy, time, duration, place, text or "
-        "picture. Repeatable.",
-        COLUMNS,
-    ),
-]
-Weights = Annotated[
-    Texts, flag("--weight", "COLUMNS=N", "Make them count N times as much. Repeatable.", COLUMNS)
-]
-TextModel = Annotated[
-    Text, flag("--text-model", "NAME", "Embed text with this hub model or folder.", COLUMNS)
-]
-ImageModel = Annotated[
-    Text, flag("--image-model", "NAME", "Embed pictures with this hub model or folder.", COLUMNS)
-]
+_KINDS = (
+    "Read as number, category, boolean, date, dmy, mdy, time, duration, place, text or picture. "
+    "Repeatable."
+)
 
 
 class Mark(StrEnum):
@@ -159,16 +145,24 @@ class Roles:
 class Shaping:
     """How columns become features."""
 
-    kind: Kinds = None
-    weight: Weights = None
-    text_model: TextModel = None
-    image_model: ImageModel = None
+    kind: Annotated[Texts, flag("--kind", "COLUMNS=KIND", _KINDS, COLUMNS)] = None
+    weight: Annotated[
+        Texts,
+        flag("--weight", "COLUMNS=N", "Make them count N times as much. Repeatable.", COLUMNS),
+    ] = None
+    text_model: Annotated[
+        Text, flag("--text-model", "NAME", "Embed text with this hub model or folder.", COLUMNS)
+    ] = None
+    image_model: Annotated[
+        Text,
+        flag("--image-model", "NAME", "Embed pictures with this hub model or folder.", COLUMNS),
+    ] = None
 
     def shaping(self) -> dict[str, Any]:
         """As `read_dataset` takes them."""
         return {
             "kinds": kinds_of(self.kind),
-            "weights": weights_of(self.weight),
+            "weights": _weights_of(self.weight),
             "text_model": self.text_model,
             "image_model": self.image_model,
         }
@@ -233,7 +227,7 @@ def kinds_of(given: Texts) -> dict[str, str]:
     return {name: kind.lower() for name, kind in _by_column("--kind", "zip=category", given)}
 
 
-def weights_of(given: Texts) -> dict[str, float]:
+def _weights_of(given: Texts) -> dict[str, float]:
     """The values of --weight, by column."""
     weights = {}
     for name, text in _by_column("--weight", "area=2", given):
@@ -262,6 +256,23 @@ def _by_column(name: str, example: str, given: Texts) -> list[tuple[str, str]]:
 
 
 @dataclass
+class Judged:
+    """The files that go with a file of documents."""
+
+    queries: Annotated[
+        Text, flag("--queries", "FILE", "Queries; the data is then the documents.", SEARCH)
+    ] = None
+    judgements: Annotated[
+        Text,
+        flag("--judgements --qrels", "FILE", "Rows of: query, document, grade.", SEARCH),
+    ] = None
+
+    def applies_to(self, data: str) -> bool:
+        """Whether the data is documents, as these flags or a folder in BEIR's layout say."""
+        return bool(self.queries or self.judgements or any(Path(data).glob("corpus.jsonl*")))
+
+
+@dataclass
 class Learning:
     """The learner's settings."""
 
@@ -279,6 +290,10 @@ class Learning:
     ] = None
     jobs: Annotated[int | None, flag("--jobs", "N", "Threads. By default, all.", LEARNING)] = None
     seed: Seed = 0
+
+    def sets_parameters(self) -> bool:
+        """Whether any flag changes what is learned."""
+        return bool(self.parameters() or self.settings)
 
     def parameters(self) -> dict[str, Any]:
         """The learner's parameters that have a flag of their own, where one was given."""

@@ -10,6 +10,7 @@ from nearwise._cli import console
 from nearwise._cli.interrupts import unwind_first
 from nearwise._cli.options import UNLEARNED, Learning, Scoring
 
+SAVED = "saved metric"
 _MAIN_SCORES = ("knn_accuracy", "precision_at_1", "map_at_r")
 
 
@@ -50,9 +51,36 @@ def plain_scores(results: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def show_results(
+    rows: Any,
+    learners: dict[str, Any],
+    results: dict[str, Any],
+    report: str | None,
+    scoring: Scoring,
+    as_json: bool,
+    predicted: dict[str, Any] | None = None,
+) -> None:
+    """Print the scores, and write any report, with pictures of the best of the learners."""
+    if report is not None:
+        scored = [name for name in learners if name in results]
+        main_score = next(iter(results[scored[0]].mean))
+        best = max(scored, key=lambda name: results[name].mean[main_score])
+        with console.working(f"Fitting {best} on all rows, for the plots"):
+            metric = learners[best] if best == SAVED else rows.fit(learners[best])
+        write_report(report, metric, best, results, rows, scoring, predicted)
+    if as_json:
+        about = {"rows": labelled_rows(rows), **vars(scoring)}
+        about["results"] = plain_scores(results)
+        console.print_json(about | ({"predictions": predicted} if predicted else {}))
+    else:
+        print_scores(results, rows, scoring)
+
+
 def print_scores(results: dict[str, Any], data: Any, scoring: Scoring) -> None:
     """Every score of one method, or the main scores of several."""
-    names = nw.report.score_names(results, scoring.neighbors)
+    first = next(iter(results.values()))
+    described = nw.report.describe_scores(first.mean, n_neighbors=scoring.neighbors)
+    names = {key: name for key, (name, _, _) in described.items()}
     console.say(
         f"{data.name}: mean ± standard deviation over {scoring.folds} folds of "
         f"{labelled_rows(data):,} rows. Higher is better."
@@ -78,7 +106,8 @@ def print_predictions(result: dict[str, Any], heading: str) -> None:
     """A predictor's scores, and its calibration."""
     console.say(f"{heading}, on {result['rows']:,} rows.")
     console.say()
-    console.print_table(["", "score", ""], nw.report.prediction_lines(result), "lrl")
+    lines = nw.report.describe_scores(result["scores"]).values()
+    console.print_table(["", "score", ""], lines, "lrl")
     console.say()
     stated = "stated coverage" if "coverage" in result["scores"] else "stated probability"
     rows = (

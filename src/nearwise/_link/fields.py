@@ -67,7 +67,9 @@ class Field:
         usual = pl.Series(values).fill_nan(None)
         if kind in _DATES:
             usual = usual.floor().cast(pl.Int32, strict=False).cast(pl.Date)
-        usual = usual.cast(pl.String).str.replace(r"\.0$" if self.is_spelled else ".+", "")
+        # A value that is compared only by its size has an empty spelling.
+        dropped = r"\.0$" if self.is_spelled else ".+"
+        usual = usual.cast(pl.String).str.replace(dropped, "")
         return usual.fill_null(texts), values
 
 
@@ -105,7 +107,8 @@ def choose_fields(
     if ids:
         inform(f"Not compared, as it names the rows: {listed(ids)}. To compare it, use columns=.")
     alone = [a for a in free[0] if a not in namesakes]
-    if alone := alone + [b for b in free[1] if b not in namesakes.values()]:
+    alone += [b for b in free[1] if b not in namesakes.values()]
+    if alone:
         note(
             f"Not compared, as only one table has it: {listed(alone, 12)}. Pair it up with "
             "columns=, or confirm with ignore=."
@@ -155,6 +158,7 @@ def _field(columns: tuple[Any, Any], tables: Sequence[Table], stated: Mapping[st
     values = np.sort(values[~np.isnan(values)])
     if np.abs(values).max(initial=0) > _LARGEST_EXACT:
         return Field(columns)
+    # A usual gap is that between a value of the lower half and its counterpart in the upper.
     half = len(values) // 2
     gap = float(np.median(values[-half:] - values[:half])) if half else 0.0
     is_spelled = first in _DATES or (first == "number" and bool((values % 1 == 0).all()))

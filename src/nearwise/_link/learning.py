@@ -55,7 +55,8 @@ def learn(
         examples = Examples.of(judged, same)
         if by_matches:
             examples = examples.joined(_unjudged(records, candidates, judged, share))
-        prior = Stage._make(_TRUST_IN_GUESS * part for part in start.stages[min(place, 1)])
+        guessed = start.stages[0 if place == 0 else 1]  # Only the first stage has no rivals.
+        prior = Stage._make(_TRUST_IN_GUESS * part for part in guessed)
         stages.append(fit(prior, examples))
     wary = fit(prior, examples.joined(_unmatched(records, candidates, examples)))
     return _finished(records, words, tuple(stages), wary, is_guess=not has_matches)

@@ -29,7 +29,9 @@ class Standings:
 
     def __init__(self, records: Records, scores: np.ndarray) -> None:
         pairs, self._is_unordered = records.candidates.pairs, records.is_one_table
-        own, other, scores = pairs.T.ravel(), pairs.T[::-1].ravel(), np.tile(scores, 2)
+        # Each pair is listed twice, once for each of its records.
+        own, other = np.vstack([pairs, pairs[:, ::-1]]).T
+        scores = np.tile(scores, 2)
         self.best, self.second = np.full((2, records.count), -np.inf)
         np.maximum.at(self.best, own, scores)
         self.partner, leads = np.full(records.count, -1), scores == self.best[own]
@@ -80,8 +82,10 @@ class Scored(NamedTuple):
 
     def joined(self, other: Scored) -> Scored:
         """These pairs, and then the other's."""
-        compared = Compared(*map(np.concatenate, zip(self.compared, other.compared, strict=True)))
-        return Scored(compared, *map(np.concatenate, zip(self[1:], other[1:], strict=True)))
+        pairs = np.concatenate([self.compared.pairs, other.compared.pairs])
+        steps = np.concatenate([self.compared.steps, other.compared.steps])
+        scores = np.concatenate([self.scores, other.scores])
+        return Scored(Compared(pairs, steps), scores, np.vstack([self.penalties, other.penalties]))
 
     def against(self, standings: Standings) -> Scored:
         """The pairs with the penalties for the next stage."""
@@ -138,9 +142,8 @@ class Model:
 
     def chances_of_a_match(self, records: Records, candidates: Scored) -> list[np.ndarray]:
         """For the left records and for the right ones, each one's best chance by the wary stage."""
-        best = expit(
-            Standings(records, candidates.under(self.wary, records, self.words).scores).best
-        )
+        scores = candidates.under(self.wary, records, self.words).scores
+        best = expit(Standings(records, scores).best)
         return [best, best] if records.is_one_table else np.split(best, [records.offset])
 
     def costs(self, records: Records, scored: Scored) -> np.ndarray:

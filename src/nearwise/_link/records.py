@@ -20,8 +20,10 @@ from nearwise.tables._table import Table
 _SEARCHED_VIEWS = ("words", "spelling", "letters")
 _LETTERS_EDITED = 24
 _GAP_SCALES = (1, 0.1, 0.01, 0.001)
+# How many differences `_spelling_differences` and `_gaps` give for a field.
 _N_SPELLED, _N_GAPS = 4 * len(VIEWS) + 3, len(_GAP_SCALES) + 3
-# Before anything is learned, what each kind of blank costs, as a share of a wholly different cell.
+# What blanks cost before anything is learned, as shares of a wholly different cell: any blank, one
+# whose counterpart is nowhere in the record, and a blank on both sides.
 _BLANK_COSTS = (0.2, 0.1, 0.1)
 _MASS_OF_A_NUMBER = 0.15
 _WEIGHT_OF_A_BAND = 0.1
@@ -73,9 +75,10 @@ class Records:
         self.is_one_table = len(tables) == 1
         self.offset = 0 if self.is_one_table else len(tables[0])
         self.count = sum(map(len, tables))
-        read = [[field.read(table, side) for side, table in enumerate(tables)] for field in fields]
-        by_field = pl.concat([texts for sides in read for texts, _ in sides])
-        texts = plain(by_field[np.arange(len(by_field)).reshape(len(fields), -1).T.ravel()])
+        read = [field.read(table, side) for field in fields for side, table in enumerate(tables)]
+        # The cells were read a field at a time, but are kept a record at a time.
+        by_record = np.arange(len(fields) * self.count).reshape(len(fields), -1).T.ravel()
+        texts = plain(pl.concat([texts for texts, _ in read])[by_record])
         remedy = "Leave out long columns with ignore=, or link the tables in parts."
         ensure_fits(150 * int(texts.str.len_bytes().cast(pl.Int64).sum()), "Linking", remedy)
         self.bags = {name: Bags(view, texts, len(fields)) for name, view in VIEWS.items()}
@@ -83,7 +86,7 @@ class Records:
         letters = np.array(starts.to_list(), f"U{_LETTERS_EDITED}")
         self._letters = letters.view(np.uint32).reshape(-1, _LETTERS_EDITED)
         self._lengths = starts.str.len_chars().to_numpy().astype(np.int64)
-        self._values = np.array([np.concatenate([v for _, v in sides]) for sides in read]).T
+        self._values = np.concatenate([values for _, values in read]).reshape(len(fields), -1).T
         self._is_blank = (self._lengths == 0).reshape(self._values.shape) & np.isnan(self._values)
 
     def holds(self, tables: Sequence[Table], n_candidates: int) -> bool:

@@ -12,7 +12,7 @@ from nearwise._core.labels import as_column
 from nearwise._core.notes import collected
 from nearwise._metric import views
 from nearwise.report._html import write_page
-from nearwise.report._scores import prediction_lines
+from nearwise.report._scores import describe_scores
 from nearwise.tables._frames import row_indexable
 from nearwise.tables._text import readable
 
@@ -55,7 +55,8 @@ def write_predictions(
     n = (X if hasattr(X, "shape") else rows).shape[0]
     ids = np.arange(n) if ids is None else as_column(ids, n, "ids")
     shown = rows[np.arange(min(n, _MOST_QUERIES))]
-    found = predictor.predict_columns(shown, *[coverage] if regression else [])
+    options = {"coverage": coverage} if regression else {}
+    found = predictor.predict_columns(shown, **options)
     with collected():  # Predicting has said what there is to say about these cells.
         evidence = predictor.explain(shown, _COMPARABLES)
     columns = list(views.column_weights(predictor.metric_))
@@ -78,7 +79,7 @@ def write_predictions(
         n_columns=len(columns),
         most_columns=_MOST_COLUMNS,
         queries=queries,
-        scores=prediction_lines(validation),
+        scores=describe_scores(validation["scores"]).values(),
         calibration=validation["calibration"],
         notes=notes,
     )

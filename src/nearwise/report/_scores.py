@@ -1,52 +1,61 @@
 """Scores in words, alike on the terminal and on the page."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from nearwise.tables._text import readable
 
 _NAMES = {
-    "knn_accuracy": "{k}-NN accuracy",
-    "knn_r2": "{k}-NN R²",
+    "knn_accuracy": "{n_neighbors}-NN accuracy",
+    "knn_r2": "{n_neighbors}-NN R²",
     "tuple_accuracy": "triplets in order",
     "kernel_accuracy": "kernel accuracy",
     "precision_at_1": "precision@1",
-    "precision_at_k": "precision@10",
-    "recall_at_k": "recall@10",
-    "hit_rate_at_k": "hit rate@10",
+    "precision_at_k": "precision@{k}",
+    "recall_at_k": "recall@{k}",
+    "hit_rate_at_k": "hit rate@{k}",
     "map_at_r": "MAP@R",
     "mrr": "MRR",
-    "ndcg_at_k": "nDCG@10",
+    "ndcg_at_k": "nDCG@{k}",
     "pair_auc": "pair AUC",
+    "accuracy": "accuracy",
+    "balanced_accuracy": "balanced accuracy",
+    "auc": "AUC",
+    "brier": "Brier score",
+    "log_loss": "log loss",
+    "calibration_error": "calibration error",
+    "r2": "R²",
+    "rmse": "RMS error",
+    "mae": "mean error",
+    "coverage": "interval coverage",
+    "interval_width": "interval width",
 }
-_PREDICTION_NAMES = {
-    "accuracy": ("accuracy", "The share of answers that are right"),
-    "balanced_accuracy": ("balanced accuracy", "The same, with every class counting equally"),
-    "auc": ("AUC", "1 ranks every row of a class above all others; 0.5 is chance"),
-    "brier": ("Brier score", "The probabilities' squared error; lower is better"),
-    "log_loss": ("log loss", "Punishes sure but wrong answers; lower is better"),
-    "calibration_error": ("calibration error", "How far stated odds are from true ones"),
-    "r2": ("R²", "1 is perfect; 0 is no better than the mean"),
-    "rmse": ("RMS error", "The root of the mean squared error"),
-    "mae": ("mean error", "The mean size of an error"),
-    "coverage": ("interval coverage", "The share of ranges that held the true value"),
-    "interval_width": ("interval width", "The mean distance from low to high"),
+_MEANINGS = {
+    "accuracy": "The share of answers that are right",
+    "balanced_accuracy": "The same, with every class counting equally",
+    "auc": "1 ranks every row of a class above all others; 0.5 is chance",
+    "brier": "The probabilities' squared error; lower is better",
+    "log_loss": "Punishes sure but wrong answers; lower is better",
+    "calibration_error": "How far stated odds are from true ones",
+    "r2": "1 is perfect; 0 is no better than the mean",
+    "rmse": "The root of the mean squared error",
+    "mae": "The mean size of an error",
+    "coverage": "The share of ranges that held the true value",
+    "interval_width": "The mean distance from low to high",
 }
 _IN_OWN_UNITS = ("rmse", "mae", "interval_width")
 
 
-def score_names(results: Mapping[str, Any], n_neighbors: int = 3) -> dict[str, str]:
-    """The scores that `evaluation.compare` gave, the main one first, with their names in words."""
-    keys = next(iter(results.values())).scores
-    return {key: _NAMES.get(key, key).format(k=n_neighbors) for key in keys}
+def describe_scores(
+    scores: Mapping[str, float], *, n_neighbors: int = 3, k: int = 10
+) -> dict[str, tuple[str, str, str]]:
+    """For each score, as the command and the pages show it: its name, value and any meaning.
 
-
-def prediction_lines(result: Mapping[str, Any]) -> list[tuple[str, str, str]]:
-    """Each score of `evaluation.prediction_scores` in words: its name, value and meaning."""
-    lines = []
-    for key, value in result["scores"].items():
-        name, meaning = _PREDICTION_NAMES[key]
-        lines.append(
-            (name, readable(value, 3) if key in _IN_OWN_UNITS else f"{value:.3f}", meaning)
-        )
-    return lines
+    `scores` are an `Evaluation`'s ``mean``, or the ``scores`` of `evaluation.prediction_scores`.
+    `n_neighbors` and `k` are those that they were computed with.
+    """
+    described = {}
+    for key, value in scores.items():
+        name = _NAMES.get(key, key).format(n_neighbors=n_neighbors, k=k)
+        shown = readable(value, 3) if key in _IN_OWN_UNITS else f"{value:.3f}"
+        described[key] = name, shown, _MEANINGS.get(key, "")
+    return described

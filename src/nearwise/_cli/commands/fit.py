@@ -7,11 +7,10 @@ import nearwise as nw
 from nearwise._cli import console, scores
 from nearwise._cli import options as o
 from nearwise._cli.app import command
-from nearwise._cli.data import cluster, read
+from nearwise._cli.data import cluster, read, read_collection
 from nearwise._cli.leaderboard import print_leaderboard
 from nearwise._cli.methods import make_learners
 from nearwise._cli.paths import check_paths, save_metric
-from nearwise._cli.queries import Judged
 
 
 @command(
@@ -29,7 +28,7 @@ def fit(
     scheduler: o.Scheduler = None,
     training: o.Training,
     learning: o.Learning,
-    judged: Judged,
+    judged: o.Judged,
     files: o.Files,
     as_json: o.Json = False,
 ) -> None:
@@ -46,7 +45,7 @@ def fit(
     ((method, learner),) = learners.items()
     with cluster(scheduler):
         if is_search:
-            rows = judged.read(data, training, files)
+            rows = read_collection(data, judged, training, files)
         else:
             rows = read(data, training.for_methods(learners), files, distributed=bool(scheduler))
         started = time.perf_counter()

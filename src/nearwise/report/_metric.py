@@ -16,7 +16,7 @@ from nearwise._metric.value import Metric, as_metric
 from nearwise._neighbors.index import NeighborIndex
 from nearwise.constraints._tuples import Tuples
 from nearwise.report._html import write_page
-from nearwise.report._scores import prediction_lines, score_names
+from nearwise.report._scores import describe_scores
 from nearwise.tables._frames import row_indexable
 from nearwise.tables._target import Target
 from nearwise.tables._text import readable
@@ -85,7 +85,8 @@ def write_report(
         features = metric.encode(rows)
         examples = _examples(metric, rows, features, ids, target)
 
-    names = score_names(results, n_neighbors)
+    described = describe_scores(results[method].mean, n_neighbors=n_neighbors)
+    names = {key: name for key, (name, _, _) in described.items()}
     key = next(iter(names))
     baselines = [each for each in results if each in _UNLEARNED and each != method]
     before = max(baselines, key=lambda each: results[each].mean[key])
@@ -93,7 +94,7 @@ def write_report(
     parameters = metric.info.get("parameters")
     write_page(
         path,
-        "page.html",
+        "metric.html",
         name=title,
         method=method,
         n_rows=f"{len(shown):,}",
@@ -113,7 +114,7 @@ def write_report(
         settings=parameters if isinstance(parameters, dict) else {},
         notes=notes,
         predictions=predictions,
-        prediction_lines=prediction_lines(predictions) if predictions else [],
+        prediction_lines=describe_scores(predictions["scores"]).values() if predictions else [],
     )
 
 

@@ -1,65 +1,30 @@
-"""Fitting and scoring a search: on judged queries, or on rows that a column marks as queries."""
+"""Scoring a search: on judged queries, or on rows that a column marks as queries."""
 
 import re
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated, Any
 
 import nearwise as nw
 from nearwise._cli import console
 from nearwise._cli import options as o
-from nearwise._cli.data import read
+from nearwise._cli.data import read, read_collection
 from nearwise._cli.methods import make_learners
-from nearwise._cli.paths import check_paths, load_metric
+from nearwise._cli.paths import load_metric
+from nearwise._cli.scores import SAVED
 
-_PANEL = "Tuning a search"
-_SCORES = {
-    "ndcg_at_k": "nDCG@{k}",
-    "recall_at_k": "recall@{k}",
-    "mrr": "MRR",
-    "precision_at_1": "precision@1",
-    "map_at_r": "MAP@R",
-}
+_SCORES = ("ndcg_at_k", "recall_at_k", "mrr", "precision_at_1", "map_at_r")
 
 
 @dataclass
-class Judged:
-    """The files that go with a file of documents."""
-
-    queries: Annotated[
-        o.Text, o.flag("--queries", "FILE", "Queries; the data is then the documents.", _PANEL)
-    ] = None
-    judgements: Annotated[
-        o.Text,
-        o.flag("--judgements --qrels", "FILE", "Rows of: query, document, grade.", _PANEL),
-    ] = None
-
-    def applies_to(self, data: str) -> bool:
-        """Whether the data is documents, as these flags or a folder in BEIR's layout say."""
-        return bool(self.queries or self.judgements or any(Path(data).glob("corpus.jsonl*")))
-
-    def read(self, data: str, training: o.Training, files: o.Files, **options: Any) -> Any:
-        """`read_collection`, with the arguments that the flags give."""
-        with console.working(f"Reading {data}"):
-            options |= training.arguments() | files.arguments()
-            return nw.io.read_collection(data, self.queries, self.judgements, **options)
-
-
-@dataclass
-class Searches(Judged):
+class Searches(o.Judged):
     """Which searches to score."""
 
     test: Annotated[
         o.Text,
-        o.flag(
-            "--test",
-            "COLUMN=VALUE",
-            "Learn from the other rows, and search them.",
-            _PANEL,
-        ),
+        o.flag("--test", "COLUMN=VALUE", "Learn from the other rows, and search them.", o.SEARCH),
     ] = None
     cutoff: Annotated[
-        int | None, o.flag("--cutoff", "N", "Depth of nDCG and recall; 10.", _PANEL, min=1)
+        int | None, o.flag("--cutoff", "N", "Depth of nDCG and recall; 10.", o.SEARCH, min=1)
     ] = None
 
     def applies_to(self, data: str) -> bool:
@@ -76,7 +41,6 @@ def evaluate_search(
     data: str | None,
     searches: Searches,
     method: str | None,
-    report: str | None,
     scoring: o.Scoring,
     training: o.Training,
     learning: o.Learning,
@@ -84,19 +48,14 @@ def evaluate_search(
     as_json: bool,
 ) -> None:
     """``nearwise evaluate``, where `searches` applies."""
-    check_paths([first, data, searches.queries, searches.judgements], [])
-    if report is not None:
-        raise ValueError("--report draws folds of labelled rows. For a search, use --json.")
     if scoring.neighbors != o.Scoring().neighbors:
         raise ValueError("No neighbours vote in a search. For the depth of scores, use --cutoff.")
     if data is None:
         default = "auto" if searches.test else "adapter"
         ((name, learner),) = make_learners([method or default], learning).items()
         reading = {}
-    elif method or training.shapes_columns() or learning.parameters() or learning.settings:
-        raise ValueError("A saved metric is scored as it is. Leave out it, or the other settings.")
     else:
-        name, learner = "saved metric", load_metric(first)
+        name, learner = SAVED, load_metric(first)
         reading = {"metric": learner}
     k, path = searches.cutoff or 10, data or first
     options = {"k": k, "random_state": learning.seed, "n_jobs": learning.jobs}
@@ -105,7 +64,7 @@ def evaluate_search(
         results = _on_marked_rows(rows, tested, name, learner, options)
         sizes = {"queries": int(tested.sum()), "documents": int((~tested).sum())}
     else:
-        collection = searches.read(path, training, files, split="test", **reading)
+        collection = read_collection(path, searches, training, files, split="test", **reading)
         with console.working("Scoring"):
             found = collection.evaluate(learner, cv=scoring.folds, **options)
         results = {"cosine": found["before"], name: found["after"]}
@@ -172,9 +131,9 @@ def _show(path: str, results: dict[str, Any], sizes: dict[str, int], k: int, as_
     )
     console.say()
     given = next(iter(results.values()))
-    names = {key: name for key, name in _SCORES.items() if key in given} or {"knn_r2": "3-NN R²"}
+    described = nw.report.describe_scores(given, k=k)
+    keys = [key for key in _SCORES if key in given] or ["knn_r2"]
     rows = (
-        [name.format(k=k), *(f"{scores[key]:.4f}" for scores in results.values())]
-        for key, name in names.items()
+        [described[key][0], *(f"{scores[key]:.4f}" for scores in results.values())] for key in keys
     )
     console.print_table(["", *results], rows)

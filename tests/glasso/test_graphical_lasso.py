@@ -159,6 +159,21 @@ def test_nearly_collinear_variables_under_a_tiny_penalty():
     assert_certified(P, 1e-5, nw.graphical_lasso(P, 1e-5))
 
 
+@pytest.mark.parametrize("alpha", [0.007, 0.02, 0.04])
+def test_the_default_goes_on_in_float64_where_float32_only_just_meets_tol(alpha):
+    P = np.corrcoef(np.random.default_rng(0).normal(size=(440, 110)).cumsum(axis=1).T)
+    assert_certified(P, alpha, nw.graphical_lasso(P, alpha), tol=1e-10)
+
+
+@pytest.mark.parametrize("d", [17, 64, 90])
+def test_one_uneven_pair_is_found_anywhere(d):
+    for i, j in [(0, d - 1), (7, 8), (d - 2, d - 1)]:
+        P = np.eye(d)
+        P[j, i] = 1e-5
+        with pytest.raises(ValueError, match=rf"P\[{i}, {j}\] = 0 and P\[{j}, {i}\] = 1e-05"):
+            nw.graphical_lasso(P)
+
+
 def test_units_only_rescale_the_answer():
     P, units = correlation(10, 12), np.outer(*[np.logspace(-8, 8, 12)] * 2)
     expected = nw.graphical_lasso(P, 0.1).precision

@@ -1,108 +1,35 @@
 """Block coordinate descent on the dual of the graphical lasso, for a unit diagonal.
 
 `W` is the covariance estimate. Row j of `B` holds the lasso coefficients of variable j on the
-others. The rows of `W` and of the scratch arrays are padded to a multiple of `LANES` values.
-
-The short vector loops are spelled out in LLVM's portable vector types, because its vectoriser
-leaves a loop of a few dozen values to the scalar remainder, and picks slow gather instructions.
+others. The matrices share one stride, and are padded to whole vectors in both directions.
 """
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import types
 
-from nearwise._core.kernels.jit import intrinsic, kernel
-
-LANES = 16
-_MAX_PASSES = 200
-_PRIMES = (1_000_003, 1_299_709, 15_485_863, 32_452_843)  # Coprime to any working set's size.
-_INT = ir.IntType(32)
-
-
-def _address(context: Any, builder: Any, signature: Any, args: Any, position: int) -> Any:
-    """The address in the array at `position`, at the flat offset that follows it."""
-    array = context.make_array(signature.args[position])(context, builder, args[position])
-    return builder.gep(array.data, [args[position + 1]])
-
-
-def _load(builder: Any, address: Any, scalar: Any) -> Any:
-    vector = ir.VectorType(scalar, LANES)
-    return builder.load(builder.bitcast(address, vector.as_pointer()), align=4, typ=vector)
+from nearwise._core.kernels.glasso_lanes import (
+    FAST_MATH,
+    LANES,
+    gather,
+    load,
+    lowest_bit,
+    magnitude,
+    mirror,
+    splat,
+    step,
+    store,
+    total,
+    where,
+)
+from nearwise._core.kernels.glasso_lasso import MAX_TURNS, lasso
+from nearwise._core.kernels.jit import kernel
 
 
-def _store(builder: Any, vector: Any, address: Any) -> None:
-    builder.store(vector, builder.bitcast(address, vector.type.as_pointer()), align=4)
-
-
-def _splat(builder: Any, value: Any) -> Any:
-    vector = builder.insert_element(ir.VectorType(value.type, LANES)(None), value, _INT(0))
-    return builder.shuffle_vector(vector, vector, ir.VectorType(_INT, LANES)(None))
-
-
-@intrinsic
-def _add_scaled(typing: Any, out: Any, at: Any, source: Any, start: Any, factor: Any) -> Any:
-    """``out[at:at + LANES] += factor * source[start:start + LANES]``."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        into, scalar, fused = (
-            _address(context, builder, signature, args, 0),
-            args[4].type,
-            ["contract"],
-        )
-        values = _load(builder, _address(context, builder, signature, args, 2), scalar)
-        product = builder.fmul(_splat(builder, args[4]), values, flags=fused)
-        _store(builder, builder.fadd(_load(builder, into, scalar), product, flags=fused), into)
-
-    return types.void(out, types.intp, source, types.intp, out.dtype), generate
-
-
-@intrinsic
-def _gather_four(
-    typing: Any, out: Any, at: Any, source: Any, start: Any, index: Any, n: Any
-) -> Any:
-    """``out[at:at + 4] = source[start + index[n:n + 4]]``."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        into, row, indices = (_address(context, builder, signature, args, i) for i in (0, 2, 4))
-        scalar = context.get_value_type(out.dtype)
-        vector = ir.VectorType(scalar, 4)(None)
-        for lane in map(_INT, range(4)):
-            offset = builder.load(builder.gep(indices, [lane]))
-            vector = builder.insert_element(vector, builder.load(builder.gep(row, [offset])), lane)
-        _store(builder, vector, into)
-
-    return types.void(out, types.intp, source, types.intp, index, types.intp), generate
-
-
-@intrinsic
-def _above(typing: Any, values: Any, start: Any, level: Any) -> Any:
-    """``values[start:start + LANES] > level``, as the bits of an integer."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        loaded = _load(builder, _address(context, builder, signature, args, 0), args[2].type)
-        mask = builder.fcmp_ordered(">", loaded, _splat(builder, args[2]))
-        return builder.zext(builder.bitcast(mask, ir.IntType(LANES)), ir.IntType(64))
-
-    return types.int64(values, types.intp, values.dtype), generate
-
-
-@intrinsic
-def _lowest_bit(typing: Any, bits: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.cttz(args[0], ir.IntType(1)(1))
-
-    return types.int64(types.int64), generate
-
-
-# Without the flags that assume finite values: a start that is not definite overflows.
-@kernel(fastmath={"reassoc", "contract", "nsz"})
+@kernel(fastmath=FAST_MATH)
 def sweep(
     W: np.ndarray,
     P: np.ndarray,
-    penalty: np.ndarray,
     B: np.ndarray,
+    penalty: np.ndarray,
     theta: np.ndarray,
     rows: np.ndarray,
     gram: np.ndarray,
@@ -118,120 +45,137 @@ def sweep(
     diagonal. `rows`, `gram` and `members` are scratch space. Returns the first column not
     done, whether its lasso stalled (if not, `W` is not definite), and the squared change of `W`.
     """
-    d, stride = W.shape
+    size, stride = W.shape
     real = W.dtype.type
     zero, one, push, small = real(0), real(1), real(momentum), real(tol)
-    beta, residual, bound = rows[0], rows[1], rows[2]
-    column, target, excess = rows[3], rows[4], rows[5]
+    zeros, shrink = splat(zero), one / (one + push)
+    column, target, excess = rows[0], rows[1], rows[2]
+    beta, residual, bound = rows[3], rows[4], rows[5]
+    lasso_rows = beta, residual, bound, rows[6], rows[7], rows[8]
     change = 0.0
     for j in range(first, last):
         # Rows of W are copied to its columns a batch at a time, to touch each cache line once.
-        batch, own = j - j % LANES, j % len(penalty)
-        for i in range(d):
+        batch, own, row = j - j % LANES, j % len(penalty), j * stride
+        for i in range(0, size, LANES):
+            w, p = load(W, row + i), load(P, row + i)
             # Over-relaxation is the same lasso with its target moved, so W stays in the box.
-            target[i] = P[j, i] + push * W[j, i]
-            near = abs(W[j, i] - P[j, i]) + small + small >= penalty[own, i]
-            excess[i] = one if near | (B[j, i] != zero) else zero
-        level, active, passes = zero, 0, 0
-        while True:
+            store(target, i, p + splat(push) * w)
+            near = magnitude(w - p) + splat(small + small) > load(penalty, own * stride + i)
+            store(excess, i, where(near | (load(B, row + i) != zeros), splat(one), zeros))
+        excess[j] = level = zero
+        active = turns = 0 * j  # A literal 0 would compile the steps twice.
+        while level >= 0:
             # The working set: the non-zeros, and the variables whose excess is above the level.
-            excess[j] = zero
-            k = active
-            for i in range(0, d, LANES):
-                bits = _above(excess, i, level)
-                while bits:
-                    a = np.uint32(i + _lowest_bit(bits))
-                    bits &= bits - 1
-                    members[k], beta[k] = a, B[j, a] * (one + push)
-                    k += 1
+            k = _list_above(excess, size, level, members, active)
             width = (k + LANES - 1) // LANES * LANES
             for m in range(k):
                 a = members[m]
-                for i in range(batch, j):
-                    W[a, i] = W[i, a]
-                for n in range(0, width, 4):
-                    _gather_four(gram, m * width + n, W, a * stride, members, n)
-                residual[m], bound[m] = target[a], penalty[own, a]
+                beta[m], residual[m], bound[m] = B[j, a] * (one + push), target[a], penalty[own, a]
+            for m in range(k, width):
+                members[m], beta[m], residual[m], bound[m] = j, zero, zero, np.inf
+            for i in range(batch, j):
+                for m in range(k):
+                    W[members[m], np.uint64(i)] = W[np.uint64(i), members[m]]
+            _gather_gram(W, members, k, width, gram)
+            turns, active = lasso(gram, k, width, lasso_rows, small, turns), 0
             for m in range(k):
-                if beta[m] != zero:
-                    for n in range(0, width, LANES):
-                        _add_scaled(residual, n, gram, m * width + n, -beta[m])
-
-            while k > 0 and passes < _MAX_PASSES:
-                # A fixed order is several times slower when a few factors drive all variables.
-                jump, place, largest = _PRIMES[passes % len(_PRIMES)] % k, 0, zero
-                for _ in range(k):
-                    place += jump - (k if place + jump >= k else 0)
-                    u = np.uint64(place)
-                    z = beta[u] + residual[u]
-                    new = z - min(max(z, -bound[u]), bound[u])
-                    step = beta[u] - new
-                    if step != zero:
-                        beta[u], largest = new, max(largest, abs(step))
-                        for n in range(0, width, LANES):
-                            _add_scaled(residual, n, gram, place * width + n, step)
-                passes += 1
-                if largest <= small:
-                    break
-            active = 0
-            for m in range(k):
-                B[j, members[m]] = beta[m] / (one + push)
-                if beta[m] != zero:
-                    members[active], beta[active] = members[m], beta[m]
-                    active += 1
-            if passes >= _MAX_PASSES:
+                B[j, members[m]] = beta[m] * shrink
+                members[np.uint64(active)], beta[np.uint64(active)] = members[m], beta[m]
+                active += beta[m] != zero
+            if turns >= MAX_TURNS:
                 return j, True, change
 
-            # column = W β, four rows at a time so that several stream from memory at once.
-            for i in range(stride):
-                column[i] = zero
             for m in range(active, active + 3):
                 members[m], beta[m] = j, zero
-            for m in range(0, active, 4):
-                a0, a1, a2, a3 = members[m], members[m + 1], members[m + 2], members[m + 3]
-                b0, b1, b2, b3 = beta[m], beta[m + 1], beta[m + 2], beta[m + 3]
-                for i in range(0, stride, LANES):
-                    _add_scaled(column, i, W, a0 * stride + i, b0)
-                    _add_scaled(column, i, W, a1 * stride + i, b1)
-                    _add_scaled(column, i, W, a2 * stride + i, b2)
-                    _add_scaled(column, i, W, a3 * stride + i, b3)
-
-            for i in range(d):
-                excess[i] = abs(column[i] - target[i]) - penalty[own, i]
-            for m in range(active + 1):  # One past the non-zeros is j itself.
-                excess[members[m]] = zero
-            # Raise the level until the violators would at most double the working set.
-            level, trial, found = real(3) * small, real(3) * small, False
-            for _ in range(32):
-                count, total = 0, zero
-                for i in range(d):
-                    count += excess[i] > trial
-                    total += excess[i] if excess[i] > trial else zero
-                if count > 0:
-                    level, found = trial, True
-                if count <= max(active, LANES):
-                    break
-                trial = real((trial + total / count) / 2)
-            if not found:
+            _combine_rows(W, members, beta, active, column)
+            column[j], outside = target[j], 0
+            for i in range(0, size, LANES):
+                distance = magnitude(load(column, i) - load(target, i))
+                store(excess, i, distance - load(penalty, own * stride + i))
+                outside |= load(excess, i) > splat(real(3) * small)
+            if not outside:
                 break
+            for m in range(active):
+                excess[members[m]] = zero
+            level = _level(excess, size, real(3) * small, max(active, LANES))
 
-        for i in range(d):
-            column[i] -= push * W[j, i]
-        column[j] = one
         unexplained = 1.0
         for m in range(active):
-            unexplained -= np.float64(column[members[m]]) * B[j, members[m]]
+            a = members[m]
+            unexplained -= np.float64(column[a] - push * W[j, a]) * B[j, a]
         if not unexplained > 0:
             return j, False, change
-        theta[j], moved = 1 / unexplained, zero
-        for i in range(d):
-            moved += (column[i] - W[j, i]) * (column[i] - W[j, i]) * theta[i]
-            W[j, i] = column[i]
-        change += moved * theta[j]
-        for i in range(batch, min(batch + LANES, d)):
-            W[i, j] = column[i]
+        theta[j], column[j], moved = 1 / unexplained, one + push, zeros
+        for i in range(0, size, LANES):
+            old = load(W, row + i)
+            new = load(column, i) - splat(push) * old
+            moved = moved + (new - old) * (new - old) * load(theta, i)
+            store(W, row + i, new)
+        W[j, j] = one
+        change += total(moved) * theta[j]
+        for i in range(batch, batch + LANES):
+            W[i, j] = W[j, i]
         if j + 1 == last or j + 1 == batch + LANES:
-            for n in range(d):
-                for i in range(batch, j + 1):
-                    W[n, i] = W[i, n]
+            for n in range(0, size, LANES):
+                mirror(W, batch * stride + n, n * stride + batch, stride)
     return last, False, change
+
+
+@step
+def _list_above(values: np.ndarray, size: int, level: float, members: np.ndarray, k: int) -> int:
+    """Append the places of the values above `level` to `k` members, and return their number."""
+    bits = 0
+    for i in range(0, size, LANES):
+        bits |= (load(values, i) > splat(level)) << i % 64
+        # The end of the loop below is hard to predict, so it runs on whole words only.
+        if i % 64 + LANES == 64 or i + LANES == size:
+            while bits:
+                members[np.uint64(k)] = i - i % 64 + lowest_bit(bits)
+                bits &= bits - 1
+                k += 1
+    return k
+
+
+@step
+def _gather_gram(W: np.ndarray, members: np.ndarray, k: int, width: int, gram: np.ndarray) -> None:
+    """The members' rows and columns of `W`. Mirroring a tile is cheaper than gathering it."""
+    for n in range(0, width, LANES):
+        for m in range(n, k):
+            store(gram, m * width + n, gather(W, members[m] * W.shape[1], members, n))
+        for m in range(n + LANES, width, LANES):
+            mirror(gram, m * width + n, n * width + m, width)
+
+
+@step
+def _combine_rows(
+    W: np.ndarray, members: np.ndarray, beta: np.ndarray, count: int, out: np.ndarray
+) -> None:
+    """``out = beta @ W[members]``, four rows at a time so that several stream in at once."""
+    size, stride = W.shape
+    for i in range(0, size, LANES):
+        store(out, i, splat(out.dtype.type(0)))
+    for m in range(0, count, 4):
+        a0, a1 = members[m] * stride, members[m + 1] * stride
+        a2, a3 = members[m + 2] * stride, members[m + 3] * stride
+        b0, b1, b2, b3 = splat(beta[m]), splat(beta[m + 1]), splat(beta[m + 2]), splat(beta[m + 3])
+        for i in range(0, size, LANES):
+            half = load(out, i) + b0 * load(W, a0 + i) + b1 * load(W, a1 + i)
+            store(out, i, half + b2 * load(W, a2 + i) + b3 * load(W, a3 + i))
+
+
+@step
+def _level(excess: np.ndarray, size: int, lowest: float, room: int) -> float:
+    """A level from `lowest` up that leaves at most about `room` above it; −1 if none is above."""
+    real = excess.dtype.type
+    level, trial = real(-1), lowest
+    for _ in range(32):
+        count, summed = 0, real(0)
+        for i in range(size):
+            count += excess[i] > trial
+            summed += excess[i] if excess[i] > trial else real(0)
+        if count > 0:
+            level = trial
+        if count <= room:
+            break
+        trial = real((trial + summed / count) / 2)
+    return level

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from nearwise._core.blocks import row_slices
 from nearwise._core.linalg import EPS
+
+_NEAR = 1e-5  # Below this tr(E²), the bound from it is within 0.5% of the gap.
 
 
 class Answer(NamedTuple):
@@ -25,14 +26,9 @@ def log_det(A: np.ndarray) -> float:
     return value if np.isfinite(value) else -np.inf
 
 
-def _support(M: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    rows, columns = np.divmod(np.flatnonzero(M != 0), len(M))
-    return rows[rows != columns], columns[rows != columns]
-
-
 def linear_part(P: np.ndarray, penalty: np.ndarray, M: np.ndarray) -> float:
     """``tr(P M)`` plus the penalty."""
-    at = _support(M)
+    at = np.nonzero((M != 0) & ~np.eye(len(M), dtype=bool))
     return float(np.trace(M) + P[at] @ M[at] + np.broadcast_to(penalty, M.shape)[at] @ abs(M[at]))
 
 
@@ -42,21 +38,36 @@ def certify(P: np.ndarray, penalty: np.ndarray, M: np.ndarray, W: np.ndarray) ->
     The covariance sits on the box's face wherever `M` is not zero. That makes ``tr(W M)`` the
     objective's linear part, so the gap is of second order in the error, as the objective is.
     """
-    at = _support(M)
-    dual = np.empty(M.shape)
-    for rows in row_slices(len(M), 32):  # Each strip stays in cache through all three steps.
-        bound = penalty[0, 0] if len(penalty) == 1 else penalty[rows]
-        strip = np.subtract(W[rows], P[rows], out=dual[rows])
-        np.clip(strip, -bound, bound, out=strip)
-        strip += P[rows]
-    dual[at] = P[at] + np.copysign(np.broadcast_to(penalty, M.shape)[at], M[at])
-    np.fill_diagonal(dual, 1)
-    return Answer(M, dual, _gap(M, dual, np.append(dual[at] * M[at], M.diagonal() - 1)))
+    from nearwise._core.kernels.glasso_passes import dual_point, squared_residual
+
+    d, W = len(M), np.array(W, np.float64, order="C")
+    trace, size, count = dual_point(P, penalty, M, W)
+    rounding = EPS * size
+    if count < d * d / 8:
+        # The gap is Σ (e − log(1 + e)) over the eigenvalues e of E = M W − I. If W is definite
+        # they are real, so √tr(E²) bounds each, and a bound under one proves M definite too.
+        scratch = np.empty((d, d), np.float32)
+        squares = squared_residual(M, W, count, scratch)
+        if 0 <= squares < _NEAR and _is_definite(W, scratch):
+            return Answer(M, W, max(squares / (2 * (1 - squares**0.5)), rounding))
+    return Answer(M, W, _gap(M, W, trace, rounding))
 
 
-def _gap(M: np.ndarray, W: np.ndarray, terms: np.ndarray) -> float:
-    rounding = EPS * (np.abs(terms).sum() + len(M))
-    gap = terms.sum() - log_det(M)
+def _is_definite(W: np.ndarray, scratch: np.ndarray) -> bool:
+    """Whether a symmetric matrix with a unit diagonal is positive definite."""
+    # Rounding in a float32 factorisation moves no eigenvalue by as much as this margin.
+    margin = 1.01 * len(W) * (len(W) + 3) * 2.0**-24
+    if margin < 0.25:
+        scratch[:] = W
+        np.fill_diagonal(scratch, 1 - margin)
+        if not lapack.spotrf(scratch.T, lower=True, clean=False, overwrite_a=True)[1]:
+            return True
+    return log_det(W) > -np.inf
+
+
+def _gap(M: np.ndarray, W: np.ndarray, trace: float, rounding: float) -> float:
+    """The gap from two factorisations, where `trace` is the objective's linear part less d."""
+    gap = trace - log_det(M)
     return float(max(gap - log_det(W), rounding)) if np.isfinite(gap) else np.inf
 
 
@@ -74,4 +85,5 @@ def salvage(
         return next((blend for blend in blends if log_det(blend) > -np.inf), safe)
 
     M, W = definite(M, identity * M), definite(W, start)
-    return Answer(M, W, _gap(M, W, np.array([linear_part(P, penalty, M), -len(P)])))
+    linear, d = linear_part(P, penalty, M), len(P)
+    return Answer(M, W, _gap(M, W, linear - d, EPS * (abs(linear) + 2 * d)))

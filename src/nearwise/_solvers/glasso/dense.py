@@ -11,7 +11,7 @@ from nearwise._core.linalg import EPS
 from nearwise._core.progress import Progress, silent
 from nearwise._solvers.glasso.certificate import Answer, certify, log_det, salvage
 from nearwise._solvers.glasso.descent import Breakdown, Descent, Pace
-from nearwise._solvers.glasso.start import SINGULAR, definite_start, toward
+from nearwise._solvers.glasso.start import SINGULAR, definite_start, into_box
 
 BYTES_PER_ENTRY = 64
 _SMALL = 100  # Up to this size, float32 saves nothing and further sweeps cost next to nothing.
@@ -32,10 +32,15 @@ class Stop(NamedTuple):
         check_number("max_iter", max_iter, at_least=1, integer=True)
         return cls(1e-8 if tol is None else tol, max_iter, progress, polish=tol is None)
 
+    @property
+    def aim(self) -> float:
+        """The gap over d that is worth more sweeps, even in float64, though `tol` would do."""
+        return min(self.tol, 1e-10) if self.polish else self.tol
+
 
 def solve_scaled(P: np.ndarray, alpha: Any, stop: Stop, warm: Answer | None = None) -> Answer:
-    """Solve at unit diagonal, which makes every threshold relative. Overwrites P and `warm`."""
-    variances = P.diagonal().copy()
+    """Solve at unit diagonal, which makes every threshold relative."""
+    variances = P.diagonal()
     spread = np.sqrt(variances)
     # Equal variances, as in a correlation matrix, keep a scalar penalty scalar.
     uniform = np.ptp(spread) <= 4 * EPS * spread[0]
@@ -45,36 +50,41 @@ def solve_scaled(P: np.ndarray, alpha: Any, stop: Stop, warm: Answer | None = No
         np.fill_diagonal(penalty, 0)
     else:
         penalty = np.full((1, len(P)), penalty)
-    P /= units
-    np.fill_diagonal(P, 1)
-    if warm is not None:
-        warm = warm._replace(precision=warm.precision * units, covariance=warm.covariance / units)
-    answer = _solve(P, penalty, stop, warm)
-    np.divide(answer.precision, units, out=answer.precision)
-    np.multiply(answer.covariance, units, out=answer.covariance)
+    if uniform and abs(units - 1) <= 4 * EPS:
+        answer = _solve(np.require(P, float, ["C", "W"]), penalty, stop, warm)
+    else:
+        if warm is not None:
+            warm = Answer(warm.precision * units, warm.covariance / units, warm.gap)
+        answer = _solve(np.divide(P, units, order="C"), penalty, stop, warm)
+        np.divide(answer.precision, units, out=answer.precision)
+        np.multiply(answer.covariance, units, out=answer.covariance)
     np.fill_diagonal(answer.covariance, variances)
     return answer
 
 
 def _solve(P: np.ndarray, penalty: np.ndarray, stop: Stop, warm: Answer | None) -> Answer:
-    """`P` has a unit diagonal. `penalty` is d × d, or a single row of equal values."""
+    """`P` has a unit diagonal, to rounding. `penalty` is d × d, or a single row of equal values."""
     d = len(P)
     if not penalty.any():
         return _invert(P, penalty)
 
-    # The start is definite if P is semi-definite. Checking costs as much as a sweep or two,
-    # and a finite gap proves it afterwards, so it waits until something goes wrong.
-    W, distance = toward(P, penalty, None if warm is None else warm.covariance)
+    W = None if warm is None else warm.covariance
     B = None if warm is None else np.eye(d) - warm.precision / warm.precision.diagonal()[:, None]
-    inner = 0.03 * max(distance, 1e-6)
+    inner, started = 0.0, False
     history: list[float] = []
     for dtype in [np.float64] if d <= _SMALL else [np.float32, np.float64]:
         descent = Descent(P, penalty, W, B, dtype)
+        if not started:
+            # The start is definite if P is semi-definite. Checking costs as much as a sweep or
+            # two, and a finite gap proves it afterwards, so it waits until something goes wrong.
+            inner = 0.03 * max(into_box(descent.P, penalty, descent.W), 1e-6)
         with suppress(Breakdown):
             answer = _converge(P, penalty, descent, Pace(inner), stop, history)
-            if answer.gap <= stop.tol * d:
+            can_refine = descent.single and len(history) < stop.max_iter
+            if answer.gap <= (stop.aim if can_refine else stop.tol) * d:
                 return answer
-            W, B, inner = descent.W, descent.B, min(inner, np.sqrt(history[-1]) / d)
+            W, B, started = descent.W, descent.B, True
+            inner = min(inner, np.sqrt(history[-1]) / d)
         if len(history) >= stop.max_iter:
             break
 
@@ -100,7 +110,7 @@ def _invert(P: np.ndarray, penalty: np.ndarray) -> Answer:
     M = np.add(half, half.T, order="C")
     np.fill_diagonal(M, half.diagonal())
     gap = np.vdot(P, M) - len(P) - log_det(M) - 2 * np.log(factor.diagonal()).sum()
-    return Answer(M, P, float(max(gap, EPS * M.trace())), (0.0,))
+    return Answer(M, P.copy(), float(max(gap, EPS * M.trace())), (0.0,))
 
 
 def _converge(
@@ -117,6 +127,6 @@ def _converge(
         spent = len(history) >= stop.max_iter or descent.exhausted(pace)
         if spent or change <= threshold or len(history) % 50 == 0:
             answer = certify(P, penalty, descent.precision(), descent.W)
-            if spent or answer.gap <= stop.tol * d:
+            if spent or answer.gap <= stop.aim * d:
                 return answer._replace(history=tuple(history))
-            threshold = change * max(0.5 * stop.tol * d / answer.gap, 1e-4)
+            threshold = change * max(0.5 * stop.aim * d / answer.gap, 1e-4)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nearwise._core.blocks import map_blocks, row_slices
+from nearwise._core.blocks import map_blocks
 from nearwise._core.checks import as_matrix, check_number
 from nearwise._core.linalg import dense
 from nearwise._core.memory import ensure_fits
@@ -113,6 +113,8 @@ def solve(
     P: np.ndarray, alpha: Any, stop: Stop, n_jobs: int | None = None, warm: Answer | None = None
 ) -> GraphicalLassoResult:
     """`graphical_lasso` on checked arguments, without the warning."""
+    from nearwise._core.kernels.glasso_passes import copy_block
+
     d, variances = len(P), P.diagonal()
     if (variances <= 0).any():
         i = int((variances <= 0).argmax())
@@ -130,10 +132,9 @@ def solve(
 
     def solve_block(members: np.ndarray) -> Answer:
         def part(A: np.ndarray) -> np.ndarray:
-            block = A.copy() if whole(members) else A[members][:, members]
-            return separate(block, labels[members])
+            return A if whole(members) else separate(_block(A, members), labels[members])
 
-        penalty = alpha[members][:, members] if np.ndim(alpha) else alpha
+        penalty = _block(alpha, members) if np.ndim(alpha) else alpha
         start = warm and Answer(part(warm.precision), part(warm.covariance), warm.gap)
         try:
             return solve_scaled(part(P), penalty, stop, start)
@@ -148,9 +149,17 @@ def solve(
         return summarise(answers[0].precision, answers[0].covariance, alpha, answers, stop.tol)
     precision, covariance = np.diag(1 / variances), np.diag(variances)
     for members, answer in zip(groups, answers, strict=True):
-        block = np.ix_(members, members)
-        precision[block], covariance[block] = answer.precision, answer.covariance
+        copy_block(answer.precision, np.arange(len(members)), precision, members)
+        copy_block(answer.covariance, np.arange(len(members)), covariance, members)
     return summarise(precision, covariance, alpha, answers, stop.tol)
+
+
+def _block(A: np.ndarray, members: np.ndarray) -> np.ndarray:
+    from nearwise._core.kernels.glasso_passes import copy_block
+
+    block = np.empty((len(members), len(members)))
+    copy_block(np.require(A, float, ["C", "W"]), members, block, np.arange(len(members)))
+    return block
 
 
 def _worst_pair(P: np.ndarray, alpha: Any) -> str:
@@ -166,19 +175,15 @@ def _worst_pair(P: np.ndarray, alpha: Any) -> str:
 
 def _symmetric(A: np.ndarray, name: str, spread: np.ndarray | None = None) -> np.ndarray:
     """`A` without its rounding asymmetry, which is judged against the spreads, or else itself."""
-    mean = np.empty(A.shape)
-    for rows in row_slices(len(A), 32):  # Strips keep the transposed reads in cache.
-        strip = np.add(A[rows], A[:, rows].T, out=mean[rows])
-        strip /= 2
-        size = A[rows] if spread is None else np.outer(spread[rows], spread)
-        with np.errstate(invalid="ignore"):  # Two infinite penalties agree.
-            uneven = np.abs(strip - A[rows]) > 1e-6 * size
-        if uneven.any():
-            i, j = np.argwhere(uneven)[0] + (rows.start, 0)
-            raise ValueError(
-                f"{name} must be symmetric, but {name}[{i}, {j}] = {A[i, j]:.6g} and "
-                f"{name}[{j}, {i}] = {A[j, i]:.6g}. Pass ({name} + {name}.T) / 2."
-            )
+    from nearwise._core.kernels.glasso_passes import symmetrise
+
+    mean = np.array(A, order="C")
+    i, j = symmetrise(mean, np.empty(0) if spread is None else spread, 1e-6)
+    if i >= 0:
+        raise ValueError(
+            f"{name} must be symmetric, but {name}[{i}, {j}] = {A[i, j]:.6g} and "
+            f"{name}[{j}, {i}] = {A[j, i]:.6g}. Pass ({name} + {name}.T) / 2."
+        )
     return mean
 
 

@@ -12,20 +12,21 @@ from nearwise.exceptions import UnboundedProblemError
 SINGULAR = 1e-10  # An eigenvalue of a unit-diagonal matrix that rounding could explain.
 
 
-def toward(P: np.ndarray, penalty: np.ndarray, goal: np.ndarray | None) -> tuple[np.ndarray, float]:
-    """The box's last point on the way from `P` to `goal` (None: I), and its distance from `P`.
+def into_box(P: np.ndarray, penalty: np.ndarray, W: np.ndarray) -> float:
+    """Move `W` straight toward `P` until it is in the box, and return the distance that is left.
 
-    It is definite if `P` is semi-definite, `goal` is definite and the distance is not zero.
+    It ends definite if `P` is semi-definite, `W` was definite and the distance is not zero.
     """
-    step = -P if goal is None else goal - P
-    np.fill_diagonal(step, 0)
-    length = max(step.max(), -step.min())
+    W -= P
+    np.fill_diagonal(W, 0)
+    length = float(max(W.max(), -W.min()))
     with np.errstate(divide="ignore", invalid="ignore"):
-        room = penalty[0, 0] / length if len(penalty) == 1 else penalty / np.abs(step)
+        room = penalty[0, 0] / length if len(penalty) == 1 else penalty / np.abs(W)
     share = float(np.fmin.reduce(room, axis=None, initial=1.0))
-    step *= share
-    step += P
-    return step, share * length
+    W *= share
+    W += P
+    np.fill_diagonal(W, 1)
+    return share * length
 
 
 def lowest_eigenvalue(A: np.ndarray) -> float:
@@ -42,10 +43,8 @@ def definite_start(P: np.ndarray, penalty: np.ndarray) -> np.ndarray:
     identity = np.eye(len(P))
     shrunk = P - np.clip(P, -penalty, penalty)
     np.fill_diagonal(shrunk, 1)
-    lowest, W = max(
-        ((lowest_eigenvalue(W), W) for W in (toward(P, penalty, None)[0], shrunk)),
-        key=lambda start: start[0],
-    )
+    into_box(P, penalty, blended := identity.copy())
+    lowest, W = max(((lowest_eigenvalue(W), W) for W in (blended, shrunk)), key=lambda s: s[0])
     B, room = None, max(-lowest, 0.1)
     while lowest <= SINGULAR:
         shift = max(room - lowest, 0)

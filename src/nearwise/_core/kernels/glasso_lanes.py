@@ -1,0 +1,213 @@
+"""A vector of `LANES` floats as a Numba type, for the graphical lasso's short loops.
+
+LLVM's vectoriser leaves a loop of a few dozen values to the scalar remainder, and picks slow
+gather instructions. Its vector types avoid both, and compile for any processor.
+
+Vectors have ``+ - * /``, `min` and `max`; ``>`` and ``!=`` give an integer with one bit for
+each lane. Arrays are addressed by a flat offset, without bounds checks.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+from nearwise._core.kernels.jit import F, intrinsic, kernel
+
+LANES = 16
+# Without the flags that assume finite values: a start that is not definite overflows.
+FAST_MATH = {"reassoc", "contract", "nsz"}
+_INT = ir.IntType(32)
+
+
+def step(function: F) -> F:
+    """Compile a part of a kernel, to be inlined in it and never called from Python."""
+    options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    # It allocates nothing, so it can do without reference counts, which are atomic and slow.
+    return kernel(fastmath=FAST_MATH, _nrt=False, **options)(function)
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"Vector({dtype})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Vector) -> None:
+        scalar = manager.lookup(kind.dtype).get_value_type()
+        super().__init__(manager, kind, ir.VectorType(scalar, LANES))
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any, position: int = 0) -> Any:
+    """The address in the array at `position`, at the flat offset that follows it."""
+    array = context.make_array(signature.args[position])(context, builder, args[position])
+    return builder.gep(array.data, [args[position + 1]])
+
+
+def _load(builder: Any, address: Any, vector: Any) -> Any:
+    return builder.load(builder.bitcast(address, vector.as_pointer()), align=4, typ=vector)
+
+
+def _store(builder: Any, address: Any, vector: Any) -> None:
+    builder.store(vector, builder.bitcast(address, vector.type.as_pointer()), align=4)
+
+
+def _shuffle(builder: Any, a: Any, b: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(a, b, ir.VectorType(_INT, len(order))(order))
+
+
+def _bits(builder: Any, comparison: str, a: Any, b: Any) -> Any:
+    mask = builder.fcmp_ordered(comparison, a, b)
+    return builder.zext(builder.bitcast(mask, ir.IntType(LANES)), ir.IntType(64))
+
+
+def _larger(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+def _smaller(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+
+
+def _define(function: Any, generate: Callable[..., Any], result: Any = None) -> None:
+    """Give a Python operator or builtin of two arguments its meaning for vectors."""
+    type_callable(function)(
+        lambda _: lambda a, b: (result or a) if isinstance(a, Vector) and a == b else None
+    )
+    lower_builtin(function, Vector, Vector)(lambda _, builder, __, args: generate(builder, *args))
+
+
+_define(operator.add, lambda builder, a, b: builder.fadd(a, b))
+_define(operator.sub, lambda builder, a, b: builder.fsub(a, b))
+_define(operator.mul, lambda builder, a, b: builder.fmul(a, b))
+_define(operator.truediv, lambda builder, a, b: builder.fdiv(a, b))
+_define(operator.gt, lambda builder, a, b: _bits(builder, ">", a, b), types.int64)
+_define(operator.ne, lambda builder, a, b: _bits(builder, "!=", a, b), types.int64)
+_define(max, _larger)
+_define(min, _smaller)
+
+
+@intrinsic
+def magnitude(typing: Any, vector: Any) -> Any:
+    """The absolute values."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = args[0].type
+        name = f"llvm.fabs.v{LANES}f{vector.dtype.bitwidth}"
+        function = builder.module.declare_intrinsic(name, fnty=ir.FunctionType(kind, [kind]))
+        return builder.call(function, args)
+
+    return vector(vector), generate
+
+
+@intrinsic
+def splat(typing: Any, value: Any) -> Any:
+    """`value` in every lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first = builder.insert_element(ir.VectorType(args[0].type, LANES)(None), args[0], _INT(0))
+        return _shuffle(builder, first, first, [0] * LANES)
+
+    return Vector(value)(value), generate
+
+
+@intrinsic
+def load(typing: Any, array: Any, at: Any) -> Any:
+    """``array.flat[at:at + LANES]``."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = context.get_value_type(signature.return_type)
+        return _load(builder, _address(context, builder, signature, args), vector)
+
+    return Vector(array.dtype)(array, types.intp), generate
+
+
+@intrinsic
+def store(typing: Any, array: Any, at: Any, vector: Any) -> Any:
+    """``array.flat[at:at + LANES] = vector``."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        _store(builder, _address(context, builder, signature, args), args[2])
+
+    return types.void(array, types.intp, Vector(array.dtype)), generate
+
+
+@intrinsic
+def gather(typing: Any, array: Any, at: Any, index: Any, n: Any) -> Any:
+    """``array.flat[at + index[n:n + LANES]]``."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        row, indices = (_address(context, builder, signature, args, i) for i in (0, 2))
+        vector = context.get_value_type(signature.return_type)(None)
+        for lane in map(_INT, range(LANES)):
+            offset = builder.load(builder.gep(indices, [lane]))
+            vector = builder.insert_element(vector, builder.load(builder.gep(row, [offset])), lane)
+        return vector
+
+    return Vector(array.dtype)(array, types.intp, index, types.intp), generate
+
+
+@intrinsic
+def mirror(typing: Any, array: Any, source: Any, target: Any, stride: Any) -> Any:
+    """Copy the square tile at the offset `source`, transposed, to the offset `target`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        vector, half = context.get_value_type(Vector(array.dtype)), LANES // 2
+        start = _address(context, builder, signature, args)
+        starts = [builder.gep(start, [builder.mul(args[3], args[3].type(i))]) for i in range(LANES)]
+        rows = [_load(builder, address, vector) for address in starts]
+        zipped = [lane + LANES * side for lane in range(LANES) for side in (0, 1)]
+        for _ in range(half.bit_length()):  # Interleaving the halves log₂ LANES times transposes.
+            rows = [
+                _shuffle(builder, rows[i], rows[i + half], order)
+                for i in range(half)
+                for order in (zipped[:LANES], zipped[LANES:])
+            ]
+        for address, row in zip(starts, rows, strict=True):
+            _store(builder, builder.gep(address, [builder.sub(args[2], args[1])]), row)
+
+    return types.void(array, types.intp, types.intp, types.intp), generate
+
+
+@intrinsic
+def where(typing: Any, bits: Any, a: Any, b: Any) -> Any:
+    """The lanes of `a` whose bits are set, and otherwise those of `b`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        mask = builder.trunc(args[0], ir.IntType(LANES))
+        return builder.select(builder.bitcast(mask, ir.VectorType(ir.IntType(1), LANES)), *args[1:])
+
+    return a(types.int64, a, a), generate
+
+
+def _reduction(merge: Callable[..., Any]) -> Any:
+    def reduce(typing: Any, vector: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            rest = args[0]
+            while half := rest.type.count // 2:
+                halves = [list(range(start, start + half)) for start in (0, half)]
+                rest = merge(builder, *(_shuffle(builder, rest, rest, part) for part in halves))
+            return builder.extract_element(rest, _INT(0))
+
+        return vector.dtype(vector), generate
+
+    return intrinsic(reduce)
+
+
+total = _reduction(lambda builder, a, b: builder.fadd(a, b))
+least = _reduction(_smaller)
+
+
+@intrinsic
+def lowest_bit(typing: Any, bits: Any) -> Any:
+    """The position of the lowest bit that is set."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], ir.IntType(1)(1))
+
+    return types.int64(types.int64), generate

@@ -15,6 +15,10 @@ from nearwise._link.regression import Examples, fit_stage
 _FARTHEST = 20.0
 _RIVALS = np.array([0.15, 0.15, 0.55, 0.55])
 _ROUNDS = 5
+# One runner-up in this many stands for a record without a match. So there is a lower group even
+# where every record has a match, and it does not swamp the real scores where few have one.
+_THINNING = 4
+_DOUBT = 2.0  # In log odds. It lowers those stand-ins, since some runners-up are second matches.
 _FEWEST_SURE, _MOST_SURE = 10, 500
 # However the scores fall, the line lies between these shares of the farthest distance.
 _LINE_LIMITS = 0.2, 0.6
@@ -30,7 +34,7 @@ def guess_stages(records: Records) -> tuple[Stage, Stage]:
         scores = alone - standings.penalties(candidates.pairs, alone) @ _RIVALS
         leads = standings.deficits(candidates.pairs, alone) <= 0
         # Runners-up show how a best candidate scores when a record has no match.
-        unmatched = standings.second[np.isfinite(standings.second)][::4] - 2
+        unmatched = standings.second[np.isfinite(standings.second)][::_THINNING] - _DOUBT
         farthest = _FARTHEST * max(1, weights.sum() / start.weights.sum())
         line = _divide(np.append(scores[leads.any(axis=1)], unmatched), farthest)
         sure = np.flatnonzero(leads.all(axis=1) & (scores > line))
@@ -53,7 +57,7 @@ def _divide(scores: np.ndarray, farthest: float) -> float:
     """Where two normal distributions of one spread, fitted by EM, are equally likely."""
     highest, lowest = (-farthest * share for share in _LINE_LIMITS)
     if len(scores) < 2 * _FEWEST_SURE:
-        return (highest + lowest) / 2 - 2
+        return (highest + lowest) / 2 - _DOUBT
     upper = expit(scores - scores.mean()).clip(1e-9, 1 - 1e-9)
     for _ in range(50):
         high, low = np.average(scores, weights=upper), np.average(scores, weights=1 - upper)

@@ -170,11 +170,11 @@ class NeighborPredictor(BaseEstimator):
     @classmethod
     def load(cls, path: Place) -> Any:
         """Read a file that `save` wrote. It gives a classifier or a regressor, as was saved."""
-        from nearwise._predict.estimators import NeighborClassifier, NeighborRegressor
 
         def build(contents: Contents) -> NeighborPredictor:
             fitted = from_contents(contents)
-            kind = NeighborRegressor if fitted.rows.target.regression else NeighborClassifier
+            kinds = {kind._regression: kind for kind in NeighborPredictor.__subclasses__()}
+            kind = kinds[fitted.rows.target.regression]
             return kind()._keep(fitted, fitted.smoother.metric, contents.header["columns"])
 
         return FILE.read(path, build)

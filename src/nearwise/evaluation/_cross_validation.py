@@ -205,9 +205,11 @@ def _evaluate(
                 learner, rows[train], y_train, None if groups is None else groups[train]
             )
         seconds.append(time.perf_counter() - started)
-        # Every fold would say much the same, so the first speaks for all.
+        # Every fold would say much the same, so the first speaks for all. Its routine counts of
+        # cells are left out, since they would be taken for those of the whole table.
         for told in notes if not scores else ():
-            note(told)
+            if not (told.routine and told.cells):
+                note(told)
         if isinstance(y_train, Target):
             train = train[y_train.known]
             y_train, y_test = y_train.values[y_train.known], y_test.values

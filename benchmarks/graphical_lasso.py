@@ -1,34 +1,51 @@
-"""The graphical lasso against R's glassoFast and scikit-learn; threads; 100,000 variables."""
+"""The graphical lasso against glassoFast, QUIC and scikit-learn; threads; 100,000 variables."""
 
-import os
+import resource
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
 import time
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+from joblib import Memory
 from scipy import linalg, sparse
 from scipy.sparse.csgraph import connected_components
+from sklearn import covariance
+from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
 import nearwise as nw
 from benchmarks.harness import Table, geometric_mean, isolated, peak_memory, timed
 from benchmarks.protocol import read
 
-SKLEARN_CAP = 20  # CPU seconds
+CAP = 10  # CPU seconds for one fit by QUIC or scikit-learn.
+SLACK = 1e-8  # Objectives that differ by less than this times d count as equal.
+THRESHOLDS = [10.0**-power for power in range(1, 13)]
 
-GLASSO_FAST = """
-library(glassoFast)
-a <- commandArgs(TRUE); d <- as.integer(a[2])
+R_CALLS = {
+    "glassoFast": "glassoFast::glassoFast(S, rho, thr = threshold)$wi",
+    "QUIC": "QUIC::QUIC(S, rho, tol = threshold, msg = 0)$X",
+}
+# R's clock counts milliseconds, so short fits are timed in batches.
+R_SCRIPT = """
+a <- commandArgs(TRUE); d <- as.integer(a[2]); threshold <- as.numeric(a[4])
 S <- matrix(readBin(a[1], "double", d * d), d)
 rho <- matrix(as.numeric(a[3]), d, d); diag(rho) <- 0
+invisible(loadNamespace("{peer}"))
+clock <- function() sum(proc.time()[1:2])
 times <- c()
-while (length(times) < 3 && sum(times) < 3)
-  times <- c(times, sum(system.time(fit <- glassoFast(S, rho))[1:2]))
-writeBin(c(min(times), fit$wi), a[1])
+while (length(times) < 3 && sum(times) < 1) {{
+  start <- clock(); fits <- 0
+  while (clock() - start < 0.05) {{ M <- {call}; fits <- fits + 1 }}
+  times <- c(times, (clock() - start) / fits)
+}}
+writeBin(c(min(times), M), a[1])
 """
 
 
@@ -46,107 +63,130 @@ def factor_model(d, rng):
     return factors + rng.standard_normal((d // 2, d))
 
 
-def problems(options):
+def letters_model(rng):
+    """3,000 random words of 60 letters from four, with a column for each of three letters."""
+    return (rng.integers(4, size=(3000, 60, 1)) == np.arange(3)).reshape(3000, 180)
+
+
+def weak_model(rng):
+    """2,000 samples of 500 variables: 20 share five factors, and the rest are noise."""
+    X = rng.standard_normal((2000, 500))
+    X[:, :20] += rng.standard_normal((2000, 5)) @ rng.standard_normal((5, 20))
+    return X
+
+
+def correlations(X):
+    """Of the columns that vary."""
+    return np.corrcoef(X[:, X.std(axis=0) > 0].T)
+
+
+def problems(data):
     for d in (200, 500, 1000):
         rng = np.random.default_rng(d)
-        yield "sparse precision", np.corrcoef(sparse_model(d, rng).T), 0.1
-        yield "10 factors", np.corrcoef(factor_model(d, rng).T), 0.1
+        yield "sparse", correlations(sparse_model(d, rng)), 0.1
+        yield "factors", correlations(factor_model(d, rng)), 0.1
+    yield "dense", correlations(letters_model(np.random.default_rng(0))), 0.012
+    yield "weak", correlations(weak_model(np.random.default_rng(0))), 0.05
     for name in ("colon", "orl", "isolet"):
         for alpha in (0.3, 0.6):
-            yield name, np.corrcoef(read(name, options.data)[0].T), alpha
+            yield name, correlations(read(name, data)[0]), alpha
+    for name, alpha in [("usps", 0.1), ("corel_cm225", 0.1)]:
+        yield name, correlations(read(name, data)[0]), alpha
+    for name, alpha in [("lymphoma", 0.4), ("prostate", 0.5), ("pcmac", 0.2)]:
+        yield name, correlations(read(name, data)[0][:, :1000]), alpha
+    houses = pd.get_dummies(pd.read_csv(data.parent / "tables" / "ames.csv")).dropna()
+    yield "ames", correlations(houses.to_numpy(float)), 0.1
 
 
 def objective(P, alpha, M):
-    return np.vdot(P, M) - np.linalg.slogdet(M)[1] + alpha * (np.abs(M).sum() - np.trace(M))
+    """Infinite unless M is positive definite."""
+    try:
+        log_det = 2 * np.log(linalg.cholesky(M).diagonal()).sum()
+    except ValueError:
+        return np.inf
+    return np.vdot(P, M) - log_det + alpha * (np.abs(M).sum() - np.trace(M))
 
 
-def glasso_fast(P, alpha):
-    """CPU seconds and the precision, at its default threshold."""
+def r_fit(peer, P, alpha, threshold):
+    """The CPU seconds and the objective of one fit, or None if it was stopped."""
+    cap = partial(resource.setrlimit, resource.RLIMIT_CPU, (CAP + 1, CAP + 1))
     with tempfile.TemporaryDirectory() as folder:
         script, data = Path(folder, "fit.R"), Path(folder, "matrix")
-        script.write_text(GLASSO_FAST)
+        script.write_text(R_SCRIPT.format(peer=peer, call=R_CALLS[peer]))
         P.tofile(data)
-        threads = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-        command = ["Rscript", script, data, str(len(P)), str(alpha)]
-        subprocess.run(command, check=True, env={**os.environ, **threads})
+        command = ["env", "OMP_NUM_THREADS=1", "OPENBLAS_NUM_THREADS=1", "Rscript", script, data]
+        command += [str(len(P)), str(alpha), str(threshold)]
+        process = subprocess.run(command, check=False, preexec_fn=cap if peer == "QUIC" else None)
+        if process.returncode == -signal.SIGKILL:
+            return None
+        process.check_returncode()
         values = np.fromfile(data)
-    return values[0], values[1:].reshape(P.shape)
+    return values[0], objective(P, alpha, values[1:].reshape(P.shape))
 
 
-def matched(P, alpha, M):
-    """CPU seconds at the loosest tolerance whose objective is no higher than that of `M`."""
-    goal = objective(P, alpha, M)
-    for tol in 10.0 ** np.arange(-6, -15, -1):
-        if objective(P, alpha, nw.graphical_lasso(P, alpha, tol=tol).precision) <= goal:
-            return timed(lambda tol=tol: nw.graphical_lasso(P, alpha, tol=tol))[0]
-    raise AssertionError("No tolerance reached the peer's objective.")
+def seconds_to_reach(goal, fit):
+    """A peer's time at the loosest threshold that reaches `goal`, or None if it was stopped."""
+    for threshold in THRESHOLDS:
+        if (found := fit(threshold)) is None:
+            return None
+        if found[1] <= goal:
+            return found[0]
+    raise AssertionError("No threshold reached the objective of nearwise.")
 
 
-def against_glasso_fast(options):
-    if not shutil.which("Rscript"):
-        sys.exit("Put Rscript, with conda-forge's r-glassofast, on the PATH.")
-    rows, ratios = [], []
-    for name, P, alpha in problems(options):
-        theirs, M = glasso_fast(P, alpha)
-        ours = matched(P, alpha, M)
-        default, result = timed(lambda P=P, alpha=alpha: nw.graphical_lasso(P, alpha))
-        ratios.append((theirs / ours, theirs / default))
-        links = np.count_nonzero(result.precision) / len(P) - 1
-        cells = [cell for t in (ours, default) for cell in (f"{t:.3f}", f"{theirs / t:.1f}×")]
-        rows.append([name, f"{len(P):,}", alpha, f"{links:.0f}", f"{theirs:.3f}", *cells])
-    equal, default = (f"**{geometric_mean(column):.1f}×**" for column in zip(*ratios, strict=True))
-    rows.append(["**Geometric mean**", "", "", "", "", "", equal, "", default])
-    header = ["Problem", "d", "α", "Links a variable", "glassoFast, s"]
-    header += ["Equal objective, s", "Speed-up", "Default `tol`, s", "Speed-up"]
-    return Table("glasso-glassofast", header, rows)
-
-
-def sklearn_fit(path, alpha):
-    """CPU seconds, or why there are none. The precision replaces the matrix at `path`."""
-    import signal
-
-    from sklearn.covariance import graphical_lasso
-    from sklearn.exceptions import ConvergenceWarning
+def sklearn_fit(P, alpha):
+    """CPU seconds with its defaults, or None if it fails, does not converge or is stopped."""
 
     def give_up(*_):
         raise TimeoutError
 
-    P = np.load(path)
     signal.signal(signal.SIGPROF, give_up)
-    signal.setitimer(signal.ITIMER_PROF, SKLEARN_CAP)
+    signal.setitimer(signal.ITIMER_PROF, CAP)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # Those of its inner lassos.
             warnings.filterwarnings("error", "graphical_lasso: did not", ConvergenceWarning)
-            seconds, (_, M) = timed(lambda: graphical_lasso(P, alpha), repeats=1)
-    except TimeoutError:
-        return f"over {SKLEARN_CAP}"
-    except ConvergenceWarning:
-        return "does not converge"
-    except FloatingPointError:
-        return "fails"
+            return timed(lambda: covariance.graphical_lasso(P, alpha), repeats=1)[0]
+    except (TimeoutError, ConvergenceWarning, FloatingPointError):
+        return None
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)
-    np.save(path, M)
-    return seconds
 
 
-def against_sklearn(options):
-    rows = []
-    for name, P, alpha in problems(options):
-        with tempfile.TemporaryDirectory() as folder:
-            np.save(path := Path(folder, "matrix.npy"), P)
-            theirs = isolated(sklearn_fit, path, alpha)
-            M = np.load(path)
-        if isinstance(theirs, str):
-            ours = timed(lambda P=P, alpha=alpha: nw.graphical_lasso(P, alpha, tol=1e-6))[0]
-            cells = [theirs, f"{ours:.3f}", ""]
-        else:
-            ours = matched(P, alpha, M)
-            cells = [f"{theirs:.2f}", f"{ours:.3f}", f"{theirs / ours:.0f}×"]
-        rows.append([name, f"{len(P):,}", alpha, *cells])
-    header = ["Problem", "d", "α", "scikit-learn, s", "nearwise, s", "Speed-up"]
-    return Table("glasso-sklearn", header, rows)
+def r_has(package):
+    command = ["Rscript", "-e", f"library({package})"]
+    return shutil.which("Rscript") and not subprocess.run(command, capture_output=True).returncode
+
+
+def milliseconds(seconds):
+    return "–" if seconds is None else f"{1000 * seconds:,.{int(seconds < 0.01)}f}"
+
+
+def against_peers(options):
+    if not r_has("glassoFast"):
+        sys.exit("Put Rscript, with conda-forge's r-glassofast, on the PATH.")
+    peers, cached = (
+        [peer for peer in R_CALLS if r_has(peer)],
+        Memory(options.cache, verbose=0).cache,
+    )
+    rows, ratios = [], {peer: [] for peer in [*peers, "scikit-learn"]}
+    for name, P, alpha in problems(options.data):
+        ours, result = timed(partial(nw.graphical_lasso, P, alpha), repeats=10, budget=10)
+        goal = objective(P, alpha, result.precision) + SLACK * len(P)
+        times = [seconds_to_reach(goal, partial(cached(r_fit), peer, P, alpha)) for peer in peers]
+        for peer, theirs in zip(ratios, [*times, cached(sklearn_fit)(P, alpha)], strict=True):
+            if theirs is not None:
+                ratios[peer].append(theirs / ours)
+        links = round(np.count_nonzero(result.precision) / len(P) - 1)
+        cells = [*map(milliseconds, [*times, ours]), f"{times[0] / ours:.1f}×"]
+        rows.append([f"{name}, {len(P):,}", alpha, links, *cells])
+    summary = [
+        [peer, f"{len(found)}/{len(rows)}", f"{geometric_mean(found):.0f}×", f"{min(found):.1f}×"]
+        for peer, found in ratios.items()
+        if found
+    ]
+    yield Table("glasso-summary", ["Peer", "Finished", "Geometric mean", "Least"], summary)
+    yield Table("glasso-peers", ["Problem, d", "α", "Links", *peers, "nearwise", "Speed-up"], rows)
 
 
 def second_core(options):
@@ -208,8 +248,9 @@ def wide(options):
 
 
 def run(options):
-    parts = {"glassofast": against_glasso_fast, "sklearn": against_sklearn}
-    parts |= {"threads": second_core, "wide": wide}
-    for name, part in parts.items():
-        if options.wants(name):
-            yield part(options)
+    if options.wants("peers"):
+        yield from against_peers(options)
+    if options.wants("threads"):
+        yield second_core(options)
+    if options.wants("wide"):
+        yield wide(options)

@@ -112,8 +112,8 @@ def test_paths_start_at_the_tables_folder_and_names_without_files_are_ids(photos
     (path := photos.parent / "list.csv").write_text(
         "\n".join(["photo,old,size", *lines, ",x.png,3"])
     )
-    with pytest.warns(DataWarning, match="Left out.*'old'"):
-        data = nw.io.read_dataset(path)
+    data = nw.io.read_dataset(path)
+    assert data.ids.tolist()[:2] == ["gone/0.png", "gone/1.png"]
     assert data.table["photo"].to_list() == [*(str(photos.parent / n) for n in names), None]
     Z = nw.TableEncoder(ignore=["old", "size"], scale=False).fit_transform(nw.io.read_table(path))
     assert_array_equal(Z[:4], features(photos.parent / name for name in names))

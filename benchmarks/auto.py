@@ -14,7 +14,7 @@ from benchmarks import protocol
 from benchmarks.harness import Table, timed
 from nearwise.constraints import sample_pairs
 
-SETS = ("sonar", "prostate", "satellite", "isolet", "usps")
+SETS = ("sonar", "prostate", "satellite", "isolet", "usps", "letter")
 # Functions that do not call one another, so that their times add up.
 PARTS = {
     "LDM steps": ("lbfgs.py", "minimize"),
@@ -58,10 +58,16 @@ def few_pairs(options):
     return Table("auto-pairs", ["Set", "Standardised", "Random pairs", "Half of them alike"], rows)
 
 
+def seconds(fit, threads):
+    with threadpool_limits(threads):
+        return timed(fit, repeats=1, clock=time.perf_counter)[0]
+
+
 def profile_fits(options):
     rows = []
     for name in filter(options.wants, SETS):
-        X, y, _, _ = next(protocol.splits(*protocol.load(name, options.data)))
+        most = None if name == "letter" else 2000
+        X, y, _, _ = next(protocol.splits(*protocol.load(name, options.data, most)))
 
         def fit(X=X, y=y):
             return nw.AutoMetric().fit(X, y)
@@ -74,9 +80,9 @@ def profile_fits(options):
             / stats.total_tt
             for file, function in PARTS.values()
         ]
-        one = timed(fit, clock=time.perf_counter)[0]
-        with threadpool_limits(2):
-            two = timed(fit, clock=time.perf_counter)[0]
+        # The runs alternate, so that a slow spell of the machine does not favour either.
+        times = [[seconds(fit, threads) for threads in (1, 2)] for _ in range(5)]
+        one, two = np.min(times, axis=0)
         size = f"{name}, {len(X):,} × {X.shape[1]:,}"
         rows.append([size, f"{one:.2f}", *(f"{s:.0%}" for s in shares), f"{one / two:.2f}×"])
     return Table("auto-profile", ["Training rows", "One thread, s", *PARTS, "Second core"], rows)

@@ -75,7 +75,8 @@ def test_a_quantity_in_a_mixed_table_is_bent_saved_and_explained(tmp_path):
     assert set(np.argsort(shares)[-2:]) == {0, 1}
 
 
-def test_threads_offsets_and_units_change_nothing():
+def test_threads_offsets_and_units_change_nothing(monkeypatch):
+    monkeypatch.setattr("nearwise._selection.auto._THREADED_ROWS", 0)
     X, y, _ = shells(200, 0)
     one, two = (nw.AutoMetric(linear=False, n_jobs=n).fit_transform(X, y) for n in (1, 2))
     assert_array_equal(one, two)

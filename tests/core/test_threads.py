@@ -1,4 +1,6 @@
+import gc
 import threading
+import time
 from types import SimpleNamespace
 
 import numpy as np
@@ -7,7 +9,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import nearwise as nw
 from nearwise._core import blocks
-from nearwise._core.blocks import map_blocks, thread_count
+from nearwise._core.blocks import block_threads, iter_blocks, map_blocks, thread_count
 from nearwise._learners.shared.base import MetricLearner
 
 
@@ -26,18 +28,18 @@ class Probe(MetricLearner):
         if self.fail:
             raise ArithmeticError
         self.seen_ = blas_threads(), thread_count(None)
-        self.inner_ = map_blocks(lambda _: (threading.get_ident(), thread_count(None)), "ab", None)
+        self.inner_ = map_blocks(lambda _: (blas_threads(), thread_count(None)), "ab", None)
         return nw.Metric(np.eye(4))
 
 
 @pytest.mark.parametrize(("n_jobs", "threads"), [(None, 2), (1, 1), (3, 3)])
 def test_a_fit_moves_the_threads_from_blas_to_blocks_and_back(n_jobs, threads):
+    gc.collect()  # An earlier test's traceback may still hold blocks that were left half done.
     X, y = np.eye(4), [0, 0, 1, 1]
     with threadpool_limits(2):
         probe = Probe(n_jobs).fit(X, y)
         assert probe.seen_ == ({1}, threads)
-        for worker, nested in probe.inner_:
-            assert nested == 1 and (worker == threading.get_ident()) == (threads == 1)
+        assert probe.inner_ == [({1}, threads)] * 2
         with pytest.raises(ArithmeticError):
             Probe(n_jobs, fail=True).fit(X, y)
         assert blas_threads() == {2} and thread_count(None) == 2
@@ -55,3 +57,48 @@ def test_a_blas_that_cannot_be_seen_leaves_the_count_to_the_environment(monkeypa
     assert thread_count(None) == 37
     monkeypatch.delenv("OMP_NUM_THREADS")
     assert thread_count(None) == thread_count(-1)
+
+
+@pytest.mark.parametrize("threads", [1, 2, 5])
+def test_nested_blocks_come_in_order_and_use_no_more_threads_than_given(threads):
+    workers = set()
+
+    def leaf(pair):
+        workers.add(threading.get_ident())
+        time.sleep(1e-4)
+        return pair
+
+    def branch(i):
+        return map_blocks(leaf, [(i, j) for j in range(7 * i)], None)
+
+    with block_threads(threads):
+        found = map_blocks(branch, range(9), None)
+    assert found == [[(i, j) for j in range(7 * i)] for i in range(9)]
+    assert len(workers) <= threads
+
+
+@pytest.mark.parametrize("busy", [0, 1])
+def test_a_thread_that_has_finished_helps_the_other_with_its_inner_blocks(busy):
+    both_here = threading.Barrier(2, timeout=60)
+
+    def branch(i):
+        both_here.wait()
+        return map_blocks(lambda _: both_here.wait(), "ab", None) if i == busy else []
+
+    with block_threads(2):
+        assert sorted(map_blocks(branch, range(2), None)[busy]) == [0, 1]
+
+
+def test_an_error_stops_the_blocks_and_leaves_none_running():
+    begun, ended = [], []
+
+    def block(i):
+        if i == 3:
+            raise KeyError(i)
+        begun.append(i)
+        time.sleep(1e-3)
+        ended.append(i)
+
+    with pytest.raises(KeyError):
+        list(iter_blocks(block, range(1000), 3))
+    assert len(ended) == len(begun) < 20

@@ -3,15 +3,15 @@
 import functools
 import os
 import threading
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import numpy as np
 
 from nearwise._core.checks import as_matrix, check_finite, check_number, is_dask
+from nearwise._core.threads import share
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -22,7 +22,8 @@ _FEWEST_TASKS = 16
 _lock = threading.Lock()
 _holders = 0
 _limiter: Any = None
-_granted = threading.local()  # What n_jobs=None means to this thread while BLAS is held to one.
+# What n_jobs=None means while BLAS is held to one thread.
+_granted = ContextVar[int | None]("granted", default=None)
 
 
 @functools.cache
@@ -40,8 +41,8 @@ def thread_count(n_jobs: int | None) -> int:
         raise ValueError("n_jobs cannot be 0. Use 1 for one thread, or -1 for all cores.")
     if n_jobs is not None and n_jobs > 0:
         return int(n_jobs)
-    if n_jobs is None and (granted := getattr(_granted, "threads", None)):
-        return int(granted)
+    if n_jobs is None and (granted := _granted.get()):
+        return granted
     if n_jobs is None and (libraries := _blas().lib_controllers):
         # The most, since some packages load a BLAS of their own that has no threads.
         return max(1, *(library.num_threads for library in libraries))
@@ -76,13 +77,12 @@ def block_threads(n_jobs: int | None) -> Iterator[None]:
     NumPy and SciPy each bring a BLAS whose idle threads spin. In a loop of small products they
     fight each other and the blocks for the cores, and make a fit several times slower.
     """
-    threads, outer = thread_count(n_jobs), getattr(_granted, "threads", None)
-    with serial_blas():
-        _granted.threads = threads
-        try:
+    before = _granted.set(thread_count(n_jobs))
+    try:
+        with serial_blas():
             yield
-        finally:
-            _granted.threads = outer
+    finally:
+        _granted.reset(before)
 
 
 def row_slices(n_rows: int, size: int) -> list[slice]:
@@ -95,37 +95,25 @@ def block_rows(n_columns: int) -> int:
     return max(256, _BLOCK_VALUES // max(n_columns, 1))
 
 
-def iter_blocks(function: Callable[[T], R], items: Iterable[T], n_jobs: int | None) -> Iterator[R]:
-    """Yield ``function(item)`` in order, with only a few results in memory at a time.
+def iter_blocks(
+    function: Callable[[T], R], items: Iterable[T], n_jobs: int | None, ahead: int = 2
+) -> Iterator[R]:
+    """Yield ``function(item)`` in order, with about `ahead` results a thread in memory at a time.
 
     BLAS rounds differently on different numbers of threads. It is therefore held to one even
     when the blocks run in turn, so that `n_jobs` changes no bit of any result.
     """
-    items = list(items)
-    threads = min(thread_count(n_jobs), len(items))
+    items, threads = list(items), thread_count(n_jobs)
     if len(items) <= 1:  # One block runs alike for every n_jobs, so BLAS may keep its threads.
         yield from map(function, items)
         return
     with serial_blas():
-        if threads == 1:
-            yield from map(function, items)
-            return
-        pool = ThreadPoolExecutor(threads, initializer=setattr, initargs=(_granted, "threads", 1))
-        try:
-            running: deque[Future[R]] = deque()
-            for item in items:
-                running.append(pool.submit(function, item))
-                if len(running) > 2 * threads:
-                    yield running.popleft().result()
-            while running:
-                yield running.popleft().result()
-        finally:
-            pool.shutdown(cancel_futures=True)
+        yield from share(function, items, threads, ahead * threads)
 
 
 def map_blocks(function: Callable[[T], R], items: Iterable[T], n_jobs: int | None) -> list[R]:
     """``[function(item) for item in items]`` on threads."""
-    return list(iter_blocks(function, items, n_jobs))
+    return list(iter_blocks(function, items, n_jobs, ahead=16))
 
 
 def reduce_rows(

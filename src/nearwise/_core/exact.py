@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from nearwise._core.ahead import map_ahead
 from nearwise._core.blocks import block_rows, map_blocks, row_slices, thread_count
 from nearwise._core.linalg import dense, squared_norms
+from nearwise._core.threads import share
 
 _QUERIES = 512
 _FEW_QUERIES = 8  # Up to here, threads share out the rows, and not the queries.
@@ -102,8 +102,8 @@ class Reference(NamedTuple):
             return found
         groups = _groups(k, m)
         threads = thread_count(n_jobs)
-        share = max(32, -(-n // threads))
-        size = min(n, share, max(_QUERIES, _TILE // m), _DEEP_TILE // groups + 1)
+        portion = max(32, -(-n // threads))
+        size = min(n, portion, max(_QUERIES, _TILE // m), _DEEP_TILE // groups + 1)
         width = min(_TILE // size * (4 if is_sparse else 1), _WIDEST)
         if (row_threads := threads if self.is_packed and n <= _FEW_QUERIES else 1) > 1:
             width = min(width, _SHARED_TILE // queries.shape[1])
@@ -115,7 +115,8 @@ class Reference(NamedTuple):
             block = sparse.csr_array(block, dtype=np.float64) if is_sparse else _doubles(block)
             best = Neighbors(found.indices[rows], found.squared[rows])
             scan = _Scan(self, block, best, width)
-            for number, (part, products) in enumerate(map_ahead(scan.multiply, tiles, row_threads)):
+            multiplied = share(scan.multiply, tiles, row_threads, ahead=32 * row_threads)
+            for number, (part, products) in enumerate(multiplied):
                 scan.read(number, part, products, None if allowed is None else allowed(rows, part))
             scan.settle(last=True)
 

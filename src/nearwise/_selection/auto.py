@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from nearwise._core.blocks import Batches, block_threads
+from nearwise._core.blocks import Batches, block_threads, thread_count
 from nearwise._core.checks import as_generator, check_choice, check_number
 from nearwise._core.labels import as_column, encode
 from nearwise._core.linalg import column_moments
@@ -28,6 +28,8 @@ from nearwise._selection.tournament import Standings, mean_and_error, play
 
 _VALIDATION_ROWS = 2500
 _TRAINING_ROWS = 20_000
+# Below both of these, threads lose more in waiting for Python's lock than they gain.
+_THREADED_ROWS, _THREADED_VALUES = 1500, 50_000
 _VALIDATION_SHARE = 0.6  # Of a time budget; the rest is for the final fit.
 _CLEAR_GAIN = 2.5  # In standard errors, allowing for a choice among many.
 # In a mixed table, the unlearned distance joins the blend with this much of the others' weight.
@@ -64,7 +66,7 @@ class AutoMetric(MetricLearner):
     random_state : int, Generator or None, default=0
         Seed of the folds and samples.
     n_jobs : int, optional
-        Threads. None uses as many as BLAS may.
+        Threads. None uses as many as BLAS may. A small fit uses one, which is quicker.
     verbose : bool, default=False
         Report progress on standard error.
     encoder : TableEncoder, optional
@@ -139,7 +141,9 @@ class AutoMetric(MetricLearner):
         if groups is not None:
             groups = encode(as_column(groups, data.n_given, "groups"), "groups")[1]
             groups = groups if data.labelled is None else groups[data.labelled]
-        with block_threads(self.n_jobs):
+        n, d = data.X.shape
+        threads = thread_count(self.n_jobs)
+        with block_threads(1 if n < _THREADED_ROWS and n * d < _THREADED_VALUES else threads):
             return self._keep(self._choose(data, groups, started), data.X.shape[0])
 
     def _accepted(self) -> tuple[Supervision, ...]:
@@ -164,7 +168,6 @@ class AutoMetric(MetricLearner):
             candidates_for(sampled),
             make_pool=make_pool,
             deadline=started + _VALIDATION_SHARE * budget / (1 if self.linear else 2),
-            n_jobs=self.n_jobs,
             progress=self._progress(),
         )
         # A few components have no room for likeness.
@@ -176,7 +179,7 @@ class AutoMetric(MetricLearner):
         if self._may_bend(task, standings):
             baseline = standings.losses[standings.baseline]
             fit = partial(fit_blend, coefficients, make_pool, False)
-            verdict = judge(fit, make_pool, X, sample, folds[: len(baseline)], self.n_jobs)
+            verdict = judge(fit, make_pool, X, sample, folds[: len(baseline)])
             self._record_bend(verdict, np.concatenate(baseline))
         rows, final = subsample(task, _affordable_rows(standings, weights, started + budget), rng)
         if len(rows) < X.shape[0]:
@@ -208,7 +211,7 @@ class AutoMetric(MetricLearner):
         self.summary_ += f" {verdict.summary()}"
 
     def _check_features(self, X: Any) -> None:
-        if not column_moments(X, self.n_jobs).spread.any():
+        if not column_moments(X).spread.any():
             raise ValueError("Every column of X is constant, so all rows are the same point.")
         n, d = X.shape
         # The size of a sparse matrix counts only the values that it stores.

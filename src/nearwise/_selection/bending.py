@@ -68,11 +68,10 @@ def judge(
     X: Any,
     sample: np.ndarray,
     folds: Sequence[Fold],
-    n_jobs: int | None,
 ) -> Verdict:
     """Validate the settings on `folds` of the rows `sample`. Everything is refitted in each."""
     score = partial(_losses, fit_linear, make_pool)
-    by_fold = Batches(X, [sample] * len(folds)).map(score, n_jobs, each=folds)
+    by_fold = Batches(X, [sample] * len(folds)).map(score, each=folds)
     by_share = np.concatenate(by_fold, axis=2)
     best = int(by_share.mean(axis=2).min(axis=1).astype(np.float32).argmin())
     losses = by_share[best]

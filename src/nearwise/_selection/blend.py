@@ -9,7 +9,7 @@ from nearwise._core.linalg import dense, eigh_descending, fix_signs, psd_factor
 from nearwise._metric.value import Metric, revised
 from nearwise._metric.views import factor
 from nearwise._metric.views import times as times_matrix
-from nearwise._selection.candidates import Candidate, by_family
+from nearwise._selection.candidates import Candidate, map_candidates
 from nearwise._selection.pool import Fitted, MakePool, refine
 from nearwise._selection.tasks import Task
 from nearwise._selection.views import DIMENSIONS, View
@@ -25,7 +25,7 @@ def fit_blend(
     """Fit the candidates on all of `X`, add up their matrices, and refine the sum."""
     pool = make_pool(X, task)
     n_components = pool.n_components
-    metrics = by_family(lambda candidate: candidate.fit(pool)[0], weights)
+    metrics = map_candidates(lambda candidate: candidate.fit(pool)[0], weights)
     fitted = [(metrics[candidate], weight) for candidate, weight in weights.items()]
     first = fitted[0][0].view.metric
     alone = len(fitted) == 1 and first.is_sparse and n_components is None

@@ -79,19 +79,22 @@ def candidates_for(task: Task) -> list[Candidate]:
     return [candidate for candidate in CANDIDATES if has_outputs or not candidate.needs_outputs]
 
 
-def by_family(
+def map_candidates(
     function: Callable[[Candidate], R], candidates: Iterable[Candidate]
 ) -> dict[Candidate, R]:
-    """`function` of each candidate, in order. Each family runs on a thread of its own."""
-    candidates = list(candidates)
-    families: dict[str, list[Candidate]] = {}
-    for candidate in candidates:
-        families.setdefault(candidate.family, []).append(candidate)
+    """`function` of each candidate, on threads.
 
-    def run(family: list[Candidate]) -> dict[Candidate, R]:
-        return {candidate: function(candidate) for candidate in family}
+    Those that differ only in their settings run in turn, since one may start from the last.
+    """
+    candidates = list(candidates)
+    groups: dict[Any, list[Candidate]] = {}
+    for candidate in candidates:
+        groups.setdefault((candidate.family, candidate.method), []).append(candidate)
+
+    def run(group: list[Candidate]) -> dict[Candidate, R]:
+        return {candidate: function(candidate) for candidate in group}
 
     results: dict[Candidate, R] = {}
-    for part in map_blocks(run, families.values(), None):
+    for part in map_blocks(run, groups.values(), None):
         results.update(part)
     return {candidate: results[candidate] for candidate in candidates}

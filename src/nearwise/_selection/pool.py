@@ -15,6 +15,7 @@ from nearwise._selection.views import (
     View,
     center_for,
     column_metric,
+    computed_once,
     once,
     principal_metric,
 )
@@ -54,7 +55,6 @@ class Pool:
         self.moments = column_moments(X)
         spread = self.moments.spread
         self._scale = 1 / np.where(spread > 0, spread, 1) if scale is None else scale
-        self._views: dict[str, View] = {}
         self._last_sdml: Fit | None = None
 
     def finish(self, fitted: Fitted) -> tuple[Fitted, Any]:
@@ -105,12 +105,13 @@ class Pool:
 
     def view(self, scaling: str) -> View:
         """The leading principal axes of the scaled columns."""
-        if scaling not in self._views:
+
+        def make() -> View:
             most = max(DIMENSIONS, self.n_components or 0)
             metric = principal_metric(self.X, self.moments, self._columns(scaling), most)
-            # Two threads may get here at once, and both must go on with the same view.
-            self._views.setdefault(scaling, View(metric, self.X, self.task))
-        return self._views[scaling]
+            return View(metric, self.X, self.task)
+
+        return computed_once(self, f"_view of {scaling}", make)
 
     def columns(self, scaling: str) -> Fitted:
         return Fitted(View(self._columns(scaling), self.X, self.task), 1.0)

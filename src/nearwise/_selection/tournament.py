@@ -12,7 +12,7 @@ import numpy as np
 
 from nearwise._core.blocks import Batches, thread_count
 from nearwise._core.progress import Progress
-from nearwise._selection.candidates import RAW, STANDARDISED, Candidate, by_family
+from nearwise._selection.candidates import RAW, STANDARDISED, Candidate, map_candidates
 from nearwise._selection.pool import MakePool
 from nearwise._selection.sampling import Fold
 from nearwise._selection.views import View
@@ -134,7 +134,6 @@ def play(
     *,
     make_pool: MakePool,
     deadline: float,
-    n_jobs: int | None,
     progress: Progress,
 ) -> Standings:
     """Validate `candidates` on `folds` of the rows `sample`, until the monotonic `deadline`."""
@@ -148,9 +147,9 @@ def play(
             standings.out_of_time = True
             break
         # Only the first round is cut short by the clock, since finalists must play every fold.
-        turns = math.ceil(len(group) / thread_count(n_jobs))
+        turns = math.ceil(len(group) / thread_count(None))
         score = partial(_score, candidates, make_pool, np.inf if done else left / turns)
-        results = Batches(X, [sample] * len(group)).map(score, n_jobs, each=group)
+        results = Batches(X, [sample] * len(group)).map(score, each=group)
         played = [
             candidate for candidate in candidates if all(candidate in result for result in results)
         ]
@@ -186,6 +185,5 @@ def _score(
         Z_test = fitted.project(embedded.pop(view) if view.metric.is_sparse else embedded[view])
         return *fold.known.losses(Z, fold.held_out, Z_test), time.monotonic() - started
 
-    return {
-        candidate: result for candidate, result in by_family(score, candidates).items() if result
-    }
+    results = map_candidates(score, candidates)
+    return {candidate: result for candidate, result in results.items() if result}

@@ -1,5 +1,6 @@
 """Views: simple metrics, in whose few coordinates the candidates are then cheap to learn."""
 
+import threading
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
@@ -18,14 +19,23 @@ _FARTHEST = 1e6  # The training rows of a view have a total variance of about on
 
 
 class once(Generic[T]):
-    """As `functools.cached_property`, whose lock in Python 3.11 makes all instances take turns."""
+    """As `functools.cached_property`, but a thread waits for a value that another is computing."""
 
     def __init__(self, method: Callable[[Any], T]) -> None:
         self._method = method
 
     def __get__(self, instance: Any, owner: type) -> T:
-        value: T = instance.__dict__.setdefault(self._method.__name__, self._method(instance))
-        return value
+        return computed_once(instance, self._method.__name__, lambda: self._method(instance))
+
+
+def computed_once(instance: Any, name: str, compute: Callable[[], T]) -> T:
+    """The attribute `name`, which only the first thread to ask for it computes."""
+    state = instance.__dict__
+    with state.setdefault(f"_lock of {name}", threading.Lock()):
+        if name not in state:
+            state[name] = compute()
+    value: T = state[name]
+    return value
 
 
 class View:

@@ -5,12 +5,16 @@ et al. 2024). Unlike a scatter of neighbours, it ignores directions in which row
 their labels do not.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy import linalg
 
+from nearwise._core.blocks import map_blocks, row_slices
 from nearwise._core.linalg import eigh_descending, squared_norms
 
 _RIDGE = 0.1
+_STRIPS = 4
 
 
 def gradient_axes(Z: np.ndarray, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -19,26 +23,61 @@ def gradient_axes(Z: np.ndarray, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     It holds n × n, so pass a sample of a large set.
     """
     n, norms = len(Z), squared_norms(Z)
-    D = Z @ (-2 * Z.T)
-    D += norms
-    D += norms[:, None]
-    # The kernel has a cusp at distance zero, where a row or its copy gives no direction.
-    D[100 * np.finfo(Z.dtype).eps * (norms + norms[:, None]) > D] = 0
-    np.sqrt(D, out=D)
-    K = np.exp(D * (-1 / (D.mean() or 1)))
-    slope = np.divide(K, D, out=D, where=D > 0)
-    K.flat[:: n + 1] += _RIDGE
-    factor = linalg.cho_factor(K.T, overwrite_a=True, check_finite=False)
+    strips = row_slices(n, -(-n // _STRIPS))
+    kernel, slope = np.empty((n, n), Z.dtype), np.empty((n, n), Z.dtype)
+
+    def measure(rows: slice) -> float:
+        """Put a strip's distances where its slopes will be."""
+        distances = np.matmul(-2 * Z[rows], Z.T, out=slope[rows])
+        lengths = norms + norms[rows, None]
+        distances += lengths
+        # The kernel has a cusp at distance zero, where a row or its copy gives no direction.
+        distances[distances < 100 * np.finfo(Z.dtype).eps * lengths] = 0
+        return float(np.sqrt(distances, out=distances).sum())
+
+    def weigh(rows: slice) -> None:
+        distances = slope[rows]
+        np.exp(distances * (-1 / bandwidth), out=kernel[rows])
+        np.divide(kernel[rows], distances, out=distances, where=distances > 0)
+
+    bandwidth = sum(map_blocks(measure, strips, None)) / n**2 or 1.0
+    map_blocks(weigh, strips, None)
+    kernel.flat[:: n + 1] += _RIDGE
+    factor = linalg.cho_factor(kernel.T, overwrite_a=True, check_finite=False)
     dual = linalg.cho_solve(factor, (Y - Y.mean(axis=0)).astype(Z.dtype), check_finite=False)
-    own = slope @ dual
     if dual.shape[1] * Z.shape[1] > n:
-        # With many outputs, summing over them first is the cheaper order.
-        cross = slope * (own @ dual.T)
-        inner = (slope.T @ slope) * (dual @ dual.T) - cross - cross.T
-        M = Z.T @ (inner @ Z + squared_norms(own)[:, None] * Z)
+        M = _sum_by_outputs(Z, slope, dual, strips)
     else:
-        J = (slope @ (dual[:, :, None] * Z[:, None]).reshape(n, -1)).reshape(n, -1, Z.shape[1])
-        J = (J - own[:, :, None] * Z[:, None]).reshape(-1, Z.shape[1])
-        M = J.T @ J
+        M = _sum_by_rows(Z, slope, dual, strips)
     values, vectors = eigh_descending(M.astype(np.float64))
     return np.maximum(values, 0), vectors
+
+
+def _sum_by_rows(Z: np.ndarray, slope: np.ndarray, dual: np.ndarray, strips: list[slice]) -> Any:
+    """``Σ_i J_iᵀ J_i``, from each row's Jacobian."""
+    n, d = Z.shape
+    weighted = (dual[:, :, None] * Z[:, None]).reshape(n, -1)
+
+    def part(rows: slice) -> np.ndarray:
+        own = slope[rows] @ dual
+        J = (slope[rows] @ weighted).reshape(len(own), -1, d) - own[:, :, None] * Z[rows, None]
+        J = J.reshape(-1, d)
+        return J.T @ J
+
+    return sum(map_blocks(part, strips, None))
+
+
+def _sum_by_outputs(Z: np.ndarray, slope: np.ndarray, dual: np.ndarray, strips: list[slice]) -> Any:
+    """The same sum, taken over the outputs first, which is cheaper when they are many."""
+    own = slope @ dual
+
+    def part(rows: slice) -> np.ndarray:
+        # The whole is symmetric, so a strip takes only its columns from the diagonal onward.
+        later, width = slice(rows.start, None), rows.stop - rows.start
+        inner = (slope[:, rows].T @ slope[:, later]) * (dual[rows] @ dual[later].T)
+        inner[:, :width] /= 2
+        cross = slope[rows] * (own[rows] @ dual.T)
+        return Z[rows].T @ (inner @ Z[later] - cross @ Z)
+
+    half = np.sum(map_blocks(part, strips, None), axis=0)
+    return half + half.T + Z.T @ (squared_norms(own)[:, None] * Z)

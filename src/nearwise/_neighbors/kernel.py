@@ -14,6 +14,7 @@ from nearwise._core.copies import originals
 from nearwise._core.labels import as_column, encode, marked
 from nearwise._core.linalg import dense, squared_norms
 from nearwise._core.sphere import with_pole
+from nearwise._learners.shared.row_weights import refuses_row_weights
 from nearwise._metric.value import Metric
 from nearwise._objectives.softmax import strip_rows
 from nearwise._solvers.softmax_start import neighbor_gap
@@ -52,6 +53,7 @@ class KernelKNNClassifier(ClassifierMixin, BaseEstimator):
         self.bandwidth = bandwidth
         self.n_jobs = n_jobs
 
+    @refuses_row_weights
     def fit(self, X: Any, y: Any, *, X_unlabeled: Any = None, unlabeled: Any = None) -> Self:
         """Learn the distance and the bandwidth, and keep the labelled rows.
 

@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils.validation import check_is_fitted
 
 from nearwise._core.checks import as_matrix
+from nearwise._learners.shared.row_weights import refuses_row_weights
 from nearwise._metric.value import Metric
 from nearwise._objectives.scores import pair_distances
 from nearwise._solvers.threshold import best_threshold, check_strategy
@@ -60,6 +61,7 @@ class PairClassifier(BaseEstimator):
         self.cv = cv
         self.random_state = random_state
 
+    @refuses_row_weights
     def fit(self, X: Any, y: Pairs) -> Self:
         """Learn the metric and the threshold from the `Pairs` `y`."""
         check_strategy(self.strategy, self.beta, self.min_rate)

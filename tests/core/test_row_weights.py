@@ -20,6 +20,12 @@ def test_every_learner_refuses_sample_weight_with_a_remedy(learner):
             getattr(learner(), method)(X, y, sample_weight=np.ones(30))
 
 
+@pytest.mark.parametrize("classifier", [nw.KernelKNNClassifier, nw.PairClassifier])
+def test_the_simple_classifiers_refuse_it_too(classifier):
+    with pytest.raises(TypeError, match=r"no sample_weight\. Leave"):
+        classifier().fit(X, y, sample_weight=np.ones(30))
+
+
 @pytest.mark.parametrize(
     ("learner", "category"),
     [

@@ -31,7 +31,7 @@ def originals(features: Any, labels: np.ndarray, used: np.ndarray) -> np.ndarray
     n_labels = np.unique(hashes[starts], return_counts=True)[1]
     if np.mean(n_labels[repeats > 1] > 1) > _MOST_DISAGREEMENT:
         return first
-    sources = rows[starts[kinds]]
+    sources = rows[starts[kinds.ravel()]]  # NumPy 2.0.0 gives the inverse as a column.
     later = np.flatnonzero(sources != rows)
     candidates, which = np.unique(sources[later], return_inverse=True)
     copies = later[len(rows) * _chances(features, rows, candidates)[which] < _CHANCE_EQUALS]

@@ -232,6 +232,13 @@ def test_one_moment_in_any_zone_or_type():
         assert_allclose(encoder.transform({"x": cells})[:, 0], 19783.5)
 
 
+@pytest.mark.parametrize("form", ["%YQ%q", "%Y Q%q", "%Y-Q%q", "Q%q %Y"])
+def test_a_quarter_is_its_first_day(form):
+    quarters = pd.period_range("2019Q3", periods=12, freq="Q")
+    texts, days = list(quarters.strftime(form)), list(quarters.start_time.date)
+    assert_array_equal(fitted(texts).transform({"x": texts}), fitted(days).transform({"x": days}))
+
+
 def test_a_date_has_a_position_and_a_season():
     days = pd.date_range("2020-01-01", "2023-12-31")
     D = distances(pd.DataFrame({"day": days}))

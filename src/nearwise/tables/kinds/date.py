@@ -60,7 +60,7 @@ class Date(Measured):
         if not cells.has_type("String", "Categorical"):
             return cells.has_type("Date", "Datetime")
         examples = cells.examples()
-        if not any(re.search(r"\d.*[-/. ]|[-/. ].*\d", text) for text in examples):
+        if not any(re.search(r"\d.*[-/. Q]|[-/. Q].*\d", text) for text in examples):
             return False
         either = np.fmax(_days(examples, True), _days(examples, False))
         return bool(np.isfinite(either).mean() > 0.7)
@@ -168,7 +168,10 @@ def _days(texts: list[str], day_first: bool) -> np.ndarray:
 
 
 def _spaced(date: pl.Expr) -> pl.Expr:
-    """A date with single spaces between its parts. A bare month gets its first day."""
+    """A date with single spaces between its parts. A bare month or quarter gets its first day."""
+    date = date.str.replace(r"^(Q\d)[ -]?(\d{4})$", "$2$1")
+    for quarter, month in enumerate((1, 4, 7, 10), 1):
+        date = date.str.replace(rf"^(\d{{4}})[ -]?Q{quarter}$", f"$1-{month}-01")
     date = date.str.replace(r"^(\d{4}[-/]\d\d)$", "$1-01")
     date = date.str.replace(r"^(\p{L}{3,9})[ -](\d{4})$", "1 $1 $2")
     return date.str.replace(r"(\d)(st|nd|rd|th)\b", "$1").str.replace_all(r"[-/., ]+", " ")

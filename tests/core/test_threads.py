@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import nearwise as nw
 from nearwise._core import blocks
 from nearwise._core.blocks import block_threads, iter_blocks, map_blocks, thread_count
+from nearwise._core.threads import once_for_all
 from nearwise._learners.shared.base import MetricLearner
 
 
@@ -87,6 +88,29 @@ def test_a_thread_that_has_finished_helps_the_other_with_its_inner_blocks(busy):
 
     with block_threads(2):
         assert sorted(map_blocks(branch, range(2), None)[busy]) == [0, 1]
+
+
+def test_a_thread_that_needs_a_shared_value_helps_to_compute_it():
+    both_here, results, computed = threading.Barrier(2, timeout=60), {}, []
+
+    def compute():
+        computed.append(True)
+        return map_blocks(lambda _: both_here.wait(), "ab", None)
+
+    def branch(_):
+        both_here.wait()
+        return once_for_all(results, "value", compute, 2)
+
+    with block_threads(2):
+        first, second = map_blocks(branch, range(2), None)
+    assert first is second and sorted(first) == [0, 1] and len(computed) == 1
+
+
+def test_all_who_need_a_shared_value_get_its_error():
+    results = {}
+    for compute in (lambda: 1 / 0, lambda: 1):
+        with pytest.raises(ZeroDivisionError):
+            once_for_all(results, "value", compute, 2)
 
 
 def test_an_error_stops_the_blocks_and_leaves_none_running():

@@ -46,6 +46,19 @@ def share(function: Callable[[T], R], items: Sequence[T], threads: int, ahead: i
         team.withdraw(tasks)
 
 
+def once_for_all(results: dict[Any, Any], key: Any, compute: Callable[[], R], threads: int) -> R:
+    """``compute()``, which only the first thread to ask for `key` calls. The others help it."""
+    mine = _Task(lambda _: compute(), None, (*_calls.get(), object()))
+    task, team = results.setdefault(key, (mine, _team(threads, os.getpid())))
+    if task is mine:
+        team.run(task)
+    team.work_until(task)
+    if task.error is not None:
+        raise task.error
+    value: R = task.result
+    return value
+
+
 class _Task:
     """One item's call, in the context of the code that asked for it."""
 
@@ -62,6 +75,8 @@ class _Task:
             self.result = self._context.run(self._call)
         except BaseException as error:
             self.error = error
+        # A kept result must not keep its inputs alive.
+        del self._call
 
 
 class _Team:
@@ -96,7 +111,7 @@ class _Team:
                         self._changed.wait()
                     continue
                 task = self._take([goal] if goal in useful else useful)
-            self._run(task)
+            self.run(task)
             if isinstance(task.error, KeyboardInterrupt | SystemExit):
                 raise task.error
 
@@ -105,7 +120,7 @@ class _Team:
             with self._changed:
                 self._changed.wait_for(lambda: self._waiting)
                 task = self._take(self._waiting)
-            self._run(task)
+            self.run(task)
             del task  # An idle thread must not keep a finished task's arrays alive.
 
     def _take(self, tasks: list[_Task]) -> _Task:
@@ -114,7 +129,8 @@ class _Team:
         self._waiting.remove(task)
         return task
 
-    def _run(self, task: _Task) -> None:
+    def run(self, task: _Task) -> None:
+        """Run a task that no other thread has, and wake those that wait for it."""
         try:
             task.run()
         finally:

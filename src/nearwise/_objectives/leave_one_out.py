@@ -3,8 +3,8 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
+from nearwise._core import cholesky
 from nearwise._core.linalg import dense, squared_norms
 
 _FARTHEST = 40.0  # exp is slow where it underflows.
@@ -105,9 +105,8 @@ def gradient(
 
 
 def _inverse(A: np.ndarray) -> np.ndarray:
-    factorise, invert = lapack.get_lapack_funcs(("potrf", "trtri"), (A,))
-    factor, failed = factorise(A.T, lower=True)
-    if failed:  # Single precision could not tell near-equal rows apart.
+    try:
+        half = cholesky.invert(cholesky.factorise(A.copy()))
+    except np.linalg.LinAlgError:  # Single precision could not tell near-equal rows apart.
         return np.linalg.pinv(A.astype(np.float64), 1e-7, hermitian=True).astype(A.dtype)
-    factor = invert(factor, lower=True, overwrite_c=True)[0]
-    return np.asarray(factor.T @ factor)
+    return np.asarray(half.T @ half)

@@ -22,7 +22,7 @@ from nearwise._objectives.softmax_weights import Weights, weighted_covariance
 _STRIP_ROWS = 256
 _STRIP_BYTES = 2**25
 # Below this many scores a task does not repay its hand-over to a thread.
-_TASK_SCORES = 2**19
+_TASK_SCORES = 2**18
 _LIGHT_PAIR = 1 / 32
 
 

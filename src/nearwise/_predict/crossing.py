@@ -51,7 +51,7 @@ def cross(
 
     def one_fold(task: tuple[int, np.random.Generator]) -> Space:
         held = folds == task[0]
-        space = source.without(held, task[1], 1)
+        space = source.without(held, task[1], n_jobs)
         solved(space, held)
         return space
 

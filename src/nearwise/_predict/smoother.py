@@ -1,13 +1,14 @@
 """The two weighted sums over training rows: kernel ridge regression, and a vote of the nearest."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import cho_solve, lapack
 
+from nearwise._core import cholesky
 from nearwise._core.blocks import iter_blocks, map_blocks, row_slices
 from nearwise._core.memory import ensure_fits
 from nearwise._core.nearest import class_members
@@ -104,9 +105,7 @@ class Smoother:
             members, asked = members[order], asked[order][first:]
             Z = self._centred(members)[0].astype(np.float32)
             factor = self._factor(Z, members)
-            alpha = cho_solve(
-                (factor, True), self.known.outputs[members] - middle, check_finite=False
-            )
+            alpha = cholesky.solve(factor, self.known.outputs[members] - middle)
             if asked.any():
                 sums = self._left_out(Z, members, first, factor, alpha)
                 into.put(members[first:][asked], sums.take(asked))
@@ -144,8 +143,7 @@ class Smoother:
                 squared = squared_distances(Z[at], reference)
                 distances = self.unit * np.sqrt(squared)
                 voters, votes, _ = self._nearest(squared, members)
-                similar = self.kernel.similarities(squared).astype(np.float32)
-                ridge = cho_solve((factor, True), similar.T, check_finite=False).T
+                ridge = cholesky.solve(factor, self.kernel.similarities(squared).T).T
                 weights = (1 - blend) * ridge.astype(np.float64)
                 places = np.arange(len(votes))[:, None], np.searchsorted(members, voters)
                 np.add.at(weights, places, blend * votes)
@@ -206,9 +204,8 @@ class Smoother:
                     block[together] += self.kernel.shared
                 K[at, at.start :] = block
             K[np.diag_indices(n)] += noise + extra
-            factor, failed = lapack.spotrf(K.T, lower=True, overwrite_a=True)
-            if not failed:
-                return np.asarray(factor)
+            with suppress(np.linalg.LinAlgError):
+                return cholesky.factorise(K)
         raise ValueError("The distances between the rows overflowed. Rescale the features.")
 
     def _left_out(
@@ -216,7 +213,7 @@ class Smoother:
     ) -> Sums:
         """The sums for the members from `first` on, each without the rows of its own group."""
         rows, groups = members[first:], self.known.groups
-        inverse = lapack.strtri(factor[first:, first:], lower=True, overwrite_c=True)[0]
+        inverse = cholesky.invert(factor[first:, first:])
         residuals = alpha[first:] / np.einsum("ij,ij->j", inverse, inverse)[:, None]
         for together in class_members(groups[rows]) if groups is not None else ():
             if len(together) > 1:

@@ -9,8 +9,9 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg
+from scipy.linalg import block_diag
 
+from nearwise._core import cholesky
 from nearwise._core.blocks import Batches, iter_blocks, row_slices
 from nearwise._core.linalg import dense, principal_axes
 from nearwise._metric import views
@@ -86,7 +87,7 @@ def bend(linear: Metric, verdict: Verdict, make_pool: MakePool, X: Any, task: Ta
     """The `linear` metric of the rows X, with their kernel scores as further coordinates."""
     pool = make_pool(X, task)
     scores = _fit_scores(linear, pool, verdict.plain_share)
-    L = linalg.block_diag(scores.linear.components, verdict.strength * scores.coefficients.T)
+    L = block_diag(scores.linear.components, verdict.strength * scores.coefficients.T)
     center = np.append(pool.moments.mean, np.zeros(len(scores.coefficients)))
     metric = views.bent(Metric(L, center=center), scores.step, X)
     return metric if pool.n_components is None else metric.truncate(pool.n_components, X)
@@ -149,7 +150,7 @@ def _ridge(step: Bend, positions: np.ndarray, outputs: np.ndarray) -> np.ndarray
         moments += products
     # Centres that nearly coincide would make the system singular.
     gram[np.diag_indices_from(gram)] *= 1 + 1e-9
-    return linalg.cho_solve(linalg.cho_factor(gram, overwrite_a=True), moments)
+    return cholesky.solve(cholesky.factorise(gram), moments)
 
 
 def _size(Z: Any) -> float:

@@ -1,13 +1,14 @@
 """Views: simple metrics, in whose few coordinates the candidates are then cheap to learn."""
 
-import threading
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 from scipy import sparse
 
+from nearwise._core.blocks import thread_count
 from nearwise._core.linalg import Moments, dense, principal_axes
+from nearwise._core.threads import once_for_all
 from nearwise._metric.value import Metric
 from nearwise._selection.tasks import Task
 
@@ -30,12 +31,7 @@ class once(Generic[T]):
 
 def computed_once(instance: Any, name: str, compute: Callable[[], T]) -> T:
     """The attribute `name`, which only the first thread to ask for it computes."""
-    state = instance.__dict__
-    with state.setdefault(f"_lock of {name}", threading.Lock()):
-        if name not in state:
-            state[name] = compute()
-    value: T = state[name]
-    return value
+    return once_for_all(instance.__dict__, f"_task of {name}", compute, thread_count(None))
 
 
 class View:

@@ -8,8 +8,8 @@ their labels do not.
 from typing import Any
 
 import numpy as np
-from scipy import linalg
 
+from nearwise._core import cholesky
 from nearwise._core.blocks import map_blocks, row_slices
 from nearwise._core.linalg import eigh_descending, squared_norms
 
@@ -43,8 +43,7 @@ def gradient_axes(Z: np.ndarray, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     bandwidth = sum(map_blocks(measure, strips, None)) / n**2 or 1.0
     map_blocks(weigh, strips, None)
     kernel.flat[:: n + 1] += _RIDGE
-    factor = linalg.cho_factor(kernel.T, overwrite_a=True, check_finite=False)
-    dual = linalg.cho_solve(factor, (Y - Y.mean(axis=0)).astype(Z.dtype), check_finite=False)
+    dual = cholesky.solve(cholesky.factorise(kernel), Y - Y.mean(axis=0))
     if dual.shape[1] * Z.shape[1] > n:
         M = _sum_by_outputs(Z, slope, dual, strips)
     else:

@@ -123,19 +123,24 @@ def case(kind, options, is_one_table):
 
 
 def at_scale(method, n):
-    """CPU seconds, the process's peak gigabytes, and F1, with no pairs known."""
+    """CPU seconds, peak gigabytes, F1, and the matches among candidates, with no pairs known."""
     warnings.simplefilter("ignore")
 
     def link(tables, matches):
         if method == "nearwise":
-            return linked(nw.Linker().fit(*tables), tables)
+            linker = nw.Linker().fit(*tables)
+            return linked(linker, tables), linker
         pairs, odds = _splink.link(tables, len(matches))
-        return pairs[odds >= 0]
+        return pairs[odds >= 0], None
 
     link(*generated("people", 300, {}, False))
     tables, matches = generated("people", n, {}, False)
-    _, peak, (seconds, links) = peak_memory(lambda: timed(lambda: link(tables, matches), repeats=1))
-    return seconds, peak / 1e9, whole_f1(links, matches)
+    _, peak, (seconds, found) = peak_memory(lambda: timed(lambda: link(tables, matches), repeats=1))
+    links, linker = found
+    figures = [f"{x:.1f}" for x in (seconds, peak / 1e9, whole_f1(links, matches))]
+    if linker is None:
+        return [*figures, ""]
+    return [*figures, f"{100 * among(matches, linked(linker, tables, 0)).mean():.1f}"]
 
 
 def run(options):
@@ -150,8 +155,9 @@ def run(options):
         yield Table("linking-generated", header, [[name, *case(*c)] for name, c in CASES.items()])
     if options.wants("scale"):
         rows = [
-            [f"{n:,}", method, *(f"{x:.1f}" for x in isolated(at_scale, method, n))]
+            [f"{n:,}", method, *isolated(at_scale, method, n)]
             for n in (10_000, 100_000)
             for method in ("nearwise", "Splink")
         ]
-        yield Table("linking-scale", ["Records a side", "", "Seconds", "GB", "F1"], rows)
+        header = ["Records a side", "", "Seconds", "GB", "F1", "Matches among candidates"]
+        yield Table("linking-scale", header, rows)

@@ -83,7 +83,7 @@ class _Store:
         if self._path is not None:
             with self._forgiving():
                 self._path.parent.mkdir(parents=True, exist_ok=True)
-                self._database = sqlite3.connect(self._path, _SECONDS_TO_WAIT_FOR_A_WRITER)
+                self._database = sqlite3.connect(self._path, timeout=_SECONDS_TO_WAIT_FOR_A_WRITER)
                 self._database.execute(
                     "CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)"
                 )

@@ -129,7 +129,7 @@ def test_scores_match_scikit_learns(classifier, regressor, patients, houses):
         "log_loss": metrics.log_loss(y, shares),
     }
     assert {name: found["scores"][name] for name in expected} == pytest.approx(expected)
-    observed, stated = calibration_curve(y == "well", shares[:, 1], n_bins=10)
+    observed, stated = calibration_curve(y == "well", shares[:, 1], n_bins=10, strategy="uniform")
     lines = pd.DataFrame(found["calibration"])
     np.testing.assert_allclose(lines[["observed", "stated"]].T, [observed, stated])
 

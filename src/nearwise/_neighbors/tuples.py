@@ -94,9 +94,11 @@ class PairClassifier(BaseEstimator):
             beta=self.beta,
             min_rate=self.min_rate,
         )
-        middle, unit = distances.mean(), distances.std() or 1.0
-        standard = ((distances - middle) / unit)[:, None]
-        curve = LogisticRegression(C=100).fit(standard, alike, weights / weights.mean())
+        # A unit of a tenth of the spread makes the default penalty a hundred times weaker. The
+        # argument that sets the penalty has different names in scikit-learn 1.9 and 1.10.
+        middle, unit = distances.mean(), (distances.std() or 1.0) / 10
+        scaled = ((distances - middle) / unit)[:, None]
+        curve = LogisticRegression().fit(scaled, alike, weights / weights.mean())
         slope = curve.coef_[0, 0] / unit
         self._logit = (slope, curve.intercept_[0] - slope * middle)
         return self

@@ -27,10 +27,12 @@ def gap_of(M, W):
 def test_the_gap_is_never_below_the_true_one_and_is_close_to_it(d, correlation, error):
     M, W = chain(d, correlation)
     M += np.diag(np.random.default_rng(d).uniform(0, error, d) / d**0.5)
-    e = linalg.eigvalsh(M, np.linalg.inv(W)) - 1
+    # LᵀM L has the eigenvalues of M W. Inverting W to find them would lose most of their digits.
+    L = np.linalg.cholesky(W)
+    e = linalg.eigvalsh(L.T @ M @ L) - 1
     expected = np.sum(e - np.log1p(e))
     rounding = 1e-15 * np.abs(M * W).sum()
-    assert expected * (1 - 1e-4) - rounding <= gap_of(M, W) <= expected * 1.01 + rounding
+    assert expected - rounding <= gap_of(M, W) <= expected * 1.01 + rounding
 
 
 @pytest.mark.parametrize("correlation", [-0.6, -0.5 - 1e-9])

@@ -8,7 +8,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import nearwise as nw
+from nearwise.io._cluster import local_cluster
 
+dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
 
 
@@ -130,3 +132,17 @@ def test_a_fit_survives_losing_the_worker_that_holds_its_rows(client, monkeypatc
     learner.fit(X, y)
     assert lost[0] not in client.run(os.getpid).values()
     assert_as_local(learner, *lazy_rows(6, 60), rtol=rtol)
+
+
+def test_a_local_cluster_keeps_a_worker_that_is_slow_to_come_back():
+    distributed = pytest.importorskip("distributed")
+    # With so little patience every restart is too slow, as one on a swapping machine can be.
+    with (
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1ms"}),
+        local_cluster(n_workers=1) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        (first,) = client.run(os.getpid).values()
+        os.kill(first, signal.SIGKILL)
+        assert client.submit(os.getpid).result(timeout=60) != first
+        assert len(cluster.workers) == 1  # A retired worker may still run one last task.

@@ -48,17 +48,25 @@ def connect(scheduler: str) -> Iterator[None]:
             ) from error
 
 
-def local_cluster(**options: Any) -> Any:
+@contextmanager
+def local_cluster(**options: Any) -> Iterator[Any]:
     """One single-threaded worker process for each core, reachable only from this machine."""
-    return require("distributed", "dask").LocalCluster(
-        host="127.0.0.1",
-        threads_per_worker=1,
-        # Without a dashboard the scheduler still serves HTTP, and would warn if 8787 is taken.
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        silence_logs=logging.ERROR,
-        **options,
-    )
+    # Dask retires a worker that is absent 15 seconds after it died, even if it is just starting
+    # again. Nothing takes its place, and a fit with no workers left would wait for ever.
+    keep_workers = {"distributed.deploy.lost-worker-timeout": "365 days"}
+    with (
+        require("dask", "dask").config.set(keep_workers),
+        require("distributed", "dask").LocalCluster(
+            host="127.0.0.1",
+            threads_per_worker=1,
+            # Without a dashboard the scheduler still serves HTTP, and would warn if 8787 is taken.
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+            silence_logs=logging.ERROR,
+            **options,
+        ) as cluster,
+    ):
+        yield cluster
 
 
 def _check_workers(client: Any, address: str) -> None:

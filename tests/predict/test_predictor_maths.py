@@ -89,3 +89,29 @@ def test_each_cell_is_ridge_regression_on_its_members(size, grouped):
         np.testing.assert_allclose(left_out.ridge[rows[asked]], expected[asked], atol=1e-4)
     units = np.arange(90) if groups is None else groups
     assert not left_out.votes[held][units[left_out.voters[held]] == units[held, None]].any()
+
+
+def voters_among(X, queries):
+    n = len(X)
+    known = Known(X, np.zeros((n, 1), np.float32), np.ones(n), None)
+    smoother = Smoother(known, nw.Metric(np.eye(3)), 1.0, KERNEL, cut(lambda at: X[at], n, n, 1))
+    smoother.solve(np.zeros(n, bool), Sums.empty(n, 1), 1)
+    return np.sort(smoother.sums(queries, 1).voters)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rounding_does_not_choose_among_rows_that_tie_for_a_vote(seed):
+    rng = np.random.default_rng(seed)
+    X, queries = rng.integers(3, size=(400, 3)) / 3, rng.integers(3, size=(20, 3)) / 3
+    as_on_another_processor = X + rng.uniform(-1e-15, 1e-15, X.shape)
+    voters = voters_among(X, queries)
+    np.testing.assert_array_equal(voters_among(as_on_another_processor, queries), voters)
+    distances = cdist(queries, X)
+    chosen = np.sort(np.take_along_axis(distances, voters, axis=1))
+    np.testing.assert_allclose(chosen, np.sort(distances)[:, :32], atol=1e-12)
+
+
+def test_voters_that_tie_come_from_all_over_a_table():
+    # A table that is sorted by its label would otherwise give the whole vote to one class.
+    voters = voters_among(np.ones((400, 3)), np.ones((1, 3)))[0]
+    np.testing.assert_allclose(np.bincount(voters // 100, minlength=4), 8, atol=1)

@@ -32,6 +32,15 @@ def placed(metric: Metric, features: Any) -> Any:
     return with_pole(Z) if metric.cosine else Z
 
 
+def _tie_breakers(rows: np.ndarray) -> np.ndarray:
+    """A fixed amount for each row, above the rounding in a squared distance but otherwise tiny.
+
+    Without it, the processor decides which of several equally near rows vote. Steps of the golden
+    angle spread the winners evenly over the table, which may be sorted by its label.
+    """
+    return 1e-10 * (rows * (3 - 5**0.5) / 2 % 1)
+
+
 class Known(NamedTuple):
     """The training rows that count."""
 
@@ -232,7 +241,7 @@ class Smoother:
     def _nearest(self, squared: np.ndarray, members: np.ndarray) -> tuple[np.ndarray, ...]:
         """The voters, votes and gaps of `Sums`. Rows at an infinite distance have no vote."""
         k = min(VOTERS, len(members))
-        places = np.argpartition(squared, k - 1, axis=1)[:, :k]
+        places = np.argpartition(squared + _tie_breakers(members), k - 1, axis=1)[:, :k]
         distances = np.sqrt(np.take_along_axis(squared, places, axis=1), dtype=np.float64)
         order = np.argsort(distances, axis=1, kind="stable")
         places, distances = (np.take_along_axis(a, order, axis=1) for a in (places, distances))

@@ -1,6 +1,16 @@
-"""The errors and warnings that callers may want to catch by name."""
+"""The errors and warnings that callers may want to catch by name, and the messages they carry."""
 
-__all__ = ["DataWarning", "MetricFileError", "TooLargeError", "UnboundedProblemError"]
+from nearwise._core.messages import Argument, LearnerName, Message
+
+__all__ = [
+    "Argument",
+    "DataWarning",
+    "LearnerName",
+    "Message",
+    "MetricFileError",
+    "TooLargeError",
+    "UnboundedProblemError",
+]
 
 
 class UnboundedProblemError(ValueError):

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 
+from nearwise._core.messages import Message
 from nearwise.exceptions import DataWarning
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
@@ -29,9 +30,17 @@ class Note:
     cells: int = 0
     examples: tuple[str, ...] = ()
 
-    def __str__(self) -> str:
+    @property
+    def message(self) -> Message:
+        """The text, with the count and the examples filled in."""
+        if not self.cells:
+            return Message.of(self.text)
         cells = f"{self.cells:,} {'cell' if self.cells == 1 else 'cells'}"
-        return self.text.replace("{cells}", cells).replace("{examples}", "; ".join(self.examples))
+        text = self.text.replace("{cells}", cells).replace("{examples}", "; ".join(self.examples))
+        return Message.of(text)
+
+    def __str__(self) -> str:
+        return str(self.message)
 
 
 _collector: ContextVar[list[Note] | None] = ContextVar("notes", default=None)
@@ -43,9 +52,9 @@ def note(message: str | Note) -> None:
     if (notes := _collector.get()) is not None:
         notes.append(told)
     elif told.routine:
-        logging.getLogger("nearwise").info("%s", told)
+        logging.getLogger("nearwise").info(told.message)
     else:
-        warn(str(told))
+        warn(told.message)
 
 
 def warn(message: str, category: type[Warning] = DataWarning) -> None:
@@ -53,7 +62,7 @@ def warn(message: str, category: type[Warning] = DataWarning) -> None:
     frame, level = sys._getframe(), 1
     while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
+    warnings.warn(category(message), stacklevel=level)
 
 
 def inform(text: str) -> None:

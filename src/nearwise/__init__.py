@@ -11,6 +11,9 @@ from nearwise._core.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from nearwise import constraints, evaluation, exceptions, export, io, plot, report  # noqa: F401
+    from nearwise._index.index import NeighborIndex
+    from nearwise._index.kernel import KernelKNNClassifier
+    from nearwise._index.tuples import PairClassifier
     from nearwise._learners.adapter import EmbeddingAdapter
     from nearwise._learners.baseline import Baseline
     from nearwise._learners.covariance import Covariance
@@ -30,9 +33,6 @@ if TYPE_CHECKING:
     from nearwise._learners.sdml_cv import SDMLCV
     from nearwise._link.linker import Linker
     from nearwise._metric.value import Metric, load
-    from nearwise._neighbors.index import NeighborIndex
-    from nearwise._neighbors.kernel import KernelKNNClassifier
-    from nearwise._neighbors.tuples import PairClassifier
     from nearwise._predict.estimators import NeighborClassifier, NeighborRegressor
     from nearwise._reproduce import reproduce
     from nearwise._selection.auto import AutoMetric
@@ -55,7 +55,7 @@ _HOMES = {
     "EmbeddingAdapter": "_learners.adapter",
     "GraphicalLassoResult": "_solvers.glasso",
     "ITML": "_learners.itml",
-    "KernelKNNClassifier": "_neighbors.kernel",
+    "KernelKNNClassifier": "_index.kernel",
     "LDM": "_learners.ldm",
     "LFDA": "_learners.lfda",
     "LMNN": "_learners.lmnn",
@@ -66,10 +66,10 @@ _HOMES = {
     "Metric": "_metric.value",
     "NCA": "_learners.nca",
     "NeighborClassifier": "_predict.estimators",
-    "NeighborIndex": "_neighbors.index",
+    "NeighborIndex": "_index.index",
     "NeighborRegressor": "_predict.estimators",
     "PGDM": "_learners.pgdm",
-    "PairClassifier": "_neighbors.tuples",
+    "PairClassifier": "_index.tuples",
     "Pairs": "constraints",
     "Quadruplets": "constraints",
     "RCA": "_learners.rca",

@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 
 import nearwise as nw
-from nearwise._neighbors import part, updates
+from nearwise._index import part, updates
 
 PLAIN = nw.Metric(np.eye(1))
 LINE = np.array([[0.0], [1], [3], [7]])
@@ -121,7 +121,7 @@ def test_a_saved_index_finds_an_id_without_reading_the_others(ids, absent, tmp_p
     nw.NeighborIndex(PLAIN, np.arange(300.0)[:, None], ids=ids).save(tmp_path / "saved")
     index = nw.NeighborIndex.load(tmp_path / "saved")
     with monkeypatch.context() as patch:
-        patch.setattr("nearwise._neighbors.ids._positions_of", pytest.fail)
+        patch.setattr("nearwise._index.ids._positions_of", pytest.fail)
         assert index.rows(ids[::-1]).matrix[:, 0].tolist() == list(range(300))[::-1]
         assert index.search(ids=ids[:1], n_neighbors=1).ids.tolist() == [[ids[1]]]
     assert [id_ for id_ in [*absent, ids[7]] if id_ in index] == [ids[7]]

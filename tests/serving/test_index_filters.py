@@ -58,7 +58,7 @@ def changed(request, tmp_path_factory):
 
 @pytest.mark.parametrize("where", CONDITIONS)
 def test_the_nearest_rows_that_qualify_come_back(changed, where, monkeypatch):
-    monkeypatch.setattr("nearwise._neighbors.part._WALK_COST", 10)  # So that the graph is walked.
+    monkeypatch.setattr("nearwise._index.part._WALK_COST", 10)  # So that the graph is walked.
     index, rows = changed
     for own, queries in enumerate([houses(6, seed=1), rows[-6:]]):
         asked = {"ids": queries.index} if own else {"X": queries}

@@ -15,7 +15,7 @@ LINE = np.array([[0.0], [1], [3], [7]])
 @pytest.fixture(autouse=True)
 def graphs_are_walked(monkeypatch):
     """An index as small as these would otherwise be scanned."""
-    monkeypatch.setattr("nearwise._neighbors.part._WALK_COST", 10)
+    monkeypatch.setattr("nearwise._index.part._WALK_COST", 10)
 
 
 @pytest.fixture(params=[False, True])

@@ -12,9 +12,9 @@ from scipy import sparse
 
 from nearwise._core.blocks import map_blocks, row_slices
 from nearwise._core.memory import ensure_fits
+from nearwise._index.postings import search_postings
 from nearwise._link.fields import Field
 from nearwise._link.tokens import VIEWS, Bags, plain, squeezed
-from nearwise._neighbors.postings import search_postings
 from nearwise.tables._table import Table
 
 _SEARCHED_VIEWS = ("words", "spelling", "letters")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nearwise._core.linalg import dense, squared_norms
-from nearwise._metric.bend import Bend
+from nearwise._metric.feature_map import FeatureMap
 from nearwise._metric.state import State
 
 
@@ -37,13 +37,13 @@ def shares_of(alone: np.ndarray, distances: np.ndarray) -> np.ndarray:
 
 
 def _under_bend(
-    bend: Bend, L: Any, first: np.ndarray, second: np.ndarray, spans: Sequence[slice]
+    bend: FeatureMap, L: Any, first: np.ndarray, second: np.ndarray, spans: Sequence[slice]
 ) -> np.ndarray:
     """A column's effect depends on the rest of the row, so it is averaged over both rows."""
     delta = np.hstack([second - first, bend.ramps(second) - bend.ramps(first)])
-    sources, of_bumps = bend.sources, L[:, bend.first_bump :].T
+    sources, of_bumps = bend.sources, L[:, bend.first_kernel_feature :].T
     ends = [(first @ bend.axes, 1), (second @ bend.axes, -1)]
-    heights = [bend.bumps(position) for position, _ in ends]
+    heights = [bend.kernel_features(position) for position, _ in ends]
     alone = np.empty((len(delta), len(spans)))
     for j, span in enumerate(spans):
         own = np.flatnonzero((sources >= span.start) & (sources < span.stop))
@@ -53,7 +53,9 @@ def _under_bend(
             continue
         step = delta[:, span] @ bend.axes[span]
         seen = [
-            squared_norms(sign * move + (bend.bumps(position + sign * step) - height) @ of_bumps)
+            squared_norms(
+                sign * move + (bend.kernel_features(position + sign * step) - height) @ of_bumps
+            )
             for (position, sign), height in zip(ends, heights, strict=True)
         ]
         alone[:, j] = np.mean(seen, axis=0)

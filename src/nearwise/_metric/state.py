@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearwise._metric.bend import Bend
+from nearwise._metric.feature_map import FeatureMap
 from nearwise._metric.forms import Factor, SparseMatrix, frozen
 from nearwise.tables._encoding import Encoding
 
@@ -33,7 +33,7 @@ class State:
     ordered: bool = False  # Whether the first rows of L are the ones to keep.
     encoding: Encoding | None = None
     info: Any = "{}"
-    bend: Bend | None = None
+    bend: FeatureMap | None = None
     reach: Any = None  # With a bend, the distance moved by a typical change of each feature.
 
     def __post_init__(self) -> None:
@@ -115,7 +115,7 @@ class State:
             ordered=header["ordered"],
             encoding=None if recipe is None else Encoding.from_parts(recipe, arrays),
             info=dict(header["info"]),
-            bend=Bend.from_arrays(arrays),
+            bend=FeatureMap.from_arrays(arrays),
             reach=arrays.get("reach"),
         )
 

@@ -9,7 +9,7 @@ from scipy import sparse
 from nearwise._core.linalg import column_moments, dense
 from nearwise._metric import distances
 from nearwise._metric.alone import feature_spans, squared_alone
-from nearwise._metric.bend import Bend
+from nearwise._metric.feature_map import FeatureMap
 from nearwise._metric.value import Metric, require_linear, revised
 from nearwise._metric.why import column_spans
 from nearwise.tables._encoding import Encoding
@@ -63,7 +63,7 @@ def factor(metric: Metric) -> Any:
     return metric._state.form.factor
 
 
-def bend(metric: Metric) -> Bend | None:
+def feature_map(metric: Metric) -> FeatureMap | None:
     """The non-linear step that comes before ``L``, if there is one."""
     return metric._state.bend
 
@@ -78,7 +78,7 @@ def coordinates(metric: Metric, features: Any) -> Any:
     return distances.coordinates(metric._state, features)
 
 
-def bent(linear: Metric, step: Bend, features: Any) -> Metric:
+def with_feature_map(linear: Metric, step: FeatureMap, features: Any) -> Metric:
     """The metric that applies `step`, and then a `linear` metric of its outputs.
 
     `features` are training rows, on which each feature's weight is measured.
@@ -137,7 +137,7 @@ def weighted(metric: Metric, weights: np.ndarray) -> Metric:
     """The metric under which each feature's differences count `weights` times as much."""
     if (weights == 1).all():
         return metric
-    form, step = metric._state.form, bend(metric)
+    form, step = metric._state.form, feature_map(metric)
     if step is None:
         return revised(metric, form=form.weighted(weights), ordered=False)
     if len(step.centres):

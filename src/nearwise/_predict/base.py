@@ -102,7 +102,7 @@ class NeighborPredictor(BaseEstimator):
 
         Without `X`, they are each training row's nearest others.
         """
-        from nearwise._neighbors.index import NeighborIndex
+        from nearwise._index.index import NeighborIndex
 
         check_is_fitted(self, "metric_")
         rows = self._fitted.rows

@@ -9,7 +9,7 @@ from scipy import sparse
 from nearwise._core.linalg import column_moments, dense
 from nearwise._metric import views
 from nearwise._metric.alone import feature_spans
-from nearwise._metric.bend import Bend
+from nearwise._metric.feature_map import FeatureMap
 from nearwise._metric.value import Metric, revised
 from nearwise._solvers.leave_one_out import Learned
 from nearwise.tables._encoding import Encoding
@@ -50,7 +50,9 @@ class Basis:
         ramps = [part for part in parts if part.role != _AS_IT_IS]
         features, roles, self._scales, low, high = map(np.array, zip(*parts, strict=True))
         ramped = roles != _AS_IT_IS
-        self._bend = Bend(d, ramps=(features[ramped], low[ramped], high[ramped])) if ramps else None
+        self._bend = (
+            FeatureMap(d, ramps=(features[ramped], low[ramped], high[ramped])) if ramps else None
+        )
         self._outputs = np.where(ramped, d + np.cumsum(ramped) - 1, features)
         moments = column_moments(self._bent(sample))
         self._center = moments.mean
@@ -82,7 +84,7 @@ class Basis:
             linear = Metric.from_diagonal(diagonal, center=center)
         if self._bend is None:
             return revised(linear, spread=column_moments(self._sample).spread)
-        return views.bent(linear, self._bend, self._sample)
+        return views.with_feature_map(linear, self._bend, self._sample)
 
 
 def _parts(sample: Any, encoding: Encoding | None) -> list[_Part]:

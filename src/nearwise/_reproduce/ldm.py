@@ -11,9 +11,9 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import FunctionTransformer, StandardScaler, normalize
 from sklearn.svm import SVC
 
+from nearwise._index.kernel import KernelKNNClassifier
 from nearwise._learners.ldm import LDM
 from nearwise._learners.pgdm import PGDM
-from nearwise._neighbors.kernel import KernelKNNClassifier
 from nearwise._reproduce.data import five_classes, informative_words, multimodal_toy, read
 from nearwise._reproduce.findings import Findings, Table, spread
 from nearwise.evaluation import precision_curve

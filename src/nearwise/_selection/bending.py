@@ -1,7 +1,7 @@
 """The non-linear step: a kernel model's scores become more coordinates of the linear metric.
 
 Rows that the model scores alike then draw together, even where no straight line parts them from
-the others. The scores are sums of a `Bend`'s bumps, so the result is an ordinary `Metric`.
+the others. The scores are sums of a `FeatureMap`'s bumps, so the result is an ordinary `Metric`.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,7 +15,7 @@ from nearwise._core import cholesky
 from nearwise._core.blocks import Batches, iter_blocks, row_slices
 from nearwise._core.linalg import dense, principal_axes
 from nearwise._metric import views
-from nearwise._metric.bend import Bend
+from nearwise._metric.feature_map import FeatureMap
 from nearwise._metric.value import Metric
 from nearwise._selection.pool import MakePool, Pool
 from nearwise._selection.sampling import Fold
@@ -37,12 +37,14 @@ class Scores(NamedTuple):
     """A linear metric, and kernel scores that are ``bumps @ coefficients``."""
 
     linear: Metric
-    step: Bend
+    step: FeatureMap
     coefficients: np.ndarray
 
     def coordinates(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         """The rows under the linear metric, and their scores."""
-        return self.linear.transform(X), self.step.bumps(X @ self.step.axes) @ self.coefficients
+        return self.linear.transform(X), self.step.kernel_features(
+            X @ self.step.axes
+        ) @ self.coefficients
 
 
 class Verdict(NamedTuple):
@@ -89,7 +91,7 @@ def bend(linear: Metric, verdict: Verdict, make_pool: MakePool, X: Any, task: Ta
     scores = _fit_scores(linear, pool, verdict.plain_share)
     L = block_diag(scores.linear.components, verdict.strength * scores.coefficients.T)
     center = np.append(pool.moments.mean, np.zeros(len(scores.coefficients)))
-    metric = views.bent(Metric(L, center=center), scores.step, X)
+    metric = views.with_feature_map(Metric(L, center=center), scores.step, X)
     return metric if pool.n_components is None else metric.truncate(pool.n_components, X)
 
 
@@ -131,19 +133,19 @@ def _fit_scores(linear: Metric, pool: Pool, plain_share: float) -> Scores:
     positions = X @ axes
     centres = np.unique(positions, axis=0)
     centres = centres[np.random.default_rng(0).permutation(len(centres))[:_MOST_BUMPS]]
-    step = Bend(X.shape[1], bumps=(axes, centres))
+    step = FeatureMap(X.shape[1], kernel=(axes, centres))
     outputs = (outputs - outputs.mean(axis=0)) / _size(outputs)
     return Scores(Metric(L, center=pool.moments.mean), step, _ridge(step, positions, outputs))
 
 
-def _ridge(step: Bend, positions: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+def _ridge(step: FeatureMap, positions: np.ndarray, outputs: np.ndarray) -> np.ndarray:
     """The bumps' coefficients. With fewer bumps than rows this is Nyström's approximation."""
 
     def sums(rows: slice) -> tuple[np.ndarray, np.ndarray]:
-        K = step.bumps(positions[rows])
+        K = step.kernel_features(positions[rows])
         return K.T @ K, K.T @ outputs[rows]
 
-    gram = _RIDGE * step.bumps(step.centres)
+    gram = _RIDGE * step.kernel_features(step.centres)
     moments = np.zeros((len(gram), outputs.shape[1]))
     for squares, products in iter_blocks(sums, row_slices(len(outputs), _BLOCK_ROWS), None):
         gram += squares

@@ -108,8 +108,10 @@ class Teacher(Lesson[Space]):
             ordered=False,
             info=info | {"nearwise": __version__},
         )
-        if (bend := views.bend(start)) is not None:
-            metric = views.bent(metric, bend, self._features)  # This measures the columns anew.
+        if (bend := views.feature_map(start)) is not None:
+            metric = views.with_feature_map(
+                metric, bend, self._features
+            )  # This measures the columns anew.
         return _space(metric, unit_rows(points @ mapping) if cosine else points @ mapping)
 
     def _choose(self, model: Space, n: int) -> tuple[int, np.ndarray] | None:

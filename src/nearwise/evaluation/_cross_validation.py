@@ -260,7 +260,7 @@ def _target_judge(n_neighbors: int, n_jobs: int | None) -> Judge:
 
 
 def _label_judge(n_neighbors: int, k: int, n_jobs: int | None) -> Judge:
-    from nearwise._neighbors.kernel import KernelKNNClassifier
+    from nearwise._index.kernel import KernelKNNClassifier
 
     def judge(Z_train: Any, y_train: Any, Z_test: Any, y_test: Any) -> Any:
         ranking = Ranking(Z_test, y_test, Z_train, y_train)

@@ -8,9 +8,9 @@ import numpy as np
 from nearwise._core.atomic import atomic_write
 from nearwise._core.memory import ensure_fits
 from nearwise._core.optional import require
+from nearwise._index.matches import as_ids
 from nearwise._metric import views
 from nearwise._metric.value import Metric, as_metric
-from nearwise._neighbors.matches import as_ids
 from nearwise.export._single import feature_rows, single, transformed_blocks, warn_of_offsets
 
 _WIDEST_SHIFT = 1024  # Past this many columns, a square step would slow each query.

@@ -12,7 +12,7 @@ from nearwise._core.atomic import atomic_write
 from nearwise._core.memory import format_bytes
 from nearwise._core.optional import require
 from nearwise._metric import views
-from nearwise._metric.bend import Bend
+from nearwise._metric.feature_map import FeatureMap
 from nearwise._metric.value import as_metric
 from nearwise.exceptions import TooLargeError
 from nearwise.export._onnx_columns import from_columns, from_numbers
@@ -67,7 +67,7 @@ def to_onnx(
         value, names = (from_columns if encode else from_numbers)(graph, encoding), encoding.columns
     else:
         value = graph.input("X", metric.n_features)
-    if (bend := views.bend(metric)) is not None:
+    if (bend := views.feature_map(metric)) is not None:
         value = _bent(graph, value, bend)
     if (offset := views.offset(metric)) is not None:
         value = graph.node("Sub", value, offset)
@@ -90,8 +90,8 @@ def to_onnx(
     return model
 
 
-def _bent(graph: Graph, X: str, bend: Bend) -> str:
-    """`Bend.apply`."""
+def _bent(graph: Graph, X: str, bend: FeatureMap) -> str:
+    """`FeatureMap.apply`."""
     parts = [X]
     if len(bend.columns):
         rise = graph.node("Sub", graph.node("Gather", X, bend.columns, axis=1), bend.low)

@@ -9,9 +9,9 @@ import numpy as np
 
 from nearwise._core.checks import check_choice, check_number
 from nearwise._core.optional import require
+from nearwise._index.matches import Matches, as_ids
 from nearwise._metric import views
 from nearwise._metric.value import Metric, as_metric
-from nearwise._neighbors.matches import Matches, as_ids
 from nearwise.export._single import feature_rows, transformed_blocks
 
 # Limits of pgvector and of PostgreSQL, which would cut a longer name short without an error.

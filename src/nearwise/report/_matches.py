@@ -13,11 +13,11 @@ import numpy as np
 
 from nearwise._core.linalg import column_moments
 from nearwise._core.notes import collected
+from nearwise._index.index import NeighborIndex
+from nearwise._index.matches import Matches, as_objects, id_list
+from nearwise._index.rows import Rows, as_rows
 from nearwise._metric import views
 from nearwise._metric.value import Metric, revised
-from nearwise._neighbors.index import NeighborIndex
-from nearwise._neighbors.matches import Matches, as_objects, id_list
-from nearwise._neighbors.rows import Rows, as_rows
 from nearwise.report._html import write_page
 from nearwise.tables._cells import Cells
 from nearwise.tables._names import find_columns, require_column

@@ -11,9 +11,9 @@ import numpy as np
 from nearwise._core.labels import as_column
 from nearwise._core.notes import collected
 from nearwise._core.optional import require
+from nearwise._index.index import NeighborIndex
 from nearwise._metric import views
 from nearwise._metric.value import Metric, as_metric
-from nearwise._neighbors.index import NeighborIndex
 from nearwise.constraints._tuples import Tuples
 from nearwise.report._html import write_page
 from nearwise.report._scores import describe_scores

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from nearwise._core.notes import collected, note
+from nearwise._index.index import NeighborIndex
 from nearwise._metric.value import Metric, as_metric, revised
-from nearwise._neighbors.index import NeighborIndex
 from nearwise.constraints._tuples import Pairs
 from nearwise.io._datasets.roles import Roles, target_from_file
 from nearwise.io._errors import naming

@@ -6,8 +6,8 @@ from typing import Any
 
 import polars as pl
 
+from nearwise._index.index import NeighborIndex
 from nearwise._metric.value import Metric
-from nearwise._neighbors.index import NeighborIndex
 from nearwise.io._pairs.ids import NamedRows
 from nearwise.tables._table import Table
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from nearwise._core.checks import listed
+from nearwise._index.matches import as_ids, id_list
+from nearwise._index.part import SMALL, Part
+from nearwise._index.rows import Rows, stack_matrices, stack_rows
+from nearwise._index.store import Store
 from nearwise._metric.value import Metric
-from nearwise._neighbors.matches import as_ids, id_list
-from nearwise._neighbors.part import SMALL, Part
-from nearwise._neighbors.rows import Rows, stack_matrices, stack_rows
-from nearwise._neighbors.store import Store
 from nearwise.tables._frames import as_table, is_table
 from nearwise.tables._names import require_column
 

@@ -17,8 +17,7 @@ from typing import Any
 import numpy as np
 
 from nearwise._core.atomic import atomic_write
-from nearwise._metric.value import load
-from nearwise._neighbors.part_files import (
+from nearwise._index.part_files import (
     DAMAGE,
     Writer,
     damaged,
@@ -27,7 +26,8 @@ from nearwise._neighbors.part_files import (
     part_writers,
     read_part,
 )
-from nearwise._neighbors.store import Store
+from nearwise._index.store import Store
+from nearwise._metric.value import load
 from nearwise.exceptions import MetricFileError, TooLargeError
 
 _FORMAT, _VERSION = "nearwise-index", 1

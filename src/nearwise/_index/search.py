@@ -11,11 +11,11 @@ from nearwise._core.checks import check_number
 from nearwise._core.exact import Neighbors
 from nearwise._core.linalg import EPS, squared_norms, unit_rows
 from nearwise._core.memory import ensure_fits
-from nearwise._neighbors.matches import Matches
-from nearwise._neighbors.rows import Rows, as_rows
-from nearwise._neighbors.store import Store
-from nearwise._neighbors.values import column_reader
-from nearwise._neighbors.where import Filter
+from nearwise._index.matches import Matches
+from nearwise._index.rows import Rows, as_rows
+from nearwise._index.store import Store
+from nearwise._index.values import column_reader
+from nearwise._index.where import Filter
 
 _FIRST_TRY = 10  # Neighbours to look for, where only a radius limits them.
 _PUSH = 0.5  # How far the point of `search_like` moves from the liked rows, away from the disliked.

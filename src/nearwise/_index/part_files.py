@@ -10,9 +10,9 @@ from scipy import sparse
 
 from nearwise._core.exact import Reference
 from nearwise._core.optional import require
-from nearwise._neighbors.ids import Ids
-from nearwise._neighbors.part import Part
-from nearwise._neighbors.rows import Rows
+from nearwise._index.ids import Ids
+from nearwise._index.part import Part
+from nearwise._index.rows import Rows
 from nearwise.exceptions import MetricFileError
 
 _SPARSE = ("data", "indices", "indptr")

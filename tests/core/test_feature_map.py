@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 
 import nearwise as nw
 from nearwise._metric import views
-from nearwise._metric.bend import Bend
+from nearwise._metric.feature_map import FeatureMap
 from nearwise.export import to_faiss, to_onnx
 
 rng = np.random.default_rng(0)
@@ -21,10 +21,10 @@ AXES = rng.normal(size=(4, 3)) / 2
 BUMPS = AXES, X[:5] @ AXES
 
 
-@pytest.fixture(params=["ramps", "bumps", "both", "cosine"])
+@pytest.fixture(params=["ramps", "kernel", "both", "cosine"])
 def case(request):
     """A non-linear metric, and its transform by another route."""
-    ramps = None if request.param == "bumps" else RAMPS
+    ramps = None if request.param == "kernel" else RAMPS
     bumps = None if request.param == "ramps" else BUMPS
 
     def hidden(x):
@@ -41,7 +41,7 @@ def case(request):
         return Z / np.linalg.norm(Z, axis=1, keepdims=True) if cosine else Z
 
     linear = nw.Metric(L, center=center, cosine=cosine)
-    return views.bent(linear, Bend(4, ramps=ramps, bumps=bumps), X), transform
+    return views.with_feature_map(linear, FeatureMap(4, ramps=ramps, kernel=bumps), X), transform
 
 
 def test_coordinates_and_distances(case):
@@ -59,7 +59,7 @@ def test_coordinates_and_distances(case):
     np.testing.assert_allclose(metric.truncate(6, X).pairwise(X), cdist(Z, Z), atol=1e-6)
 
 
-@pytest.mark.parametrize("case", ["ramps", "bumps", "both"], indirect=True)
+@pytest.mark.parametrize("case", ["ramps", "kernel", "both"], indirect=True)
 def test_a_share_is_what_exchanging_that_column_does(case):
     metric, transform = case
     a, b = X[10], X[11].copy()
@@ -75,7 +75,7 @@ def test_a_share_is_what_exchanging_that_column_does(case):
 def test_weights_show_the_features_that_count():
     L = np.zeros((1, 7))
     L[0, [4, 6]] = 1, 10
-    metric = views.bent(nw.Metric(L), Bend(4, ramps=RAMPS), X)
+    metric = views.with_feature_map(nw.Metric(L), FeatureMap(4, ramps=RAMPS), X)
     weights = metric.feature_weights()
     assert weights[2] > 5 * weights[0] > 0 == weights[1] == weights[3]
     without = views.weighted(metric, np.array([2, 1, 0, 1]))
@@ -115,10 +115,10 @@ def test_what_needs_a_matrix_says_so(case):
         {"ramps": ([4], [0.0], [1.0])},
         {"ramps": ([0], [1.0], [1.0])},
         {"ramps": ([0, 1], [0.0], [1.0])},
-        {"bumps": (AXES, np.full((2, 3), np.nan))},
-        {"bumps": (AXES, np.ones((2, 2)))},
+        {"kernel": (AXES, np.full((2, 3), np.nan))},
+        {"kernel": (AXES, np.ones((2, 2)))},
     ],
 )
 def test_a_malformed_bend_is_refused(parts):
     with pytest.raises(ValueError, match=r"ramp|Bumps"):
-        Bend(4, **parts)
+        FeatureMap(4, **parts)

@@ -10,9 +10,9 @@ import numpy as np
 
 from nearwise._core.exact import Neighbors, Reference, pair_distances
 from nearwise._core.nearest import nearest
-from nearwise._neighbors.graph import build_graph, walk_graph
-from nearwise._neighbors.ids import Ids
-from nearwise._neighbors.rows import Rows
+from nearwise._index.graph import build_graph, walk_graph
+from nearwise._index.ids import Ids
+from nearwise._index.rows import Rows
 
 SMALL = 1024  # Parts up to this size are quick to copy, and need no graph.
 _WALK_COST = 100  # A scan reads at least this many rows while a walk weighs one candidate.

@@ -19,11 +19,11 @@ from nearwise._core.exact import Neighbors, pair_distances
 from nearwise._core.linalg import dense
 from nearwise._core.memory import ensure_fits
 from nearwise._core.sphere import with_pole
+from nearwise._index.matches import id_list
+from nearwise._index.part import Part
+from nearwise._index.rows import Rows, stack_matrices, stack_rows
+from nearwise._index.values import Reader, column_reader
 from nearwise._metric.value import Metric
-from nearwise._neighbors.matches import id_list
-from nearwise._neighbors.part import Part
-from nearwise._neighbors.rows import Rows, stack_matrices, stack_rows
-from nearwise._neighbors.values import Reader, column_reader
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,7 @@ from uuid import UUID
 
 import numpy as np
 
-from nearwise._neighbors.matches import as_objects, id_list
+from nearwise._index.matches import as_objects, id_list
 from nearwise.exceptions import MetricFileError
 
 _LONGEST = 4096  # In a file, every id takes the room of the longest.

@@ -15,9 +15,9 @@ from scipy import sparse
 from nearwise._core.checks import as_matrix, is_dask
 from nearwise._core.memory import ensure_fits
 from nearwise._core.notes import collected
+from nearwise._index.values import as_texts, column_reader
 from nearwise._metric import views
 from nearwise._metric.value import Metric
-from nearwise._neighbors.values import as_texts, column_reader
 from nearwise.tables._frames import as_table, is_table
 from nearwise.tables._names import find_columns, numbered
 from nearwise.tables._table import Table

@@ -1,4 +1,4 @@
-"""`Bend`: the non-linear step of a metric, which puts more columns beside the features."""
+"""`FeatureMap`: the non-linear step of a metric, which puts more columns beside the features."""
 
 from collections.abc import Mapping
 from typing import Self
@@ -11,7 +11,7 @@ from nearwise._metric.forms import frozen
 _PREFIX = "bend."
 
 
-class Bend:
+class FeatureMap:
     """The map ``F -> [F, ramps, bumps]``, to whose result a metric applies its linear map.
 
     A ramp rises from 0 to 1 as one feature goes from `low` to `high`. Sums of ramps are the
@@ -32,16 +32,16 @@ class Bend:
         n_features: int,
         *,
         ramps: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None,
-        bumps: tuple[np.ndarray, np.ndarray] | None = None,
+        kernel: tuple[np.ndarray, np.ndarray] | None = None,
     ) -> None:
         columns, low, high = ramps or ((), (), ())
-        axes, centres = bumps or (np.empty((n_features, 0)), np.empty((0, 0)))
+        axes, centres = kernel or (np.empty((n_features, 0)), np.empty((0, 0)))
         self.n_features = n_features
         self.columns, self.low, self.high = frozen(columns, np.int64), frozen(low), frozen(high)
         self.axes, self.centres = frozen(axes), frozen(centres)
         self._check()
         self.n_outputs = n_features + len(self.columns) + len(self.centres)
-        self.first_bump = n_features + len(self.columns)
+        self.first_kernel_feature = n_features + len(self.columns)
         # Bumps are measured from their middle, since an offset would cancel a distance's digits.
         self.middle = self.centres.sum(axis=0) / max(len(self.centres), 1)
 
@@ -58,7 +58,9 @@ class Bend:
 
     def apply(self, features: np.ndarray) -> np.ndarray:
         """The features, then the ramps, then the bumps."""
-        return np.hstack([features, self.ramps(features), self.bumps(features @ self.axes)])
+        return np.hstack(
+            [features, self.ramps(features), self.kernel_features(features @ self.axes)]
+        )
 
     def ramps(self, features: np.ndarray) -> np.ndarray:
         """The height of each ramp."""
@@ -66,7 +68,7 @@ class Bend:
         heights /= self.high - self.low
         return np.clip(heights, 0, 1, out=heights)
 
-    def bumps(self, positions: np.ndarray) -> np.ndarray:
+    def kernel_features(self, positions: np.ndarray) -> np.ndarray:
         """The height of each bump, at positions along the `axes`."""
         positions, centres = positions - self.middle, self.centres - self.middle
         squared = positions @ (-2 * centres.T)
@@ -93,4 +95,4 @@ class Bend:
         if not own:
             return None
         ramps, bumps = (own["columns"], own["low"], own["high"]), (own["axes"], own["centres"])
-        return cls(len(own["axes"]), ramps=ramps, bumps=bumps)
+        return cls(len(own["axes"]), ramps=ramps, kernel=bumps)

@@ -9,12 +9,12 @@ import numpy as np
 from nearwise._core.blocks import thread_count
 from nearwise._core.checks import check_choice, check_number, is_dask, lazy_array, listed
 from nearwise._core.optional import require
+from nearwise._index import updates
+from nearwise._index.folder import load_store, save_store
+from nearwise._index.matches import Matches, id_list
+from nearwise._index.search import Search
+from nearwise._index.store import Store
 from nearwise._metric.value import Metric, as_metric
-from nearwise._neighbors import updates
-from nearwise._neighbors.folder import load_store, save_store
-from nearwise._neighbors.matches import Matches, id_list
-from nearwise._neighbors.search import Search
-from nearwise._neighbors.store import Store
 from nearwise.tables._table import Table
 
 

@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import block_diag
 
-from nearwise._core import cholesky
-from nearwise._core.blocks import Batches, iter_blocks, row_slices
+from nearwise._core.blocks import Batches
 from nearwise._core.linalg import dense, principal_axes
 from nearwise._metric import views
 from nearwise._metric.feature_map import FeatureMap
@@ -22,6 +21,7 @@ from nearwise._selection.sampling import Fold
 from nearwise._selection.tasks import Task
 from nearwise._selection.tournament import odds
 from nearwise._selection.views import DIMENSIONS
+from nearwise._solvers.kernel_ridge import nystroem_coefficients
 
 # How far the scores reach, where the linear coordinates and the outputs have a variance of one.
 _STRENGTHS = (0.0, 0.25, 0.5, 1.0, 2.0)
@@ -30,7 +30,6 @@ _STRENGTHS = (0.0, 0.25, 0.5, 1.0, 2.0)
 _PLAIN_SHARES = (0.2, 0.8)
 _RIDGE = 0.1
 _MOST_BUMPS = 2000
-_BLOCK_ROWS = 2000
 
 
 class Scores(NamedTuple):
@@ -135,24 +134,8 @@ def _fit_scores(linear: Metric, pool: Pool, plain_share: float) -> Scores:
     centres = centres[np.random.default_rng(0).permutation(len(centres))[:_MOST_BUMPS]]
     step = FeatureMap(X.shape[1], kernel=(axes, centres))
     outputs = (outputs - outputs.mean(axis=0)) / _size(outputs)
-    return Scores(Metric(L, center=pool.moments.mean), step, _ridge(step, positions, outputs))
-
-
-def _ridge(step: FeatureMap, positions: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-    """The bumps' coefficients. With fewer bumps than rows this is Nyström's approximation."""
-
-    def sums(rows: slice) -> tuple[np.ndarray, np.ndarray]:
-        K = step.kernel_features(positions[rows])
-        return K.T @ K, K.T @ outputs[rows]
-
-    gram = _RIDGE * step.kernel_features(step.centres)
-    moments = np.zeros((len(gram), outputs.shape[1]))
-    for squares, products in iter_blocks(sums, row_slices(len(outputs), _BLOCK_ROWS), None):
-        gram += squares
-        moments += products
-    # Centres that nearly coincide would make the system singular.
-    gram[np.diag_indices_from(gram)] *= 1 + 1e-9
-    return cholesky.solve(cholesky.factorise(gram), moments)
+    coefficients = nystroem_coefficients(step.kernel_features, centres, positions, outputs, _RIDGE)
+    return Scores(Metric(L, center=pool.moments.mean), step, coefficients)
 
 
 def _size(Z: Any) -> float:

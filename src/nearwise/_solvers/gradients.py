@@ -5,15 +5,16 @@ et al. 2024). Unlike a scatter of neighbours, it ignores directions in which row
 their labels do not.
 """
 
-from typing import Any
-
 import numpy as np
 
-from nearwise._core import cholesky
 from nearwise._core.blocks import map_blocks, row_slices
 from nearwise._core.linalg import eigh_descending, squared_norms
+from nearwise._solvers.kernel_ridge import KernelRidgeSystem
 
+# A larger ridge gives smoother gradients, which ignore more noise and more fine structure.
 _RIDGE = 0.1
+# The n × n matrices are worked on in this many strips of rows. The count is fixed so that the
+# result is the same on any number of threads, and it bounds the threads that can help.
 _STRIPS = 4
 
 
@@ -24,10 +25,11 @@ def gradient_axes(Z: np.ndarray, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     """
     n, norms = len(Z), squared_norms(Z)
     strips = row_slices(n, -(-n // _STRIPS))
+    # slope[i, j] is kernel[i, j] / distance[i, j]. The gradient of the kernel at row i is that
+    # multiple of (Z[j] − Z[i]), up to a constant. The array holds the distances at first.
     kernel, slope = np.empty((n, n), Z.dtype), np.empty((n, n), Z.dtype)
 
     def measure(rows: slice) -> float:
-        """Put a strip's distances where its slopes will be."""
         distances = np.matmul(-2 * Z[rows], Z.T, out=slope[rows])
         lengths = norms + norms[rows, None]
         distances += lengths
@@ -42,8 +44,7 @@ def gradient_axes(Z: np.ndarray, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]
 
     bandwidth = sum(map_blocks(measure, strips, None)) / n**2 or 1.0
     map_blocks(weigh, strips, None)
-    kernel.flat[:: n + 1] += _RIDGE
-    dual = cholesky.solve(cholesky.factorise(kernel), Y - Y.mean(axis=0))
+    dual = KernelRidgeSystem(kernel.copy, _RIDGE).solve(Y - Y.mean(axis=0))
     if dual.shape[1] * Z.shape[1] > n:
         M = _sum_by_outputs(Z, slope, dual, strips)
     else:
@@ -52,7 +53,9 @@ def gradient_axes(Z: np.ndarray, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     return np.maximum(values, 0), vectors
 
 
-def _sum_by_rows(Z: np.ndarray, slope: np.ndarray, dual: np.ndarray, strips: list[slice]) -> Any:
+def _sum_by_rows(
+    Z: np.ndarray, slope: np.ndarray, dual: np.ndarray, strips: list[slice]
+) -> np.ndarray:
     """``Σ_i J_iᵀ J_i``, from each row's Jacobian."""
     n, d = Z.shape
     weighted = (dual[:, :, None] * Z[:, None]).reshape(n, -1)
@@ -63,10 +66,12 @@ def _sum_by_rows(Z: np.ndarray, slope: np.ndarray, dual: np.ndarray, strips: lis
         J = J.reshape(-1, d)
         return J.T @ J
 
-    return sum(map_blocks(part, strips, None))
+    return np.sum(map_blocks(part, strips, None), axis=0)
 
 
-def _sum_by_outputs(Z: np.ndarray, slope: np.ndarray, dual: np.ndarray, strips: list[slice]) -> Any:
+def _sum_by_outputs(
+    Z: np.ndarray, slope: np.ndarray, dual: np.ndarray, strips: list[slice]
+) -> np.ndarray:
     """The same sum, taken over the outputs first, which is cheaper when they are many."""
     own = slope @ dual
 

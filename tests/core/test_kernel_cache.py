@@ -9,6 +9,8 @@ import numba
 import pytest
 from numba.core.caching import IndexDataCacheFile
 
+from nearwise._core.kernels.jit import if_supported
+
 
 @pytest.fixture
 def adding(tmp_path, monkeypatch):
@@ -46,3 +48,17 @@ def test_a_failed_write_stops_nothing_and_revives_no_old_code(adding, monkeypatc
     adding(1)(1)
     monkeypatch.setattr(IndexDataCacheFile, "_save_data", fail)
     assert [adding(100)(1), adding(100)(1)] == [101, 101]
+
+
+def test_a_kernel_is_cached_when_numbas_private_cache_has_changed(adding, monkeypatch):
+    monkeypatch.delattr(numba.core.caching.Cache, "flush")
+    monkeypatch.delattr(numba.core.caching._Cache, "flush")
+    for hits in (0, 1):
+        loop = adding(1)
+        assert (loop(1), loop.stats.cache_hits.total()) == (2, hits)
+
+
+def test_undocumented_options_are_dropped_when_numba_lacks_them(monkeypatch):
+    assert if_supported(_nrt=False, no_such_option=True) == {"_nrt": False}
+    monkeypatch.delattr(numba.core.cpu, "CPUTargetOptions")
+    assert if_supported(_nrt=False) == {}

@@ -15,19 +15,22 @@ from llvmlite import ir
 from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-from nearwise._core.kernels.jit import F, intrinsic, kernel
+from nearwise._core.kernels.jit import F, if_supported, intrinsic, kernel
 
+# Wider vectors do more in each instruction, and waste more on padding a small working set.
 LANES = 16
-# Without the flags that assume finite values: a start that is not definite overflows.
+# The flags that assume finite values are left out, because a start that is not positive definite
+# overflows, and the solver must see that.
 FAST_MATH = {"reassoc", "contract", "nsz"}
 _INT = ir.IntType(32)
 
 
 def step(function: F) -> F:
     """Compile a part of a kernel, to be inlined in it and never called from Python."""
-    options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    # It allocates nothing, so it can do without reference counts, which are atomic and slow.
-    return kernel(fastmath=FAST_MATH, _nrt=False, **options)(function)
+    # It allocates nothing, so it can do without reference counts (`_nrt`), which are atomic and
+    # slow. Leaving out the wrappers for Python and C shortens the compilation.
+    options = if_supported(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+    return kernel(fastmath=FAST_MATH, forceinline=True, **options)(function)
 
 
 class Vector(types.Type):

@@ -20,6 +20,7 @@ from nearwise._core.kernels.glasso_lanes import (
     where,
 )
 
+# A lasso that takes this many steps is reported as stalled. More would only delay that report.
 MAX_TURNS = 1000
 
 

@@ -1,12 +1,16 @@
-"""The one way in which nearwise compiles a loop."""
+"""The one way in which nearwise compiles a loop, and its only use of Numba's private names.
 
+Those names are used only while they exist. Without them, kernels compile with plain
+``cache=True`` and give the same results.
+"""
+
+import pkgutil
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar, cast, overload
 
 import numba
 import numba.extending
-from numba.core.caching import FunctionCache
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -14,26 +18,13 @@ F = TypeVar("F", bound=Callable[..., Any])
 intrinsic: Any = numba.extending.intrinsic
 
 
-class _ForgivingCache(FunctionCache):
-    """Numba's cache, except that a damaged file or a full disk costs only a compilation."""
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        try:
-            return super().load_overload(sig, target_context)
-        except Exception:  # A damaged pickle can raise almost anything.
-            self._forget()
-            return None
-
-    def save_overload(self, sig: Any, data: Any) -> None:
-        try:
-            super().save_overload(sig, data)
-        except Exception:
-            # Numba writes the index first, so it may now point at an older version's code.
-            self._forget()
-
-    def _forget(self) -> None:
-        with suppress(OSError):
-            self.flush()
+def if_supported(**options: Any) -> dict[str, Any]:
+    """Those of some undocumented compiler options that this version of Numba knows."""
+    try:
+        known = pkgutil.resolve_name("numba.core.cpu:CPUTargetOptions")
+    except (ImportError, AttributeError):
+        return {}
+    return {name: value for name, value in options.items() if hasattr(known, name)}
 
 
 @overload
@@ -46,10 +37,31 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
     options = {"nogil": True, "error_model": "numpy", **options}
 
     def decorate(loop: F) -> F:
-        compiled: Any = numba.njit(**options)(loop)
-        # This is all that cache=True does, but Numba has no public way to choose the class.
-        with suppress(RuntimeError):  # Numba found no writable folder for the cache.
-            compiled._cache = _ForgivingCache(loop)
+        try:
+            compiled: Any = numba.njit(cache=True, **options)(loop)
+        except RuntimeError:  # Numba found no writable folder for the cache.
+            return cast(F, numba.njit(**options)(loop))
+        # Numba raises if a cached file is damaged or the disk is full, though it could simply
+        # compile. It has no public setting for that, so its private cache object is patched.
+        with suppress(AttributeError):
+            cache = compiled._cache
+            cache.load_overload = _clearing_on_error(cache.load_overload, cache.flush)
+            cache.save_overload = _clearing_on_error(cache.save_overload, cache.flush)
         return cast(F, compiled)
 
     return decorate if function is None else decorate(function)
+
+
+def _clearing_on_error(access: Callable[..., Any], clear: Callable[[], None]) -> Callable[..., Any]:
+    """Wrap a read or a write of the cache, so that a failure counts as a miss."""
+
+    def guarded(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return access(*args, **kwargs)
+        except Exception:  # A damaged pickle can raise almost anything.
+            # Numba writes the index first, so after a failed write it may point at older code.
+            with suppress(OSError):
+                clear()
+            return None
+
+    return guarded

@@ -10,6 +10,7 @@ from nearwise.io._pairs.answers import Answer, AnswerFile
 from nearwise.io._pairs.links import read_links
 from nearwise.io._pairs.tuples import read_pairs, read_triplets
 from nearwise.io._read import read_chunks, read_table
+from nearwise.io._saved import saved_kind
 from nearwise.io._write import write_table
 from nearwise.tables._table import Table
 from nearwise.tables._target import Target
@@ -33,5 +34,6 @@ __all__ = [
     "read_records",
     "read_table",
     "read_triplets",
+    "saved_kind",
     "write_table",
 ]

@@ -44,7 +44,7 @@ def numbers(table, position):
     column = table.frame.to_series(position)
     if column.dtype.is_numeric():
         return column.to_list()
-    return [cell and readings(cell)[table._decimal] for cell in column]
+    return [cell and readings(cell)[table.source.decimal] for cell in column]
 
 
 def quoted(text, mark, separator=","):
@@ -232,7 +232,7 @@ def test_cells_become_numbers_only_if_nothing_is_lost_or_guessed(read, cells, ex
 )
 def test_another_column_can_settle_the_decimal_mark(read, other, mark, value):
     table = read(f"x;y\n1.850;{other}\n")
-    assert (table._decimal, table["x"][0], table._usually_point) == (mark, value, False)
+    assert (table.source.decimal, table["x"][0], table.source.usually_point) == (mark, value, False)
 
 
 def test_text_columns_stay_as_typed(read):

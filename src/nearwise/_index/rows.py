@@ -20,7 +20,7 @@ from nearwise._metric import views
 from nearwise._metric.value import Metric
 from nearwise.tables._frames import as_table, is_table
 from nearwise.tables._names import find_columns, numbered
-from nearwise.tables._table import Table
+from nearwise.tables._table import Source, Table
 from nearwise.tables.kinds.picture import with_full_paths
 
 # What a table remembers of how its file was written.
@@ -49,7 +49,7 @@ class Rows:
         """A view of a user's rows, with any further `columns`."""
         if isinstance(X, Table) or is_table(X):
             table = as_table(X)
-            habits = {name: getattr(table, name) for name in _HABITS}
+            habits = {name: getattr(table.source, name[1:]) for name in _HABITS}
             frame = table.frame.lazy() if table.columns else None
             rows = cls(len(table), frame, table.matrix, habits)
         else:
@@ -97,7 +97,12 @@ class Rows:
         import polars as pl
 
         frame = pl.DataFrame() if self.frame is None else self.frame.collect()
-        return Table(frame, np.arange(self.count), self.matrix, **self.habits)
+        return Table(
+            frame,
+            np.arange(self.count),
+            self.matrix,
+            source=Source(**{k.lstrip("_"): v for k, v in self.habits.items()}),
+        )
 
     def for_metric(self) -> Any:
         """The rows as a metric takes them."""
@@ -138,7 +143,7 @@ class Rows:
         """
         if self.frame is None:
             return self
-        table, encoding = replace(self.table(), _path=path), views.encoding(metric)
+        table, encoding = self.table().with_source(path=path), views.encoding(metric)
         matched = zip(find_columns(known, self.names), known, strict=True)
         frame = table.frame.rename({own: name for own, name in matched if own})
         if encoding is not None and self.matrix is None:
@@ -203,7 +208,7 @@ def _stack_column(tables: Sequence[Table], name: str, metric: Metric) -> Any:
 
     present = [t for t in tables if name in t.columns and t.frame[name].null_count() < len(t)]
     pieces = [table.frame[name] for table in present]
-    spellings = {(t.frame[name].dtype, t._decimal, t._usually_point) for t in present}
+    spellings = {(t.frame[name].dtype, t.source.decimal, t.source.usually_point) for t in present}
     written = [t for t in present if t.frame[name].dtype == pl.String]
     if len(spellings) > 1 and written:
         # The number 1.85 must not become text beside "1.800,25", so each is read by its own rules.

@@ -14,7 +14,7 @@ from nearwise._metric.value import Metric
 from nearwise.tables._cells import Cells
 from nearwise.tables._table import Table, distinct_texts
 from nearwise.tables._text import shown
-from nearwise.tables.kinds.base import Column, Context
+from nearwise.tables.kinds.base import ColumnEncoder, Context
 from nearwise.tables.kinds.clock import DAY, Clock, seconds_of_day
 from nearwise.tables.kinds.date import Date
 from nearwise.tables.kinds.duration import Duration
@@ -46,7 +46,7 @@ def column_reader(table: Table, name: str, metric: Metric) -> Reader:
     return Reader(read(table), read)
 
 
-def _read(name: str, kind: Column | None, model: pl.Series, table: Table) -> pl.Series:
+def _read(name: str, kind: ColumnEncoder | None, model: pl.Series, table: Table) -> pl.Series:
     """A column in the terms of its `kind`, or else in those of some `model` cells."""
     column = table.frame[name]
     if isinstance(kind, Date) and not column.dtype.is_temporal():
@@ -80,7 +80,7 @@ def as_texts(column: pl.Series) -> pl.Series:
     return column.cast(pl.String).str.strip_chars().replace("", None)
 
 
-def _fitted(table: Table, name: str, metric: Metric) -> Column | None:
+def _fitted(table: Table, name: str, metric: Metric) -> ColumnEncoder | None:
     """How the metric reads the column, or else how its cells suggest, if they have an order."""
     encoding = views.encoding(metric)
     for step in encoding.steps if encoding else ():
@@ -95,7 +95,7 @@ def _fitted(table: Table, name: str, metric: Metric) -> Column | None:
     return None
 
 
-def _measured(kind: Column, cells: Cells) -> pl.Series:
+def _measured(kind: ColumnEncoder, cells: Cells) -> pl.Series:
     import polars as pl
 
     if isinstance(kind, Clock):

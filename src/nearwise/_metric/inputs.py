@@ -71,7 +71,7 @@ def _in_order(X: Any, known: tuple[str, ...] | None, name: str) -> Any:
 
 def _plain_numbers(table: Table, names: tuple[str, ...] | None) -> np.ndarray:
     """A table's numbers, for a metric that was learned from a matrix and cannot fill blanks."""
-    if names is not None and table._has_header:
+    if names is not None and table.source.has_header:
         table = Encoding(tuple(Number(as_text(name)) for name in names)).select(table)
     X = np.empty(table.shape, order="F")
     for j, name in enumerate(table.columns):

@@ -8,7 +8,7 @@ from nearwise._core.notes import note
 from nearwise.export._onnx_graph import Graph
 from nearwise.tables._encoding import Encoding
 from nearwise.tables._text import shown
-from nearwise.tables.kinds.base import Column
+from nearwise.tables.kinds.base import ColumnEncoder
 from nearwise.tables.kinds.boolean import VALUES, Boolean
 from nearwise.tables.kinds.category import Category
 from nearwise.tables.kinds.measured import Measured
@@ -36,7 +36,7 @@ def from_columns(graph: Graph, encoding: Encoding) -> str:
     return graph.node("Concat", *(_features(graph, step) for step in encoding.steps), axis=1)
 
 
-def _features(graph: Graph, step: Column) -> str:
+def _features(graph: Graph, step: ColumnEncoder) -> str:
     if isinstance(step, Number):
         plain = _filled(graph, step, graph.node("Unsqueeze", graph.input(step.name), [1]))
         return _with_shapes(graph, step, plain) if isinstance(step, Shaped) else plain

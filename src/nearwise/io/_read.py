@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 
 from nearwise._core.memory import ensure_fits
 from nearwise.io._chunks import joined, n_bytes
@@ -75,16 +74,16 @@ def read_table(
             held += n_bytes(chunk, source.is_text)
             # Joining or converting the chunks takes about as much memory again.
             ensure_fits(
-                2 * held / (chunk._done or 1) - held,
+                2 * held / (chunk.source.done or 1) - held,
                 f"Holding all of {display_name(path)}",
                 "Fit on a sample of the rows: `nearwise transform` streams a file of any size.",
             )
             if progress:
-                progress(chunk._done)
+                progress(chunk.source.done)
         if not chunks:
             raise ValueError(_NO_ROWS)
         # Types are settled once for all the rows, so they cannot depend on where a chunk ends.
-        table = replace(joined(chunks), _path=display_name(path))
+        table = joined(chunks).with_source(path=display_name(path))
         return PlainNumbers(reading)(table) if source.is_text else table
 
 
@@ -113,6 +112,6 @@ def read_chunks(
         chunks, is_text = open_source(os.fspath(path), reading, stack)
         chunk = None
         for chunk in map(PlainNumbers(reading), chunks) if is_text else chunks:
-            yield replace(chunk, _path=display_name(path))
+            yield chunk.with_source(path=display_name(path))
         if chunk is None:
             raise ValueError(_NO_ROWS)

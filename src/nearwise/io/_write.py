@@ -91,7 +91,7 @@ def _as_frame(chunk: Any) -> pl.DataFrame:
     import polars as pl
 
     if isinstance(chunk, Table):
-        return chunk.frame if chunk.matrix is None else chunk._spread().frame
+        return chunk.frame if chunk.matrix is None else chunk.as_columns().frame
     if isinstance(chunk, pl.DataFrame):
         return chunk
     if not isinstance(chunk, Mapping):

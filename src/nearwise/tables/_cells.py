@@ -76,7 +76,7 @@ class Cells:
     def _refuse(self, positions: np.ndarray, problem: str, remedy: str) -> NoReturn:
         more = f" (the first of {len(positions):,} such cells)" if len(positions) > 1 else ""
         remedy = remedy or "Correct the cell or leave it empty; or use kinds= or ignore=."
-        raise self.table._error(f"{self.place(positions[0])} {problem}{more}. {remedy}")
+        raise self.table.error(f"{self.place(positions[0])} {problem}{more}. {remedy}")
 
     def note_unknown(self, unknown: Collection[str], problem: str, instead: str) -> None:
         """Say that the cells with these texts have a `problem`, and what they count as."""

@@ -18,7 +18,7 @@ from nearwise.tables._names import find_columns, numbered
 from nearwise.tables._table import Table
 from nearwise.tables._text import listed, shown
 from nearwise.tables.kinds import KINDS
-from nearwise.tables.kinds.base import Column, Context
+from nearwise.tables.kinds.base import ColumnEncoder, Context
 from nearwise.tables.kinds.embedded import Embedded
 from nearwise.tables.kinds.number import Number
 from nearwise.tables.kinds.vector import holds_vectors, vectors
@@ -28,7 +28,7 @@ from nearwise.tables.kinds.vector import holds_vectors, vectors
 class Encoding:
     """How a table's columns become features. Numbers keep their own units."""
 
-    steps: tuple[Column, ...]
+    steps: tuple[ColumnEncoder, ...]
 
     @classmethod
     def fit(cls, table: Table, context: Context) -> Encoding:
@@ -130,13 +130,13 @@ class Encoding:
         found = dict(zip(self.columns, find_columns(self.columns, frame.columns), strict=True))
         found |= self._stand_ins(table, found)
         if absent := [name for name in self.required if found[name] is None]:
-            raise table._error(
+            raise table.error(
                 f"The metric needs the column{'s' * (len(absent) > 1)} {listed(absent)}, but the "
                 f"table's feature names are {listed(frame.columns)}. Add or rename the columns."
             )
         if absent := [name for name, source in found.items() if source is None]:
             if len(absent) == len(found):
-                raise table._error(
+                raise table.error(
                     f"The table has none of the metric's columns, {listed(absent)}. It has "
                     f"{listed(frame.columns)}. Add or rename the columns."
                 )
@@ -153,7 +153,9 @@ class Encoding:
         """
         spare = [name for name in table.columns if name not in found.values()]
         absent = [step for step in self.steps if found[step.name] is None]
-        is_list = not table._path and [dtype.to_python() for dtype in table.frame.dtypes] == [str]
+        is_list = not table.source.path and [dtype.to_python() for dtype in table.frame.dtypes] == [
+            str
+        ]
         if is_list and spare and len(self.columns) == len(absent) == 1 and absent[0].reads_text:
             return {absent[0].name: spare[0]}
         kinds = [step.kind for step in self.steps]

@@ -31,7 +31,7 @@ class Spelling:
     def of(cls, cells: Cells) -> Spelling:
         """The spelling that most of the cells have."""
         if cells.is_numeric:
-            return cls(cells.table._decimal)
+            return cls(cells.table.source.decimal)
         counts = cells.counts()
         unit = _usual_unit(counts)
         mark = decimal_mark(text_readings(text, unit) for text in counts)
@@ -49,12 +49,12 @@ class Spelling:
     def _read_texts(self, cells: Cells) -> np.ndarray:
         texts, places = cells.distinct
         found = {text: text_readings(text, self.unit) for text in texts if not is_missing(text)}
-        mark = decimal_mark(found.values()) or cells.table._decimal or self.decimal
+        mark = decimal_mark(found.values()) or cells.table.source.decimal or self.decimal
         odd = _in_another_scale(cells.counts(), self)
         ambiguous = np.zeros(len(texts), bool)
         for place, text in enumerate(texts):
             if mark is None and len(set(found.get(text, {}).values())) > 1:
-                ambiguous[place] = "," in text or not cells.table._usually_point
+                ambiguous[place] = "," in text or not cells.table.source.usually_point
         cells.check(ambiguous[places], "is ambiguous", _NAME_THE_MARK)
 
         def value(text: str) -> float | None:
@@ -80,7 +80,7 @@ def _mark_of_table(cells: Cells) -> str | None:
     """The mark that the rest of the table uses. A frame's fractions were read with a point."""
     table = cells.table
     has_floats = any(dtype.is_float() for dtype in table.frame.dtypes)
-    return table._decimal or ("." if table._usually_point and has_floats else None)
+    return table.source.decimal or ("." if table.source.usually_point and has_floats else None)
 
 
 def _usual_unit(counts: Counter[str]) -> str:

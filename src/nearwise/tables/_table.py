@@ -2,17 +2,36 @@
 
 from __future__ import annotations
 
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
 
+from nearwise._core.messages import Message
 from nearwise.tables._names import numbered, require_column
 from nearwise.tables._text import as_text
 
 if TYPE_CHECKING:
     import polars as pl
+
+
+@dataclass(frozen=True)
+class Source:
+    """What a table remembers of the file or frame that its rows came from."""
+
+    # What messages call the file, if there is one.
+    path: str = ""
+    # The decimal mark, if the caller named it or some cell of the file left no doubt.
+    decimal: str | None = None
+    # Whether "1.234" is a fraction unless something says otherwise. Between semicolons it is not.
+    usually_point: bool = True
+    # Whether the columns are named. If not, they are numbered.
+    has_header: bool = True
+    # Whether the matrix is from svmlight, which states neither its width nor its first index.
+    open_ended: bool = False
+    # The share of the file that had been read with these rows, or 0 if that is unknown.
+    done: float = 1.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,24 +48,14 @@ class Table:
         Each row's number for messages: in a file, the one that a spreadsheet would show.
     matrix : array or sparse matrix, optional
         The features of an NPY, NPZ or svmlight file, whose frame has only labels or ids.
+    source : Source
+        The file's name, and how it was written.
     """
 
     frame: pl.DataFrame
     rows: np.ndarray
     matrix: Any = None
-    _: KW_ONLY
-    # What messages call the file that the rows came from, if there is one.
-    _path: str = ""
-    # The decimal mark, if the caller named it or some cell of the file left no doubt.
-    _decimal: str | None = None
-    # Whether "1.234" is a fraction unless something says otherwise. Between semicolons it is not.
-    _usually_point: bool = True
-    # Whether the columns are named. If not, their names are column1, column2, and so on.
-    _has_header: bool = True
-    # Whether the matrix is from svmlight, which states neither its width nor its first index.
-    _open_ended: bool = False
-    # The share of the file that had been read with these rows, or 0 if that is unknown.
-    _done: float = 1.0
+    source: Source = field(default_factory=Source, kw_only=True)
 
     @property
     def columns(self) -> list[str]:
@@ -85,11 +94,15 @@ class Table:
         distinct, codes = distinct_texts(self.frame.get_column(name))
         return np.array(distinct, dtype=object)[codes]
 
-    def _error(self, message: str) -> ValueError:
-        """An error about these rows, which names their file."""
-        return ValueError(f"{self._path}: {message}" if self._path else message)
+    def with_source(self, **changes: Any) -> Table:
+        """The same rows, with other values for some fields of `source`."""
+        return replace(self, source=replace(self.source, **changes))
 
-    def _spread(self) -> Table:
+    def error(self, message: str) -> ValueError:
+        """An error about these rows, which names their file."""
+        return ValueError(Message.joined(self.source.path, message, separator=": "))
+
+    def as_columns(self) -> Table:
         """The same rows, with each column of a dense matrix as a column of the frame."""
         import polars as pl
 
@@ -97,7 +110,7 @@ class Table:
             raise ValueError("A sparse matrix can hold only features. Give labels or ids as CSV.")
         names = [numbered(position) for position in range(self.matrix.shape[1])]
         frame = pl.from_numpy(self.matrix, names, orient="row").hstack(self.frame.get_columns())
-        return replace(self, frame=frame, matrix=None, _has_header=False)
+        return replace(self, frame=frame, matrix=None).with_source(has_header=False)
 
     def __repr__(self) -> str:
         if self.matrix is None:

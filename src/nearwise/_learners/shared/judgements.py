@@ -59,7 +59,9 @@ def _joined_tables(queries: Table, items: Table) -> Table:
             f"The queries and the items hold different things ({str(error).splitlines()[0]}). "
             "Give both as texts, or both as vectors of one model."
         ) from None
-    return replace(items, frame=frame, rows=np.concatenate([queries.rows, items.rows]), _path="")
+    return replace(items, frame=frame, rows=np.concatenate([queries.rows, items.rows])).with_source(
+        path=""
+    )
 
 
 def judged_pairs(relevant: Any, irrelevant: Any, weights: Any, sizes: tuple[int, int]) -> Pairs:

@@ -34,7 +34,7 @@ def read_judgements(path: FilePath, encoding: str | None) -> Judged:
     """Each judgement once. Without a column of grades, every listed document is relevant."""
     table = read_qrels(path, {"header": False, "text": FIRST_COLUMNS, "encoding": encoding})
     with naming(path):
-        table = _with_any_header(table._spread() if table.matrix is not None else table)
+        table = _with_any_header(table.as_columns() if table.matrix is not None else table)
         if len(table) == 0:
             raise ValueError("there is a header, but no judgement.")
         query, document, grade = _columns(table)
@@ -63,7 +63,7 @@ def _with_any_header(table: Table) -> Table:
     first = first_row(table)
     named = any(name_key(cell) in names for cell in first for names in _NAMES)
     above_grades = len(first) == 3 and first[2] != "" and _number(first[2]) is None
-    return with_header(table) if (named or above_grades) and not table._has_header else table
+    return with_header(table) if (named or above_grades) and not table.source.has_header else table
 
 
 def _columns(table: Table) -> tuple[str, str, str | None]:

@@ -132,24 +132,24 @@ def _positions(side: Side, wanted: np.ndarray, what: str, first: int) -> np.ndar
     places: dict[str, int] = {}
     for place, name in enumerate(ids.tolist()):
         if places.setdefault(name, place) != place:
-            raise table._error(
+            raise table.error(
                 f"rows {table.rows[places[name]]} and {table.rows[place]} both have the id "
                 f"{shown(name)}. Make the ids unique, or choose another column with id=."
             )
     found = np.array([places.get(name, -1) for name in wanted])
     if column is None and (found < 0).any():
-        raise table._error(
+        raise table.error(
             f"the judgements name the {what} {shown(wanted[found < 0][0])}, but there is no column "
             f"of ids, and it is not a row number from {first} to {ids[-1]}. Head the ids' column "
             "'id', or name it with id=."
         )
     if (found < 0).all():
-        raise table._error(
+        raise table.error(
             f"the judgements name the {what} {shown(wanted[0])}, but the ids here are "
             f"{listed(ids[:4], 3)}. Check the order of the files, or name the ids' column with id=."
         )
     if column is None:
-        note(f"{table._path} has no column of ids, so its rows are numbered from {first}.")
+        note(f"{table.source.path} has no column of ids, so its rows are numbered from {first}.")
     return found
 
 
@@ -168,7 +168,7 @@ def _datasets(searched: Side, asked: Side, roles: Roles, metric: Any) -> tuple[D
         if column is not None:
             content = replace(content, frame=content.frame.hstack([whole.frame[column]]))
         own = replace(roles, id=column, ignore=())
-        with naming(content._path):
+        with naming(content.source.path):
             if metric is None:
                 return to_learn_from(content, own)
             return for_metric(content, own, metric)
@@ -195,8 +195,9 @@ def _alike(documents: Table, queries: Table) -> tuple[Table, Table]:
     if documents.matrix is not None or queries.matrix is not None:
         shapes = [getattr(side.matrix, "shape", ())[1:] for side in (documents, queries)]
         if shapes[0] != shapes[1]:
-            raise queries._error(
-                f"its vectors are not like those of {documents._path}. Embed both with one model, "
+            raise queries.error(
+                f"its vectors are not like those of {documents.source.path}. "
+                "Embed both with one model, "
                 "and save them in one format."
             )
         return replace(documents, frame=pl.DataFrame()), replace(queries, frame=pl.DataFrame())
@@ -205,7 +206,7 @@ def _alike(documents: Table, queries: Table) -> tuple[Table, Table]:
         twins = list(queries.columns)
     shared = {twin: name for name, twin in zip(documents.columns, twins, strict=True) if twin}
     if not shared:
-        raise queries._error(
+        raise queries.error(
             f"its columns are {listed(queries.columns)}, but the documents' are "
             f"{listed(documents.columns)}. Give the ones to compare the same name."
         )

@@ -13,7 +13,7 @@ import numpy as np
 from nearwise.io._errors import FilePath, display_name, naming
 from nearwise.io._formats.text import text_lines
 from nearwise.io._read import read_table
-from nearwise.tables._table import Table
+from nearwise.tables._table import Source, Table
 
 Records = Iterator[tuple[int, dict[str, str]]]
 """Each record's line number, and its cells."""
@@ -58,7 +58,9 @@ def _read(path: FilePath, layouts: Layouts, options: dict[str, Any]) -> Table:
             for suits, parse in layouts.items():
                 if seen and suits(seen[-1].strip()):
                     rows, cells = zip(*parse(chain(seen, lines)), strict=True)
-                    return Table(pl.DataFrame(cells), np.array(rows), _path=display_name(path))
+                    return Table(
+                        pl.DataFrame(cells), np.array(rows), source=Source(path=display_name(path))
+                    )
     return read_table(path, **options)
 
 

@@ -116,7 +116,9 @@ class Dataset(NamedRows):
             markers = None if self._roles.unlabeled is None else list(self._roles.unlabeled)
             record |= {"regression": y.regression, "unlabeled": markers}
         # svmlight files count their features from 0 or from 1, and do not say which.
-        skipped = self.table.matrix.shape[1] - self.X.shape[1] if self.table._open_ended else 0
+        skipped = (
+            self.table.matrix.shape[1] - self.X.shape[1] if self.table.source.open_ended else 0
+        )
         record |= {"first_index": skipped, "rows": self._fingerprint(metric)}
         return revised(metric, info=metric.info | {"table": record})
 

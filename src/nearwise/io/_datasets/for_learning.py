@@ -14,13 +14,13 @@ from nearwise.tables._text import shown
 
 def to_learn_from(table: Table, roles: Roles) -> Dataset:
     """The rows, with each column's kind settled once for every fold and method."""
-    table = table._spread() if roles.reach_into(table) else table
+    table = table.as_columns() if roles.reach_into(table) else table
     roles = roles.resolved(table.columns)
     if roles.label is None and roles.labels is None and not roles.has_tuples:
         roles = replace(roles, label=usual_label(table, [roles.id, roles.group, *roles.ignore]))
     if table.matrix is not None:
         X = finite_matrix(table)
-        counts_from_one = table._open_ended and not (X.indices == 0).any()
+        counts_from_one = table.source.open_ended and not (X.indices == 0).any()
         return Dataset(table, X[:, 1:] if counts_from_one else X, roles)
 
     from nearwise.tables._encoder import TableEncoder

@@ -34,18 +34,18 @@ def for_metric(table: Table, roles: Roles, metric: Metric, first_place: int = 1)
     encoding = views.encoding(metric)
     bare = isinstance(table.matrix, np.ndarray) and not table.columns
     if roles.reach_into(table) or (bare and encoding is not None):
-        table = table._spread()
-    if encoding is not None and not table._has_header and table.matrix is None:
+        table = table.as_columns()
+    if encoding is not None and not table.source.has_header and table.matrix is None:
         table = _with_training_names(table, metric, encoding)
     roles = _completed(roles.resolved(table.columns), table, metric)
     if table.matrix is not None:
-        X = svmlight_for(table, metric) if table._open_ended else finite_matrix(table)
+        X = svmlight_for(table, metric) if table.source.open_ended else finite_matrix(table)
     elif encoding is not None:
         X = _blanked(table, roles, encoding)
         wanted = [step.name for step in encoding.steps if step.kind == "picture"]
         pictures = list(filter(None, find_columns(wanted, table.columns)))
         return Dataset(table, X, roles, first_place=first_place, pictures=pictures)
-    elif metric.feature_names is not None and table._has_header:
+    elif metric.feature_names is not None and table.source.has_header:
         X = table
         if roles.ignore:
             note("ignore= has no effect, since this metric finds its columns by their names.")
@@ -98,7 +98,7 @@ def _with_training_names(table: Table, metric: Metric, encoding: Encoding) -> Ta
             if names[0] != numbered(0):
                 note(f"The columns are taken to be, in order, {listed(names, 12)}.")
             frame = table.frame.rename(dict(zip(table.columns, names, strict=True)))
-            return replace(table, frame=frame, _has_header=True)
+            return replace(table, frame=frame).with_source(has_header=True)
     raise ValueError(
         f"the file has no header and {len(table.columns)} columns, but the metric uses "
         f"{len(encoding.columns)} of the training file's {len(original or encoding.columns)}. "

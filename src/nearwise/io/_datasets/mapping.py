@@ -1,7 +1,7 @@
 """Applying a function to a file a piece at a time, here or on a cluster."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -104,7 +104,7 @@ class _Job:
         size = chunk_rows(self.metric.n_components)
         for chunk in chunks:
             for rows in row_slices(len(chunk), size):
-                with naming(chunk._path), collected() as notes:
+                with naming(chunk.source.path), collected() as notes:
                     data = for_metric(chunk[rows], self.roles, self.metric, before + rows.start + 1)
                     columns = self.function(data)
                 names = list(columns)
@@ -112,10 +112,10 @@ class _Job:
                 yield columns
             before += len(chunk)
             if progress is not None:
-                progress(before, chunk._done)
+                progress(before, chunk.source.done)
 
     def write_piece(self, folder: str, piece: Any, output: str) -> _Tally:
         """On a worker: write the result of one piece of a Parquet folder."""
-        tally, chunk = _Tally(), replace(piece.read(), _path=folder)
+        tally, chunk = _Tally(), piece.read().with_source(path=folder)
         write_table(output, self.results([chunk], tally, before=piece.first_row))
         return tally

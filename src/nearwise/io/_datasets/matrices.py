@@ -44,7 +44,7 @@ def finite_matrix(table: Table) -> Any:
     first = int(np.isfinite(values).argmin())
     if sparse.issparse(X):
         row = int(np.searchsorted(X.indptr, first, "right")) - 1
-        column = X.indices[first] - table._open_ended
+        column = X.indices[first] - table.source.open_ended
     else:
         row, column = divmod(first, values.shape[1])
     kind = "NaN" if np.isnan(values.flat[first]) else "infinite"

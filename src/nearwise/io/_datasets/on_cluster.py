@@ -37,7 +37,7 @@ class FolderDataset(Dataset):
             self._folder = Folder(path)
             sample = _sample(self._folder, SAMPLE_ROWS / self._folder.n_rows, None)
             sample = as_stand_in(sample, self._folder.n_rows)
-            local = to_learn_from(replace(sample, _path=display_name(path)), roles)
+            local = to_learn_from(sample.with_source(path=display_name(path)), roles)
         super().__init__(local.table, local.X, local._roles, local.encoder)
 
     def _learn(self, learner: Any, y: Target | None) -> Metric:

@@ -14,7 +14,7 @@ from nearwise.io._errors import FilePath, display_name, naming
 from nearwise.io._formats.text import text_lines
 from nearwise.tables._frames import as_table
 from nearwise.tables._names import find_columns
-from nearwise.tables._table import Table
+from nearwise.tables._table import Source, Table
 
 _LINES_AT_ONCE = 50_000
 
@@ -44,10 +44,12 @@ def plain_texts(path: FilePath, metric: Metric, encoding: str | None) -> Iterato
         lines = chain([first], lines)
         if (recorded(metric, "columns", list) or [])[:2] == ["file", "text"]:
             document = as_table({"file": [file.name], "text": ["".join(lines)]})
-            yield Table(document.frame, document.rows + 1, _path=display_name(path))
+            yield Table(document.frame, document.rows + 1, source=Source(path=display_name(path)))
             return
         done = 0
         while texts := [line.rstrip("\n") for line in islice(lines, _LINES_AT_ONCE)]:
             rows = np.arange(len(texts)) + done + 1
-            yield Table(as_table({"text": texts}).frame, rows, _path=display_name(path))
+            yield Table(
+                as_table({"text": texts}).frame, rows, source=Source(path=display_name(path))
+            )
             done += len(texts)

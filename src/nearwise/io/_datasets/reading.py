@@ -85,10 +85,12 @@ def read_records(path: FilePath, *, id: str | None = None, **options: Any) -> Da
     options.setdefault("text", roles.as_typed())
     table = read_table(path, **options)
     with naming(path):
-        table = table if table.matrix is None else table._spread()
+        table = table if table.matrix is None else table.as_columns()
         roles = roles.resolved(table.columns)
     keys = (name for name in table.columns if is_key(Cells(table, name)))
     if id is None and (key := next(keys, None)) is not None:
-        inform(f"The rows of {table._path} are named by column {shown(key)}; id= names another.")
+        inform(
+            f"The rows of {table.source.path} are named by column {shown(key)}; id= names another."
+        )
         roles = replace(roles, id=key)
     return Dataset(table, table, roles)

@@ -125,13 +125,18 @@ def file_column(table: Table) -> str | None:
 def target_from_file(roles: Roles, n_rows: int) -> Target:
     """The labels of a second file, one for each row of the first."""
     table = read_table(roles.labels, text=[roles.label] if roles.label else [*USUAL_LABELS, "y"])
-    table = table if table.columns else table._spread()
+    table = table if table.columns else table.as_columns()
     with naming(roles.labels):
         names = table.columns
         column = require_column("label", roles.label, names) if roles.label else usual_label(table)
         if column is None and len(names) > 1:
             raise ValueError(f"choose the label among {listed(names)} with label=.")
-        if len(table) == n_rows - 1 and len(names) == 1 and table._has_header and not roles.label:
+        if (
+            len(table) == n_rows - 1
+            and len(names) == 1
+            and table.source.has_header
+            and not roles.label
+        ):
             # In a bare list of words, the first one was taken for a header.
             table, column = read_table(roles.labels, header=False, text=["1"]), None
         if len(table) != n_rows:

@@ -11,7 +11,7 @@ from nearwise._core.notes import note
 from nearwise.io._chunks import chunk_rows
 from nearwise.io._options import Reading
 from nearwise.io._sheets.names import distinct_names
-from nearwise.tables._table import Table
+from nearwise.tables._table import Source, Table
 from nearwise.tables._text import as_text, is_missing, shown
 
 _QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
@@ -140,4 +140,4 @@ def _table(attributes: list[_Attribute], rows: list[list[str]], numbers: np.ndar
                         f"not suit a {attribute.kind} attribute. Correct it, or write ? there."
                     )
         columns.append(column)
-    return Table(pl.DataFrame(columns), numbers, _decimal=".")
+    return Table(pl.DataFrame(columns), numbers, source=Source(decimal="."))

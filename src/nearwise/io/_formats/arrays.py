@@ -16,7 +16,7 @@ from nearwise.io._chunks import chunk_rows
 from nearwise.io._formats.text import batch_of
 from nearwise.io._options import Reading
 from nearwise.tables._names import numbered
-from nearwise.tables._table import Table
+from nearwise.tables._table import Source, Table
 from nearwise.tables._text import as_text, listed, shown
 
 _SUBSET = "Use fewer rows, or a machine with more memory."
@@ -74,7 +74,7 @@ def read_npy(stream: IO[bytes], size: int) -> Iterator[Table]:
     for start in range(0, n, step):
         stop = min(start + step, n)
         block = _read(stream, header, (stop - start, *rest)) if whole is None else whole[start:stop]
-        yield replace(_as_table(block, np.arange(start, stop) + 1), _done=stop / n)
+        yield _as_table(block, np.arange(start, stop) + 1).with_source(done=stop / n)
 
 
 def _as_table(block: np.ndarray, rows: np.ndarray) -> Table:
@@ -82,10 +82,10 @@ def _as_table(block: np.ndarray, rows: np.ndarray) -> Table:
         return Table(_frame({name: block[name] for name in block.dtype.names}), rows)
     if block.ndim == 2 and block.dtype.kind in "biuf":
         matrix = block.astype(block.dtype.newbyteorder("="), order="C")
-        return Table(pl.DataFrame(), rows, matrix, _has_header=False)
+        return Table(pl.DataFrame(), rows, matrix, source=Source(has_header=False))
     columns = block.reshape(len(block), -1).T
     frame = _frame({numbered(j): column for j, column in enumerate(columns)})
-    return Table(frame, rows, _has_header=False)
+    return Table(frame, rows, source=Source(has_header=False))
 
 
 def _frame(vectors: Mapping[str, np.ndarray]) -> pl.DataFrame:
@@ -133,7 +133,9 @@ def read_npz(stream: IO[bytes], reading: Reading) -> Iterator[Table]:
         }
         for chunk in chunks:
             frame = _frame({name: cells[chunk.rows - 1] for name, cells in vectors.items()})
-            yield replace(chunk, frame=frame if vectors else chunk.frame, _has_header=True)
+            yield replace(chunk, frame=frame if vectors else chunk.frame).with_source(
+                has_header=True
+            )
 
 
 def _main_array(headers: dict[str, _Header], reading: Reading) -> str:
@@ -180,7 +182,12 @@ def _sparse_chunks(matrix: Any) -> Iterator[Table]:
     step = chunk_rows(matrix.nnz // max(n, 1))
     for start in range(0, n, step):
         stop = min(start + step, n)
-        yield Table(pl.DataFrame(), np.arange(start, stop) + 1, matrix[start:stop], _done=stop / n)
+        yield Table(
+            pl.DataFrame(),
+            np.arange(start, stop) + 1,
+            matrix[start:stop],
+            source=Source(done=stop / n),
+        )
 
 
 def read_svmlight(lines: Iterator[str]) -> Iterator[Table]:
@@ -208,4 +215,4 @@ def _svmlight_chunk(batch: list[tuple[int, str]]) -> Table:
         ) from error
     columns = {"y": y, "qid": queries} if len(queries) == len(y) else {"y": y}
     rows = np.array([number for number, _ in batch])
-    return Table(pl.DataFrame(columns), rows, sparse.csr_array(X), _open_ended=True)
+    return Table(pl.DataFrame(columns), rows, sparse.csr_array(X), source=Source(open_ended=True))

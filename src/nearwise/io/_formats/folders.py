@@ -12,7 +12,7 @@ import polars as pl
 from nearwise._core.notes import collected, note
 from nearwise.io import _chunks
 from nearwise.io._formats.text import text_lines
-from nearwise.tables._table import Table
+from nearwise.tables._table import Source, Table
 from nearwise.tables._text import listed
 from nearwise.tables.kinds.media.picture_files import SUFFIXES
 
@@ -113,7 +113,7 @@ def read_texts(folder: Path, paths: list[Path], encoding: str | None) -> Iterato
         if size >= _chunks.CHUNK_BYTES or count == len(paths):
             part = listing[count - len(texts) : count]
             frame = part.frame.insert_column(1, pl.Series("text", texts, pl.String))
-            yield Table(frame, part.rows, _done=count / len(paths))
+            yield Table(frame, part.rows, source=Source(done=count / len(paths)))
             texts, size = [], 0
     if guessed:
         note(

@@ -9,7 +9,7 @@ import polars as pl
 
 from nearwise.io._formats.stored_types import restored
 from nearwise.io._formats.text import batch_of
-from nearwise.tables._table import Table
+from nearwise.tables._table import Source, Table
 
 REMARKS = ("#", "//", "```")
 
@@ -45,7 +45,7 @@ def read_json_lines(lines: Iterator[str]) -> Iterator[Table]:
             except pl.exceptions.PolarsError as error:
                 raise _mixed_types(error) from error
             if len(frame):
-                yield Table(frame, np.array(numbers), _done=done / n_lines)
+                yield Table(frame, np.array(numbers), source=Source(done=done / n_lines))
 
 
 def _parsed(batch: list[str], schema: pl.Schema | None = None) -> pl.DataFrame:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -85,7 +85,7 @@ def read_parquet(root: Path, paths: list[Path]) -> Iterator[Table]:
     pieces = find_pieces(root, paths, _chunks.CHUNK_BYTES // 2)
     total = sum(piece.n_rows for piece in pieces)
     for piece in pieces:
-        yield replace(piece.read(), _done=(piece.first_row + piece.n_rows) / total)
+        yield piece.read().with_source(done=(piece.first_row + piece.n_rows) / total)
 
 
 def find_pieces(root: Path, paths: list[Path], most_cells: int) -> list[Piece]:

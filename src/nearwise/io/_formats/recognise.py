@@ -8,7 +8,6 @@ import tempfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, NamedTuple, cast
@@ -118,7 +117,9 @@ def _file(raw: IO[bytes], reading: Reading, stack: ExitStack) -> Source:
 
 def _with_progress(chunks: Iterator[Table], raw: IO[bytes], size: int) -> Iterator[Table]:
     for chunk in chunks:
-        yield replace(chunk, _done=min(chunk._done, 1.0 if raw.closed else raw.tell() / size))
+        yield chunk.with_source(
+            done=min(chunk.source.done, 1.0 if raw.closed else raw.tell() / size)
+        )
 
 
 def _archive(stream: IO[bytes], reading: Reading) -> Iterator[Table]:
@@ -181,7 +182,7 @@ def _text(lines: Iterator[str], reading: Reading) -> Source:
     separator, batches = split_lines(lines, reading)
     # Where the comma is the decimal mark, programs separate cells by semicolons or tabs.
     chunks = (
-        replace(chunk, _usually_point=separator not in ";\t")
+        chunk.with_source(usually_point=separator not in ";\t")
         for chunk in cut_table(batches, reading)
     )
     return Source(chunks, is_text=True)

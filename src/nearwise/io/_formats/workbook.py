@@ -45,7 +45,7 @@ def read_workbook(stream: IO[bytes], reading: Reading) -> Iterator[Table]:
         table = _with_types(table, grid, reading)
         step = chunk_rows(table.frame.width)
         for start in range(0, len(table), step):
-            yield replace(table[start : start + step], _done=min((start + step) / len(table), 1))
+            yield table[start : start + step].with_source(done=min((start + step) / len(table), 1))
 
 
 def _chosen_grid(stream: IO[bytes], reading: Reading) -> Grid:
@@ -131,7 +131,9 @@ def _with_types(table: Table, grid: Grid, reading: Reading) -> Table:
                 "save it there."
             )
         columns.append(texts if texts.name in as_typed else _column(texts, cells, reading))
-    return PlainNumbers(reading)(replace(table, frame=pl.DataFrame(columns), _usually_point=False))
+    return PlainNumbers(reading)(
+        replace(table, frame=pl.DataFrame(columns)).with_source(usually_point=False)
+    )
 
 
 def _column(texts: pl.Series, cells: Sequence[Any], reading: Reading) -> pl.Series:

@@ -26,8 +26,8 @@ def read_id_table(path: FilePath, known: Ids) -> Table:
     """Ids look like anything, so the first row is taken as the header unless it holds ids."""
     table = read_table(path, header=False, text=FIRST_COLUMNS)
     if table.matrix is not None:
-        return table._spread()
-    if table._has_header or len(table) == 1:
+        return table.as_columns()
+    if table.source.has_header or len(table) == 1:
         return table
     first = first_row(table)
     # pandas writes the header 0,1,2, which could also be a triplet of row numbers from 0.
@@ -47,7 +47,7 @@ def first_row(table: Table) -> list[str]:
 def with_header(table: Table) -> Table:
     """The table less its first row, which now names the columns."""
     names = dict(zip(table.columns, distinct_names(first_row(table)), strict=True))
-    return replace(table, frame=table.frame.rename(names), _has_header=True)[1:]
+    return replace(table, frame=table.frame.rename(names)).with_source(has_header=True)[1:]
 
 
 def columns_to_read(table: Table) -> list[str]:

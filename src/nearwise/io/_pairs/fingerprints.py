@@ -27,7 +27,7 @@ def fingerprints(table: Table) -> list[str]:
     It does not depend on the order of the columns, or on whether 7 was read as a number or a text.
     Saved answers hold these, so a change here needs a new first letter.
     """
-    names, folder = sorted(table.columns), Path(table._path or "").parent
+    names, folder = sorted(table.columns), Path(table.source.path or "").parent
     if names in (["file", "picture"], ["file", "label", "picture"]):
         names = ["picture"]  # In a folder, a picture may be renamed or sorted into a subfolder.
     columns = [_parts(table.frame[name], folder) for name in names]

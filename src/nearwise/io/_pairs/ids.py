@@ -65,7 +65,7 @@ class NamedRows:
     @property
     def name(self) -> str:
         """The file's name."""
-        return self.table._path
+        return self.table.source.path
 
     @cached_property
     def ids(self) -> np.ndarray:

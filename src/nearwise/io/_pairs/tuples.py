@@ -97,7 +97,7 @@ def _read(source: Any, known: Ids, content: str) -> tuple[Table, list[str], str 
     if len(names) > 3:
         names = [name for name in names if any(table.texts(name))]
     weight = next((name for name in names if name_key(name) in ("weight", "weights")), None)
-    if len(names) == 4 and not table._has_header:
+    if len(names) == 4 and not table.source.has_header:
         weight = names[3]
     names = [name for name in names if name != weight]
     if len(names) < 3:
@@ -110,7 +110,7 @@ def _read(source: Any, known: Ids, content: str) -> tuple[Table, list[str], str 
 def _weights(table: Table, name: str) -> np.ndarray:
     texts = table.texts(name)
     options = {text: readings(text) for text in set(texts)}
-    mark = decimal_mark(options.values()) or ("." if table._usually_point else None)
+    mark = decimal_mark(options.values()) or ("." if table.source.usually_point else None)
     weights = np.empty(len(texts))
     for i, text in enumerate(texts):
         values = [value for each, value in options[text].items() if mark in (each, None)]

@@ -13,7 +13,7 @@ from nearwise.io._options import Reading
 from nearwise.io._sheets.head import Head
 from nearwise.io._sheets.rows import Rows
 from nearwise.tables._numbers import readings
-from nearwise.tables._table import Table
+from nearwise.tables._table import Source, Table
 from nearwise.tables._text import is_missing, shown
 
 _FOOTER_ROWS = 8
@@ -49,7 +49,11 @@ def cut_table(
         n_remarks += int(remark.sum())
         if wanted.any():
             rows = rows if wanted.all() else rows[np.flatnonzero(wanted)]
-            yield Table(_named(rows.frame, head.names), rows.numbers, _has_header=head.has_header)
+            yield Table(
+                _named(rows.frame, head.names),
+                rows.numbers,
+                source=Source(has_header=head.has_header),
+            )
     if blank_rows:
         numbers = checks.listed(blank_rows, 6, str)
         note(f"Blank rows were passed over, and the others keep their numbers: {numbers}.")

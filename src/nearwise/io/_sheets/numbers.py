@@ -60,7 +60,9 @@ class PlainNumbers:
         rest = pl.DataFrame([columns[name] for name in texts if name not in numbers])
         rest = rest.select(pl.all().str.strip_chars().replace("", None))
         columns |= numbers | rest.to_dict()
-        return replace(table, frame=pl.DataFrame(list(columns.values())), _decimal=decimal)
+        return replace(table, frame=pl.DataFrame(list(columns.values()))).with_source(
+            decimal=decimal
+        )
 
 
 def _numbers(columns: list[pl.Series]) -> Iterator[tuple[str, _Numbers]]:

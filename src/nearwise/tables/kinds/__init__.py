@@ -1,6 +1,6 @@
 """One kind of column, one module. A new kind adds its class to `KINDS`, and nothing else."""
 
-from nearwise.tables.kinds.base import Column
+from nearwise.tables.kinds.base import ColumnEncoder
 from nearwise.tables.kinds.boolean import Boolean
 from nearwise.tables.kinds.category import Category, ManyValued
 from nearwise.tables.kinds.clock import Clock
@@ -14,7 +14,7 @@ from nearwise.tables.kinds.text import Text
 from nearwise.tables.kinds.vector import Vector
 
 # A column gets the first kind that suits it.
-_IN_ORDER: tuple[type[Column], ...] = (
+_IN_ORDER: tuple[type[ColumnEncoder], ...] = (
     *(Vector, Boolean, Date, DayFirst, MonthFirst, Duration, Clock, Place, Number),
     *(Picture, Text, Category, ManyValued, Shaped),
 )

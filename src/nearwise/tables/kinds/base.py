@@ -26,7 +26,7 @@ class Context:
 
 
 @dataclass(frozen=True, eq=False)
-class Column:
+class ColumnEncoder:
     """A fitted column. Its fields are JSON values or arrays, and are saved with the metric."""
 
     kind: ClassVar[str]
@@ -44,7 +44,7 @@ class Column:
         return False
 
     @classmethod
-    def fit(cls, cells: Cells, context: Context) -> Column:
+    def fit(cls, cells: Cells, context: Context) -> ColumnEncoder:
         """Learn how to encode cells like these."""
         raise NotImplementedError
 

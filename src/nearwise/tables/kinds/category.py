@@ -13,7 +13,7 @@ from nearwise._core.notes import note
 from nearwise.tables._cells import Cells
 from nearwise.tables._numbers import readings
 from nearwise.tables._text import as_text, is_missing, listed, shown
-from nearwise.tables.kinds.base import Column, Context
+from nearwise.tables.kinds.base import ColumnEncoder, Context
 
 _MOST_ONE_HOT = 40
 _MOST_VALUES = 50_000
@@ -24,7 +24,7 @@ _DIGITS = re.compile(r"[\d.]([\d.,' e+-]{0,13}[\d.])?")
 
 
 @dataclass(frozen=True, eq=False)
-class Category(Column):
+class Category(ColumnEncoder):
     """A 0/1 feature for each category, or one for two. The empty string is a blank cell.
 
     An unknown value counts as the average training row, in which each category has its share.

@@ -11,7 +11,7 @@ import numpy as np
 from nearwise._core.notes import collected, note
 from nearwise.tables._cells import Cells
 from nearwise.tables._text import is_missing, shown
-from nearwise.tables.kinds.base import Column
+from nearwise.tables.kinds.base import ColumnEncoder
 from nearwise.tables.kinds.media.cache import cache_file
 from nearwise.tables.kinds.media.models import Pretrained
 
@@ -19,7 +19,7 @@ _SAMPLE = 256
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Embedded(Column):
+class Embedded(ColumnEncoder):
     """A vector for each cell. An empty cell gets `blank`, which is the training rows' average.
 
     An `idle` column was found to say nothing about the label, and has one feature that is always 0.

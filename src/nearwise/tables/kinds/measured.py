@@ -10,7 +10,7 @@ import numpy as np
 from nearwise._core.notes import Note, note
 from nearwise.tables._cells import Cells
 from nearwise.tables._text import shown
-from nearwise.tables.kinds.base import Column
+from nearwise.tables.kinds.base import ColumnEncoder
 
 # A value is wild if this many times the range of all ordinary values lies between it and them.
 # The heavy tails of prices and counts seldom have such a gap, while a typing slip or 99999 does.
@@ -23,7 +23,7 @@ _SAMPLE_ROWS = 20_000
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Measured(Column):
+class Measured(ColumnEncoder):
     """A column whose cells are one or more numbers each.
 
     A blank becomes `fill`, and sets a feature of its own if `flags_blanks`. The first number is

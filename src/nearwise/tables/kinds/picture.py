@@ -129,7 +129,7 @@ def with_full_paths(table: Table, name: str) -> Table:
 
 
 def _located(spellings: list[str], cells: Cells) -> Path:
-    folders = os.path.dirname(cells.table._path), ""
+    folders = os.path.dirname(cells.table.source.path), ""
     paths = [Path(folder, os.path.expanduser(name)) for folder in folders for name in spellings]
     return next(filter(os.path.isfile, paths), paths[0])
 

@@ -12,10 +12,8 @@ from typer.core import TyperCommand, TyperGroup
 import nearwise as nw
 from nearwise._cli.options import flag
 
-_ORDER = (
-    *("demo", "fit", "search", "index", "predict", "teach", "link"),
-    *("evaluate", "compare", "inspect", "transform", "export", "reproduce"),
-)
+# The help lists these first, as a newcomer meets them, and then the others by name.
+_FIRST_COMMANDS = ("demo", "fit", "search", "index", "predict")
 
 
 class _PlainHelp:
@@ -29,7 +27,7 @@ class _PlainHelp:
 
 class _Group(_PlainHelp, TyperGroup):
     def list_commands(self, ctx: Any) -> list[str]:
-        return sorted(self.commands, key=_ORDER.index)
+        return [*_FIRST_COMMANDS, *sorted(set(self.commands) - set(_FIRST_COMMANDS))]
 
 
 class _Command(_PlainHelp, TyperCommand):
@@ -69,7 +67,10 @@ def command(*examples: str) -> Callable[[Callable[..., None]], Any]:
 
 
 def _with_groups(function: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer each field of a dataclass parameter as a flag of its own."""
+    """Show Typer each field of a dataclass parameter as a flag of its own.
+
+    Commands share groups of flags, such as those for reading a file, and Typer has no such notion.
+    """
     own = inspect.signature(function).parameters
     groups: dict[str, Any] = {
         name: p.annotation for name, p in own.items() if dataclasses.is_dataclass(p.annotation)
@@ -90,6 +91,7 @@ def _with_groups(function: Callable[..., None]) -> Callable[..., None]:
             made[name] = group(**{field: values.pop(field) for field in fields})
         function(**values, **made)
 
+    # Typer reads both the signature and the annotations.
     call.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
     call.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
     return call

@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr
 from typing import Any
 
-from nearwise._cli.wording import with_flags
+from nearwise._cli.wording import worded
+from nearwise.exceptions import Message
 
 notes: list[str] = []
 """This run's notes, which JSON results and reports repeat."""
@@ -18,6 +19,7 @@ _progress: list[Any] = []  # The spinner on show, if there is one.
 
 
 def _one_line(text: str) -> str:
+    """Text that cannot act on a terminal: a cell may hold line breaks or escape sequences."""
     spaced = " ".join(text.split())
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in spaced)
 
@@ -30,16 +32,17 @@ def message(text: str) -> None:
         print(_one_line(text), file=sys.stderr, flush=True)
 
 
-def note(text: str) -> None:
+def note(said: BaseException | str) -> None:
     """Say, once, something that the user should know about the result."""
-    if text not in notes:
+    if (text := worded(said)) not in notes:
         notes.append(text)
         message(f"Note: {text}")
 
 
 class _NoteHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        note(with_flags(record.getMessage()))
+        # getMessage would turn a Message into a plain string, which has lost its template.
+        note(record.msg if isinstance(record.msg, Message) else record.getMessage())
 
 
 @contextmanager
@@ -52,7 +55,7 @@ def showing_notes() -> Iterator[None]:
     logger.addHandler(handler)
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *place, **more: note(with_flags(str(message)))
+            warnings.showwarning = lambda warning, *place, **more: note(warning)
             yield
     finally:
         logger.removeHandler(handler)
@@ -66,6 +69,7 @@ def say(text: str = "") -> None:
 
 def print_json(result: dict[str, Any]) -> None:
     """The result, with the notes, as strict JSON."""
+    # Python writes NaN, which is not JSON. Reading the text back turns each one into null.
     loose = json.dumps({**result, "notes": notes}, default=lambda array: array.tolist())
     print(json.dumps(json.loads(loose, parse_constant=lambda nan: None), indent=2))
 
@@ -83,13 +87,14 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[Any]], align: str
         table.add_column(Text(_one_line(name)), justify=justify, overflow="fold")
     for row in rows:
         table.add_row(*(Text(_one_line(str(cell))) for cell in row))  # Text is never markup.
+    # A pipe has no width, and Rich's default of 80 would fold most tables.
     screen = Console(width=None if sys.stdout.isatty() else 160)
     with screen.capture() as drawn:
         screen.print(table)
     print("\n".join(line.rstrip() for line in drawn.get().splitlines()))
 
 
-class _Detail(io.TextIOBase):
+class _ProgressLines(io.TextIOBase):
     """Takes a verbose learner's lines, to show each in place of the last."""
 
     def __init__(self, show: Callable[[str], None]) -> None:
@@ -123,7 +128,7 @@ def working(what: str, *, quiet: bool = False) -> Iterator[Callable[[str], None]
         spinner.update(text=Text(_one_line(f"{what}: {detail}")))
 
     live = Live(spinner, console=screen, transient=True, redirect_stdout=False)
-    with live, redirect_stderr(_Detail(show)):
+    with live, redirect_stderr(_ProgressLines(show)):
         screen.show_cursor()  # Ctrl-C leaves no chance to restore it.
         _progress.append(live)
         try:

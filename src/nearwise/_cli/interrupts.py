@@ -18,15 +18,17 @@ def unwind_first() -> AbstractContextManager[None]:
 
 
 def _leave(number: int, frame: Any) -> None:
-    raise SystemExit(128 + number)
+    raise SystemExit(128 + number)  # The status that a shell gives a process killed by a signal.
 
 
 @contextmanager
 def _handled(handler: Any, *signals: signal.Signals) -> Iterator[None]:
     before = {}
+    # Python lets only the main thread set a handler.
     if threading.current_thread() is threading.main_thread():
         for number in signals:
-            if signal.getsignal(number) not in (signal.SIG_IGN, None):  # As in a background job.
+            # A background job ignores Ctrl-C, and must go on ignoring it.
+            if signal.getsignal(number) not in (signal.SIG_IGN, None):
                 before[number] = signal.signal(number, handler)
     try:
         yield

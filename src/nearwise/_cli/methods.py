@@ -8,7 +8,7 @@ import nearwise as nw
 from nearwise._cli import console
 from nearwise._cli.options import METHOD_HELP, METHODS, UNLEARNED, Learning
 
-_WORDS = {"true": True, "false": False, "none": None, "null": None}
+_CONSTANTS = {"true": True, "false": False, "none": None, "null": None}
 
 
 def make_learners(methods: Sequence[str], learning: Learning) -> dict[str, Any]:
@@ -50,6 +50,7 @@ def _apply(learners: dict[str, Any], key: str, value: Any) -> None:
 
 
 def _method(text: str) -> str | None:
+    """The method that a text names, by the command's name for it or by its class's."""
     key = text.lower().replace("_", "-").replace("standardized", "standardised")
     if key in UNLEARNED:
         return key
@@ -64,6 +65,8 @@ def _setting(text: str) -> tuple[str, Any]:
     if value.lower().endswith(".metric"):
         return key, nw.load(value)
     try:
-        return key, _WORDS[value.lower()] if value.lower() in _WORDS else ast.literal_eval(value)
+        return key, _CONSTANTS[value.lower()] if value.lower() in _CONSTANTS else ast.literal_eval(
+            value
+        )
     except (ValueError, SyntaxError, TypeError):
-        return key, value
+        return key, value  # A bare word, as in prior=identity, needs no quotes.

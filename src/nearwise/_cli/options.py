@@ -35,8 +35,22 @@ COLUMNS, LEARNING, SEARCH = "Columns", "Learning", "Tuning a search"
 FILES = "Reading files (worked out unless given)"
 
 
-def flag(names: str, value: str, text: str, panel: str | None = None, **more: Any) -> Any:
-    """A Typer option. `value` is what the help calls its value, and is empty for a switch."""
+FLAG_OF_ARGUMENT = {"columns": "--match"}
+"""For each argument of the library that the command can set, its flag. `flag` fills this in."""
+
+
+def flag(
+    names: str, value: str, text: str, panel: str | None = None, *, sets: str = "", **more: Any
+) -> Any:
+    """A Typer option. `value` is what the help calls its value, and is empty for a switch.
+
+    `sets` is the library's argument that the flag stands for, where the two are named differently.
+    A message that names that argument is then shown with this flag.
+    """
+    long_name = names.split()[0]
+    own_name = long_name.partition("/")[0].removeprefix("--").replace("-", "_")
+    FLAG_OF_ARGUMENT[sets or own_name] = long_name
+    # Typer shows <bool> after a switch unless it is given some other word, so it gets a space.
     return typer.Option(
         *names.split(), metavar=value or " ", help=text, rich_help_panel=panel, **more
     )
@@ -71,7 +85,10 @@ Method = Annotated[
 Scheduler = Annotated[
     Text,
     flag(
-        "--scheduler", "WHERE", "Work on a Parquet folder with Dask: an address, local or threads."
+        "--scheduler",
+        "WHERE",
+        "Work on a Parquet folder with Dask: an address, local or threads.",
+        sets="distributed",
     ),
 ]
 Id = Annotated[Text, flag("--id", "COLUMN", "The column that names the rows.", COLUMNS)]
@@ -115,7 +132,7 @@ class Files:
 
 
 @dataclass
-class Roles:
+class RoleFlags:
     """Which columns label and name the rows."""
 
     label: Annotated[
@@ -138,17 +155,23 @@ class Roles:
 
     def arguments(self) -> dict[str, Any]:
         """As `read_dataset` takes them."""
-        return {each.name: getattr(self, each.name) for each in fields(Roles)}
+        return {each.name: getattr(self, each.name) for each in fields(RoleFlags)}
 
 
 @dataclass
 class Shaping:
     """How columns become features."""
 
-    kind: Annotated[Texts, flag("--kind", "COLUMNS=KIND", _KINDS, COLUMNS)] = None
+    kind: Annotated[Texts, flag("--kind", "COLUMNS=KIND", _KINDS, COLUMNS, sets="kinds")] = None
     weight: Annotated[
         Texts,
-        flag("--weight", "COLUMNS=N", "Make them count N times as much. Repeatable.", COLUMNS),
+        flag(
+            "--weight",
+            "COLUMNS=N",
+            "Make them count N times as much. Repeatable.",
+            COLUMNS,
+            sets="weights",
+        ),
     ] = None
     text_model: Annotated[
         Text, flag("--text-model", "NAME", "Embed text with this hub model or folder.", COLUMNS)
@@ -173,11 +196,14 @@ class Shaping:
 
 
 @dataclass
-class Labelled(Shaping, Roles):
+class LabelledFlags(Shaping, RoleFlags):
     """What to learn from a file of labelled rows."""
 
     group: Annotated[
-        Text, flag("--group", "COLUMN", "Never score a row by others of its group.", COLUMNS)
+        Text,
+        flag(
+            "--group", "COLUMN", "Never score a row by others of its group.", COLUMNS, sets="groups"
+        ),
     ] = None
 
     def arguments(self) -> dict[str, Any]:
@@ -186,7 +212,7 @@ class Labelled(Shaping, Roles):
 
 
 @dataclass
-class Training(Labelled):
+class TrainingFlags(LabelledFlags):
     """What to learn a metric from: labels, or else pairs or triplets."""
 
     pairs: Annotated[
@@ -195,27 +221,15 @@ class Training(Labelled):
     triplets: Annotated[
         Text, flag("--triplets", "FILE", "Learn from rows of ids: anchor, near, far.", COLUMNS)
     ] = None
-    categorical: Annotated[
-        Texts, flag("--categorical", "COLUMNS", "Short for --kind COLUMNS=category.", COLUMNS)
-    ] = None
-    numeric: Annotated[
-        Texts, flag("--numeric", "COLUMNS", "Short for --kind COLUMNS=number.", COLUMNS)
-    ] = None
 
     def paths(self) -> list[str | None]:
         """The files of supervision."""
         return [self.labels, self.pairs, self.triplets]
 
-    def for_methods(self, methods: Collection[str]) -> "Training":
+    def for_methods(self, methods: Collection[str]) -> "TrainingFlags":
         """These flags, for methods of which one may learn only from a quantity."""
         unsaid = self.regression is None and "mlkr" in methods
         return replace(self, regression=True) if unsaid else self
-
-    def shaping(self) -> dict[str, Any]:
-        """As `read_dataset` takes them."""
-        short = dict.fromkeys(self.numeric or [], "number")
-        short |= dict.fromkeys(self.categorical or [], "category")
-        return super().shaping() | {"kinds": short | kinds_of(self.kind)}
 
     def arguments(self) -> dict[str, Any]:
         """As `read_dataset` takes them."""
@@ -256,7 +270,7 @@ def _by_column(name: str, example: str, given: Texts) -> list[tuple[str, str]]:
 
 
 @dataclass
-class Judged:
+class JudgedFlags:
     """The files that go with a file of documents."""
 
     queries: Annotated[
@@ -277,7 +291,15 @@ class Learning:
     """The learner's settings."""
 
     components: Annotated[
-        int | None, flag("--components", "N", "Dimensions of the learned space.", LEARNING, min=1)
+        int | None,
+        flag(
+            "--components",
+            "N",
+            "Dimensions of the learned space.",
+            LEARNING,
+            sets="n_components",
+            min=1,
+        ),
     ] = None
     time_budget: Annotated[
         float | None, flag("--time-budget", "SECONDS", "For each fit of auto.", LEARNING)
@@ -288,7 +310,9 @@ class Learning:
     settings: Annotated[
         Texts, flag("--set", "NAME=VALUE", "Any of the learner's parameters; repeatable.", LEARNING)
     ] = None
-    jobs: Annotated[int | None, flag("--jobs", "N", "Threads. By default, all.", LEARNING)] = None
+    jobs: Annotated[
+        int | None, flag("--jobs", "N", "Threads. By default, all.", LEARNING, sets="n_jobs")
+    ] = None
     seed: Seed = 0
 
     def sets_parameters(self) -> bool:
@@ -308,3 +332,6 @@ class Scoring:
 
     folds: Annotated[int, flag("--folds", "N", "Folds of cross-validation.", min=2)] = 5
     neighbors: Annotated[int, flag("--neighbors -k", "N", "Neighbours that vote.", min=1)] = 3
+
+
+Judged, Labelled, Training = JudgedFlags, LabelledFlags, TrainingFlags

@@ -2,7 +2,33 @@
 
 import re
 
-from nearwise._cli.options import METHODS
+from nearwise._cli.options import FLAG_OF_ARGUMENT, METHODS
+from nearwise.exceptions import Argument, LearnerName, Message
+
+_METHOD_OF_LEARNER = {learner: method for method, learner in METHODS.items()}
+# The values that a flag spells otherwise than Python does.
+_SPELLED = {'decimal="."': "point", 'decimal=","': "comma"}
+
+
+def worded(said: BaseException | str) -> str:
+    """An error, a warning or a note, with flags in place of the library's arguments."""
+    message = Message.of(said)
+    return with_flags(message.worded(_in_command_terms))
+
+
+def _in_command_terms(named: Argument | LearnerName) -> str:
+    if isinstance(named, LearnerName):
+        return _METHOD_OF_LEARNER.get(named.name, named.name)
+    if named.name not in FLAG_OF_ARGUMENT:
+        # Such an argument is a learner's parameter, and --set takes it as Python spells it.
+        return str(named)
+    on, _, off = FLAG_OF_ARGUMENT[named.name].partition("/")
+    if named.value in ("", "True"):
+        return on
+    if named.value == "False":
+        return off or f"no {on}"
+    return f"{on} {_SPELLED.get(str(named), named.value)}"
+
 
 # An argument that is not listed here has the flag of its own name, so sheet= becomes --sheet.
 _FLAGS = {

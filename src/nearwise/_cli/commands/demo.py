@@ -7,7 +7,8 @@ from nearwise._cli import console
 from nearwise._cli import options as o
 from nearwise._cli.app import command
 
-_KNOWN, _HELD_OUT, _NEIGHBORS, _FOLDS = 600, 200, 3, 5
+# Enough houses for the errors to hold from seed to seed, and few enough to learn in a second.
+_KNOWN, _HELD_OUT, _NEIGHBORS = 600, 200, 3
 _PRICE_OF_A_SQUARE_METRE = {"harbour": 4200, "hill": 3300, "old town": 2600, "station": 1900}
 
 
@@ -25,7 +26,7 @@ def demo(seed: o.Seed = 0, as_json: o.Json = False) -> None:
             metrics[when] = learner.fit(known.drop("price"), prices).metric_
             found[when] = nw.NeighborIndex(metrics[when], known).search(held_out, _NEIGHBORS)[0]
             errors[when] = np.abs(prices[found[when]].mean(axis=1) / true_prices - 1)
-    # The example is a typical house, not the one that flatters learning most.
+    # The example is the house with the median gain, so that it does not overstate learning.
     query = int(np.argsort(errors["before"] - errors["after"])[_HELD_OUT // 2])
     house = held_out[query]
     nearest = {when: known[rows[query]] for when, rows in found.items()}
@@ -36,8 +37,7 @@ def demo(seed: o.Seed = 0, as_json: o.Json = False) -> None:
     if as_json:
         example = {"query": house.to_dicts()[0], "why": reasons.summary(farthest)}
         example |= {when: rows.to_dicts() for when, rows in nearest.items()}
-        scores = {"folds": _FOLDS, "neighbors": _NEIGHBORS, "accuracy": _bundled_accuracy(seed)}
-        console.print_json({"example": example, "error": error, **scores})
+        console.print_json({"example": example, "error": error, "neighbors": _NEIGHBORS})
         return
     console.say(f"Which of {_KNOWN} generated houses are comparable with a new one?")
     console.say("Before, every column counts alike. After, the prices have taught what counts.")
@@ -83,24 +83,3 @@ def _print_houses(groups: dict[str, Any]) -> None:
         for rank, (*cells, price) in enumerate(rows.iter_rows(), 1):
             lines.append([f"{name} {rank}" if len(rows) > 1 else name, *cells, f"{price:,.0f}"])
     console.print_table(["house", *groups["new"].columns], lines, "lrlrll")
-
-
-def _bundled_accuracy(seed: int) -> dict[str, Any]:
-    """Cross-validated accuracy on scikit-learn's data sets, which programs read from the JSON."""
-    from sklearn import datasets
-    from sklearn.model_selection import StratifiedKFold, cross_val_score
-    from sklearn.neighbors import KNeighborsClassifier
-    from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import StandardScaler
-
-    folds = StratifiedKFold(_FOLDS, shuffle=True, random_state=seed)
-    spaces = {"euclidean": "passthrough", "standardised": StandardScaler(), "sdml": nw.SDML()}
-    results: dict[str, Any] = {}
-    for name in ("iris", "wine", "breast_cancer", "digits"):
-        X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
-        results[name] = {}
-        for space, step in spaces.items():
-            model = make_pipeline(step, KNeighborsClassifier(_NEIGHBORS))
-            scores = cross_val_score(model, X, y, cv=folds, error_score="raise")
-            results[name][space] = {"mean": scores.mean(), "std": scores.std(ddof=1)}
-    return results

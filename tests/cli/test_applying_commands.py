@@ -78,8 +78,9 @@ def test_metrics_saved_from_python_apply_to_tables(run, plants):
 
 def test_inspect_reports_the_metrics_own_numbers(run, plants):
     metric, result = nw.load("p.metric"), run("inspect p.metric --top 2 --json").json()
-    weights = {entry["feature"]: entry["weight"] for entry in result["weights"]}
-    assert weights == dict(zip(metric.feature_names, metric.feature_weights(), strict=True))
+    weights = {entry["column"]: entry["weight"] for entry in result["columns"]}
+    own = dict(zip(metric.feature_names, metric.feature_weights(), strict=True))
+    assert [weights["width"], weights["noise"]] == pytest.approx([own["width"], own["noise"]])
     spread = metric.feature_weights() / np.sqrt(metric.matrix().diagonal())
     M = metric.matrix() * spread * spread[:, None]
     strongest = np.sort(np.abs(np.triu(M, 1)), axis=None)[::-1][:2] / M.max()

@@ -72,7 +72,7 @@ def test_auto_is_the_default_and_shows_its_leaderboard(run, plants):
 def test_a_whole_number_target_is_a_quantity(run, plants, method):
     plants.assign(species=(1000 * plants.width).round().astype(int)).to_csv("q.csv", index=False)
     run(f"fit q.csv -l species -m {method} -o q.metric")
-    assert run("inspect q.metric --json").json()["weights"][0]["feature"] == "width"
+    assert run("inspect q.metric --json").json()["columns"][0]["column"] == "width"
     predicted = pd.DataFrame(run("predict q.metric q.csv plants.csv --json").json())
     assert np.abs(predicted.prediction - 1000 * plants.width).mean() < 100
 

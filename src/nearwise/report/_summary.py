@@ -22,13 +22,11 @@ def describe(metric: Any, top: int = 10) -> dict[str, Any]:
     -------
     dict
         ``columns`` has each of the user's columns, with the distance that a typical difference in
-        it makes and how it is read. ``weights`` has the same for each feature. Both start with
-        the largest.
+        it makes and how it is read. It starts with the largest.
     """
     metric = as_metric(metric)
     check_number("top", top, at_least=1, integer=True)
     info, names, encoding = metric.info, views.feature_names(metric), views.encoding(metric)
-    weights = metric.feature_weights().tolist()
     steps = {", ".join(step.sources): step for step in encoding.steps} if encoding else {}
     return {
         "learner": info.get("learner"),
@@ -42,15 +40,10 @@ def describe(metric: Any, top: int = 10) -> dict[str, Any]:
             {"column": name, "weight": weight, "read_as": steps[name].describe() if steps else ""}
             for name, weight in views.column_weights(metric).items()
         ],
-        "weights": [
-            {"feature": names[j], "weight": weights[j]}
-            for j in views.strongest(metric, metric.n_features)
-        ],
         "interactions": [
             {"features": [names[i], names[j]], "strength": float(value)}
             for i, j, value in views.interactions(metric, top)
         ],
-        "recipe": None if encoding is None else encoding.to_parts()[0],
     }
 
 

@@ -12,10 +12,10 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import has_fit_parameter
 
 import nearwise as nw
-from nearwise._selection import auto, blend, sampling, tasks, tournament
+from nearwise._selection import auto, blend, racing, sampling, tasks
 from nearwise._selection.candidates import CANDIDATES
-from nearwise._selection.pool import Pool
-from nearwise._selection.tasks import Labelled
+from nearwise._selection.fitter import Fitter
+from nearwise._selection.tasks import LabelTask
 from nearwise._solvers.gradients import gradient_axes
 from nearwise.constraints import sample_pairs
 from nearwise.evaluation import retrieval_scores
@@ -48,17 +48,17 @@ def test_the_blend_is_the_weighted_sum_of_its_candidates(shape):
     X, y = chequerboard(*shape, 0)
     named = {"raw": 0.2, "SDML (alpha 0.2)": 0.3, "LDM": 0.4, "whitened": 0.1}
     weights = {c: named[c.name] for c in CANDIDATES if c.name in named}
-    pool = Pool(X, Labelled(y), None)
-    expected = sum(w * pdist(c.fit(pool)[1]) ** 2 for c, w in weights.items())
-    metric = blend.fit_blend(weights, Pool, False, X, Labelled(y))
+    fitter = Fitter(X, LabelTask(y), None)
+    expected = sum(w * pdist(c.fit(fitter)[1]) ** 2 for c, w in weights.items())
+    metric = blend.fit_blend(weights, Fitter, False, X, LabelTask(y))
     assert_allclose(pdist(metric.transform(X)) ** 2, expected, rtol=1e-4)
 
 
 def test_a_record_says_whether_its_matrix_is_sparse():
     X, y = chequerboard(40, 4, 0)
-    pool = Pool(X, Labelled(y), None)
+    fitter = Fitter(X, LabelTask(y), None)
     for candidate in CANDIDATES:
-        assert candidate.fit(pool)[0].view.metric.is_sparse == candidate.sparse
+        assert candidate.fit(fitter)[0].projection.metric.is_sparse == candidate.sparse
 
 
 @pytest.mark.parametrize("n_components", [None, 2])
@@ -155,7 +155,7 @@ def test_one_wild_cell_does_not_stop_the_learning(row, value, container):
 def test_a_time_budget_cuts_the_search_and_says_so(budget, fewest, most, monkeypatch):
     ticks = itertools.count()
     clock = type("Clock", (), {"monotonic": lambda: next(ticks)})
-    for module in (auto, tournament):
+    for module in (auto, racing):
         monkeypatch.setattr(module, "time", clock)
     model = nw.AutoMetric(time_budget=budget, n_jobs=1).fit(*chequerboard(100, 4, 0))
     assert fewest <= len(model.leaderboard_) <= most

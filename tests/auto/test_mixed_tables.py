@@ -84,7 +84,7 @@ def test_neighbours_also_agree_in_a_column_that_the_label_ignores(monkeypatch):
         return np.mean(X["shop"].to_numpy()[found] == X[["shop"]].to_numpy())
 
     with_likeness = same_shop()
-    monkeypatch.setattr(auto, "_LIKENESS", 0)
+    monkeypatch.setattr(auto, "_BASELINE_WEIGHT_IN_TABLES", 0)
     assert with_likeness > same_shop() + 0.1
 
 

@@ -12,7 +12,7 @@ import nearwise as nw
 from nearwise import constraints
 from nearwise._core.linalg import column_moments, pair_scatter
 from nearwise._core.nearest import class_neighbors, nearest
-from nearwise.constraints._convert import as_pairs, as_quadruplets, as_triplets
+from nearwise.constraints._convert import as_pairs, as_quadruplets
 
 Y = np.array(list("ab?cabc?abcaab?d"))
 
@@ -50,7 +50,6 @@ def test_comparisons_agree_with_the_labels():
         constraints.sample_triplets(Y, 500, unlabeled="?"),
         constraints.sample_quadruplets(Y, 500, unlabeled="?"),
         constraints.mine_triplets(X, Y, unlabeled="?"),
-        as_triplets(pairs),
         pairs,
     ):
         a, b, c, d = as_quadruplets(tuples).indices.T

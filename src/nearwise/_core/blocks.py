@@ -11,12 +11,15 @@ from typing import Any, TypeVar
 import numpy as np
 
 from nearwise._core.checks import as_matrix, check_finite, check_number, is_dask
+from nearwise._core.memory import ensure_fits
 from nearwise._core.threads import share
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _BLOCK_VALUES = 2**18  # 2 MB of float64: a block's temporaries stay in cache.
+# Small batches share a Dask task up to this many rows, which saves the scheduler's overhead, as
+# long as that leaves enough tasks to keep the workers busy.
 _TASK_ROWS = 2**17
 _FEWEST_TASKS = 16
 _lock = threading.Lock()
@@ -189,6 +192,22 @@ def map_rows(
 def take_rows(X: Any, rows: np.ndarray) -> Any:
     """``X[rows]`` in memory. Only those rows of a Dask array reach the client."""
     return X[rows].compute() if is_dask(X) else X[rows]
+
+
+def mentioned_rows(X: Any, pairs: np.ndarray) -> tuple[Any, np.ndarray]:
+    """Rows in memory, and the `pairs` as positions among them. Only a Dask array is cut down."""
+    if not is_dask(X):
+        return X, pairs
+    used, places = np.unique(pairs, return_inverse=True)
+    ensure_fits(16 * len(used) * X.shape[1], "Fetching the paired rows", "Use fewer pairs.")
+    return take_rows(X, used), places.reshape(pairs.shape)
+
+
+def blocks_in_memory(X: Any, size: int) -> Iterator[Any]:
+    """The rows in order and in memory, `size` at a time, or about a chunk of a Dask array."""
+    if not is_dask(X):
+        return (X[rows] for rows in row_slices(X.shape[0], size))
+    return (X[rows].compute() for rows in row_slices(X.shape[0], max(*X.chunks[0], 1)))
 
 
 class Batches:

@@ -1,4 +1,4 @@
-"""Finding rows that were entered more than once, so that copies never vouch for each other."""
+"""Finding rows that were entered more than once, so that validation can keep them together."""
 
 from typing import Any
 
@@ -12,6 +12,7 @@ from nearwise._core.linalg import dense
 _CHANCE_EQUALS = 0.5
 # They are also separate cases if their labels differ in this share of the sets of equal rows.
 _MOST_DISAGREEMENT = 0.1
+# Zeros that fill more of a column than this are no evidence that two rows are the same case.
 _COMMON_ZEROS = 0.6
 
 

@@ -1,4 +1,4 @@
-"""The Dask graphs behind `_blocks`. Import it only once a Dask array has been seen.
+"""The Dask graphs behind `blocks`. Import it only once a Dask array has been seen.
 
 Nothing is scattered from the client, so every piece can be computed again if its worker dies.
 """
@@ -12,8 +12,10 @@ import dask
 import dask.array as da
 import numpy as np
 
+# The results that one task merges. More make fewer tasks, which each need more memory.
 _FAN_IN = 8
-_LARGEST_CHUNK = 2**27  # bytes
+# In bytes. Larger chunks make fewer tasks, and take more of a worker's memory.
+_LARGEST_CHUNK = 2**27
 
 
 def by_rows(X: Any) -> Any:

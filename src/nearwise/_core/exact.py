@@ -16,6 +16,7 @@ from nearwise._core.blocks import block_rows, map_blocks, row_slices, thread_cou
 from nearwise._core.linalg import dense, squared_norms
 from nearwise._core.threads import share
 
+# The queries in a block. More reuse each tile of rows better, but make the tiles narrower.
 _QUERIES = 512
 _FEW_QUERIES = 8  # Up to here, threads share out the rows, and not the queries.
 _TILE = 2**17  # Entries of a tile of products, which should stay in cache.

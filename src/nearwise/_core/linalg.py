@@ -1,5 +1,6 @@
 """Small pieces of linear algebra that several layers share. No absolute tolerances."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,11 +9,27 @@ from scipy import sparse
 from nearwise._core.blocks import block_rows, reduce_rows, row_slices
 
 EPS = float(np.finfo(np.float64).eps)
+# Sparse rows with more columns than this are not centred. Centring saves digits under a large
+# offset, but makes the rows dense.
+WIDE = 1000
 
 
 def dense(X: Any, dtype: Any = np.float64) -> np.ndarray:
     """`X` as an ndarray, without a copy if it is one of that dtype."""
     return np.asarray(X.toarray() if sparse.issparse(X) else X, dtype=dtype)
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray:
+    """Zeros that start on a 64-byte cache line. A vector that straddles two costs two loads."""
+    size = math.prod(shape)
+    memory = np.zeros(size + 16, dtype)
+    skip = -memory.ctypes.data % 64 // memory.itemsize
+    return memory[skip : skip + size].reshape(shape)
+
+
+def ratio(a: np.ndarray, b: np.ndarray, otherwise: float = 0.0) -> np.ndarray:
+    """``a / b`` where `b` is positive, and `otherwise` elsewhere."""
+    return np.divide(a, b, out=np.full(len(a), otherwise), where=b > 0)
 
 
 def squared_norms(X: Any) -> np.ndarray:
@@ -101,6 +118,13 @@ class Moments(NamedTuple):
         """Standard deviations, exactly zero for columns that vary only by rounding."""
         spread = np.sqrt(self.squares / self.n_rows)
         return np.where(spread > 4 * EPS * np.abs(self.mean), spread, 0.0)
+
+
+def varying_columns(spread: np.ndarray) -> np.ndarray:
+    """The positions of the columns that are not constant. It raises if there are none."""
+    if not spread.any():
+        raise ValueError("Every column of X is constant, so all rows are the same point.")
+    return np.flatnonzero(spread)
 
 
 def merge_moments(a: Moments, b: Moments) -> Moments:

@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
+from nearwise._core.messages import Message
 from nearwise.exceptions import TooLargeError
 
+# Smaller requests are not checked, since asking the system would cost more than the work.
 _ALWAYS_FITS = 32 * 2**20
 _OWN_GROUPS, _ALL_GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
@@ -52,7 +54,5 @@ def format_bytes(size: float) -> str:
 def ensure_fits(n_bytes: float, what: str, remedy: str) -> None:
     """Raise `TooLargeError` if `what` needs more memory than is left."""
     if n_bytes > _ALWAYS_FITS and n_bytes > (left := available_bytes()):
-        raise TooLargeError(
-            f"{what} needs about {format_bytes(n_bytes)} of memory, "
-            f"and {format_bytes(left)} is available. {remedy}"
-        )
+        shortage = f"needs about {format_bytes(n_bytes)} of memory, and {format_bytes(left)} is"
+        raise TooLargeError(Message.joined(what, shortage, "available.", remedy))

@@ -11,6 +11,7 @@ from nearwise._core.exact import Allowed, Neighbors, Reference, pair_distances
 from nearwise._core.linalg import dense
 
 _CALL_COST = 20_000  # Distances that take as long as setting up a search does.
+# The neighbours held at a time. More make fewer searches, and take more memory.
 _RANKED_AT_ONCE = 2**20
 _DIRECT_WORK = 400_000  # Up to here, measuring every pair is quicker than ruling some out.
 

@@ -8,27 +8,23 @@ import numpy as np
 
 from nearwise._core.blocks import block_threads, map_rows
 from nearwise._core.checks import as_generator, check_choice, check_number
-from nearwise._core.linalg import (
-    column_moments,
-    dense,
-    eigh_descending,
-    fix_signs,
-    merge_moments,
-    unit_rows,
-)
+from nearwise._core.linalg import dense, eigh_descending, fix_signs, unit_rows
 from nearwise._core.memory import ensure_fits
+from nearwise._core.messages import Message
 from nearwise._core.progress import reporter
-from nearwise._learners.shared.adaptation import Adaptation, Contrast, Relevance, judged_only
+from nearwise._learners.shared.adaptation import Adaptation, LossSettings, Relevance, judged_only
 from nearwise._learners.shared.base import MetricLearner
 from nearwise._learners.shared.judgements import joined_rows, judged_pairs, judgements_of
-from nearwise._learners.shared.strength import WEAKEST, Choice, choose_strength
+from nearwise._learners.shared.space import Space
+from nearwise._learners.shared.strength import WEAKEST, StrengthChoice, choose_strength
 from nearwise._learners.shared.training import Training
 from nearwise._metric.value import Metric, revised
 from nearwise._objectives.contrastive_batches import Judgements
 from nearwise._solvers.result import Solution
 from nearwise.constraints._tuples import Pairs
 
-# Among unjudged negatives some are relevant, and a softer loss pushes less on those.
+# Among unjudged negatives some are relevant, and a softer loss pushes less on those. It also tells
+# hard negatives apart less.
 _TEMPERATURE, _SOFT_TEMPERATURE = 0.1, 0.2
 
 
@@ -157,55 +153,54 @@ class EmbeddingAdapter(MetricLearner):
         return self._adapt(data, data.labels)
 
     def _adapt(self, data: Training, relevance: Relevance) -> Metric:
-        contrast, rng = self._contrast(relevance), as_generator(self.random_state)
+        settings, rng = self._settings(relevance), as_generator(self.random_state)
         n, d = data.X.shape
         size = 24 * n * d + 300 * min(n, d) ** 2 + 40 * d * d
-        ensure_fits(size, "Adapting these embeddings", "Pass fewer rows or columns, or use SDML.")
-        moments = column_moments(data.X, self.n_jobs)
-        if data.unlabeled is not None:
-            moments = merge_moments(moments, column_moments(data.unlabeled, self.n_jobs))
-        if not (radius := np.linalg.norm(moments.spread)):
-            raise ValueError("Every column of X is constant, so all rows are the same point.")
+        remedy = Message("Pass fewer rows or columns, or use {learner:SDML}.")
+        ensure_fits(size, "Adapting these embeddings", remedy)
+        space = Space.measure(data, scale=False, n_jobs=self.n_jobs)
+        # One scale for all columns keeps the geometry, and makes float32 safe.
+        radius = np.linalg.norm(space.spread)
 
         def centered(X: Any) -> np.ndarray:
             def block(rows: Any) -> np.ndarray:
-                return (dense(rows) - moments.mean) / radius
+                return (dense(rows) - space.center) / radius
 
             return map_rows(block, X, n_columns=d, dtype=np.float32, n_jobs=self.n_jobs)
 
         X = centered(data.X)
         # Angles depend on where the embedding's own zero is, and distances do not.
         origin = centered(np.zeros((1, d)))[0] if self.cosine else np.zeros(d, np.float32)
-        L = self._solve(X, origin, relevance, contrast, rng)
+        L = self._solve(X, origin, relevance, settings, rng)
         Z = X if data.unlabeled is None else np.vstack([X, centered(data.unlabeled)])
         # Even centring changes angles, so an embedding that is to be kept is only rotated.
-        center = None if L is None and self.cosine else moments.mean
+        center = None if L is None and self.cosine else space.center
         L = np.eye(d) if L is None else L
         Z = (Z - origin if center is None else Z) @ L.T
         Z = unit_rows(Z) if self.cosine else Z
         L = (eigh_descending(Z.T @ Z)[1].T @ L)[: self.n_components]
         metric = Metric(fix_signs(L), center=center, cosine=self.cosine)
         info = {"summary": self.summary_, "validation": self.validation_}
-        return revised(metric, spread=moments.spread, ordered=True, info=info)
+        return revised(metric, spread=space.spread, ordered=True, info=info)
 
     def _solve(
         self,
         X: np.ndarray,
         origin: np.ndarray,
         relevance: Relevance,
-        contrast: Contrast,
+        settings: LossSettings,
         rng: np.random.Generator,
     ) -> np.ndarray | None:
         """Settle the strength, and return the map; or None, if any map would do harm."""
         topics = _topics(relevance, len(X))
         if self._validates():
             progress = reporter(self.verbose, "EmbeddingAdapter, validating")
-            choice = choose_strength(X, origin, relevance, contrast, rng, progress)
+            choice = choose_strength(X, origin, relevance, settings, rng, progress)
             self.summary_ = choice.summary(topics)
             rows, relevance = judged_only(np.arange(len(X)), relevance)
             X = X[rows]
         else:
-            choice = Choice(
+            choice = StrengthChoice(
                 WEAKEST if self.regularization == "auto" else float(self.regularization)
             )
             self.summary_ = (
@@ -218,7 +213,7 @@ class EmbeddingAdapter(MetricLearner):
         if math.isinf(self.regularization_):
             self._record(Solution(np.empty(0), [], True, "every strength did harm"))
             return None
-        problem = Adaptation(X, relevance, contrast, rng)
+        problem = Adaptation(X, relevance, settings, rng)
         solution = problem.solve(self.regularization_, self.max_iter, self.tol, self._progress())
         self._record(solution)
         return solution.x
@@ -226,7 +221,7 @@ class EmbeddingAdapter(MetricLearner):
     def _validates(self) -> bool:
         return self.regularization == "auto" and not self.closed
 
-    def _contrast(self, relevance: Relevance) -> Contrast:
+    def _settings(self, relevance: Relevance) -> LossSettings:
         """Check the settings, and gather those of the loss."""
         check_choice("cosine", self.cosine, (True, False))
         check_choice("closed", self.closed, (True, False))
@@ -238,7 +233,7 @@ class EmbeddingAdapter(MetricLearner):
             is_soft = isinstance(relevance, Judgements) and not self._validates()
             temperature = _SOFT_TEMPERATURE if is_soft else _TEMPERATURE
         check_number("temperature", temperature, at_least=1e-3)
-        return Contrast(temperature, self.cosine, self.n_negatives, self.n_jobs)
+        return LossSettings(temperature, self.cosine, self.n_negatives, self.n_jobs)
 
 
 def _topics(relevance: Relevance, n_rows: int) -> str:

@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from nearwise._core.checks import check_choice, check_number, is_dask
-from nearwise._core.notes import warn
+from nearwise._core.checks import check_choice, is_dask
+from nearwise._core.linalg import varying_columns
 from nearwise._learners.shared.space import Space
 from nearwise._learners.shared.streaming import StreamingLearner
 from nearwise._learners.shared.training import Training
+from nearwise._learners.shared.tuple_inputs import check_shrinkage, note_shrinkage
 from nearwise._metric.value import Metric, revised
 from nearwise._objectives.scatter import Scatters, class_scatters, merge
 from nearwise._solvers.whitening import Whitening, whiten
@@ -50,6 +51,7 @@ class WhiteningLearner(StreamingLearner):
             space, Z = Space.fit(data, scale=self.scale, n_jobs=self.n_jobs)
             return self._solve(space, class_scatters(Z, labels), class_scatters(Z), None)
         everything = groups = class_scatters(data.X, labels, n_jobs=self.n_jobs)
+        # Rows in no chunklet still count towards the total scatter.
         if groups.n_samples < n:
             everything = class_scatters(data.X, n_jobs=self.n_jobs)
         if data.unlabeled is not None:
@@ -60,9 +62,7 @@ class WhiteningLearner(StreamingLearner):
     def _from_scatters(self, scatters: Scatters, everything: Scatters | None = None) -> Metric:
         self._check_settings()
         everything = everything or scatters
-        spread = everything.spread
-        if len(columns := np.flatnonzero(spread)) == 0:
-            raise ValueError("Every column of X is constant, so all rows are the same point.")
+        spread, columns = everything.spread, varying_columns(everything.spread)
         space = Space(everything.mean, spread, columns, np.ones(len(columns)))
         unit = spread[columns] if self.scale else None
         return self._solve(space, scatters.select(columns), everything.select(columns), unit)
@@ -73,21 +73,13 @@ class WhiteningLearner(StreamingLearner):
         L, self.shrinkage_ = self._whiten(
             groups, everything, shrinkage=self.shrinkage, unit=unit, n_features=len(space.columns)
         )
-        if self.shrinkage not in ("auto", self.shrinkage_):
-            message = (
-                f"The covariance is singular at shrinkage={self.shrinkage}, so "
-                f"{self.shrinkage_:.3g} was used. Pass shrinkage='auto' to accept that."
-            )
-            warn(message)
+        note_shrinkage(self.shrinkage, self.shrinkage_)
         metric = space.metric(L, None, self.n_components)
         return revised(metric, info={"shrinkage": self.shrinkage_})
 
     def _check_settings(self) -> None:
         check_choice("scale", self.scale, (True, False))
-        if isinstance(self.shrinkage, str):
-            check_choice("shrinkage", self.shrinkage, ("auto",))
-        else:
-            check_number("shrinkage", self.shrinkage, at_least=0, at_most=1)
+        check_shrinkage(self.shrinkage)
 
 
 class Covariance(WhiteningLearner):

@@ -105,10 +105,10 @@ class ITML(MetricLearner):
         ensure_dense_fit(Z)
         factor, self.shrinkage_ = prior_factor(self.prior, space, Z)
         mapped = Z if factor is None else Z @ factor.T
-        pairs = self._pairs(data, rng)
-        pairs = pairs.select(separable(Z, pairs.indices, pairs.is_similar))
+        pairs = separable(Z, self._pairs(data, rng))
         similar, weights = pairs.is_similar, pairs.weights
         if data.labels is not None:
+            # Each kind weighs as much as one pair a row, however many pairs were drawn.
             weights = len(Z) / np.where(similar, similar.sum(), (~similar).sum())
         bounds = squared_percentiles(mapped, rng) if self.bounds is None else self.bounds
         self.bounds_ = np.array(bounds, dtype=np.float64)

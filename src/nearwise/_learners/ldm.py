@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from nearwise._core.checks import check_choice, check_number
 from nearwise._core.linalg import dense
 from nearwise._core.memory import ensure_fits
-from nearwise._learners.shared.basis import BASES, FLOOR, basis_frame, weighted_metric
+from nearwise._learners.shared.basis import BASES, LIKELIHOOD_FLOOR, basis_frame, weighted_metric
 from nearwise._learners.shared.softmax import SoftmaxLearner
 from nearwise._learners.shared.softmax_problem import pair_objective
 from nearwise._learners.shared.training import Training, supervise
@@ -137,7 +137,7 @@ class LDM(SoftmaxLearner):
         self.basis_: Any = None
         self.weights_: np.ndarray | None = None
         if full:
-            floor = FLOOR if self.floor is None else self.floor
+            floor = LIKELIHOOD_FLOOR if self.floor is None else self.floor
             return self._learn_factor(data, Loss(floor=floor), self.init, self._options(10.0))
         if not (isinstance(self.init, str) and self.init == "auto"):
             raise ValueError("init applies to basis='full' only. Pass the directions as basis.")

@@ -8,6 +8,7 @@ from nearwise._core.checks import check_choice, check_number
 from nearwise._core.linalg import eigh_descending
 from nearwise._core.nearest import class_neighbors
 from nearwise._learners.shared.base import MetricLearner
+from nearwise._learners.shared.basis import given_factor
 from nearwise._learners.shared.space import Space
 from nearwise._learners.shared.training import Training
 from nearwise._learners.shared.tuple_inputs import ensure_dense_fit
@@ -90,13 +91,12 @@ class LMNN(MetricLearner):
             check_choice("init", self.init, ("identity",))
             L, seen = np.eye(Z.shape[1]), Z
         else:
-            L = space.factor(self.init, "init")
-            if not L.any():
-                raise ValueError("init maps every row to one point. Pass a map that is not zero.")
+            L = given_factor(space, self.init, "init")
             seen = Z @ L.T
         loss = self._loss(data, Z, seen)
         L = self._solve(loss, scale_to_margin(loss, L))
         if self.n_components is not None and self.n_components < len(L):
+            # A low-rank L has local minima, so it starts from the principal axes of the full one.
             T = Z @ L.T
             L = self._solve(loss, eigh_descending(T.T @ T)[1][:, : self.n_components].T @ L)
         return space.metric(L, Z, self.n_components)

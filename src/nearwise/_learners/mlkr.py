@@ -1,14 +1,10 @@
 """Metric learning for kernel regression."""
 
-from typing import Any
-
-from nearwise._learners.shared.softmax import SoftmaxLearner
-from nearwise._learners.shared.training import Training
-from nearwise._metric.value import Metric
+from nearwise._learners.shared.softmax import FactorLearner
 from nearwise._objectives.softmax import Loss
 
 
-class MLKR(SoftmaxLearner):
+class MLKR(FactorLearner):
     """Minimise the leave-one-out squared error of kernel regression on a numeric target.
 
     The method of Weinberger and Tesauro (2007). The target is standardised, so its units do not
@@ -53,35 +49,4 @@ class MLKR(SoftmaxLearner):
     """
 
     _supervision = ("targets",)
-
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        init: Any = "auto",
-        regularization: float = 5.0,
-        scale: bool = True,
-        batch_size: int | None = None,
-        max_iter: int = 200,
-        tol: float = 1e-4,
-        dtype: Any = None,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        encoder: Any = None,
-    ) -> None:
-        self.n_components = n_components
-        self.init = init
-        self.regularization = regularization
-        self.scale = scale
-        self.batch_size = batch_size
-        self.max_iter = max_iter
-        self.tol = tol
-        self.dtype = dtype
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.encoder = encoder
-
-    def _learn(self, data: Training) -> Metric:
-        return self._learn_factor(data, Loss("squared"), self.init, self._options())
+    _loss = Loss("squared")

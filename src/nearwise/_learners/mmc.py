@@ -87,8 +87,7 @@ class MMC(MetricLearner):
         space, Z = Space.fit(data, scale=self.scale, rotate=not self.diagonal)
         if not self.diagonal:
             ensure_dense_fit(Z)
-        pairs = local_pairs(data, Z, self.n_neighbors, self.n_jobs)
-        pairs = pairs.select(separable(Z, pairs.indices, pairs.is_similar))
+        pairs = separable(Z, local_pairs(data, Z, self.n_neighbors, self.n_jobs))
         d = Z.shape[1]
         solution = solve_mmc(
             PairDistances(Z, pairs.indices),

@@ -1,14 +1,10 @@
 """Neighbourhood components analysis."""
 
-from typing import Any
-
-from nearwise._learners.shared.softmax import SoftmaxLearner
-from nearwise._learners.shared.training import Training
-from nearwise._metric.value import Metric
+from nearwise._learners.shared.softmax import FactorLearner
 from nearwise._objectives.softmax import Loss
 
 
-class NCA(SoftmaxLearner):
+class NCA(FactorLearner):
     """Maximise the expected number of rows that pick a neighbour of their own class.
 
     The method of Goldberger, Roweis, Hinton and Salakhutdinov (2005): a row picks a neighbour with
@@ -52,34 +48,4 @@ class NCA(SoftmaxLearner):
         measured on a probe of rows. The gain is None if the fit was exact.
     """
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        init: Any = "auto",
-        regularization: float = 5.0,
-        scale: bool = True,
-        batch_size: int | None = None,
-        max_iter: int = 200,
-        tol: float = 1e-4,
-        dtype: Any = None,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        encoder: Any = None,
-    ) -> None:
-        self.n_components = n_components
-        self.init = init
-        self.regularization = regularization
-        self.scale = scale
-        self.batch_size = batch_size
-        self.max_iter = max_iter
-        self.tol = tol
-        self.dtype = dtype
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.encoder = encoder
-
-    def _learn(self, data: Training) -> Metric:
-        return self._learn_factor(data, Loss("linear"), self.init, self._options())
+    _loss = Loss("linear")

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from nearwise._core.messages import Message
 from nearwise._core.notes import warn
 from nearwise._learners.covariance import WhiteningLearner
 from nearwise._learners.shared.training import Training
@@ -50,14 +51,19 @@ class RCA(WhiteningLearner):
         pairs = as_pairs(data.constraints)
         groups = chunklets(pairs.similar, pairs.n_samples)
         if groups.max() < 0:
-            raise ValueError("RCA learns from similar pairs, and there are none. Add some.")
+            raise ValueError(
+                Message("{learner:RCA} learns from similar pairs, and there are none. Add some.")
+            )
         first, second = groups[pairs.dissimilar.T]
         if clashes := int(((first == second) & (first >= 0)).sum()):
-            message = (
-                f"{clashes} dissimilar pairs are joined by chains of similar pairs, so RCA treats "
-                "them as alike. SDML and ITML weigh each pair on its own."
+            warn(
+                Message(
+                    "{clashes} dissimilar pairs are joined by chains of similar pairs, so "
+                    "{learner:RCA} treats them as alike. {learner:SDML} and {learner:ITML} weigh "
+                    "each pair on its own.",
+                    clashes=clashes,
+                )
             )
-            warn(message)
         return groups
 
     def _whiten(self, groups: Scatters, everything: Scatters, **options: Any) -> Whitening:

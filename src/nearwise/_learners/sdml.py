@@ -5,15 +5,16 @@ from typing import Any
 import numpy as np
 
 from nearwise._core.checks import check_choice, check_number
-from nearwise._learners.shared.sdml_base import BaseSDML, check_auto, is_full_matrix
+from nearwise._learners.shared.sdml_base import BaseSDML, is_full_matrix
 from nearwise._learners.shared.streaming import StreamingLearner
 from nearwise._learners.shared.training import Training
+from nearwise._learners.shared.tuple_inputs import check_auto
 from nearwise._metric.value import Metric
 from nearwise._objectives import pair_statistics
 from nearwise._objectives.pair_statistics import PairStatistics
 from nearwise._objectives.scatter import Scatters
-from nearwise._solvers.glasso.dense import Stop
-from nearwise._solvers.sdml import REGULARIZATIONS, Fit, Problem, usual_alpha
+from nearwise._solvers.glasso.dense import StoppingRule
+from nearwise._solvers.sdml import REGULARIZATIONS, SDMLProblem, SDMLSolution, usual_alpha
 from nearwise.exceptions import UnboundedProblemError
 
 
@@ -134,7 +135,7 @@ class SDML(BaseSDML, StreamingLearner):
         self.verbose = verbose
         self.encoder = encoder
 
-    def _check_settings(self) -> Stop:
+    def _check_settings(self) -> StoppingRule:
         check_auto("alpha", self.alpha, at_least=0)
         check_choice("pairs", self.pairs, ("all", "local"))
         check_auto("regularization", self.regularization, above=0)
@@ -148,7 +149,7 @@ class SDML(BaseSDML, StreamingLearner):
 
     def _learn(self, data: Training) -> Metric:
         stop = self._check_settings()
-        data = self._oriented(data)
+        data = self._normalised(data)
         return self._solve(self._statistics(data, self._block_size()), stop, data)
 
     def _from_scatters(self, scatters: Scatters) -> Metric:
@@ -159,7 +160,7 @@ class SDML(BaseSDML, StreamingLearner):
         statistics = pair_statistics.from_scatters(scatters, self._block_size())
         return self._solve(statistics, stop, Training(None))
 
-    def _solve(self, statistics: PairStatistics, stop: Stop, data: Training) -> Metric:
+    def _solve(self, statistics: PairStatistics, stop: StoppingRule, data: Training) -> Metric:
         name = self.prior
         if isinstance(name, str) and name == "auto":
             name = "relevance" if self.eta is None else "identity"
@@ -172,20 +173,20 @@ class SDML(BaseSDML, StreamingLearner):
         self._report(fit, problem.prior)
         return self._metric(fit, problem.statistics, data.X)
 
-    def _solve_safely(self, problem: Problem, stop: Stop) -> Fit:
-        ratio, pull = self.dissimilar_weight, self.regularization
-        if isinstance(pull, str):
+    def _solve_safely(self, problem: SDMLProblem, stop: StoppingRule) -> SDMLSolution:
+        ratio, regularization = self.dissimilar_weight, self.regularization
+        if isinstance(regularization, str):
             # With a ratio it is only a cap. Word counts are too far from Gaussian to be modelled.
             fixed = REGULARIZATIONS[0] if ratio is not None else REGULARIZATIONS[-1]
             modelled = ratio is None and not self._text
-            pull = problem.best_regularization(self.alpha_) if modelled else float(fixed)
-        weights = problem.safe_weights(pull, self.strength, ratio)
-        self.regularization_: float | None = pull
+            regularization = problem.best_regularization(self.alpha_) if modelled else float(fixed)
+        weights = problem.safe_weights(regularization, self.strength, ratio)
+        self.regularization_: float | None = regularization
         self.eta_max_ = None if ratio is None else problem.eta_max(ratio)
         self.pair_weights_ = problem.per_pair(weights)
         return problem.solve(weights, self.alpha_, stop, n_jobs=self.n_jobs)
 
-    def _solve_as_given(self, problem: Problem, eta: float, stop: Stop) -> Fit:
+    def _solve_as_given(self, problem: SDMLProblem, eta: float, stop: StoppingRule) -> SDMLSolution:
         ratio = 1.0 if self.dissimilar_weight is None else self.dissimilar_weight
         self.regularization_, self.eta_max_ = None, problem.eta_max(ratio)
         self.pair_weights_ = (eta, eta * ratio)

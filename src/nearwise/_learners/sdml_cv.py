@@ -1,27 +1,43 @@
 """SDML with its settings chosen by cross-validation along warm-started paths."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from numbers import Integral
 from operator import methodcaller
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from nearwise._core.blocks import map_blocks, take_rows
 from nearwise._core.checks import as_generator, check_choice, check_number, is_dask
+from nearwise._core.messages import Message
 from nearwise._core.progress import silent
 from nearwise._learners.shared.sdml_base import BaseSDML, is_full_matrix, sample_rows
-from nearwise._learners.shared.sdml_fold import Fold, Setting
 from nearwise._learners.shared.training import Training
 from nearwise._metric.value import Metric
-from nearwise._solvers.glasso.dense import Stop
-from nearwise._solvers.sdml import usual_alpha
+from nearwise._objectives.scores import tuple_score
+from nearwise._objectives.vote import vote_score
+from nearwise._solvers.glasso.dense import StoppingRule
+from nearwise._solvers.sdml import SDMLSolution, usual_alpha
 from nearwise.constraints._folds import row_folds
 from nearwise.constraints._split import split_tuples
 
+# More rows tell close settings apart, but each held-out row searches all the others.
 _VALIDATION_ROWS = 5000
 _VALIDATION_TOL = 1e-3  # Neighbours settle long before the digits do.
+# SDML's default, at which the first step of the search is made.
 _START_STRENGTH = 0.7
+
+
+class Setting(NamedTuple):
+    """One point of the search. `prior` is a position in the list of priors."""
+
+    pairs: str
+    prior: int
+    regularization: float
+    strength: float
+    alpha: float
 
 
 class SDMLCV(BaseSDML):
@@ -116,22 +132,24 @@ class SDMLCV(BaseSDML):
     def _learn(self, data: Training) -> Metric:
         stop = self._check_shared()
         alphas = _numbers("alphas", self.alphas, at_least=0)
-        pulls = _numbers("regularizations", self.regularizations, above=0)
+        regularizations = _numbers("regularizations", self.regularizations, above=0)
         strengths = _numbers("strengths", self.strengths, at_least=0, below=1)
         kinds, priors = _listed("pairs", self.pairs), _listed("priors", self.priors)
         for kind in kinds:
             check_choice("Each of pairs", kind, ("all", "local"))
         kinds = kinds if data.constraints is None else ["all"]
-        data = self._oriented(data)
+        data = self._normalised(data)
         limit = self._limit(whole=any(map(is_full_matrix, priors)))
         statistics = self._statistics(data, limit)
-        quick = Stop(max(stop.tol, _VALIDATION_TOL), stop.max_iter, silent)
-        folds = [Fold(self, *split, priors, limit, quick) for split in self._splits(data)]
+        quick = StoppingRule(max(stop.tol, _VALIDATION_TOL), stop.max_iter, silent)
+        folds = [_PathFold(self, *split, priors, limit, quick) for split in self._splits(data)]
         folds = [fold for fold in folds if fold.usable]
         if not folds:
             raise ValueError(
-                "No fold can be both learned from and scored: that takes two classes, or both "
-                "similar and dissimilar pairs, in each part. Use SDML."
+                Message(
+                    "No fold can be both learned from and scored: that takes two classes, or both "
+                    "similar and dissimilar pairs, in each part. Use {learner:SDML}."
+                )
             )
         tried: dict[Setting, np.ndarray] = {}
 
@@ -143,9 +161,17 @@ class SDMLCV(BaseSDML):
                     stop.progress(len(tried), 1 - max(t[0].mean() for t in tried.values()))
             return max(path, key=lambda setting: tried[setting][0].mean())
 
+        # One parameter is searched at a time, which takes a sum of fits where a grid takes a
+        # product.
         start = _closest(strengths, _START_STRENGTH), _closest(alphas, usual_alpha(statistics))
         families = [(kind, prior) for kind in kinds for prior in range(len(priors))]
-        best = search([Setting(*family, pull, *start) for family in families for pull in pulls])
+        best = search(
+            [
+                Setting(*family, regularization, *start)
+                for family in families
+                for regularization in regularizations
+            ]
+        )
         best = search([best._replace(strength=strength) for strength in strengths])
         best = search(path := [best._replace(alpha=alpha) for alpha in alphas])
         self._expose(tried, path, best, priors)
@@ -161,7 +187,12 @@ class SDMLCV(BaseSDML):
         X, labels, tuples = data.X, data.labels, data.constraints
         seed = int(as_generator(self.random_state).integers(2**31))
         if is_dask(X) and (tuples is not None or not isinstance(self.cv, Integral)):
-            raise ValueError("On a Dask array, SDMLCV needs labels and a count as cv. Use SDML.")
+            raise ValueError(
+                Message(
+                    "On a Dask array, {learner:SDMLCV} needs labels and a count as cv. "
+                    "Use {learner:SDML}."
+                )
+            )
         if isinstance(self.cv, Integral):
             check_number("cv", self.cv, at_least=2, integer=True)
             if tuples is not None:
@@ -213,3 +244,74 @@ def _numbers(name: str, values: Any, **bounds: Any) -> list[float]:
 
 def _closest(values: list[float], goal: float) -> float:
     return min(values, key=lambda value: abs(value - goal))
+
+
+class _PathFold:
+    """A fold that keeps its last problem and solution, so that the next setting starts warm."""
+
+    def __init__(
+        self,
+        learner: BaseSDML,
+        train: Training,
+        test: Training,
+        priors: list,
+        limit: int,
+        stop: StoppingRule,
+    ) -> None:
+        self._learner, self._priors, self._stop = learner, priors, stop
+        self._train, self._test, self._renumbered = train, test, train
+        self._family: tuple | None = None
+        self._fit: SDMLSolution | None = None
+        if train.labels is not None:  # A class may be missing from the fold.
+            self._renumbered = Training(train.X, np.unique(train.labels, return_inverse=True)[1])
+        self.usable = False
+        if train.labels is not None and np.ptp(train.labels) == 0:
+            return
+        try:
+            self._statistics = learner._statistics(self._renumbered, limit)
+            if test.constraints is not None:
+                tuple_score(np.zeros((len(test.constraints), 1)), test.constraints)
+            self.usable = True
+        except MemoryError:
+            raise
+        except ValueError:  # Too few rows or tuples fell on one side.
+            return
+
+    def score(self, setting: Setting) -> tuple[float, float]:
+        """The held-out score, and the density of M's interacting block."""
+        learner, X = self._learner, self._train.X
+        if setting[:2] != self._family:
+            prior = self._priors[setting.prior]
+            self._problem = learner._problem(
+                self._renumbered, self._statistics, prior, setting.pairs
+            )
+            self._family, self._fit = setting[:2], None
+        problem = self._problem
+        weights = problem.safe_weights(setting.regularization, setting.strength, None)
+        # Dense rows need no Metric, whose sparse matrix can cost more than the solve.
+        plain = not (learner.n_components or learner.cosine_ or sparse.issparse(X))
+        if plain and setting.alpha == 0:
+            return self._held_out_score(
+                partial(self._transform, *problem.unpenalised(weights))
+            ), 1.0
+        self._fit = fit = problem.solve(
+            weights, setting.alpha, self._stop, warm=self._fit, n_jobs=1
+        )
+        M = fit.result.precision
+        density = (np.count_nonzero(M) - len(M)) / max(M.size - len(M), 1)
+        if plain:
+            return self._held_out_score(partial(self._transform, fit.factor(), fit.gain)), density
+        return self._held_out_score(learner._metric(fit, problem.statistics, X).transform), density
+
+    def _transform(self, factor: np.ndarray, gain: np.ndarray, X: np.ndarray) -> np.ndarray:
+        Z, columns = X - self._statistics.moments.mean, self._problem.statistics.columns
+        mixed = Z[:, columns] @ factor.T
+        Z *= gain
+        Z[:, columns] = mixed
+        return Z
+
+    def _held_out_score(self, transform: Callable[[Any], Any]) -> float:
+        train, test = self._train, self._test
+        if test.constraints is not None:
+            return tuple_score(transform(test.X), test.constraints)
+        return vote_score(transform(train.X), train.labels, transform(test.X), test.labels)

@@ -8,8 +8,11 @@ from scipy import sparse
 from nearwise._core.nearest import class_members, nearest
 from nearwise._objectives.contrastive import Batch
 
+# The anchors of a batch. More give each one more negatives, at a cost that grows alike.
 _ANCHORS = 512
-_CLASSMATES = 12  # Rows of a class go into batches in groups of about this many.
+# Rows of a class go into batches in groups of about this many. Larger groups give an anchor more
+# positives, and a batch fewer classes.
+_CLASSMATES = 12
 _POOL = 2**14  # Hard negatives come from at most this many rows, so mining is linear in the rows.
 _SPARE = 10  # Mined rows beyond those wanted, since some will turn out to be positives.
 

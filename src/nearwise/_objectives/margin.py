@@ -10,9 +10,12 @@ from nearwise._objectives.pair_distances import PairDistances, compared_pairs, p
 
 _BLOCK_ROWS = 128  # Their factor stays in the L1 cache while the other streams past.
 _PART_ROWS = 2500  # Fewer rows than this do not repay a thread and its own gradient.
+# Each part holds a gradient of its own, so more parts use more threads and more memory.
 _MAX_PARTS = 8
 _STORED_CANDIDATES = 2**25  # 128 MB. Blocks over their share are searched at each evaluation.
-_SLACK = 1.25  # Candidates lie within this multiple of a row's squared radius.
+# Candidates lie within this multiple of a row's squared radius. More slack keeps the lists valid
+# for more steps, and makes them longer.
+_SLACK = 1.25
 
 
 class _Candidates(NamedTuple):

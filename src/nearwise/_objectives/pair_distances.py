@@ -2,17 +2,14 @@
 
 import numpy as np
 
-_ALIGNMENT = 64  # A vector that straddles two cache lines costs two loads.
+from nearwise._core.linalg import aligned_zeros
 
 
 def padded_zeros(n_rows: int, n_columns: int) -> np.ndarray:
     """Aligned zeros, with rows as wide as the kernels of `differences` need."""
     from nearwise._core.kernels.differences import LANES
 
-    width = -(-n_columns // LANES) * LANES
-    room = np.zeros(n_rows * width + _ALIGNMENT // 8)
-    skip = -room.ctypes.data % _ALIGNMENT // 8
-    return room[skip : skip + n_rows * width].reshape(n_rows, width)
+    return aligned_zeros((n_rows, -(-n_columns // LANES) * LANES))
 
 
 class PairDistances:

@@ -12,9 +12,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from nearwise._core.blocks import block_rows, reduce_rows, take_rows
-from nearwise._core.checks import is_dask
-from nearwise._core.linalg import Moments, column_moments, dense, merge_moments, pair_scatter
+from nearwise._core.blocks import block_rows, mentioned_rows, reduce_rows
+from nearwise._core.linalg import (
+    Moments,
+    column_moments,
+    dense,
+    merge_moments,
+    pair_scatter,
+    ratio,
+    varying_columns,
+)
 from nearwise._core.memory import ensure_fits
 from nearwise._objectives.relevance import column_relevance, mean_squares
 from nearwise._objectives.scatter import Scatters, class_scatters, class_sizes
@@ -93,7 +100,7 @@ def from_pairs(X: Any, pairs: Pairs, limit: int, n_jobs: int | None) -> PairStat
         mean if len(weights) else 2 * moments.squares / (moments.n_rows - 1)
         for mean, (_, weights) in zip(means, kinds, strict=True)
     )
-    explained = 1 - np.divide(near, far, out=np.ones_like(near), where=far > 0)
+    explained = 1 - ratio(near, far, 1.0)
     noise = np.sqrt(sum(2 * (w @ w) / w.sum() ** 2 for _, w in kinds if len(w)))
     relevance = column_relevance(explained, 0.0, noise)
     columns = _leading(relevance, moments, limit)
@@ -130,8 +137,7 @@ def _class_relevance(between: np.ndarray, moments: Moments, n_classes: int) -> n
 
 
 def _leading(relevance: np.ndarray, moments: Moments, limit: int) -> np.ndarray:
-    if not moments.spread.any():
-        raise ValueError("Every column of X is constant, so all rows are the same point.")
+    varying_columns(moments.spread)
     # In float32, so that rounding does not decide between equally relevant columns.
     rank = np.where(moments.spread > 0, relevance, 0).astype(np.float32)
     return np.sort(np.argsort(-rank, kind="stable")[:limit])
@@ -159,11 +165,7 @@ def _class_sums(X: Any, labels: np.ndarray, *, origin: np.ndarray, sizes: np.nda
 
 def _by_kind(X: Any, pairs: Pairs) -> tuple[Any, list[tuple[np.ndarray, np.ndarray]]]:
     """Rows in memory, and the indices and weights of each kind of pair among them."""
-    indices, alike = pairs.indices, pairs.is_similar
-    if is_dask(X):
-        used, places = np.unique(indices, return_inverse=True)
-        ensure_fits(16 * len(used) * X.shape[1], "Fetching the paired rows", "Use fewer pairs.")
-        X, indices = take_rows(X, used), places.reshape(-1, 2)
+    (X, indices), alike = mentioned_rows(X, pairs.indices), pairs.is_similar
     return X, [(indices[kind], pairs.weights[kind]) for kind in (alike, ~alike)]
 
 

@@ -16,6 +16,7 @@ def column_relevance(
     `floor` times the mean weight: one that says nothing alone may still cancel another's noise.
     """
     explained = np.clip(explained, 0, 1)
+    # The 1.02 keeps the odds finite for a column that the classes explain entirely.
     odds = np.maximum(explained - chance, 0) / (1.02 - explained)
     odds += floor * odds.mean() + 0.3 * noise
     return odds / odds.mean()

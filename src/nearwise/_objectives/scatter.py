@@ -15,9 +15,12 @@ from nearwise._core.blocks import reduce_rows, row_slices
 from nearwise._core.linalg import Moments, dense
 from nearwise._core.memory import ensure_fits
 
+# The rows of a thread's block. Larger blocks need fewer merges, and share out less evenly.
 _BLOCK_ROWS = 2**15
-_TILE_CELLS = 50_000  # a gathered tile stays in the L2 cache while it is centred and multiplied
-_MIN_TILE_ROWS = 512  # with many columns, fewer rows would not repay the d × d sums
+# A gathered tile of this size stays in the L2 cache while it is centred and multiplied.
+_TILE_CELLS = 50_000
+# With many columns, fewer rows than this would not repay the d × d sums.
+_MIN_TILE_ROWS = 512
 
 
 @dataclass(frozen=True)

@@ -16,13 +16,14 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from nearwise._core.blocks import iter_blocks, row_slices
-from nearwise._objectives.softmax_weights import Weights, weighted_covariance
+from nearwise._objectives.softmax_weights import PairWeights, weighted_covariance
 
 # A strip has enough rows to repay BLAS for packing the reference rows, and no more, for the cache.
 _STRIP_ROWS = 256
 _STRIP_BYTES = 2**25
 # Below this many scores a task does not repay its hand-over to a thread.
 _TASK_SCORES = 2**18
+# Pairs of less softmax weight are sampled for the Hessian. A lower bar is more exact, and slower.
 _LIGHT_PAIR = 1 / 32
 
 
@@ -206,7 +207,7 @@ class SoftmaxObjective(Objective):
     def terms(self, L: np.ndarray, loss: Loss) -> Terms:
         return block_terms(L, self.X, self.y, loss, n_jobs=self.n_jobs)
 
-    def weights(self, L: np.ndarray, loss: Loss) -> Iterator[Weights]:
+    def weights(self, L: np.ndarray, loss: Loss) -> Iterator[PairWeights]:
         """Strips of the loss's derivatives by the scores: φ for "similar", and p for "all"."""
         from nearwise._core.kernels.softmax import label_strip
 
@@ -217,7 +218,7 @@ class SoftmaxObjective(Objective):
             W = left[rows] @ right.T
             sums = np.empty(len(W), dtype), np.zeros(n, dtype)
             label_strip(W, y[rows], y, own[rows], loss.form, float(loss.floor), *sums)
-            yield Weights(own[rows, None], own[None, :], W)
+            yield PairWeights(own[rows, None], own[None, :], W)
 
     def curvature(self, gamma: np.ndarray) -> np.ndarray:
         # All pairs would cost n² d². Light pairs are sampled in proportion to their weight.
@@ -226,7 +227,9 @@ class SoftmaxObjective(Objective):
         for strip in self.weights(gamma, Loss("all")):
             chances = strip.values / _LIGHT_PAIR
             first, second, p = strip.select(chances > rng.random(chances.shape, np.float32))
-            total += weighted_covariance(self.X, Weights(first, second, np.maximum(p, _LIGHT_PAIR)))
+            total += weighted_covariance(
+                self.X, PairWeights(first, second, np.maximum(p, _LIGHT_PAIR))
+            )
         return total
 
 

@@ -24,6 +24,8 @@ from nearwise._objectives.softmax import (
     strip_rows,
 )
 
+# The fewest rows of a class in one batch. More give each row more partners, but leave a small class
+# out of more batches.
 _SMALLEST_PIECE = 8
 
 

@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.special import expit
 
 from nearwise._objectives.softmax import Loss, Objective, Terms, project
-from nearwise._objectives.softmax_weights import Weights, weighted_covariance
+from nearwise._objectives.softmax_weights import PairWeights, weighted_covariance
 from nearwise.constraints._tuples import Pairs
 
 
@@ -61,9 +61,9 @@ class PairObjective(Objective):
         gradient = np.einsum("ij,ij->j", moved, X) if L.ndim == 1 else 2 * moved.T @ X
         return Terms(value, gradient, float(slopes.sum()))
 
-    def weights(self, L: np.ndarray, loss: Loss) -> Iterator[Weights]:
+    def weights(self, L: np.ndarray, loss: Loss) -> Iterator[PairWeights]:
         """The loss's derivatives by the scores: φ for "similar", and p for "all"."""
-        yield Weights(self.first, self.second, self._differentiate(project(self.X, L), loss)[1])
+        yield PairWeights(self.first, self.second, self._differentiate(project(self.X, L), loss)[1])
 
     def curvature(self, gamma: np.ndarray) -> np.ndarray:
         return weighted_covariance(self.X, next(self.weights(gamma, Loss("all"))))

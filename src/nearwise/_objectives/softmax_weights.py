@@ -8,19 +8,19 @@ from scipy import sparse
 from nearwise._core.blocks import block_rows, row_slices
 
 
-class Weights(NamedTuple):
+class PairWeights(NamedTuple):
     """Weights of pairs of rows, in order of `first`. The indices broadcast against the values."""
 
     first: np.ndarray
     second: np.ndarray
     values: np.ndarray
 
-    def select(self, mask: np.ndarray) -> "Weights":
+    def select(self, mask: np.ndarray) -> "PairWeights":
         """The pairs where `mask` holds, as flat arrays."""
-        return Weights(*(np.broadcast_to(array, mask.shape)[mask] for array in self))
+        return PairWeights(*(np.broadcast_to(array, mask.shape)[mask] for array in self))
 
 
-def weighted_covariance(X: np.ndarray, pairs: Weights) -> np.ndarray:
+def weighted_covariance(X: np.ndarray, pairs: PairWeights) -> np.ndarray:
     """Σᵢ of the covariance of the squared differences (xᵢ − xⱼ)² over row i's weighted pairs."""
     d = X.shape[1]
     rows, owner = np.unique(pairs.first, return_inverse=True)

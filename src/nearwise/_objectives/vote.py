@@ -8,6 +8,7 @@ from scipy import sparse
 
 from nearwise._core.nearest import nearest
 
+# Farther neighbours would get next to no vote, and slow the search.
 _NEIGHBORS = 15
 
 

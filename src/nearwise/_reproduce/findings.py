@@ -8,7 +8,7 @@ import numpy as np
 
 
 @dataclass(frozen=True)
-class Table:
+class ResultTable:
     """Rows of text under a header."""
 
     name: str
@@ -27,7 +27,7 @@ class Findings:
     """`values` holds the numbers behind the tables; each figure draws on a matplotlib Figure."""
 
     title: str
-    tables: list[Table]
+    tables: list[ResultTable]
     values: dict[str, Any]
     figures: dict[str, Callable[[Any], None]] = field(default_factory=dict)
 

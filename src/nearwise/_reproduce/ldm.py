@@ -15,7 +15,7 @@ from nearwise._index.kernel import KernelKNNClassifier
 from nearwise._learners.ldm import LDM
 from nearwise._learners.pgdm import PGDM
 from nearwise._reproduce.data import five_classes, informative_words, multimodal_toy, read
-from nearwise._reproduce.findings import Findings, Table, spread
+from nearwise._reproduce.findings import Findings, ResultTable, spread
 from nearwise.evaluation import precision_curve
 
 TOY_DRAWS = 20
@@ -73,7 +73,7 @@ def toy(folder: Path, rng: np.random.Generator) -> Findings:
             ax.set(title=f"{name}: {accuracy[name][-1]:.1f}%", xticks=[], yticks=[])
             ax.set_aspect("equal", adjustable="datalim")
 
-    table = Table(
+    table = ResultTable(
         "ldm-toy",
         f"3-NN accuracy in % over {TOY_DRAWS} draws of 100 training rows.",
         ["Method", "Measured", "Published"],
@@ -140,7 +140,7 @@ def _compare(
     def at(name: str, rank: int) -> str:
         return f"{100 * means[name][rank - 1]:.1f}" if name in means else "–"
 
-    table = Table(
+    table = ResultTable(
         f"ldm-{kind}",
         f"Accuracy and precision in %, over {FOLDS} folds of {DRAWS} draws of five classes.",
         ["Method", "Accuracy", "Published", "Precision@1", f"Precision@{_RANKS}"],

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nearwise._learners.sdml import SDML
-from nearwise._reproduce.findings import Findings, Table, draw_lines
+from nearwise._reproduce.findings import Findings, ResultTable, draw_lines
 from nearwise.constraints import Pairs
 
 FEATURES = (25, 50, 100, 200, 400)
@@ -45,7 +45,7 @@ def recovery(folder: Path, rng: np.random.Generator) -> Findings:
         ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
 
     rows = [[f"Measured, {norm} norm", f"{a:.2f}", f"{b:.2f}"] for norm, (a, b) in powers.items()]
-    table = Table(
+    table = ResultTable(
         "sdml-recovery",
         "The fit of error ∝ nᵃ · dᵇ · √(log d), for a tridiagonal M.",
         ["Error", "a", "b"],

@@ -16,7 +16,7 @@ from nearwise._learners.itml import ITML
 from nearwise._learners.lmnn import LMNN
 from nearwise._learners.sdml import SDML
 from nearwise._reproduce.data import five_classes, read
-from nearwise._reproduce.findings import Findings, Table, draw_lines, spread
+from nearwise._reproduce.findings import Findings, ResultTable, draw_lines, spread
 
 REPEATS = 5
 STRENGTHS = (0.5, 0.9, 0.98)  # The paper's η, as a share of the most that keeps P definite.
@@ -119,8 +119,10 @@ def uci(folder: Path, rng: np.random.Generator) -> Findings:
         times.append([f"{name} ÷ SDML", *beside(ratios, published[name] / published[base], ".0f")])
     header, note = ["Method", *_SETS], "Published values are in brackets."
     tables = [
-        Table("sdml-errors", f"3-NN error in % over {REPEATS} × 2 folds. {note}", header, accuracy),
-        Table("sdml-times", f"Median CPU milliseconds of one fit. {note}", header, times),
+        ResultTable(
+            "sdml-errors", f"3-NN error in % over {REPEATS} × 2 folds. {note}", header, accuracy
+        ),
+        ResultTable("sdml-times", f"Median CPU milliseconds of one fit. {note}", header, times),
     ]
     return Findings("SDML on four UCI sets", tables, {"errors": errors, "seconds": seconds})
 
@@ -152,7 +154,7 @@ def images(folder: Path, rng: np.random.Generator) -> Findings:
         draw_lines(right, ratios, medians, xlabel="n / d", ylabel="one fit, ms", yscale="log")
         right.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
 
-    table = Table(
+    table = ResultTable(
         "sdml-images",
         f"3-NN error in % by n / d, over {REPEATS} draws of five classes.",
         ["Method", *(f"{ratio:.2f}" for ratio in ratios)],
@@ -193,5 +195,5 @@ def concentration(folder: Path, rng: np.random.Generator) -> Findings:
         right.legend(frameon=False, loc="lower right")
 
     caption = "The absolute inverse covariance of 500 images, scaled to a largest entry of 1."
-    table = Table("sdml-concentration", caption, ["Quantity", "Measured", "Published"], rows)
+    table = ResultTable("sdml-concentration", caption, ["Quantity", "Measured", "Published"], rows)
     return Findings("The concentration matrix", [table], values, {"sdml-concentration": draw})

@@ -10,31 +10,37 @@ import numpy as np
 from nearwise._core.blocks import Batches, block_threads, thread_count
 from nearwise._core.checks import as_generator, check_choice, check_number
 from nearwise._core.labels import as_column, encode
-from nearwise._core.linalg import column_moments
+from nearwise._core.linalg import column_moments, varying_columns
 from nearwise._core.memory import ensure_fits
+from nearwise._core.messages import Message
 from nearwise._core.notes import warn
 from nearwise._learners.shared.base import MetricLearner
 from nearwise._learners.shared.row_weights import refuses_row_weights
 from nearwise._learners.shared.training import Supervision, Training
 from nearwise._metric.value import Metric, revised
-from nearwise._selection.bending import Verdict, bend, judge
 from nearwise._selection.blend import MOST_COMPONENTS, fit_blend
 from nearwise._selection.candidates import STANDARDISED, Candidate, candidates_for
+from nearwise._selection.fitter import Fitter
 from nearwise._selection.mixed import mixed_table, with_shapes
-from nearwise._selection.pool import Pool
+from nearwise._selection.nonlinear import KernelChoice, choose_kernel, with_kernel_scores
+from nearwise._selection.racing import RaceResults, mean_and_error, race
 from nearwise._selection.sampling import make_folds, subsample, task_of
 from nearwise._selection.tasks import Task
-from nearwise._selection.tournament import Standings, mean_and_error, play
 
+# The candidates race on this many rows. More tell close candidates apart, at a quadratic cost.
 _VALIDATION_ROWS = 2500
+# The winners are refitted on this many. More rows add much time and little accuracy.
 _TRAINING_ROWS = 20_000
 # Below both of these, threads lose more in waiting for Python's lock than they gain.
 _THREADED_ROWS, _THREADED_VALUES = 1500, 50_000
-_VALIDATION_SHARE = 0.6  # Of a time budget; the rest is for the final fit.
-_CLEAR_GAIN = 2.5  # In standard errors, allowing for a choice among many.
+# The share of a time budget for the race. The rest decides how many rows the final fit gets.
+_VALIDATION_SHARE = 0.6
+# The standard errors by which learning must win to be reported as a gain. It is above the usual 2,
+# because the best of twenty candidates looks better than it is.
+_CLEAR_GAIN = 2.5
 # In a mixed table, the unlearned distance joins the blend with this much of the others' weight.
 # It costs almost no accuracy, and the neighbours then look alike to a person too.
-_LIKENESS = 0.5
+_BASELINE_WEIGHT_IN_TABLES = 0.5
 _GOALS: dict[str, tuple[Supervision, ...]] = {
     "auto": ("labels", "targets", "constraints"),
     "classification": ("labels", "constraints"),
@@ -150,6 +156,7 @@ class AutoMetric(MetricLearner):
         return _GOALS[self.goal]
 
     def _choose(self, data: Training, groups: np.ndarray | None, started: float) -> Metric:
+        """Race the candidates on a sample of the rows, then refit and blend the best."""
         X, task, rng = data.X, task_of(data, self.goal), as_generator(self.random_state)
         encoding = scale = None
         if (table := mixed_table(data)) is not None:
@@ -157,42 +164,46 @@ class AutoMetric(MetricLearner):
             # Standardising each feature would let a rare category outweigh a whole column.
             scale = encoding.gains(column_moments(X).spread)
         self._check_features(X)
-        make_pool = partial(Pool, n_components=self.n_components, scale=scale)
+        make_fitter = partial(Fitter, n_components=self.n_components, scale=scale)
         budget = self.time_budget or np.inf
         sample, sampled = subsample(task, _VALIDATION_ROWS, rng)
         folds = make_folds(sampled, None if groups is None else groups[sample], rng)
-        standings = play(
+        results = race(
             X,
             sample,
             folds,
             candidates_for(sampled),
-            make_pool=make_pool,
+            make_fitter=make_fitter,
+            # The non-linear step is validated too, so it gets half of the time.
             deadline=started + _VALIDATION_SHARE * budget / (1 if self.linear else 2),
             progress=self._progress(),
         )
-        # A few components have no room for likeness.
-        likeness = _LIKENESS if table is not None and self.n_components is None else 0.0
-        weights = self._decide(
-            standings, max(likeness, task.caution), min(X.shape) > MOST_COMPONENTS
-        )
-        coefficients, verdict = standings.coefficients(weights), None
-        if self._may_bend(task, standings):
-            baseline = standings.losses[standings.baseline]
-            fit = partial(fit_blend, coefficients, make_pool, False)
-            verdict = judge(fit, make_pool, X, sample, folds[: len(baseline)])
-            self._record_bend(verdict, np.concatenate(baseline))
-        rows, final = subsample(task, _affordable_rows(standings, weights, started + budget), rng)
+        unlearned = task.baseline_weight
+        # A few components have no room to spare for the unlearned distance.
+        if table is not None and self.n_components is None:
+            unlearned = max(unlearned, _BASELINE_WEIGHT_IN_TABLES)
+        weights = self._decide(results, unlearned, wide=min(X.shape) > MOST_COMPONENTS)
+        coefficients, choice = results.coefficients(weights), None
+        if self._may_be_nonlinear(task, results):
+            baseline = results.losses[results.baseline]
+            fit = partial(fit_blend, coefficients, make_fitter, False)
+            choice = choose_kernel(fit, make_fitter, X, sample, folds[: len(baseline)])
+            self._record_kernel(choice, np.concatenate(baseline))
+        rows, final = subsample(task, _affordable_rows(results, weights, started + budget), rng)
         if len(rows) < X.shape[0]:
             self.summary_ += f" It was fitted on {len(rows):,} of the {X.shape[0]:,} rows."
         learned = not all(candidate.baseline for candidate in weights)
         batch = Batches(X, [rows])
-        (metric,) = batch.map(partial(fit_blend, coefficients, make_pool, learned), each=[final])
-        if verdict is not None and verdict.strength:
-            (metric,) = batch.map(partial(bend, metric, verdict, make_pool), each=[final])
+        # A single batch, so that the rows of a Dask array are fitted on a worker and never fetched.
+        (metric,) = batch.map(partial(fit_blend, coefficients, make_fitter, learned), each=[final])
+        if choice is not None and choice.strength:
+            (metric,) = batch.map(
+                partial(with_kernel_scores, metric, choice, make_fitter), each=[final]
+            )
         return revised(metric, encoding=encoding, info=self._info(weights))
 
-    def _may_bend(self, task: Task, standings: Standings) -> bool:
-        if self.linear or not standings.losses:
+    def _may_be_nonlinear(self, task: Task, results: RaceResults) -> bool:
+        if self.linear or not results.losses:
             return False
         if task.outputs() is None:
             self.summary_ += " It is linear, since bending needs labels and not tuples."
@@ -202,21 +213,21 @@ class AutoMetric(MetricLearner):
             return False
         return True
 
-    def _record_bend(self, verdict: Verdict, baseline: np.ndarray) -> None:
-        """Add the `verdict` to the outcome."""
-        if verdict.strength:
-            gain, error = mean_and_error(baseline - verdict.bent)
+    def _record_kernel(self, choice: KernelChoice, baseline: np.ndarray) -> None:
+        """Add the `choice` to the outcome."""
+        if choice.strength:
+            gain, error = mean_and_error(baseline - choice.kernel_losses)
             self.improved_ |= gain > _CLEAR_GAIN * error
             self.summary_ = f"Among linear metrics: {self.summary_}"
-        self.summary_ += f" {verdict.summary()}"
+        self.summary_ += f" {choice.summary()}"
 
     def _check_features(self, X: Any) -> None:
-        if not column_moments(X).spread.any():
-            raise ValueError("Every column of X is constant, so all rows are the same point.")
+        varying_columns(column_moments(X).spread)
         n, d = X.shape
         # The size of a sparse matrix counts only the values that it stores.
         values = min(n, _TRAINING_ROWS) * X.size / n + min(n, MOST_COMPONENTS) * d
-        ensure_fits(40 * values, "AutoMetric", "Use SDML, or fewer columns.")
+        remedy = Message("Use {learner:SDML}, or fewer columns.")
+        ensure_fits(40 * values, Message("{learner:AutoMetric}"), remedy)
 
     def _info(self, weights: dict[Candidate, float]) -> dict[str, Any]:
         """What the metric's file records. It has no times, so that equal fits give equal files."""
@@ -229,20 +240,20 @@ class AutoMetric(MetricLearner):
             ],
         }
 
-    def _decide(self, standings: Standings, unlearned: float, wide: bool) -> dict[Candidate, float]:
+    def _decide(self, results: RaceResults, unlearned: float, wide: bool) -> dict[Candidate, float]:
         """The blend's weights, with the attributes that explain them.
 
         Standardised distance gets `unlearned` times the weight of the winners, whatever it scored.
         """
-        if not standings.losses:
+        if not results.losses:
             self.baseline_, self.improved_ = STANDARDISED.name, False
             self.leaderboard_ = []
             self.summary_ = "Too little to validate on, so the metric is standardised distance."
             warn(f"{self.summary_} Add labels or tuples.")
             return {STANDARDISED: 1.0}
-        self.baseline_, weights = standings.baseline.name, standings.weights()
+        self.baseline_, weights = results.baseline.name, results.weights()
         leader = next(iter(weights))
-        gain, error = standings.gain(leader)
+        gain, error = results.gain(leader)
         self.improved_ = gain > _CLEAR_GAIN * error
         if wide:  # A sparse metric of this size cannot join a dense factor of modest rank.
             dense = {candidate: w for candidate, w in weights.items() if not candidate.sparse}
@@ -251,16 +262,16 @@ class AutoMetric(MetricLearner):
             weights[STANDARDISED] = weights.get(STANDARDISED, 0) + unlearned * sum(weights.values())
         total = sum(weights.values())
         weights = {candidate: weight / total for candidate, weight in weights.items()}
-        self.leaderboard_ = standings.leaderboard(weights)
-        self.summary_ = standings.summary(weights, self.improved_)
+        self.leaderboard_ = results.leaderboard(weights)
+        self.summary_ = results.summary(weights, self.improved_)
         return weights
 
 
-def _affordable_rows(standings: Standings, chosen: Iterable[Candidate], deadline: float) -> int:
+def _affordable_rows(results: RaceResults, chosen: Iterable[Candidate], deadline: float) -> int:
     """How many rows the `chosen` candidates can be fitted on before the monotonic `deadline`."""
-    if not standings.losses or deadline == np.inf:
+    if not results.losses or deadline == np.inf:
         return _TRAINING_ROWS
     # Refining costs about as much as the fits, and neighbour searches are quadratic in the rows.
-    seconds = 3 * sum(map(standings.seconds_a_fold, chosen))
+    seconds = 3 * sum(map(results.seconds_a_fold, chosen))
     room = max((deadline - time.monotonic()) / max(seconds, 1e-6), 1)
     return int(min(_TRAINING_ROWS, _VALIDATION_ROWS * np.sqrt(room)))

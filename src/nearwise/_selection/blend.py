@@ -10,33 +10,36 @@ from nearwise._metric.value import Metric, revised
 from nearwise._metric.views import factor
 from nearwise._metric.views import times as times_matrix
 from nearwise._selection.candidates import Candidate, map_candidates
-from nearwise._selection.pool import Fitted, MakePool, refine
+from nearwise._selection.fitter import CandidateFit, MakeFitter, refine
+from nearwise._selection.projections import DIMENSIONS, Projection
 from nearwise._selection.tasks import Task
-from nearwise._selection.views import DIMENSIONS, View
 
+# The most dimensions of a blend. More keep more of wide data, at a cubic cost in time.
 MOST_COMPONENTS = 1024
 # The final steps use a sharp kernel and a firm pull, so they mend only the closest calls.
 _SHARPNESS, _REGULARIZATION = 8, 10
 
 
 def fit_blend(
-    weights: Mapping[Candidate, float], make_pool: MakePool, polish: bool, X: Any, task: Task
+    weights: Mapping[Candidate, float], make_fitter: MakeFitter, learned: bool, X: Any, task: Task
 ) -> Metric:
-    """Fit the candidates on all of `X`, add up their matrices, and refine the sum."""
-    pool = make_pool(X, task)
-    n_components = pool.n_components
-    metrics = map_candidates(lambda candidate: candidate.fit(pool)[0], weights)
+    """Fit the candidates on all of `X`, add up their matrices, and refine the sum if `learned`."""
+    fitter = make_fitter(X, task)
+    n_components = fitter.n_components
+    metrics = map_candidates(lambda candidate: candidate.fit(fitter)[0], weights)
     fitted = [(metrics[candidate], weight) for candidate, weight in weights.items()]
-    first = fitted[0][0].view.metric
+    first = fitted[0][0].projection.metric
     alone = len(fitted) == 1 and first.is_sparse and n_components is None
     # A sparse metric of many rows and columns has no faithful dense factor of modest size.
-    if alone and (not polish or min(X.shape) > MOST_COMPONENTS):
-        return revised(first, spread=pool.moments.spread)
-    L = _sum(fitted, X, pool.moments.mean)
-    Z = Metric(L, center=pool.moments.mean).transform(X)
+    if alone and (not learned or min(X.shape) > MOST_COMPONENTS):
+        return revised(first, spread=fitter.moments.spread)
+    L = _sum(fitted, X, fitter.moments.mean)
+    # Rotate to the principal axes, so that the first components are those worth refining or
+    # keeping.
+    Z = Metric(L, center=fitter.moments.mean).transform(X)
     axes = eigh_descending(Z.T @ Z)[1]
     L, Z = axes.T @ L, Z @ axes
-    if polish and task.refinable:
+    if learned and task.refinable:
         head = min(len(L), max(DIMENSIONS, n_components or 0))
         A = refine(Z[:, :head], task, n_components, _SHARPNESS, _REGULARIZATION)
         L, Z = np.vstack([A @ L[:head], L[head:]]), np.hstack([Z[:, :head] @ A.T, Z[:, head:]])
@@ -44,32 +47,33 @@ def fit_blend(
         L = eigh_descending(Z.T @ Z)[1].T @ L
     full = np.zeros((n_components or len(L), X.shape[1]))
     full[: len(L)] = L[: len(full)]
-    spread = pool.moments.spread
-    metric = Metric(fix_signs(full, spread), center=pool.moments.mean)
+    spread = fitter.moments.spread
+    metric = Metric(fix_signs(full, spread), center=fitter.moments.mean)
     return revised(metric, spread=spread, ordered=True)
 
 
-def _sum(fitted: list[tuple[Fitted, float]], X: Any, mean: np.ndarray) -> np.ndarray:
+def _sum(fitted: list[tuple[CandidateFit, float]], X: Any, mean: np.ndarray) -> np.ndarray:
     """A factor of ``Σ weight · M``; for wide data, of its part that the training rows span."""
-    # Metrics that share a view are added up in its few coordinates.
-    matrices: dict[View, Any] = {}
-    for (view, A), weight in fitted:
-        matrices[view] = matrices.get(view, 0) + weight * np.dot(A, np.transpose(A))
+    # Metrics that share a projection are added up in its few coordinates.
+    matrices: dict[Projection, Any] = {}
+    for (projection, A), weight in fitted:
+        matrices[projection] = matrices.get(projection, 0) + weight * np.dot(A, np.transpose(A))
 
     def times(rows: np.ndarray) -> np.ndarray:
         total = np.zeros_like(rows)
-        for view, inner in matrices.items():
+        for projection, inner in matrices.items():
             if np.ndim(inner):
-                L = factor(view.metric)
+                L = factor(projection.metric)
                 total += rows @ L.T @ inner @ L
             else:
-                total += inner * times_matrix(view.metric, rows)
+                total += inner * times_matrix(projection.metric, rows)
         return total
 
     n, d = X.shape
     if d <= min(n, MOST_COMPONENTS):
         L = psd_factor(times(np.eye(d)))
         return L[L.any(axis=1)]
+    # Nyström's approximation from a sample of rows, which avoids the d × d matrix.
     rows = dense(X[np.sort(np.random.default_rng(0).permutation(n)[:MOST_COMPONENTS])]) - mean
     image = times(rows)
     values, vectors = eigh_descending(image @ rows.T)

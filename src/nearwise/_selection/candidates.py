@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from nearwise._core.blocks import map_blocks
-from nearwise._selection.pool import Fitted, Pool
+from nearwise._selection.fitter import CandidateFit, Fitter
 from nearwise._selection.tasks import Task
 
 R = TypeVar("R")
@@ -13,41 +13,41 @@ R = TypeVar("R")
 
 @dataclass(frozen=True)
 class Candidate:
-    """One way to fit a metric: ``method(pool, family, *settings)``."""
+    """One way to fit a metric: ``method(fitter, family, *settings)``."""
 
     name: str  # Shown to the user, and read by no code.
-    method: Callable[..., Fitted]
+    method: Callable[..., CandidateFit]
     family: str  # The scaling of the columns that it starts from. A family shares its work.
     settings: tuple[float, ...] = ()
     baseline: bool = False  # It makes no use of the supervision.
     sparse: bool = False  # Its matrix is diagonal or sparse.
     needs_outputs: bool = False  # It needs labels or targets, and cannot learn from tuples.
 
-    def fit(self, pool: Pool) -> tuple[Fitted, Any]:
-        """The metric of the pool's rows, and those rows in its space."""
-        return pool.finish(self.method(pool, self.family, *self.settings))
+    def fit(self, fitter: Fitter) -> tuple[CandidateFit, Any]:
+        """The metric of the fitter's rows, and those rows in its space."""
+        return fitter.finish(self.method(fitter, self.family, *self.settings))
 
 
 def _local(family: str, shrinkage: float) -> Candidate:
     name = f"local discriminant ({family}, {shrinkage})"
-    return Candidate(name, Pool.local, family, (shrinkage,))
+    return Candidate(name, Fitter.local, family, (shrinkage,))
 
 
 def _overall(family: str, shrinkage: float) -> Candidate:
-    return Candidate(f"discriminant ({family}, {shrinkage})", Pool.overall, family, (shrinkage,))
+    return Candidate(f"discriminant ({family}, {shrinkage})", Fitter.overall, family, (shrinkage,))
 
 
 def _gradients(family: str, shrinkage: float) -> Candidate:
     name = f"kernel gradients ({family}, {shrinkage})"
-    return Candidate(name, Pool.gradients, family, (shrinkage,), needs_outputs=True)
+    return Candidate(name, Fitter.gradients, family, (shrinkage,), needs_outputs=True)
 
 
 def _sdml(alpha: float) -> Candidate:
-    return Candidate(f"SDML (alpha {alpha})", Pool.sdml, "standardised", (alpha,), sparse=True)
+    return Candidate(f"SDML (alpha {alpha})", Fitter.sdml, "standardised", (alpha,), sparse=True)
 
 
-STANDARDISED = Candidate("standardised", Pool.columns, "standardised", baseline=True, sparse=True)
-RAW = Candidate("raw", Pool.columns, "raw", baseline=True, sparse=True)
+STANDARDISED = Candidate("standardised", Fitter.columns, "standardised", baseline=True, sparse=True)
+RAW = Candidate("raw", Fitter.columns, "raw", baseline=True, sparse=True)
 
 # In the order tried, so that a short time budget is spent on those most often good.
 CANDIDATES = (
@@ -60,15 +60,15 @@ CANDIDATES = (
     _overall("weighted", 0.5),
     _gradients("weighted", 0.2),
     _gradients("weighted", 0.02),
-    Candidate("selected", Pool.columns, "selected", sparse=True),
+    Candidate("selected", Fitter.columns, "selected", sparse=True),
     _overall("selected", 0.5),
     _gradients("selected", 2),
-    Candidate("LDM", Pool.ldm, "selected"),
+    Candidate("LDM", Fitter.ldm, "selected"),
     _sdml(0.2),
     _sdml(0.03),
-    Candidate("whitened", Pool.whitened, "standardised", baseline=True),
+    Candidate("whitened", Fitter.whitened, "standardised", baseline=True),
     _local("standardised", 0.2),
-    Candidate("local whitening (standardised, 0.2)", Pool.local, "standardised", (0.2, 0.5)),
+    Candidate("local whitening (standardised, 0.2)", Fitter.local, "standardised", (0.2, 0.5)),
     _overall("standardised", 0.03),
 )
 

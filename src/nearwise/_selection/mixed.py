@@ -10,7 +10,9 @@ from nearwise.tables._encoding import Encoding
 from nearwise.tables.kinds.number import Number
 from nearwise.tables.kinds.shaped import Shaped
 
+# With fewer labels, a number's fitted effect on the label is mostly noise.
 _FEWEST_LABELS = 100
+# Each shaped number becomes several features, which would slow a table of more numbers than this.
 _MOST_SHAPED = 100
 
 

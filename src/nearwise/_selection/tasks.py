@@ -20,23 +20,33 @@ from nearwise._solvers.softmax_start import neighbor_gap, typical_gap
 from nearwise.constraints._convert import as_pairs
 from nearwise.constraints._tuples import Pairs, Tuples
 
+# The neighbours in a local scatter. More give a steadier estimate that is less local.
 _NEIGHBORS = 7
-_VOTES = 0.7 ** np.arange(15)  # By rank, so that no bandwidth has to be chosen.
+# A held-out row's loss is the mean of two votes, so that no one way of voting is favoured. One
+# weighs neighbours by rank, and the other by a kernel at the best of these inverse bandwidths.
+_VOTES = 0.7 ** np.arange(15)
 _SHARPNESS = (1, 2, 4, 8)
+# MAP@R is cut off at this rank. A deeper search is truer for large classes, and slower.
 _RETRIEVAL_DEPTH = 64
+# A quantity is cut into this many classes. More follow it closer, with fewer rows in each.
 _SLICES = 8
+# The rows that are each other's neighbours while refining. The cost of a row grows with them.
 _BATCH = 2500
+# The kernel model's outputs. More tell many classes apart better, and take longer.
 _MOST_OUTPUTS = 64
-_EVEN_TUPLES = 60  # With this many, the learned and the unlearned distance weigh the same.
-_LEAST_CAUTION, _MOST_CAUTION = 0.05, 2.0
+# With this many tuples, the learned and the unlearned distance weigh the same. A larger number
+# is safer from overfitting, and learns less. A weight below the least is not worth a blend.
+_EVEN_TUPLES = 60
+_LEAST_BASELINE_WEIGHT, _MOST_BASELINE_WEIGHT = 0.05, 2.0
+# The floor bounds the pull of a mislabelled row, and so also that of a hard one.
 _LIKELIHOOD = Loss(floor=0.5)
 
 # Held-out losses, and how much farther a held-out row's tenth neighbour is than its first.
-Judgement = tuple[np.ndarray, float]
+HeldOutLosses = tuple[np.ndarray, float]
 
 
 @dataclass(frozen=True)
-class Labelled:
+class LabelTask:
     """Rows with classes. Regression targets are sliced into classes wherever those are needed."""
 
     labels: np.ndarray
@@ -44,7 +54,7 @@ class Labelled:
     retrieval: bool = False
 
     @classmethod
-    def of_targets(cls, targets: np.ndarray) -> "Labelled":
+    def of_targets(cls, targets: np.ndarray) -> "LabelTask":
         """Targets get the variance of a class indicator, so that penalties carry over."""
         slices = min(_SLICES, max(2, len(targets) // 10))
         levels = np.unique(targets, return_inverse=True)[1]
@@ -53,9 +63,9 @@ class Labelled:
         standard = (targets - targets.mean()) / (2 * targets.std())
         return cls(np.unique(labels, return_inverse=True)[1], standard)
 
-    def __getitem__(self, rows: np.ndarray) -> "Labelled":
+    def __getitem__(self, rows: np.ndarray) -> "LabelTask":
         targets = None if self.targets is None else self.targets[rows]
-        return Labelled(self.labels[rows], targets, self.retrieval)
+        return LabelTask(self.labels[rows], targets, self.retrieval)
 
     @property
     def learnable(self) -> bool:
@@ -67,7 +77,7 @@ class Labelled:
         return not self.retrieval
 
     @property
-    def caution(self) -> float:
+    def baseline_weight(self) -> float:
         """Labels need none: every row is validated, and the baselines join a blend on merit."""
         return 0.0
 
@@ -105,7 +115,7 @@ class Labelled:
             return SoftmaxObjective(Z, y, loss, n_jobs=None)
         return BatchObjective(Z, y, loss, batches, None)
 
-    def losses(self, Z: Any, held_out: "Labelled", Z_held_out: Any) -> Judgement:
+    def losses(self, Z: Any, held_out: "LabelTask", Z_held_out: Any) -> HeldOutLosses:
         """Each held-out row's loss among these rows, whose mean squared length is one."""
         # Where groups hold whole classes out, those rows can only find one another.
         unseen = self.targets is None and not np.isin(held_out.labels, self.labels).any()
@@ -129,7 +139,7 @@ class Labelled:
 
 
 @dataclass(frozen=True)
-class Compared:
+class TupleTask:
     """Rows with pairs, triplets or quadruplets."""
 
     tuples: Tuples
@@ -140,7 +150,7 @@ class Compared:
         return self.tuples.n_tuples > 0 and as_pairs(self.tuples).n_tuples > 0
 
     @property
-    def caution(self) -> float:
+    def baseline_weight(self) -> float:
         """The weight that the unlearned distance keeps, beside a weight of one for the learned.
 
         A few tuples can be put in order by a metric that ruins the neighbours of all other rows,
@@ -150,7 +160,7 @@ class Compared:
         if isinstance(self.tuples, Pairs):
             counts = [len(self.tuples.similar), len(self.tuples.dissimilar)]
         weight = _EVEN_TUPLES / min(count for count in counts if count)
-        return min(weight, _MOST_CAUTION) if weight >= _LEAST_CAUTION else 0.0
+        return min(weight, _MOST_BASELINE_WEIGHT) if weight >= _LEAST_BASELINE_WEIGHT else 0.0
 
     def statistics(self, X: Any, limit: int) -> PairStatistics:
         return pair_statistics.from_pairs(X, as_pairs(self.tuples), limit, None)
@@ -176,7 +186,7 @@ class Compared:
     def objective(self, Z: np.ndarray) -> Objective:
         return relative_objective(Z.astype(np.float64), as_pairs(self.tuples), _LIKELIHOOD)
 
-    def losses(self, Z: Any, held_out: "Compared", Z_held_out: Any) -> Judgement:
+    def losses(self, Z: Any, held_out: "TupleTask", Z_held_out: Any) -> HeldOutLosses:
         """For a comparison, whether it fails. For a pair, the share of the other kind (or of
         random pairs, if there is none) that it is out of order with.
         """
@@ -197,4 +207,4 @@ class Compared:
         return weights * np.where(alike, losses, 1 - losses), gap
 
 
-Task = Labelled | Compared
+Task = LabelTask | TupleTask

@@ -24,6 +24,7 @@ from nearwise._solvers.softmax import weight_penalty
 Function = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
 _NEWTON_STEPS = 2  # Solving one bound more exactly gains less than moving to the next.
+# Limits on shortening and on lengthening a step. Each trial costs a pass over all pairs.
 _HALVINGS = 30
 _DOUBLINGS = 6
 
@@ -97,6 +98,7 @@ def _newton_step(
         moved = np.maximum(gamma + direction, 0)
         if (promised := slope @ (moved - gamma)) < 0:
             new_value, new_gradient = convex_part(moved)
+            # Armijo's condition, on the bound.
             if new_value - tangent @ (moved - gamma) <= value + 1e-4 * promised:
                 return moved, new_value, new_gradient
             if -promised <= 1e-13 * abs(value):

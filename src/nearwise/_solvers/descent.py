@@ -16,8 +16,12 @@ from nearwise._solvers.result import Solution
 Differentiable = Callable[[np.ndarray], tuple[float, np.ndarray]]
 Transform = Callable[[np.ndarray], np.ndarray]
 
+# The steps that L-BFGS remembers. More estimate the curvature better, and take more memory.
 _MEMORY = 10
+# The evaluations after which a line search gives up.
 _TRIALS = 40
+# The most steps between refreshes of the active set. Longer intervals save searches, but descend
+# for longer on a loss that misses terms.
 _MAX_INTERVAL = 32
 
 
@@ -29,12 +33,13 @@ class _Curvature:
         self._precondition, self._scale = precondition, 1.0
 
     def add(self, step: np.ndarray, change: np.ndarray) -> None:
-        bend = float(np.vdot(step, change))
-        if bend > 0:
-            self.pairs.append((step.ravel(), change.ravel(), 1 / bend))
-            self._scale = bend / float(np.vdot(change, self._precondition(change)))
+        curvature = float(np.vdot(step, change))
+        if curvature > 0:
+            self.pairs.append((step.ravel(), change.ravel(), 1 / curvature))
+            self._scale = curvature / float(np.vdot(change, self._precondition(change)))
 
     def direction(self, gradient: np.ndarray) -> np.ndarray:
+        # The two-loop recursion, with the preconditioner as the initial inverse Hessian.
         q, shares = -gradient.ravel(), []
         for step, change, inverse in reversed(self.pairs):
             shares.append(inverse * ddot(step, q))
@@ -100,6 +105,7 @@ def descend(
     for step in range(1, max_iter + 1):
         direction = curvature.direction(gradient)
         if not curvature.pairs and direction.any() and x.any():
+            # With no curvature known yet, the first step may move x by only a fifth.
             direction *= min(1.0, float(0.2 * np.linalg.norm(x) / np.linalg.norm(direction)))
         slope = float(np.vdot(gradient, direction))
         found = _line_search(fun, x, loss, direction, slope) if slope < 0 else None
@@ -116,6 +122,7 @@ def descend(
             loss, gradient = fun(x)
             missed, gained = loss - listed, checked[1] - listed
             done = done and missed <= little
+            # Refresh less often while the active set misses little of what the steps gain.
             if missed <= 0.1 * gained:
                 interval = min(2 * interval, _MAX_INTERVAL)
             elif missed > 0.4 * gained:

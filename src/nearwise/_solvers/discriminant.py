@@ -8,6 +8,7 @@ from nearwise._core.nearest import class_members
 from nearwise._solvers.whitening import Whitening, whiten
 
 EMBEDDINGS = ("weighted", "orthonormalized", "plain")
+# Distances held at a time. A larger tile makes fewer calls, but falls out of the cache.
 _TILE_CELLS = 2**16
 
 

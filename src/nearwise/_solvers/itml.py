@@ -15,6 +15,7 @@ from nearwise._objectives.pair_distances import PairDistances
 from nearwise._solvers.logdet import solve_logdet
 from nearwise._solvers.result import Solution
 
+# More pairs give steadier percentiles, and take longer.
 _SAMPLED_PAIRS = 10_000
 _PRODUCTS_PER_CALL = 10**8  # A compiled call cannot be interrupted, so each is kept short.
 

@@ -11,6 +11,7 @@ and so has the paper's diagonal form, ``s − c log f``.
 import numpy as np
 
 from nearwise._core.linalg import EPS
+from nearwise._core.messages import Message
 from nearwise._core.progress import Progress, silent
 from nearwise._objectives.pair_distances import PairDistances
 from nearwise._solvers.descent import descend, right_inverse
@@ -81,6 +82,9 @@ def _check_bounded(within: np.ndarray, between: np.ndarray) -> None:
     whiten = vectors[:, kept] / np.sqrt(values[kept]) / spread[:, None]
     if np.linalg.eigvalsh(whiten.T @ within @ whiten)[0] <= np.sqrt(EPS) * np.trace(within):
         raise UnboundedProblemError(
-            "Some direction separates the dissimilar pairs and no similar pair, so MMC would "
-            "stretch it without end. Give more similar pairs, or set regularization above 0."
+            Message(
+                "Some direction separates the dissimilar pairs and no similar pair, so "
+                "{learner:MMC} would stretch it without end. Give more similar pairs, or set "
+                "regularization above 0."
+            )
         )

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import linalg
 
-from nearwise._core.linalg import EPS, unit_rows
+from nearwise._core.linalg import EPS, ratio, unit_rows
 from nearwise._core.nearest import class_members, nearest
 from nearwise._core.notes import warn
 from nearwise._core.progress import Progress, silent
@@ -21,10 +21,13 @@ from nearwise._solvers.result import Solution
 
 _REGION_SIZES = (10, 20, 50)  # Rows of each class about a centre, as in the paper.
 _REGION_CLASSES = 32  # A region holds its nearest classes only.
+# A region has few rows, so its scatter needs a ridge. More of it gives steadier, blunter bases.
 _SHRINKAGE = 0.1
+# More steps of k-means spread the centres more evenly, and take longer.
 _LLOYD_STEPS = 3
 _MAGNIFY = 1e6  # L-BFGS-B's tolerance is relative only above one, and this loss can be tiny.
-_ROUNDING = 0.05  # The width of the hinge's corner, in margins.
+# The width of the hinge's corner, in margins. A wider one converges sooner, and is less exact.
+_ROUNDING = 0.05
 
 
 def _centres(X: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -115,7 +118,7 @@ def solve_scml(
     distances, weights = PairDistances(X, pairs), weights / weights.sum()
     # Each weight is measured in units of its own basis's spread, which evens the curvature.
     spread = ((bases @ distances.scatter(np.full(len(pairs), 1 / len(pairs)))) * bases).sum(axis=1)
-    units = np.divide(1, spread, out=np.zeros(len(bases)), where=spread > 0)
+    units = ratio(np.ones(len(bases)), spread)
 
     def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
         squared = distances.squared(compose(bases, x * units))

@@ -22,24 +22,25 @@ from scipy.linalg import lapack
 
 from nearwise._core.linalg import eigh_descending, fix_signs
 from nearwise._objectives.pair_statistics import Differences, PairStatistics
-from nearwise._solvers.glasso.certificate import Answer
-from nearwise._solvers.glasso.dense import Stop
+from nearwise._solvers.glasso.certificate import BlockSolution
+from nearwise._solvers.glasso.dense import StoppingRule
 from nearwise._solvers.glasso.from_matrix import solve
 from nearwise._solvers.glasso.result import GraphicalLassoResult
 from nearwise._solvers.sdml_prior import Prior
 from nearwise.exceptions import UnboundedProblemError
 
+# The values that "auto" chooses among, from nearly whitening the similar pairs to nearly the prior.
 REGULARIZATIONS = np.geomspace(0.03, 10, 12)
 
 
-class Weights(NamedTuple):
+class ScatterWeights(NamedTuple):
     """The a and b of ``P = M0⁻¹ + a S − b D``."""
 
     similar: float
     dissimilar: float
 
 
-class Fit(NamedTuple):
+class SDMLSolution(NamedTuple):
     """M on raw features: ``gain_i gain_j`` times the result's precision on `columns`, and
     ``gain_i²`` on the rest of the diagonal.
     """
@@ -61,7 +62,7 @@ class Fit(NamedTuple):
         return linalg.cholesky(self.result.precision, check_finite=False) * self.gain[self.columns]
 
 
-class Problem:
+class SDMLProblem:
     """The pairs and the prior, with the decompositions that all settings share."""
 
     def __init__(self, statistics: PairStatistics, prior: Prior) -> None:
@@ -129,15 +130,17 @@ class Problem:
         steepest = self._steepest(0, self._S.weight, ratio * self._D.weight)
         return 1 / steepest if steepest > 0 else np.inf
 
-    def absolute_weights(self, eta: float, ratio: float) -> Weights:
+    def absolute_weights(self, eta: float, ratio: float) -> ScatterWeights:
         """The weights of ``P = M0⁻¹ + η (Σ_S − ratio Σ_D)``."""
-        return Weights(eta * self._S.weight, eta * ratio * self._D.weight)
+        return ScatterWeights(eta * self._S.weight, eta * ratio * self._D.weight)
 
-    def per_pair(self, weights: Weights) -> tuple[float, float]:
+    def per_pair(self, weights: ScatterWeights) -> tuple[float, float]:
         """The weights of the sums Σ_S and Σ_D, in place of the means."""
         return weights[0] / (self._S.weight or 1), weights[1] / (self._D.weight or 1)
 
-    def safe_weights(self, regularization: float, strength: float, ratio: float | None) -> Weights:
+    def safe_weights(
+        self, regularization: float, strength: float, ratio: float | None
+    ) -> ScatterWeights:
         """Weights that leave P positive definite, whatever the data.
 
         Without a `ratio`, `regularization` sets a, and b is the share `strength` of its limit.
@@ -146,13 +149,13 @@ class Problem:
         a = 1 / (regularization * self._typical) if self._typical else 0.0
         if ratio is None:
             steepest = self._steepest(a, 0, 1)
-            return Weights(a, strength / steepest if steepest > 0 else 0.0)
+            return ScatterWeights(a, strength / steepest if steepest > 0 else 0.0)
         eta = min(
             strength * self.eta_max(ratio) if strength else 0.0, a / self._S.weight if a else np.inf
         )
         return self.absolute_weights(eta if np.isfinite(eta) else 0.0, ratio)
 
-    def _pseudo_covariance(self, weights: Weights) -> tuple[np.ndarray, np.ndarray]:
+    def _pseudo_covariance(self, weights: ScatterWeights) -> tuple[np.ndarray, np.ndarray]:
         """P's block at a unit diagonal, and what each raw column is multiplied by to get there."""
         a, b = weights
         columns = self.statistics.columns
@@ -168,22 +171,22 @@ class Problem:
 
     def solve(
         self,
-        weights: Weights,
+        weights: ScatterWeights,
         alpha: float,
-        stop: Stop,
+        stop: StoppingRule,
         *,
         unit: np.ndarray | None = None,
-        warm: Fit | None = None,
+        warm: SDMLSolution | None = None,
         n_jobs: int | None = None,
-    ) -> Fit:
+    ) -> SDMLSolution:
         """Penalise P's correlations by `alpha`; or, given `unit`, M on columns divided by it."""
         (P, gain), columns = self._pseudo_covariance(weights), self.statistics.columns
         penalty: Any = alpha if unit is None else alpha * np.outer(*[(gain * unit)[columns]] * 2)
-        start = warm and Answer(warm.result.precision, warm.result.covariance, np.inf)
-        return Fit(solve(P, penalty, stop, n_jobs, start), columns, gain)
+        start = warm and BlockSolution(warm.result.precision, warm.result.covariance, np.inf)
+        return SDMLSolution(solve(P, penalty, stop, n_jobs, start), columns, gain)
 
-    def unpenalised(self, weights: Weights) -> tuple[np.ndarray, np.ndarray]:
-        """`Fit.factor` and `Fit.gain` at an alpha of 0, in a quarter of the time of a solve."""
+    def unpenalised(self, weights: ScatterWeights) -> tuple[np.ndarray, np.ndarray]:
+        """A solution's `factor` and `gain` at an alpha of 0, in a quarter of a solve's time."""
         P, gain = self._pseudo_covariance(weights)
         inverse = lapack.dtrtri(linalg.cholesky(P, lower=True, check_finite=False), lower=True)[0]
         return inverse * gain[self.statistics.columns], gain
@@ -195,6 +198,7 @@ def usual_alpha(statistics: PairStatistics) -> float:
 
 
 def _top_eigenvalue(A: np.ndarray) -> float:
+    # Lanczos iteration is quicker for a large matrix. If it does not converge, LAPACK takes over.
     if len(A) > 200 and A.any():
         from scipy.sparse.linalg import ArpackError, eigsh
 
@@ -204,7 +208,7 @@ def _top_eigenvalue(A: np.ndarray) -> float:
     return float(linalg.eigvalsh(A)[-1])
 
 
-def leading_components(fit: Fit, statistics: PairStatistics, k: int) -> np.ndarray:
+def leading_components(fit: SDMLSolution, statistics: PairStatistics, k: int) -> np.ndarray:
     """The k rows of a factor of M that keep most of the dissimilar pairs' distances."""
     kind, factor, size = statistics.dissimilar, fit.factor(), len(fit.columns)
     if not kind.diagonal.any():

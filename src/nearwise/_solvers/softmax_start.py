@@ -25,6 +25,7 @@ from nearwise._core.linalg import (
     fix_signs,
     pair_scatter,
     principal_axes,
+    ratio,
 )
 from nearwise._core.nearest import class_neighbors, nearest
 from nearwise._objectives.relevance import column_relevance, mean_squares
@@ -35,7 +36,9 @@ from nearwise._solvers.whitening import discriminants
 Weighted = tuple[np.ndarray, np.ndarray]  # Pairs, and their weights.
 
 _EXACT_AXES = 1500  # Above this many rows and columns, a randomised SVD is much quicker.
+# The neighbours in a local scatter. More give a steadier estimate that is less local.
 _NEIGHBORS = 5
+# The rows whose neighbours set a bandwidth. More give a steadier one, and take longer.
 _PROBES = 512
 
 
@@ -63,7 +66,7 @@ def class_weights(Z: np.ndarray, labels: np.ndarray) -> np.ndarray:
     _, labels, counts = np.unique(labels, return_inverse=True, return_counts=True)
     centred = Z - Z.mean(axis=0)
     sums = sparse.csr_array((np.ones(n), (labels, np.arange(n)))) @ centred
-    explained = _ratio((1 / counts) @ sums**2, np.einsum("ij,ij->j", centred, centred), 0.0)
+    explained = ratio((1 / counts) @ sums**2, np.einsum("ij,ij->j", centred, centred))
     chance = max(len(counts) - 1, 1) / n
     return _column_weights(explained, chance)
 
@@ -73,7 +76,7 @@ def contrast_weights(Z: np.ndarray, similar: Weighted, dissimilar: Weighted) -> 
     near, far = (mean_squares(Z, *kind) for kind in (similar, dissimilar))
     # A ratio of two variances is far noisier than a share of explained variance.
     chance = min(min(len(Z), len(similar[0]), len(dissimilar[0])) ** -0.5, 0.5)
-    return _column_weights(1 - _ratio(near, far, 1.0), chance)
+    return _column_weights(1 - ratio(near, far, 1.0), chance)
 
 
 def relevance(objective: Objective, variances: np.ndarray) -> np.ndarray:
@@ -97,10 +100,6 @@ def pair_frame(T: np.ndarray, similar: Weighted, dissimilar: Weighted) -> np.nda
     """Directions that tell similar pairs from dissimilar ones."""
     within, between = (pair_scatter(T, pairs, w / w.sum()) for pairs, w in (similar, dissimilar))
     return _frame(within, between, min(len(T), len(similar[0]), len(dissimilar[0])))
-
-
-def _ratio(a: np.ndarray, b: np.ndarray, otherwise: float) -> np.ndarray:
-    return np.divide(a, b, out=np.full(len(a), otherwise), where=b > 0)
 
 
 def _column_weights(explained: np.ndarray, chance: float) -> np.ndarray:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from nearwise._core.checks import check_choice, check_number
+from nearwise._core.linalg import ratio
 
 # Each "min_" strategy keeps that rate at or above `min_rate`, and is the best that does so.
 STRATEGIES = ("accuracy", "f_beta", "min_precision", "min_recall", "min_specificity")
@@ -40,9 +41,9 @@ def best_threshold(
     if strategy == "accuracy":
         return float(cuts[np.argmax(true - false)])
     if strategy == "f_beta":
-        return float(cuts[np.argmax(_ratio(true, beta**2 * true[-1] + true + false))])
+        return float(cuts[np.argmax(ratio(true, beta**2 * true[-1] + true + false))])
     rate = {
-        "min_precision": _ratio(true, true + false),
+        "min_precision": ratio(true, true + false),
         "min_recall": true / true[-1],
         "min_specificity": 1 - false / false[-1],
     }[strategy]
@@ -54,7 +55,3 @@ def best_threshold(
         )
     keys = (-true, false) if strategy == "min_recall" else (false, -true)
     return float(cuts[allowed[np.lexsort([key[allowed] for key in keys])[0]]])
-
-
-def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
-    return np.divide(above, below, out=np.zeros_like(above), where=below > 0)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nearwise.constraints._tuples import Pairs, Quadruplets, Triplets, Tuples, pair_keys
+from nearwise.constraints._tuples import Pairs, Quadruplets, Tuples, pair_keys
 
 _PARTNERS = 10  # Comparisons made from each pair: all of them would grow quadratically.
 
@@ -29,6 +29,8 @@ def as_quadruplets(tuples: Tuples) -> Quadruplets:
     near, far = tuples.similar, tuples.dissimilar
     if min(len(near), len(far)) == 0:
         raise ValueError("Comparisons need both similar and dissimilar pairs. Add the other kind.")
+    # Each pair of the commoner kind meets a few consecutive pairs of the other, which so all get an
+    # equal share of the comparisons.
     longest = max(len(near), len(far))
     steps = np.arange(min(_PARTNERS, len(near), len(far)))
     many = np.repeat(np.random.default_rng(0).permutation(longest), len(steps))
@@ -36,25 +38,3 @@ def as_quadruplets(tuples: Tuples) -> Quadruplets:
     i, j = (many, few % len(far)) if len(near) == longest else (few % len(near), many)
     weights = tuples.similar_weights[i] * tuples.dissimilar_weights[j]
     return Quadruplets(np.hstack([near[i], far[j]]), n_samples=tuples.n_samples, weights=weights)
-
-
-def as_triplets(tuples: Tuples) -> Triplets:
-    """From pairs, each row's similar partners against its dissimilar ones."""
-    if isinstance(tuples, Triplets):
-        return tuples
-    if not isinstance(tuples, Pairs):
-        raise ValueError("Quadruplets have no anchor, so they are not triplets. Use LSML or SCML.")
-    near, far = (np.vstack([p, p[:, ::-1]]) for p in (tuples.similar, tuples.dissimilar))
-    near_weights = np.tile(tuples.similar_weights, 2)
-    order = np.argsort(far[:, 0], kind="stable")
-    far, far_weights = far[order], np.tile(tuples.dissimilar_weights, 2)[order]
-    first, last = (np.searchsorted(far[:, 0], near[:, 0], side) for side in ("left", "right"))
-    i, step = np.nonzero(np.arange(_PARTNERS) < (last - first)[:, None])
-    if len(i) == 0:
-        raise ValueError(
-            "No row has both a similar and a dissimilar partner, so the pairs make no triplet. "
-            "Add such pairs, or use a learner of pairs, such as SDML or ITML."
-        )
-    j = first[i] + (i + step) % (last - first)[i]
-    indices, weights = np.column_stack([near[i], far[j, 1]]), near_weights[i] * far_weights[j]
-    return Triplets(indices, n_samples=tuples.n_samples, weights=weights)

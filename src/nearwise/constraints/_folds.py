@@ -8,12 +8,12 @@ import numpy as np
 from nearwise._core.checks import as_generator, check_number
 from nearwise._core.labels import as_column, encode
 
-Fold = tuple[np.ndarray, np.ndarray]
+Split = tuple[np.ndarray, np.ndarray]
 
 
 def row_folds(
     n_rows: int, n_splits: int, labels: np.ndarray | None, groups: Any, random_state: Any
-) -> list[Fold]:
+) -> list[Split]:
     """Shuffled (train, test) rows. A class smaller than `n_splits` is spread as far as it goes."""
     check_number("The number of folds", n_splits, at_least=2, integer=True)
     rng = as_generator(random_state)

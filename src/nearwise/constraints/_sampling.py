@@ -63,6 +63,7 @@ def sample_triplets(
     runs = _Runs(y, n_constraints, unlabeled, random_state)
     anchor = runs.rng.choice(np.flatnonzero(runs.size > 1), n_constraints)
     size, end, n = runs.size[anchor], runs.end[anchor], len(runs.rows)
+    # A random step, around the anchor's run or around the rest, never lands on the anchor.
     near = end - size + (anchor - end + runs.rng.integers(1, size)) % size
     far = (end + runs.rng.integers(n - size)) % n
     return Triplets(runs.rows[np.column_stack([anchor, near, far])], n_samples=runs.n_samples)

@@ -12,6 +12,8 @@ from nearwise.constraints._tuples import Pairs, Tuples, pair_keys
 
 T = TypeVar("T", bound=Tuples)
 
+# Folds of rows must hold out this many tuples of the rarer kind. With fewer, the noise in their
+# score would matter more than the leak between folds of tuples.
 _ENOUGH_TO_TEST = 30
 
 

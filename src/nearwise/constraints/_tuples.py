@@ -252,7 +252,7 @@ def pair_labels(labels: Any, n_pairs: int) -> np.ndarray:
 
 
 def _check_comparisons(quadruplets: np.ndarray, tuples: Tuples) -> None:
-    # Opposite comparisons are allowed: judges disagree, and the learners weigh them.
+    # Opposite comparisons are allowed: people disagree, and the learners weigh them.
     near, far = (pair_keys(pair, tuples.n_samples) for pair in np.hsplit(quadruplets, 2))
     if (bad := (near == far) | (quadruplets[:, 2] == quadruplets[:, 3])).any():
         raise ValueError(

@@ -16,7 +16,7 @@ from nearwise._metric.feature_map import FeatureMap
 from nearwise._metric.value import as_metric
 from nearwise.exceptions import TooLargeError
 from nearwise.export._onnx_columns import from_columns, from_numbers
-from nearwise.export._onnx_graph import Graph
+from nearwise.export._onnx_graph import OnnxGraph
 from nearwise.export._single import single, warn_of_offsets
 
 _PROTOBUF_LIMIT = 2**31 - 2**24  # Less some room for names and the centre.
@@ -60,15 +60,15 @@ def to_onnx(
         single(L.data if sparse.issparse(L) else L, "The metric's components")
         warn_of_offsets(metric, "Export with dtype='float64'.")
 
-    graph, encoding, names = Graph(onnx, dtype), views.encoding(metric), metric.feature_names
+    graph, encoding, names = OnnxGraph(onnx, dtype), views.encoding(metric), metric.feature_names
     if encode and encoding is None:
         raise ValueError("This metric was learned from a matrix, so it has no encoding to include.")
     if encoding is not None and (encode or encoding.is_numeric):
         value, names = (from_columns if encode else from_numbers)(graph, encoding), encoding.columns
     else:
         value = graph.input("X", metric.n_features)
-    if (bend := views.feature_map(metric)) is not None:
-        value = _bent(graph, value, bend)
+    if (step := views.feature_map(metric)) is not None:
+        value = _feature_map(graph, value, step)
     if (offset := views.offset(metric)) is not None:
         value = graph.node("Sub", value, offset)
     if sparse.issparse(L):
@@ -90,19 +90,19 @@ def to_onnx(
     return model
 
 
-def _bent(graph: Graph, X: str, bend: FeatureMap) -> str:
+def _feature_map(graph: OnnxGraph, X: str, step: FeatureMap) -> str:
     """`FeatureMap.apply`."""
     parts = [X]
-    if len(bend.columns):
-        rise = graph.node("Sub", graph.node("Gather", X, bend.columns, axis=1), bend.low)
-        heights = graph.node("Div", rise, bend.high - bend.low)
+    if len(step.columns):
+        rise = graph.node("Sub", graph.node("Gather", X, step.columns, axis=1), step.low)
+        heights = graph.node("Div", rise, step.high - step.low)
         parts.append(graph.node("Min", graph.node("Max", heights, 0.0), 1.0))
-    if len(bend.centres):
+    if len(step.centres):
         # Expanding the square cancels digits, which float32 cannot spare.
         exactly = functools.partial(graph.constant, dtype=np.float64)
-        centres = bend.centres - bend.middle
-        positions = graph.node("MatMul", graph.cast(X, np.float64), exactly(bend.axes))
-        positions = graph.node("Sub", positions, exactly(bend.middle))
+        centres = step.centres - step.middle
+        positions = graph.node("MatMul", graph.cast(X, np.float64), exactly(step.axes))
+        positions = graph.node("Sub", positions, exactly(step.middle))
         lengths = graph.node("ReduceSum", graph.node("Mul", positions, positions), np.array([1]))
         lengths = graph.node("Add", lengths, exactly((centres**2).sum(axis=1)))
         products = graph.node("MatMul", positions, exactly(2 * centres.T))
@@ -111,7 +111,7 @@ def _bent(graph: Graph, X: str, bend: FeatureMap) -> str:
     return graph.node("Concat", *parts, axis=1)
 
 
-def _sparse_product(graph: Graph, X: str, L: sparse.coo_array) -> str:
+def _sparse_product(graph: OnnxGraph, X: str, L: sparse.coo_array) -> str:
     """``X Lᵀ`` for a square sparse L. ONNX has no sparse product, so gather, scale and add."""
     diagonal = graph.node("Mul", X, L.diagonal())
     if not (off := L.row != L.col).any():

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nearwise._core.notes import note
-from nearwise.export._onnx_graph import Graph
+from nearwise.export._onnx_graph import OnnxGraph
 from nearwise.tables._encoding import Encoding
 from nearwise.tables._text import shown
 from nearwise.tables.kinds.base import ColumnEncoder
@@ -17,7 +17,7 @@ from nearwise.tables.kinds.place import EARTH_RADIUS, Place
 from nearwise.tables.kinds.shaped import Shaped
 
 
-def from_numbers(graph: Graph, encoding: Encoding) -> str:
+def from_numbers(graph: OnnxGraph, encoding: Encoding) -> str:
     """The features of a numeric table, from the one input ``X`` that holds its columns."""
     steps = [step for step in encoding.steps if isinstance(step, Number)]
     X = graph.input("X", len(steps))
@@ -31,12 +31,12 @@ def from_numbers(graph: Graph, encoding: Encoding) -> str:
     return graph.node("Gather", both, np.concatenate(places), axis=1)
 
 
-def from_columns(graph: Graph, encoding: Encoding) -> str:
+def from_columns(graph: OnnxGraph, encoding: Encoding) -> str:
     """The features of any table, from an input for each column."""
     return graph.node("Concat", *(_features(graph, step) for step in encoding.steps), axis=1)
 
 
-def _features(graph: Graph, step: ColumnEncoder) -> str:
+def _features(graph: OnnxGraph, step: ColumnEncoder) -> str:
     if isinstance(step, Number):
         plain = _filled(graph, step, graph.node("Unsqueeze", graph.input(step.name), [1]))
         return _with_shapes(graph, step, plain) if isinstance(step, Shaped) else plain
@@ -55,7 +55,7 @@ def _features(graph: Graph, step: ColumnEncoder) -> str:
     return graph.input(step.name, len(step.feature_names))
 
 
-def _with_shapes(graph: Graph, step: Shaped, plain: str) -> str:
+def _with_shapes(graph: OnnxGraph, step: Shaped, plain: str) -> str:
     """ONNX cannot interpolate, so a shape is a sum of ramps from each knot to the next."""
     above = graph.node("Sub", graph.node("Gather", plain, [0], axis=1), step.knots[:-1])
     ramps = graph.node("Div", above, np.diff(step.knots))
@@ -64,7 +64,7 @@ def _with_shapes(graph: Graph, step: Shaped, plain: str) -> str:
     return graph.node("Concat", plain, graph.node("Add", rise, step.heights[0]), axis=1)
 
 
-def _looked_up(graph: Graph, name: str, keys: Sequence[str], table: np.ndarray) -> str:
+def _looked_up(graph: OnnxGraph, name: str, keys: Sequence[str], table: np.ndarray) -> str:
     """The row of `table` for each text of a new input. Its last row is for unknown texts."""
     codes = graph.node(
         "LabelEncoder",
@@ -77,14 +77,14 @@ def _looked_up(graph: Graph, name: str, keys: Sequence[str], table: np.ndarray) 
     return graph.node("Gather", table, codes, axis=0)
 
 
-def _filled(graph: Graph, step: Measured, values: str) -> str:
+def _filled(graph: OnnxGraph, step: Measured, values: str) -> str:
     blank = graph.node("IsNaN", graph.node("Gather", values, [0], axis=1))
     values = graph.node("Where", blank, np.atleast_1d(step.fill).astype(float), values)
     values = _tamed(graph, values, [step])
     return graph.node("Concat", values, graph.cast(blank), axis=1) if step.flags_blanks else values
 
 
-def _tamed(graph: Graph, values: str, steps: Sequence[Measured]) -> str:
+def _tamed(graph: OnnxGraph, values: str, steps: Sequence[Measured]) -> str:
     """The steps' values, each first one held within its step's limits."""
     low, high = [], []
     for step in steps:
@@ -96,7 +96,7 @@ def _tamed(graph: Graph, values: str, steps: Sequence[Measured]) -> str:
     return graph.node("Min", graph.node("Max", values, low), high)
 
 
-def _kilometres(graph: Graph, place: Place) -> str:
+def _kilometres(graph: OnnxGraph, place: Place) -> str:
     """`Place.measure`, in float64: the earth's radius would swamp float32's digits."""
 
     def exactly(values: np.ndarray | float) -> str:

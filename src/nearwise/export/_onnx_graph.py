@@ -10,7 +10,7 @@ import nearwise
 _OPSETS, _IR_VERSION = {"": 17, "ai.onnx.ml": 3}, 8
 
 
-class Graph:
+class OnnxGraph:
     """Inputs, and nodes in order. The last node gives the output."""
 
     def __init__(self, onnx: Any, dtype: np.dtype) -> None:

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from nearwise._core.checks import check_choice, check_number
+from nearwise._core.messages import Message
 from nearwise._core.optional import require
 from nearwise._index.matches import Matches, as_ids
 from nearwise._metric import views
@@ -65,8 +66,9 @@ def to_pgvector(
         database.find_extension(cursor, create=True)
         if (comment := database.find_table(cursor)) is not None:
             if not (replace and comment.startswith(_MARK)):
-                remedy = "Pass replace=True, or choose" if comment.startswith(_MARK) else "Choose"
-                raise ValueError(f"The table {table!r} exists already. {remedy} another name.")
+                remedy = "Pass {replace=True}, or choose" if comment.startswith(_MARK) else "Choose"
+                template = "The table {table!r} exists already. " + remedy + " another name."
+                raise ValueError(Message(template, table=table))
             cursor.execute(database.sql("DROP TABLE {table}"))
         kind = "text" if ids.dtype == object else "bigint"
         columns = f"id {kind} PRIMARY KEY, embedding {{home}}.vector({k}) NOT NULL"

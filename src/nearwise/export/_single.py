@@ -33,7 +33,7 @@ def warn_of_offsets(metric: Metric, remedy: str) -> None:
     center, spread = views.offset(metric), views.spread(metric)
     if center is None or spread is None:
         return
-    center = center[: metric.n_features]  # The features come first among a bend's outputs.
+    center = center[: metric.n_features]  # The features come first among a step's outputs.
     errors = _ROUNDING * np.abs(center) * views.unit_weights(metric)
     errors[spread == 0] = 0
     if np.linalg.norm(errors) > _TOLERATED * np.linalg.norm(metric.feature_weights()):

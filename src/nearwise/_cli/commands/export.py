@@ -23,7 +23,7 @@ _FLAGS = {
 }
 
 
-class Format(StrEnum):
+class ExportFormat(StrEnum):
     """A kind of export."""
 
     onnx = "onnx"
@@ -36,7 +36,8 @@ class Destination:
     """Where an export goes."""
 
     format: Annotated[
-        Format | None, flag("--to", "FORMAT", "onnx, faiss or pgvector. By default, as -o ends.")
+        ExportFormat | None,
+        flag("--to", "FORMAT", "onnx, faiss or pgvector. By default, as -o ends."),
     ] = None
     output: Annotated[Text, flag("--output -o", "FILE", "An .onnx or .faiss file.")] = None
     double: Annotated[bool, flag("--double", "", "Use float64, not float32.", "ONNX")] = False

@@ -33,15 +33,15 @@ def step(function: F) -> F:
     return kernel(fastmath=FAST_MATH, forceinline=True, **options)(function)
 
 
-class Vector(types.Type):
+class SimdVector(types.Type):
     def __init__(self, dtype: Any) -> None:
         self.dtype = dtype
-        super().__init__(f"Vector({dtype})")
+        super().__init__(f"SimdVector({dtype})")
 
 
-@register_model(Vector)
+@register_model(SimdVector)
 class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Vector) -> None:
+    def __init__(self, manager: Any, kind: SimdVector) -> None:
         scalar = manager.lookup(kind.dtype).get_value_type()
         super().__init__(manager, kind, ir.VectorType(scalar, LANES))
 
@@ -80,9 +80,11 @@ def _smaller(builder: Any, a: Any, b: Any) -> Any:
 def _define(function: Any, generate: Callable[..., Any], result: Any = None) -> None:
     """Give a Python operator or builtin of two arguments its meaning for vectors."""
     type_callable(function)(
-        lambda _: lambda a, b: (result or a) if isinstance(a, Vector) and a == b else None
+        lambda _: lambda a, b: (result or a) if isinstance(a, SimdVector) and a == b else None
     )
-    lower_builtin(function, Vector, Vector)(lambda _, builder, __, args: generate(builder, *args))
+    lower_builtin(function, SimdVector, SimdVector)(
+        lambda _, builder, __, args: generate(builder, *args)
+    )
 
 
 _define(operator.add, lambda builder, a, b: builder.fadd(a, b))
@@ -116,7 +118,7 @@ def splat(typing: Any, value: Any) -> Any:
         first = builder.insert_element(ir.VectorType(args[0].type, LANES)(None), args[0], _INT(0))
         return _shuffle(builder, first, first, [0] * LANES)
 
-    return Vector(value)(value), generate
+    return SimdVector(value)(value), generate
 
 
 @intrinsic
@@ -127,7 +129,7 @@ def load(typing: Any, array: Any, at: Any) -> Any:
         vector = context.get_value_type(signature.return_type)
         return _load(builder, _address(context, builder, signature, args), vector)
 
-    return Vector(array.dtype)(array, types.intp), generate
+    return SimdVector(array.dtype)(array, types.intp), generate
 
 
 @intrinsic
@@ -137,7 +139,7 @@ def store(typing: Any, array: Any, at: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         _store(builder, _address(context, builder, signature, args), args[2])
 
-    return types.void(array, types.intp, Vector(array.dtype)), generate
+    return types.void(array, types.intp, SimdVector(array.dtype)), generate
 
 
 @intrinsic
@@ -152,7 +154,7 @@ def gather(typing: Any, array: Any, at: Any, index: Any, n: Any) -> Any:
             vector = builder.insert_element(vector, builder.load(builder.gep(row, [offset])), lane)
         return vector
 
-    return Vector(array.dtype)(array, types.intp, index, types.intp), generate
+    return SimdVector(array.dtype)(array, types.intp, index, types.intp), generate
 
 
 @intrinsic
@@ -160,7 +162,7 @@ def mirror(typing: Any, array: Any, source: Any, target: Any, stride: Any) -> An
     """Copy the square tile at the offset `source`, transposed, to the offset `target`."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        vector, half = context.get_value_type(Vector(array.dtype)), LANES // 2
+        vector, half = context.get_value_type(SimdVector(array.dtype)), LANES // 2
         start = _address(context, builder, signature, args)
         starts = [builder.gep(start, [builder.mul(args[3], args[3].type(i))]) for i in range(LANES)]
         rows = [_load(builder, address, vector) for address in starts]

@@ -16,7 +16,7 @@ Relevance = np.ndarray | Judgements
 
 
 @dataclass(frozen=True)
-class Contrast:
+class LossSettings:
     """The settings of the loss."""
 
     temperature: float
@@ -29,21 +29,21 @@ class Adaptation:
     """Centred rows in their batches, which are mined once however often the loss is minimised."""
 
     def __init__(
-        self, X: np.ndarray, relevance: Relevance, contrast: Contrast, rng: np.random.Generator
+        self, X: np.ndarray, relevance: Relevance, settings: LossSettings, rng: np.random.Generator
     ) -> None:
-        Z = unit_rows(X) if contrast.cosine else X
+        Z = unit_rows(X) if settings.cosine else X
         if isinstance(relevance, Judgements):
-            batches = judgement_batches(Z, relevance, contrast.n_negatives, rng, contrast.n_jobs)
+            batches = judgement_batches(Z, relevance, settings.n_negatives, rng, settings.n_jobs)
         else:
-            batches = label_batches(Z, relevance, contrast.n_negatives, rng, contrast.n_jobs)
+            batches = label_batches(Z, relevance, settings.n_negatives, rng, settings.n_jobs)
         # Outside the span of the rows there is no gradient, so the map stays the identity.
         self._axes = principal_axes(dense(X))[1] if len(X) < X.shape[1] and X.any() else None
         self._objective = ContrastiveObjective(
             X if self._axes is None else dense(X @ self._axes, np.float32),
             batches,
-            temperature=contrast.temperature,
-            cosine=contrast.cosine,
-            n_jobs=contrast.n_jobs,
+            temperature=settings.temperature,
+            cosine=settings.cosine,
+            n_jobs=settings.n_jobs,
         )
 
     def solve(

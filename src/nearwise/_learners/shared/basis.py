@@ -19,7 +19,8 @@ from nearwise._solvers.softmax_start import (
 )
 
 BASES = ("eigen", "pca", "features", "discriminant", "sdml")
-FLOOR = 0.2
+# A higher floor bounds the pull of a mislabelled row more, and also that of a hard one.
+LIKELIHOOD_FLOOR = 0.2
 
 
 def default_rank(problem: SoftmaxProblem) -> int:
@@ -47,7 +48,7 @@ def discriminant_frame(problem: SoftmaxProblem, most: int) -> np.ndarray:
         weights = contrast_weights(Z, similar, dissimilar)
         evidence = len(np.intersect1d(pairs.similar, pairs.dissimilar))
     if evidence >= 2 * len(weights):  # With fewer rows, a weight for each column overfits.
-        loss = Loss(floor=FLOOR) if problem.data.targets is None else Loss("squared")
+        loss = Loss(floor=LIKELIHOOD_FLOOR) if problem.data.targets is None else Loss("squared")
         frame = weights * np.sqrt(problem.kernel_scale(weights, loss, fixed=1.0))
         variances = problem.first_batch(frame).var(axis=0)
         weights = weights * relevance(problem.first_objective(frame, loss), variances)
@@ -73,6 +74,7 @@ def basis_frame(
         return leading_axes(problem.pool, most, space.center[space.columns] / space.unit)
     if basis == "discriminant":
         return discriminant_frame(problem, max(most, rank))[:most]
+    # Imported here, so that the other bases do not load the graphical lasso.
     from nearwise._learners.sdml import SDML
 
     y = problem.y[problem.rows] if problem.pairs is None else problem.pairs

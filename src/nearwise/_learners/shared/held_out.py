@@ -13,14 +13,16 @@ from nearwise._core.nearest import class_members, nearest
 from nearwise._learners.shared.adaptation import Relevance
 from nearwise._objectives.contrastive_batches import Judgements
 
+# Each fold holds out a third of the topics, and costs a solve for every strength that is tried.
 N_FOLDS = 3
 # These limits keep the cost of validation fixed, however many rows there are.
 _QUERIES_A_TOPIC, _MOST_TRAINING, _MOST_SEARCHES, _DISTRACTORS, _DEPTH = 64, 6000, 1000, 4096, 100
-_SEEN_SHARE = 5  # One in this many of a seen topic's queries is held out.
+# One in this many of a seen topic's queries is held out, and so is lost to that fold's fit.
+_SEEN_SHARE = 5
 
 
 @dataclass(frozen=True)
-class Searches:
+class HeldOutSearches:
     """Queries, their topics, and the rows that they search.
 
     `marks` has a row for each query and a column for each searched row: 1 if that is relevant,
@@ -53,8 +55,8 @@ class Searches:
 
 
 @dataclass(frozen=True)
-class Fold:
-    """The `rows` to learn from, with their `relevance`, and the searches to judge the result by.
+class TopicFold:
+    """The `rows` to learn from, with their `relevance`, and the searches to score the result by.
 
     `share` scales a strength for all the queries to this fold, and `known` marks the rows that
     it may centre on.
@@ -64,8 +66,8 @@ class Fold:
     relevance: Relevance
     share: float
     known: np.ndarray
-    seen: Searches
-    unseen: Searches
+    seen: HeldOutSearches
+    unseen: HeldOutSearches
 
 
 class Topics:
@@ -87,7 +89,7 @@ class Topics:
         self.n_queries = len(self._queries)
         self.count = len(np.unique(self._of_query[asks]))
 
-    def folds(self, rng: np.random.Generator) -> list[Fold]:
+    def folds(self, rng: np.random.Generator) -> list[TopicFold]:
         """Each topic is unseen in one fold. In the others, a few of its queries are held out."""
         members = class_members(self._of_query[self._queries])
         topics = [
@@ -101,7 +103,7 @@ class Topics:
 
     def _fold(
         self, topics: list[np.ndarray], number: int, items: np.ndarray, rng: np.random.Generator
-    ) -> Fold:
+    ) -> TopicFold:
         seen = [rows for at, rows in enumerate(topics) if at % N_FOLDS != number]
         unseen = topics[number::N_FOLDS]
         fewest = 2 if self._by_topic else 1  # A row of a class needs another to learn from.
@@ -119,7 +121,7 @@ class Topics:
         # weaker pull makes up for. Leaving out classes hides none, and so is not counted.
         if self._by_topic:
             share *= len(topics) / len(seen)
-        return Fold(
+        return TopicFold(
             *self._restricted(queries, new_items),
             share=share,
             known=~np.isin(self._of_query, left_out),
@@ -147,7 +149,7 @@ class Topics:
         wanted: np.ndarray,
         items: np.ndarray,
         rng: np.random.Generator,
-    ) -> Searches:
+    ) -> HeldOutSearches:
         """Searches by these topics' queries, in which only the `wanted` relevant items count."""
         queries = np.concatenate(_first(topics, _MOST_SEARCHES))
         marks = self._relevant(queries, items).tocoo()
@@ -159,7 +161,7 @@ class Topics:
         places = marks.row, np.searchsorted(searched, marks.col)
         signs = sparse.csr_array((np.where(counts, 1, -1), places), (len(queries), len(searched)))
         kept = np.unique(marks.row[counts])
-        return Searches(queries[kept], self._of_query[queries[kept]], searched, signs[kept])
+        return HeldOutSearches(queries[kept], self._of_query[queries[kept]], searched, signs[kept])
 
     def _relevant(self, queries: np.ndarray, items: np.ndarray) -> sparse.csr_array:
         """A row for each query, with an entry in the column of each relevant item."""

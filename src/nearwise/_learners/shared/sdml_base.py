@@ -8,27 +8,28 @@ from scipy import sparse
 
 from nearwise._core.blocks import map_rows, take_rows
 from nearwise._core.checks import as_generator, as_matrix, check_choice, check_number, is_dask
-from nearwise._core.linalg import column_moments, dense, squared_norms
+from nearwise._core.linalg import WIDE, column_moments, dense, squared_norms
 from nearwise._core.memory import ensure_fits
 from nearwise._core.nearest import class_members, class_neighbors
-from nearwise._core.notes import warn
 from nearwise._learners.shared.base import MetricLearner
 from nearwise._learners.shared.training import Training
+from nearwise._learners.shared.tuple_inputs import check_auto, check_shrinkage, note_shrinkage
 from nearwise._metric.forms import check_symmetric
 from nearwise._metric.value import Metric, revised
 from nearwise._objectives import pair_statistics
 from nearwise._objectives.pair_statistics import PairStatistics
-from nearwise._solvers.glasso.dense import Stop
+from nearwise._solvers.glasso.dense import StoppingRule
 from nearwise._solvers.result import Solution
-from nearwise._solvers.sdml import Fit, Problem, leading_components
+from nearwise._solvers.sdml import SDMLProblem, SDMLSolution, leading_components
 from nearwise._solvers.sdml_prior import PRIORS, Prior, given_prior, named_prior
 from nearwise.constraints._convert import as_pairs
 from nearwise.constraints._tuples import Pairs
 
+# The features that may interact by default. The time is cubic in them, and the memory quadratic.
 _INTERACTING = 1000
 _INTERACTING_WORDS = 300  # More would fill the transformed rows, and gain no accuracy.
 _LOCAL_ROWS = 10_000  # Neighbour search is quadratic, so more rows than this are sampled.
-_WIDE = 1000
+# Wide rows with less than this share filled are taken for word counts, and compared by angle.
 _TEXT_DENSITY = 0.05
 
 
@@ -48,13 +49,13 @@ class BaseSDML(MetricLearner):
     random_state: Any
     n_jobs: int | None
 
-    def _check_shared(self) -> Stop:
+    def _check_shared(self) -> StoppingRule:
         check_number("n_neighbors", self.n_neighbors, at_least=1, integer=True)
         check_choice("scale", self.scale, (True, False))
         check_choice("cosine", self.cosine, ("auto", True, False))
-        check_auto("shrinkage", self.shrinkage, at_least=0, at_most=1)
+        check_shrinkage(self.shrinkage)
         check_auto("max_features", self.max_features, at_least=1, integer=True, optional=True)
-        return Stop.of(self.tol, self.max_iter, self._progress())
+        return StoppingRule.of(self.tol, self.max_iter, self._progress())
 
     def _limit(self, whole: bool) -> int:
         """How many columns may interact. `whole` says that the problem is about all of them."""
@@ -64,7 +65,7 @@ class BaseSDML(MetricLearner):
             )
         return self.max_features or self.n_features_in_
 
-    def _oriented(self, data: Training) -> Training:
+    def _normalised(self, data: Training) -> Training:
         """`data`, with rows of equal length if the metric is to compare their directions."""
         X = data.X
         self._text = _looks_like_text(X)
@@ -75,14 +76,14 @@ class BaseSDML(MetricLearner):
         size = np.sqrt(moments.squares / moments.n_rows + moments.mean**2)
         gain = 1 / np.where(size > 0, size, np.inf) if self.scale else np.ones(len(size))
 
-        def levelled(rows: Any) -> Any:
+        def unit_length(rows: Any) -> Any:
             lengths = np.sqrt(squared_norms(rows * gain))
             return sparse.diags_array(1 / np.where(lengths > 0, lengths, 1)) @ rows
 
         def whole(rows: Any) -> Any:
             if sparse.issparse(rows):
-                return sparse.csr_array(levelled(rows))
-            return map_rows(levelled, rows, n_columns=len(gain), n_jobs=self.n_jobs)
+                return sparse.csr_array(unit_length(rows))
+            return map_rows(unit_length, rows, n_columns=len(gain), n_jobs=self.n_jobs)
 
         unlabeled = None if data.unlabeled is None else whole(data.unlabeled)
         return dataclasses.replace(data, X=whole(X), unlabeled=unlabeled)
@@ -102,12 +103,12 @@ class BaseSDML(MetricLearner):
 
     def _problem(
         self, data: Training, statistics: PairStatistics, prior: Any, pairs: str
-    ) -> Problem:
+    ) -> SDMLProblem:
         """The problem under a prior, on the tuples or on the pairs that labels stand for."""
         prior = self._prior(prior, statistics)
         if pairs == "local" and data.labels is not None:
             statistics = self._localised(data, statistics, prior)
-        return Problem(statistics, prior)
+        return SDMLProblem(statistics, prior)
 
     def _prior(self, prior: Any, statistics: PairStatistics) -> Prior:
         if isinstance(prior, str) or prior is None:
@@ -131,7 +132,7 @@ class BaseSDML(MetricLearner):
     ) -> PairStatistics:
         """The statistics of each row's nearest rows, found under the prior's diagonal."""
         rows, labels = sample_rows(data, _LOCAL_ROWS, self.random_state)
-        if sparse.issparse(rows) and rows.shape[1] > _WIDE:
+        if sparse.issparse(rows) and rows.shape[1] > WIDE:
             Z = sparse.csr_array(rows / prior.deviation)
         else:
             ensure_fits(24 * np.prod(rows.shape), "Searching for neighbours", "Use pairs='all'.")
@@ -141,10 +142,10 @@ class BaseSDML(MetricLearner):
         pairs = Pairs(same.pairs(), other.pairs(), n_samples=len(labels))
         return pair_statistics.with_pairs(statistics, rows, pairs)
 
-    def _metric(self, fit: Fit, statistics: PairStatistics, X: Any) -> Metric:
+    def _metric(self, fit: SDMLSolution, statistics: PairStatistics, X: Any) -> Metric:
         moments = statistics.moments
         # Centring would make sparse rows dense, and would move the origin of the angles.
-        uncentred = self.cosine_ or (sparse.issparse(X) and X.shape[1] > _WIDE)
+        uncentred = self.cosine_ or (sparse.issparse(X) and X.shape[1] > WIDE)
         options: dict[str, Any] = {
             "center": None if uncentred else moments.mean,
             "cosine": self.cosine_,
@@ -154,28 +155,19 @@ class BaseSDML(MetricLearner):
         L = leading_components(fit, statistics, self.n_components)
         return revised(Metric(L, **options), spread=moments.spread, ordered=True)
 
-    def _report(self, fit: Fit, prior: Prior) -> None:
+    def _report(self, fit: SDMLSolution, prior: Prior) -> None:
         """Expose how the final solve went, and warn of anything that was not as asked."""
         result = fit.result
         reason = f"a duality gap of {result.gap:.3g}"
         self._record(Solution(result.precision, [0, *result.history], result.converged, reason))
         self.history_, self.gap_, self.shrinkage_ = result.history, result.gap, prior.shrinkage
-        if prior.shrinkage and self.shrinkage not in ("auto", prior.shrinkage):
-            warn(
-                f"The covariance is singular at shrinkage={self.shrinkage}, so the prior uses "
-                f"{prior.shrinkage:.3g}."
-            )
-
-
-def check_auto(name: str, value: Any, **bounds: Any) -> None:
-    """Raise unless `value` is "auto" or a number within the bounds."""
-    if not (isinstance(value, str) and value == "auto"):
-        check_number(f"{name}, unless 'auto',", value, **bounds)
+        if prior.shrinkage:
+            note_shrinkage(self.shrinkage, prior.shrinkage)
 
 
 def _looks_like_text(X: Any) -> bool:
     n, d = X.shape
-    if is_dask(X) or d <= _WIDE:
+    if is_dask(X) or d <= WIDE:
         return False
     rows = X[:: max(1, n // 1000)]
     filled = np.count_nonzero(rows.data if sparse.issparse(rows) else rows)

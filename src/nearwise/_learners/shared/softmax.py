@@ -1,12 +1,13 @@
 """What LDM, NCA, MLKR and PGDM share: a start, a bandwidth, and batches that are checked."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from nearwise._core.checks import as_generator, check_choice, check_number
 from nearwise._core.memory import ensure_fits
+from nearwise._core.messages import LearnerName, Message
 from nearwise._core.notes import warn
 from nearwise._learners.shared.base import MetricLearner
 from nearwise._learners.shared.basis import default_rank, discriminant_frame, given_factor
@@ -19,16 +20,19 @@ from nearwise._solvers.result import Solution
 from nearwise._solvers.softmax import fit_factor
 from nearwise._solvers.softmax_start import leading_axes
 
+# Up to this many rows, all are each other's neighbours, at a quadratic cost. Beyond it they are cut
+# into batches. Larger batches come nearer to the exact loss, and cost more for each row.
 _EXACT_ROWS = 4096
 _BATCH_ROWS = 2048
 _LARGEST_BATCH = 8192
+# The rows on which a batched fit is checked. More notice smaller harm, and take longer.
 _PROBE_ROWS = 512
 # All the rows lie closer together than those of a batch, and so suit a sharper kernel.
 _PROBE_SHARPNESS = np.array([1.0, 2.0, 4.0, 16.0, 256.0])
 
 
 class SoftmaxLearner(MetricLearner):
-    """A learner on the tiled engine."""
+    """A learner whose loss is a sum over all pairs of rows, or over those within batches."""
 
     _takes_dask = True
 
@@ -83,6 +87,7 @@ class SoftmaxLearner(MetricLearner):
             frame = leading_axes(problem.pool, None)
             start = given_factor(problem.space, init, "init") @ frame.T
             start /= np.linalg.norm(start) / np.sqrt(len(start)) or 1.0
+        # L-BFGS keeps about 40 arrays of the size of L.
         ensure_fits(8 * 40 * start.size, "L-BFGS on a full L", "Set n_components, or init='auto'.")
         # Softer than the kernel that fits best, which leaves most rows no margin to gain.
         frame = frame * np.sqrt(problem.kernel_scale(start @ frame, loss, fixed=2.0))
@@ -108,17 +113,61 @@ class SoftmaxLearner(MetricLearner):
             if not isinstance(objective, BatchObjective):
                 return solution
             self.exact_gain_, error = _exact_gain(objective, start, solution.x, problem.rng)
+            # The batches did no harm unless the exact loss rose by three standard errors.
             if self.exact_gain_ >= -3 * error - 1e-3:
                 return solution
             assert self.batch_size_ is not None
             if self.batch_size is not None or self.batch_size_ >= _LARGEST_BATCH:
                 warn(
-                    f"Batches of {self.batch_size_} rows misled {type(self).__name__}: among all "
-                    f"rows, its loss rose by {-self.exact_gain_:.3g} a row. Raise batch_size."
+                    Message(
+                        "Batches of {size} rows misled {name}: among all rows, its loss rose by "
+                        "{rise:.3g} a row. Raise batch_size.",
+                        size=self.batch_size_,
+                        name=LearnerName(type(self).__name__),
+                        rise=-self.exact_gain_,
+                    )
                 )
                 return solution
             self.batch_size_, self.exact_gain_ = min(_LARGEST_BATCH, len(problem.y)), None
             problem.rebatch(self.batch_size_)
+
+
+class FactorLearner(SoftmaxLearner):
+    """NCA and MLKR, which differ only in their loss."""
+
+    _loss: ClassVar[Loss]
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        init: Any = "auto",
+        regularization: float = 5.0,
+        scale: bool = True,
+        batch_size: int | None = None,
+        max_iter: int = 200,
+        tol: float = 1e-4,
+        dtype: Any = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+        encoder: Any = None,
+    ) -> None:
+        self.n_components = n_components
+        self.init = init
+        self.regularization = regularization
+        self.scale = scale
+        self.batch_size = batch_size
+        self.max_iter = max_iter
+        self.tol = tol
+        self.dtype = dtype
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.encoder = encoder
+
+    def _learn(self, data: Training) -> Metric:
+        return self._learn_factor(data, self._loss, self.init, self._options())
 
 
 def _exact_gain(

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from nearwise._core.blocks import map_rows, take_rows
+from nearwise._core.messages import Message
 from nearwise._learners.shared.space import Space
 from nearwise._learners.shared.training import Training
 from nearwise._objectives.softmax import Loss, Objective, SoftmaxObjective
@@ -15,8 +16,10 @@ from nearwise._solvers.softmax_start import best_sharpness, neighbor_gap
 from nearwise.constraints import Pairs
 from nearwise.constraints._convert import as_pairs
 
+# The start is estimated from a sample within both limits. A larger one is steadier, and slower.
 _SAMPLE_ROWS = 8192
 _SAMPLE_VALUES = 2**24
+# A quantity is cut into this many classes. More follow it closer, with fewer rows in each.
 _TARGET_BINS = 10
 _FEW_ROWS = 500  # Up to here float64 costs next to nothing.
 _FLOAT32_REACH = 1e4  # A score's rounding error is about 1e-7 of the rows' squared lengths.
@@ -49,8 +52,10 @@ class SoftmaxProblem:
             pairs = as_pairs(data.constraints)
             if len(pairs.similar) == 0 or len(pairs.dissimilar) == 0:
                 raise ValueError(
-                    "The pairs are all of one kind, and this learner compares similar pairs with "
-                    "dissimilar ones. Add the other kind, or use SDML."
+                    Message(
+                        "The pairs are all of one kind, and this learner compares similar pairs "
+                        "with dissimilar ones. Add the other kind, or use {learner:SDML}."
+                    )
                 )
             self.rows = np.unique(pairs.indices)
             self.pairs, self.batches = pairs[self.rows], [self.rows]
@@ -131,8 +136,11 @@ def pair_objective(Z: np.ndarray, pairs: Pairs, loss: Loss) -> PairObjective:
     objective = relative_objective(Z, pairs, loss)
     if objective.n_terms == 0:
         raise ValueError(
-            "No row has both a similar and a dissimilar partner, so a softmax over its partners "
-            "has nothing to learn. Add such pairs, or use PGDM, SDML or ITML."
+            Message(
+                "No row has both a similar and a dissimilar partner, so a softmax over its "
+                "partners has nothing to learn. Add such pairs, or use {learner:PGDM}, "
+                "{learner:SDML} or {learner:ITML}."
+            )
         )
     return objective
 

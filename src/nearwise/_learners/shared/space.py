@@ -15,11 +15,18 @@ from nearwise._core.linalg import (
     merge_moments,
     principal_axes,
     psd_factor,
+    varying_columns,
 )
 from nearwise._core.memory import ensure_fits
+from nearwise._core.messages import Message
 from nearwise._learners.shared.training import Training
 from nearwise._metric.forms import check_symmetric
 from nearwise._metric.value import Metric, revised
+
+USE_SDML = Message("Use {learner:SDML}.")
+_AVOID_COPY = Message(
+    "Use {learner:SDML}, which keeps X sparse or streams it, or pass fewer rows or columns."
+)
 
 
 @dataclass(frozen=True)
@@ -42,10 +49,7 @@ class Space:
         moments = column_moments(data.X, n_jobs)
         if data.unlabeled is not None:
             moments = merge_moments(moments, column_moments(data.unlabeled, n_jobs))
-        spread = moments.spread
-        columns = np.flatnonzero(spread)
-        if len(columns) == 0:
-            raise ValueError("Every column of X is constant, so all rows are the same point.")
+        spread, columns = moments.spread, varying_columns(moments.spread)
         unit = spread[columns] if scale else np.ones(len(columns))
         return cls(moments.mean, spread, columns, unit)
 
@@ -60,15 +64,14 @@ class Space:
         space = cls.measure(data, scale=scale, n_jobs=n_jobs)
         Z = space.encode(data.X)
         if rotate and Z.shape[1] > Z.shape[0]:
-            ensure_fits(8 * Z.size + 32 * len(Z) ** 2, "Reducing X to its span", "Use SDML.")
+            ensure_fits(8 * Z.size + 32 * len(Z) ** 2, "Reducing X to its span", USE_SDML)
             axes = fix_signs(principal_axes(Z)[1].T).T
             return replace(space, axes=axes), Z @ axes
         return space, Z
 
     def encode(self, X: Any) -> np.ndarray:
         """Raw rows in this space."""
-        remedy = "Use SDML, which keeps X sparse or streams it, or pass fewer rows or columns."
-        ensure_fits(8 * X.shape[0] * len(self.columns), "A dense working copy of X", remedy)
+        ensure_fits(8 * X.shape[0] * len(self.columns), "A dense working copy of X", _AVOID_COPY)
         if len(self.columns) < X.shape[1]:
             X = X[:, self.columns]
         Z = np.subtract(dense(X) if sparse.issparse(X) else X, self.center[self.columns], order="C")

@@ -63,11 +63,10 @@ class StreamingLearner(MetricLearner):
         values = encode(as_column(y, n) if self._supervision else np.zeros(n, np.int8))
         if stream is None:
             if fitted:
-                message = (
+                warn(
                     "partial_fit does not continue from fit: the rows given to fit are forgotten. "
                     "Give every batch to partial_fit."
                 )
-                warn(message)
             stream = Stream(self._needs_pair_scatters)
         stream.add(rows, *values, n_jobs=getattr(self, "n_jobs", None))
         self._stream = stream

@@ -9,41 +9,49 @@ import numpy as np
 
 from nearwise._core.linalg import unit_rows
 from nearwise._core.progress import Progress
-from nearwise._learners.shared.adaptation import Adaptation, Contrast, Relevance, judged_only
-from nearwise._learners.shared.held_out import Fold, Searches, Topics
+from nearwise._learners.shared.adaptation import Adaptation, LossSettings, Relevance, judged_only
+from nearwise._learners.shared.held_out import HeldOutSearches, TopicFold, Topics
 from nearwise._objectives.contrastive_batches import Judgements
 
+# The least regularization that is tried. Less gains no more on seen topics.
 WEAKEST = 4.0
+# With fewer topics, a fold would hold out only one, whose score says little about others.
 FEWEST_TOPICS = 6
+# The fall in the unseen topics' scores that is accepted for a gain on the seen, and the fall at
+# which the search stops trying weaker strengths.
 _ALLOWED_LOSS, _CLEAR_LOSS = 0.01, 0.02
-_MARGIN, _CLEAR_MARGIN = 0.5, 2.0  # In standard errors.
+# The standard errors of doubt that count against a strength, and those by which a weaker one must
+# beat it. Larger margins harm the unseen less often, and give up more of the gain.
+_MARGIN, _CLEAR_MARGIN = 0.5, 2.0
+# The strongest regularization that reaches this share of the best gain is preferred.
 _ENOUGH_GAIN = 0.8
+# Validation solves only roughly, since rankings settle long before the loss does.
 _ROUGH_STEPS, _ROUGH_TOL = 50, 1e-3
 _SCORES = ("precision_at_1", "map_at_r")
 
 
-class Outcome(NamedTuple):
+class HeldOutScores(NamedTuple):
     """The scores of every fold's held-out queries: a row for each, and a column for each score."""
 
     seen: np.ndarray
     unseen: np.ndarray
 
 
-_UNMEASURED = Outcome(np.empty((0, 2)), np.empty((0, 2)))
+_UNMEASURED = HeldOutScores(np.empty((0, 2)), np.empty((0, 2)))
 
 
 @dataclass(frozen=True, eq=False)
-class Choice:
+class StrengthChoice:
     """A strength, which is infinite if the embedding is best left alone, and its evidence."""
 
     regularization: float
-    before: Outcome = _UNMEASURED
-    after: Outcome = _UNMEASURED
+    before: HeldOutScores = _UNMEASURED
+    after: HeldOutScores = _UNMEASURED
 
     @property
     def gain(self) -> float:
-        """The rise in `_merit`."""
-        return _merit(self.after) - _merit(self.before)
+        """The rise in `_mean_score`."""
+        return _mean_score(self.after) - _mean_score(self.before)
 
     def figures(self) -> dict[str, Any]:
         """Each score before and after adapting, for the seen and the unseen, where measured."""
@@ -52,7 +60,9 @@ class Choice:
                 name: {"before": float(before[:, j].mean()), "after": float(after[:, j].mean())}
                 for j, name in enumerate(_SCORES)
             }
-            for side, before, after in zip(Outcome._fields, self.before, self.after, strict=True)
+            for side, before, after in zip(
+                HeldOutScores._fields, self.before, self.after, strict=True
+            )
             if len(before)
         }
 
@@ -88,32 +98,32 @@ def choose_strength(
     X: np.ndarray,
     origin: np.ndarray,
     relevance: Relevance,
-    contrast: Contrast,
+    settings: LossSettings,
     rng: np.random.Generator,
     progress: Progress,
-) -> Choice:
+) -> StrengthChoice:
     """A strength that keeps most of the gain, and costs unseen topics at most a point.
 
     `X` is centred, and `origin` is where that has moved the embedding's own zero.
     """
     topics = Topics(relevance)
     if topics.count < FEWEST_TOPICS:
-        return Choice(WEAKEST)
+        return StrengthChoice(WEAKEST)
     folds = [fold for fold in topics.folds(rng) if _can_learn(fold.relevance)]
     if not any(len(fold.unseen.queries) for fold in folds):
-        return Choice(WEAKEST)
-    trials = [_Trial(X, fold, contrast, rng) for fold in folds]
-    before = _pooled([trial.outcome(origin, None) for trial in trials])
+        return StrengthChoice(WEAKEST)
+    trials = [_Trial(X, fold, settings, rng) for fold in folds]
+    before = _pooled([trial.scores(origin, None) for trial in trials])
     unseen = np.concatenate([fold.unseen.topics for fold in folds])
 
     steps = count(1)
 
-    def attempt(strength: float) -> Choice:
+    def attempt(strength: float) -> StrengthChoice:
         after = _pooled([trial.adapted(strength) for trial in trials])
-        progress(next(steps), 1 - _merit(after))
-        return Choice(strength, before, after)
+        progress(next(steps), 1 - _mean_score(after))
+        return StrengthChoice(strength, before, after)
 
-    def loss(choice: Choice, errors: float = 0) -> float:
+    def loss(choice: StrengthChoice, errors: float = 0) -> float:
         return -_least_change(before, choice.after, unseen, errors)
 
     # The loss is a sum over queries, so the strengths that matter grow with their number.
@@ -125,20 +135,20 @@ def choose_strength(
         tried.append(attempt(tried[-1].regularization / 2))
         if loss(tried[-1]) > max(_CLEAR_LOSS, loss(tried[-2])):
             break  # Weaker strengths would only lose more.
-    return _best(tried, unseen) or Choice(math.inf, before, before)
+    return _best(tried, unseen) or StrengthChoice(math.inf, before, before)
 
 
-def _best(tried: list[Choice], topics: np.ndarray) -> Choice | None:
+def _best(tried: list[StrengthChoice], topics: np.ndarray) -> StrengthChoice | None:
     """The choice among strengths that were tried from the strongest down, if any is harmless."""
 
-    def harmless(errors: float) -> list[Choice]:
+    def harmless(errors: float) -> list[StrengthChoice]:
         least = (_least_change(each.before, each.after, topics, errors) for each in tried)
         return [each for each, change in zip(tried, least, strict=True) if change >= -_ALLOWED_LOSS]
 
     if not (safe := harmless(_MARGIN) or harmless(0)[:1]):
         return None
     # The last of the gain does most of the harm, and a few dozen topics cannot show that reliably.
-    # So it is taken only if the unseen clearly gain by it too.
+    # So the regularization is lowered further only if the unseen topics clearly improve too.
     enough = min(_ENOUGH_GAIN * max(each.gain for each in tried), max(each.gain for each in safe))
     best, *weaker = dropwhile(lambda each: each.gain < enough, safe)
     for each in weaker:
@@ -151,43 +161,45 @@ class _Trial:
     """One fold's problem, ready to be solved and scored at each strength."""
 
     def __init__(
-        self, X: np.ndarray, fold: Fold, contrast: Contrast, rng: np.random.Generator
+        self, X: np.ndarray, fold: TopicFold, settings: LossSettings, rng: np.random.Generator
     ) -> None:
-        self._X, self._fold, self._contrast = X, fold, contrast
+        self._X, self._fold, self._settings = X, fold, settings
         self._center = X.mean(axis=0, where=fold.known[:, None], dtype=np.float64).astype(X.dtype)
         rows, relevance = judged_only(fold.rows, fold.relevance)
-        self._problem = Adaptation(X[rows] - self._center, relevance, contrast, rng)
+        self._problem = Adaptation(X[rows] - self._center, relevance, settings, rng)
 
-    def adapted(self, strength: float) -> Outcome:
+    def adapted(self, strength: float) -> HeldOutScores:
         solution = self._problem.solve(strength * self._fold.share, _ROUGH_STEPS, _ROUGH_TOL)
-        return self.outcome(self._center, solution.x.astype(self._X.dtype))
+        return self.scores(self._center, solution.x.astype(self._X.dtype))
 
-    def outcome(self, center: np.ndarray, L: np.ndarray | None) -> Outcome:
-        def scores(searches: Searches) -> np.ndarray:
+    def scores(self, center: np.ndarray, L: np.ndarray | None) -> HeldOutScores:
+        def of(searches: HeldOutSearches) -> np.ndarray:
             Z = self._X[searches.rows] - center
             Z = Z if L is None else Z @ L.T
-            Z = unit_rows(Z) if self._contrast.cosine else Z
-            return searches.scores(Z, self._contrast.n_jobs)
+            Z = unit_rows(Z) if self._settings.cosine else Z
+            return searches.scores(Z, self._settings.n_jobs)
 
-        return Outcome(scores(self._fold.seen), scores(self._fold.unseen))
+        return HeldOutScores(of(self._fold.seen), of(self._fold.unseen))
 
 
 def _can_learn(relevance: Relevance) -> bool:
     return not isinstance(relevance, Judgements) or relevance.positive.nnz > 0
 
 
-def _pooled(outcomes: list[Outcome]) -> Outcome:
-    return Outcome(*map(np.concatenate, zip(*outcomes, strict=True)))
+def _pooled(parts: list[HeldOutScores]) -> HeldOutScores:
+    return HeldOutScores(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _merit(outcome: Outcome) -> float:
+def _mean_score(scores: HeldOutScores) -> float:
     """The mean of both scores. The seen count as much as the unseen, unless they are very few."""
-    seen, unseen = outcome
+    seen, unseen = scores
     weight = min(3 * len(seen) / len(unseen), 1)
     return float((weight * seen.sum() / max(seen.size, 1) + unseen.mean()) / (weight + 1))
 
 
-def _least_change(before: Outcome, after: Outcome, topics: np.ndarray, errors: float) -> float:
+def _least_change(
+    before: HeldOutScores, after: HeldOutScores, topics: np.ndarray, errors: float
+) -> float:
     """The unseen queries' change in whichever score fared worse, less some standard errors."""
     changes = after.unseen - before.unseen
     mean = changes.mean(axis=0)

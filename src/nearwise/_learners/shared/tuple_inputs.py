@@ -7,6 +7,7 @@ import numpy as np
 from nearwise._core.checks import check_choice, check_number
 from nearwise._core.linalg import EPS, eigh_descending
 from nearwise._core.memory import ensure_fits
+from nearwise._core.messages import Message
 from nearwise._core.nearest import class_neighbors
 from nearwise._core.notes import warn
 from nearwise._learners.shared.space import Space
@@ -23,7 +24,7 @@ def ensure_dense_fit(Z: np.ndarray) -> None:
     ensure_fits(
         8 * d * (32 * d + 5 * n),
         f"A full metric on {d:,} features",
-        "Reduce the features first, or use SDML.",
+        Message("Reduce the features first, or use {learner:SDML}."),
     )
 
 
@@ -42,8 +43,9 @@ def local_pairs(data: Training, Z: np.ndarray, k: int, n_jobs: int | None) -> Pa
     return pairs
 
 
-def separable(Z: np.ndarray, pairs: np.ndarray, similar: np.ndarray) -> np.ndarray:
-    """A mask without the dissimilar pairs of identical rows, which are counted in a warning."""
+def separable(Z: np.ndarray, given: Pairs) -> Pairs:
+    """The pairs without the dissimilar ones of identical rows, which are counted in a warning."""
+    pairs, similar = given.indices, given.is_similar
     # Rows that differ have different projections on a random direction, up to a second check.
     key = (Z * np.random.default_rng(0).standard_normal(Z.shape[1])).sum(axis=1)
     gap = np.abs(key[pairs[:, 0]] - key[pairs[:, 1]])
@@ -55,7 +57,7 @@ def separable(Z: np.ndarray, pairs: np.ndarray, similar: np.ndarray) -> np.ndarr
             f"{same.sum()} of {(~similar).sum()} dissimilar pairs join identical rows. No metric "
             "can separate them, so they were left out."
         )
-    return ~same
+    return given.select(~same)
 
 
 def by_contrast(L: np.ndarray, Z: np.ndarray, pairs: np.ndarray, signed: np.ndarray) -> np.ndarray:
@@ -82,6 +84,12 @@ def prior_factor(prior: Any, space: Space, Z: np.ndarray) -> tuple[np.ndarray | 
     return whiten(Z.T @ Z / len(Z), len(Z), n_features=len(space.columns))
 
 
+def check_auto(name: str, value: Any, **bounds: Any) -> None:
+    """Raise unless `value` is "auto" or a number within the bounds."""
+    if not (isinstance(value, str) and value == "auto"):
+        check_number(f"{name}, unless 'auto',", value, **bounds)
+
+
 def check_shrinkage(shrinkage: Any) -> None:
     """Raise unless it is "auto" or a share."""
     if isinstance(shrinkage, str):
@@ -94,7 +102,7 @@ def note_shrinkage(asked: float | str, used: float) -> float:
     """Warn if a singular scatter overrode the user's number, and return the one used."""
     if asked not in ("auto", used):
         warn(
-            f"The scatter is singular at shrinkage={asked}, so {used:.3g} was used. "
+            f"The covariance is singular at shrinkage={asked}, so {used:.3g} was used. "
             "Pass shrinkage='auto' to accept that."
         )
     return used

@@ -10,7 +10,7 @@ from nearwise._core.linalg import EPS
 _NEAR = 1e-5  # Below this tr(E²), the bound from it is within 0.5% of the gap.
 
 
-class Answer(NamedTuple):
+class BlockSolution(NamedTuple):
     """The solution of one block, at unit diagonal. `history` is each sweep's squared change."""
 
     precision: Any
@@ -32,7 +32,7 @@ def linear_part(P: np.ndarray, penalty: np.ndarray, M: np.ndarray) -> float:
     return float(np.trace(M) + P[at] @ M[at] + np.broadcast_to(penalty, M.shape)[at] @ abs(M[at]))
 
 
-def certify(P: np.ndarray, penalty: np.ndarray, M: np.ndarray, W: np.ndarray) -> Answer:
+def certify(P: np.ndarray, penalty: np.ndarray, M: np.ndarray, W: np.ndarray) -> BlockSolution:
     """Pair `M` with a feasible covariance near `W`. The gap is ∞ if either is not definite.
 
     The covariance sits on the box's face wherever `M` is not zero. That makes ``tr(W M)`` the
@@ -49,8 +49,8 @@ def certify(P: np.ndarray, penalty: np.ndarray, M: np.ndarray, W: np.ndarray) ->
         scratch = np.empty((d, d), np.float32)
         squares = squared_residual(M, W, count, scratch)
         if 0 <= squares < _NEAR and _is_definite(W, scratch):
-            return Answer(M, W, max(squares / (2 * (1 - squares**0.5)), rounding))
-    return Answer(M, W, _gap(M, W, trace, rounding))
+            return BlockSolution(M, W, max(squares / (2 * (1 - squares**0.5)), rounding))
+    return BlockSolution(M, W, _gap(M, W, trace, rounding))
 
 
 def _is_definite(W: np.ndarray, scratch: np.ndarray) -> bool:
@@ -73,7 +73,7 @@ def _gap(M: np.ndarray, W: np.ndarray, trace: float, rounding: float) -> float:
 
 def salvage(
     P: np.ndarray, penalty: np.ndarray, M: np.ndarray, W: np.ndarray, start: np.ndarray
-) -> Answer:
+) -> BlockSolution:
     """A definite pair and its finite gap from an unfinished `M` and `W`, keeping M's zeros."""
     identity = np.eye(len(P))
     M = M if np.isfinite(M).all() else identity
@@ -86,4 +86,4 @@ def salvage(
 
     M, W = definite(M, identity * M), definite(W, start)
     linear, d = linear_part(P, penalty, M), len(P)
-    return Answer(M, W, _gap(M, W, linear - d, EPS * (abs(linear) + 2 * d)))
+    return BlockSolution(M, W, _gap(M, W, linear - d, EPS * (abs(linear) + 2 * d)))

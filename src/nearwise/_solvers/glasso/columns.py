@@ -9,17 +9,18 @@ from nearwise._core.blocks import iter_blocks, row_slices
 from nearwise._core.linalg import dense
 from nearwise._core.memory import ensure_fits
 
+# The side of a tile of correlations. A larger one multiplies faster, and takes more memory.
 _TILE = 1024
 
 
-class Columns:
+class ColumnCorrelations:
     """The correlation matrix ``rows rowsᵀ − offset offsetᵀ``; sparse rows stay uncentred."""
 
     def __init__(self, rows: Any, offset: np.ndarray) -> None:
         self.rows, self.offset = rows, offset
 
     @classmethod
-    def of(cls, X: Any, mean: np.ndarray, spread: np.ndarray) -> "Columns":
+    def of(cls, X: Any, mean: np.ndarray, spread: np.ndarray) -> "ColumnCorrelations":
         """From dense or CSR data and each column's mean and standard deviation."""
         factor = 1 / (spread * np.sqrt(X.shape[0]))
         if sparse.issparse(X):
@@ -32,8 +33,8 @@ class Columns:
         rows *= factor[:, None]
         return cls(rows, np.zeros(len(mean)))
 
-    def take(self, members: np.ndarray) -> "Columns":
-        return Columns(self.rows[members], self.offset[members])
+    def take(self, members: np.ndarray) -> "ColumnCorrelations":
+        return ColumnCorrelations(self.rows[members], self.offset[members])
 
     def matrix(self) -> np.ndarray:
         R = dense(self.rows @ self.rows.T) - np.outer(self.offset, self.offset)

@@ -9,15 +9,16 @@ from scipy.linalg import lapack
 from nearwise._core.checks import check_number
 from nearwise._core.linalg import EPS
 from nearwise._core.progress import Progress, silent
-from nearwise._solvers.glasso.certificate import Answer, certify, log_det, salvage
-from nearwise._solvers.glasso.descent import Breakdown, Descent, Pace
+from nearwise._solvers.glasso.certificate import BlockSolution, certify, log_det, salvage
+from nearwise._solvers.glasso.descent import Breakdown, Descent, SweepControl
 from nearwise._solvers.glasso.start import SINGULAR, definite_start, into_box
 
+# The solver's working memory for each entry of P.
 BYTES_PER_ENTRY = 64
 _SMALL = 100  # Up to this size, float32 saves nothing and further sweeps cost next to nothing.
 
 
-class Stop(NamedTuple):
+class StoppingRule(NamedTuple):
     """When to stop, and whom to tell of each sweep."""
 
     tol: float
@@ -26,7 +27,7 @@ class Stop(NamedTuple):
     polish: bool = False
 
     @classmethod
-    def of(cls, tol: float | None, max_iter: int, progress: Progress = silent) -> "Stop":
+    def of(cls, tol: float | None, max_iter: int, progress: Progress = silent) -> "StoppingRule":
         """Without a `tol`, demand 1e-8, and go on while further digits are cheap."""
         check_number("tol", tol, at_least=0, optional=True)
         check_number("max_iter", max_iter, at_least=1, integer=True)
@@ -38,7 +39,9 @@ class Stop(NamedTuple):
         return min(self.tol, 1e-10) if self.polish else self.tol
 
 
-def solve_scaled(P: np.ndarray, alpha: Any, stop: Stop, warm: Answer | None = None) -> Answer:
+def solve_scaled(
+    P: np.ndarray, alpha: Any, stop: StoppingRule, warm: BlockSolution | None = None
+) -> BlockSolution:
     """Solve at unit diagonal, which makes every threshold relative."""
     variances = P.diagonal()
     spread = np.sqrt(variances)
@@ -51,18 +54,20 @@ def solve_scaled(P: np.ndarray, alpha: Any, stop: Stop, warm: Answer | None = No
     else:
         penalty = np.full((1, len(P)), penalty)
     if uniform and abs(units - 1) <= 4 * EPS:
-        answer = _solve(np.require(P, float, ["C", "W"]), penalty, stop, warm)
+        solution = _solve(np.require(P, float, ["C", "W"]), penalty, stop, warm)
     else:
         if warm is not None:
-            warm = Answer(warm.precision * units, warm.covariance / units, warm.gap)
-        answer = _solve(np.divide(P, units, order="C"), penalty, stop, warm)
-        np.divide(answer.precision, units, out=answer.precision)
-        np.multiply(answer.covariance, units, out=answer.covariance)
-    np.fill_diagonal(answer.covariance, variances)
-    return answer
+            warm = BlockSolution(warm.precision * units, warm.covariance / units, warm.gap)
+        solution = _solve(np.divide(P, units, order="C"), penalty, stop, warm)
+        np.divide(solution.precision, units, out=solution.precision)
+        np.multiply(solution.covariance, units, out=solution.covariance)
+    np.fill_diagonal(solution.covariance, variances)
+    return solution
 
 
-def _solve(P: np.ndarray, penalty: np.ndarray, stop: Stop, warm: Answer | None) -> Answer:
+def _solve(
+    P: np.ndarray, penalty: np.ndarray, stop: StoppingRule, warm: BlockSolution | None
+) -> BlockSolution:
     """`P` has a unit diagonal, to rounding. `penalty` is d × d, or a single row of equal values."""
     d = len(P)
     if not penalty.any():
@@ -72,6 +77,7 @@ def _solve(P: np.ndarray, penalty: np.ndarray, stop: Stop, warm: Answer | None) 
     B = None if warm is None else np.eye(d) - warm.precision / warm.precision.diagonal()[:, None]
     inner, started = 0.0, False
     history: list[float] = []
+    # Large problems first converge as far as they can in float32, which is faster.
     for dtype in [np.float64] if d <= _SMALL else [np.float32, np.float64]:
         descent = Descent(P, penalty, W, B, dtype)
         if not started:
@@ -79,30 +85,34 @@ def _solve(P: np.ndarray, penalty: np.ndarray, stop: Stop, warm: Answer | None) 
             # two, and a finite gap proves it afterwards, so it waits until something goes wrong.
             inner = 0.03 * max(into_box(descent.P, penalty, descent.W), 1e-6)
         with suppress(Breakdown):
-            answer = _converge(P, penalty, descent, Pace(inner), stop, history)
+            solution = _converge(P, penalty, descent, SweepControl(inner), stop, history)
             can_refine = descent.single and len(history) < stop.max_iter
-            if answer.gap <= (stop.aim if can_refine else stop.tol) * d:
-                return answer
+            if solution.gap <= (stop.aim if can_refine else stop.tol) * d:
+                return solution
             W, B, started = descent.W, descent.B, True
             inner = min(inner, np.sqrt(history[-1]) / d)
         if len(history) >= stop.max_iter:
             break
 
+    # The fast path broke down or stalled. Start again from a point that is known to be definite,
+    # with tighter inner solves, and keep the best certificate.
     start = definite_start(P, penalty)
     best = salvage(P, penalty, descent.precision(), descent.W, start)
-    for care in (1e-2, 1e-6):
+    for tightening in (1e-2, 1e-6):
         if len(history) >= stop.max_iter or best.gap <= max(stop.tol, 1e-12) * d:
             break
         descent = Descent(P, penalty, start, None, np.float64)
         with suppress(Breakdown):
-            answer = _converge(P, penalty, descent, Pace(inner, care), stop, history)
-            best = min(best, answer, key=lambda found: found.gap)
-        answer = salvage(P, penalty, descent.precision(), descent.W, start)
-        best = min(best, answer, key=lambda found: found.gap)
+            solution = _converge(
+                P, penalty, descent, SweepControl(inner, tightening), stop, history
+            )
+            best = min(best, solution, key=lambda found: found.gap)
+        solution = salvage(P, penalty, descent.precision(), descent.W, start)
+        best = min(best, solution, key=lambda found: found.gap)
     return best._replace(history=tuple(history))
 
 
-def _invert(P: np.ndarray, penalty: np.ndarray) -> Answer:
+def _invert(P: np.ndarray, penalty: np.ndarray) -> BlockSolution:
     factor, failed = lapack.dpotrf(P)
     half = lapack.dpotri(factor)[0]
     if failed or not half.trace() < 1 / SINGULAR:  # The trace bounds 1 / the least eigenvalue.
@@ -110,23 +120,28 @@ def _invert(P: np.ndarray, penalty: np.ndarray) -> Answer:
     M = np.add(half, half.T, order="C")
     np.fill_diagonal(M, half.diagonal())
     gap = np.vdot(P, M) - len(P) - log_det(M) - 2 * np.log(factor.diagonal()).sum()
-    return Answer(M, P.copy(), float(max(gap, EPS * M.trace())), (0.0,))
+    return BlockSolution(M, P.copy(), float(max(gap, EPS * M.trace())), (0.0,))
 
 
 def _converge(
-    P: np.ndarray, penalty: np.ndarray, descent: Descent, pace: Pace, stop: Stop, history: list
-) -> Answer:
+    P: np.ndarray,
+    penalty: np.ndarray,
+    descent: Descent,
+    control: SweepControl,
+    stop: StoppingRule,
+    history: list,
+) -> BlockSolution:
     """Sweep until the gap is small enough, or this precision or `max_iter` allows no more."""
     d = len(P)
     # The gap is usually below a tenth of a sweep's squared change, which is free to compute.
     threshold = 10 * d * ((1e-15 if d <= _SMALL else 1e-12) if stop.polish else stop.tol)
     while True:
-        change = descent.sweep(pace)
+        change = descent.sweep(control)
         history.append(change)
         stop.progress(len(history), change)
-        spent = len(history) >= stop.max_iter or descent.exhausted(pace)
+        spent = len(history) >= stop.max_iter or descent.exhausted(control)
         if spent or change <= threshold or len(history) % 50 == 0:
-            answer = certify(P, penalty, descent.precision(), descent.W)
-            if spent or answer.gap <= stop.aim * d:
-                return answer._replace(history=tuple(history))
-            threshold = change * max(0.5 * stop.aim * d / answer.gap, 1e-4)
+            solution = certify(P, penalty, descent.precision(), descent.W)
+            if spent or solution.gap <= stop.aim * d:
+                return solution._replace(history=tuple(history))
+            threshold = change * max(0.5 * stop.aim * d / solution.gap, 1e-4)

@@ -10,14 +10,15 @@ from nearwise._core.checks import as_matrix, check_number, is_dask
 from nearwise._core.linalg import column_moments
 from nearwise._core.memory import ensure_fits
 from nearwise._core.progress import reporter
-from nearwise._solvers.glasso.certificate import Answer
-from nearwise._solvers.glasso.columns import Columns
-from nearwise._solvers.glasso.dense import BYTES_PER_ENTRY, Stop, solve_scaled
+from nearwise._solvers.glasso.certificate import BlockSolution
+from nearwise._solvers.glasso.columns import ColumnCorrelations
+from nearwise._solvers.glasso.dense import BYTES_PER_ENTRY, StoppingRule, solve_scaled
 from nearwise._solvers.glasso.giant import WATCHED, solve_giant
 from nearwise._solvers.glasso.result import GraphicalLassoResult, summarise, warn_if_unfinished
 from nearwise._solvers.glasso.screening import blocks, separate
 from nearwise.exceptions import UnboundedProblemError
 
+# Larger components try the sparse solver first, which needs far less memory than the dense one.
 _GIANT = 3000
 
 
@@ -33,7 +34,7 @@ def graphical_lasso_from_data(
 ) -> GraphicalLassoResult:
     """The graphical lasso on the correlations of X's columns, for very many columns.
 
-    Correlations are screened a tile at a time, so memory follows the size of the answer.
+    Correlations are screened a tile at a time, so memory follows the size of the solution.
 
     Parameters
     ----------
@@ -41,7 +42,7 @@ def graphical_lasso_from_data(
         The data. Sparse data is never densified.
     alpha : float, default=0.1
         The penalty, above 0. Unrelated columns reach correlations of about
-        ``2 * sqrt(log(d) / n_samples)``, so a sparse answer needs about that much.
+        ``2 * sqrt(log(d) / n_samples)``, so a sparse solution needs about that much.
     scale : bool, default=True
         Whether P is the correlation matrix. If not, it is the covariance, divided by n_samples.
     tol, max_iter, n_jobs, verbose
@@ -57,11 +58,11 @@ def graphical_lasso_from_data(
     nearwise.exceptions.UnboundedProblemError
         If a column is constant.
     nearwise.exceptions.TooLargeError
-        If `alpha` leaves an answer that cannot fit in memory.
+        If `alpha` leaves a solution that cannot fit in memory.
     """
     from scipy.sparse.csgraph import connected_components
 
-    stop = Stop.of(tol, max_iter, reporter(verbose, "graphical_lasso"))
+    stop = StoppingRule.of(tol, max_iter, reporter(verbose, "graphical_lasso"))
     check_number("alpha", alpha, above=0)
     X = as_matrix(X)
     if is_dask(X):
@@ -76,7 +77,7 @@ def graphical_lasso_from_data(
             f"The problem is unbounded: column {int(moments.spread.argmin())} of X is constant. "
             "Drop such columns first, for example with sklearn's VarianceThreshold."
         )
-    columns = Columns.of(X, moments.mean, moments.spread)
+    columns = ColumnCorrelations.of(X, moments.mean, moments.spread)
     units = np.ones(d) if scale else moments.spread
     reach = np.sqrt(alpha) / units  # The penalty on a correlation is reach_i × reach_j.
 
@@ -85,23 +86,23 @@ def graphical_lasso_from_data(
     graph = sparse.csr_array((np.ones(linked.sum(), bool), (i[linked], j[linked])), shape=(d, d))
     labels = connected_components(graph, directed=False)[1]
 
-    def solve_block(members: np.ndarray) -> Answer:
+    def solve_block(members: np.ndarray) -> BlockSolution:
         part, size = columns.take(members), len(members)
         if size > _GIANT:
             inside = (labels[i] == labels[members[0]]) & (labels[i] == labels[j])
             first, second = np.searchsorted(members, (i[inside], j[inside]))
-            if (answer := solve_giant(part, reach[members], first, second, stop)) is not None:
-                return answer
+            if (solution := solve_giant(part, reach[members], first, second, stop)) is not None:
+                return solution
         ensure_fits(BYTES_PER_ENTRY * size**2, f"A component of {size:,} variables", "Raise alpha.")
         penalty = alpha if scale else np.outer(reach[members], reach[members])
         M, W, gap, history = solve_scaled(separate(part.matrix(), labels[members]), penalty, stop)
-        return Answer(sparse.csr_array(M), sparse.csr_array(W), gap, history)
+        return BlockSolution(sparse.csr_array(M), sparse.csr_array(W), gap, history)
 
     groups = list(blocks(labels))
-    answers = map_blocks(solve_block, groups, n_jobs)
-    precision = _assemble(groups, [answer.precision for answer in answers], 1 / units)
-    covariance = _assemble(groups, [answer.covariance for answer in answers], units)
-    result = summarise(precision, covariance, alpha, answers, stop.tol)
+    solutions = map_blocks(solve_block, groups, n_jobs)
+    precision = _assemble(groups, [solution.precision for solution in solutions], 1 / units)
+    covariance = _assemble(groups, [solution.covariance for solution in solutions], units)
+    result = summarise(precision, covariance, alpha, solutions, stop.tol)
     warn_if_unfinished(result, stop.tol, max_iter)
     return result
 

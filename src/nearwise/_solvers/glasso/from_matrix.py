@@ -11,8 +11,8 @@ from nearwise._core.checks import as_matrix, check_number
 from nearwise._core.linalg import dense
 from nearwise._core.memory import ensure_fits
 from nearwise._core.progress import reporter
-from nearwise._solvers.glasso.certificate import Answer, log_det
-from nearwise._solvers.glasso.dense import BYTES_PER_ENTRY, Stop, solve_scaled
+from nearwise._solvers.glasso.certificate import BlockSolution, log_det
+from nearwise._solvers.glasso.dense import BYTES_PER_ENTRY, StoppingRule, solve_scaled
 from nearwise._solvers.glasso.result import GraphicalLassoResult, summarise, warn_if_unfinished
 from nearwise._solvers.glasso.screening import blocks, dense_components, separate
 from nearwise.exceptions import UnboundedProblemError
@@ -58,7 +58,7 @@ def graphical_lasso(
     nearwise.exceptions.UnboundedProblemError
         If the objective has no minimum.
     """
-    stop = Stop.of(tol, max_iter, reporter(verbose, "graphical_lasso"))
+    stop = StoppingRule.of(tol, max_iter, reporter(verbose, "graphical_lasso"))
     P = _checked_matrix(P)
     result = solve(P, _checked_penalty(alpha, len(P)), stop, n_jobs, _checked_init(init, len(P)))
     warn_if_unfinished(result, stop.tol, max_iter)
@@ -82,7 +82,7 @@ def graphical_lasso_path(
         As in `graphical_lasso`.
     alphas : int or sequence, default=10
         The penalties, or how many to space geometrically from the least that gives a diagonal
-        answer down to a twentieth of that.
+        solution down to a twentieth of that.
     tol, max_iter, n_jobs, verbose
         As in `graphical_lasso`.
 
@@ -91,7 +91,7 @@ def graphical_lasso_path(
     list of GraphicalLassoResult
         In the order of `alphas`.
     """
-    stop = Stop.of(tol, max_iter, reporter(verbose, "graphical_lasso"))
+    stop = StoppingRule.of(tol, max_iter, reporter(verbose, "graphical_lasso"))
     P = _checked_matrix(P)
     if isinstance(alphas, Integral):
         check_number("alphas", alphas, at_least=1, integer=True)
@@ -105,12 +105,16 @@ def graphical_lasso_path(
     for i in np.argsort([-np.minimum(alpha, 1e30).mean() for alpha in penalties], kind="stable"):
         results[i] = result = solve(P, penalties[i], stop, n_jobs, last)
         warn_if_unfinished(result, stop.tol, max_iter)
-        last = Answer(result.precision, result.covariance, result.gap)
+        last = BlockSolution(result.precision, result.covariance, result.gap)
     return [results[i] for i in range(len(penalties))]
 
 
 def solve(
-    P: np.ndarray, alpha: Any, stop: Stop, n_jobs: int | None = None, warm: Answer | None = None
+    P: np.ndarray,
+    alpha: Any,
+    stop: StoppingRule,
+    n_jobs: int | None = None,
+    warm: BlockSolution | None = None,
 ) -> GraphicalLassoResult:
     """`graphical_lasso` on checked arguments, without the warning."""
     from nearwise._core.kernels.glasso_passes import copy_block
@@ -130,12 +134,12 @@ def solve(
         size = len(groups[0])
         ensure_fits(BYTES_PER_ENTRY * size**2, f"A component of {size:,} variables", "Raise alpha.")
 
-    def solve_block(members: np.ndarray) -> Answer:
+    def solve_block(members: np.ndarray) -> BlockSolution:
         def part(A: np.ndarray) -> np.ndarray:
             return A if whole(members) else separate(_block(A, members), labels[members])
 
         penalty = _block(alpha, members) if np.ndim(alpha) else alpha
-        start = warm and Answer(part(warm.precision), part(warm.covariance), warm.gap)
+        start = warm and BlockSolution(part(warm.precision), part(warm.covariance), warm.gap)
         try:
             return solve_scaled(part(P), penalty, stop, start)
         except UnboundedProblemError as error:
@@ -144,14 +148,16 @@ def solve(
     def whole(members: np.ndarray) -> bool:
         return len(members) == d and labels[members[0]] == labels[members[-1]]
 
-    answers = map_blocks(solve_block, groups, n_jobs)
+    solutions = map_blocks(solve_block, groups, n_jobs)
     if groups and whole(groups[0]):
-        return summarise(answers[0].precision, answers[0].covariance, alpha, answers, stop.tol)
+        return summarise(
+            solutions[0].precision, solutions[0].covariance, alpha, solutions, stop.tol
+        )
     precision, covariance = np.diag(1 / variances), np.diag(variances)
-    for members, answer in zip(groups, answers, strict=True):
-        copy_block(answer.precision, np.arange(len(members)), precision, members)
-        copy_block(answer.covariance, np.arange(len(members)), covariance, members)
-    return summarise(precision, covariance, alpha, answers, stop.tol)
+    for members, solution in zip(groups, solutions, strict=True):
+        copy_block(solution.precision, np.arange(len(members)), precision, members)
+        copy_block(solution.covariance, np.arange(len(members)), covariance, members)
+    return summarise(precision, covariance, alpha, solutions, stop.tol)
 
 
 def _block(A: np.ndarray, members: np.ndarray) -> np.ndarray:
@@ -194,7 +200,7 @@ def _checked_matrix(P: Any, name: str = "P") -> np.ndarray:
             f"{name} must be square and not empty; got shape {P.shape}. For rows of data, use "
             "graphical_lasso_from_data."
         )
-    ensure_fits(24 * P.shape[0] ** 2, "A dense answer", "Use graphical_lasso_from_data.")
+    ensure_fits(24 * P.shape[0] ** 2, "A dense solution", "Use graphical_lasso_from_data.")
     A = dense(P)
     return _symmetric(A, name, np.sqrt(np.abs(A.diagonal())))
 
@@ -214,7 +220,7 @@ def _checked_penalty(alpha: Any, d: int) -> Any:
     return _symmetric(penalty, "alpha")
 
 
-def _checked_init(init: Any, d: int) -> Answer | None:
+def _checked_init(init: Any, d: int) -> BlockSolution | None:
     if init is None:
         return None
     given = isinstance(init, GraphicalLassoResult)
@@ -224,4 +230,4 @@ def _checked_init(init: Any, d: int) -> Answer | None:
     if not given and log_det(M) == -np.inf:
         raise ValueError("init must be positive definite. Pass an earlier result, or None.")
     W = dense(init.covariance) if given else np.linalg.inv(M)
-    return Answer(M, W if given else (W + W.T) / 2, np.inf)
+    return BlockSolution(M, W if given else (W + W.T) / 2, np.inf)

@@ -10,26 +10,29 @@ from scipy import sparse
 from nearwise._core.blocks import row_slices
 from nearwise._core.linalg import EPS
 from nearwise._core.memory import ensure_fits
-from nearwise._solvers.glasso.certificate import Answer
-from nearwise._solvers.glasso.columns import Columns
-from nearwise._solvers.glasso.dense import Stop
+from nearwise._solvers.glasso.certificate import BlockSolution
+from nearwise._solvers.glasso.columns import ColumnCorrelations
+from nearwise._solvers.glasso.dense import StoppingRule
 
-# Pairs with |P| under this share of their penalty are in the box while |W| is under the rest.
+# Only pairs whose |P| is above this share of their penalty are stored ("watched"). The others are
+# feasible while |W| stays under the rest of it. A lower share stores more, and rechecks less.
 WATCHED = 0.9
+# The columns in a compiled call, which is short enough for Ctrl-C and the memory check.
 _CHUNK = 1024
 _BYTES_PER_ENTRY = 60
 _MOST_FILL = 0.1  # Beyond this share of d × d, the dense solver is the faster.
+# Sweeps without a smaller change, after which more are unlikely to help.
 _PATIENCE = 30
 
 
 def solve_giant(
-    columns: Columns, reach: np.ndarray, i: np.ndarray, j: np.ndarray, stop: Stop
-) -> Answer | None:
+    columns: ColumnCorrelations, reach: np.ndarray, i: np.ndarray, j: np.ndarray, stop: StoppingRule
+) -> BlockSolution | None:
     """Solve with the penalty ``reach_i reach_j``, given the watched pairs i < j.
 
     Returns None if the covariance is not sparse enough for this method.
     """
-    state = _State(columns, reach, i, j)
+    state = _SparseDescent(columns, reach, i, j)
     d, history = len(reach), []
     tol, drop, threshold = 0.01 * reach.min() ** 2, max(np.sqrt(stop.tol) / 8, 1e-9), stop.tol * 10
     while True:
@@ -42,9 +45,9 @@ def solve_giant(
         tol = max(min(tol, 0.01 * np.sqrt(change / d)), 1e-14)
         spent = len(history) >= stop.max_iter or len(history) - np.argmin(history) > _PATIENCE
         if spent or change <= threshold * d:
-            answer = state.certify()._replace(history=tuple(history))
-            if spent or answer.gap <= stop.tol * d:
-                return answer
+            solution = state.certify()._replace(history=tuple(history))
+            if spent or solution.gap <= stop.tol * d:
+                return solution
             drop, threshold = max(drop / 2, 1e-9), change / d / 4
 
 
@@ -60,10 +63,12 @@ def _union(A: sparse.csr_array, B: sparse.csr_array) -> sparse.csr_array:
     return sparse.csr_array((np.append(a.data, b.data), ends), shape=A.shape)
 
 
-class _State:
+class _SparseDescent:
     """The covariance `W`, and `P` and the coefficients `B` on the watched pairs."""
 
-    def __init__(self, columns: Columns, reach: np.ndarray, i: np.ndarray, j: np.ndarray) -> None:
+    def __init__(
+        self, columns: ColumnCorrelations, reach: np.ndarray, i: np.ndarray, j: np.ndarray
+    ) -> None:
         self.columns, self.reach, self.d = columns, reach, len(reach)
         values = columns.entries(i, j)
         self.P = _symmetric(self.d, i, j, values)
@@ -125,7 +130,7 @@ class _State:
             ).data
             self.P = _union(self.P, _symmetric(self.d, i, j, self.columns.entries(i, j)))
 
-    def certify(self) -> Answer:
+    def certify(self) -> BlockSolution:
         """A definite precision, a feasible covariance and a bound on their gap."""
         from scipy.sparse.linalg import eigsh
 
@@ -148,4 +153,4 @@ class _State:
             squares, radius = squares + E.data @ E.data, max(radius, abs(E).sum(axis=1).max())
         radius = min(radius, np.sqrt(squares))
         gap = max(squares / (2 * (1 - radius)), EPS * self.d) if radius < 1 else np.inf
-        return Answer(M, W, gap)
+        return BlockSolution(M, W, gap)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nearwise._solvers.glasso.certificate import Answer
+from nearwise._solvers.glasso.certificate import BlockSolution
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,7 @@ class GraphicalLassoResult:
     converged : bool
         Whether ``gap <= tol * d``.
     n_iter : int
-        Sweeps over the columns, in the component that took most. Zero for a diagonal answer.
+        Sweeps over the columns, in the component that took most. Zero for a diagonal solution.
     history : ndarray of shape (n_iter,)
         The weighted squared change of the covariance in each sweep.
     """
@@ -43,13 +43,13 @@ class GraphicalLassoResult:
 
 
 def summarise(
-    precision: Any, covariance: Any, alpha: Any, answers: Sequence[Answer], tol: float
+    precision: Any, covariance: Any, alpha: Any, solutions: Sequence[BlockSolution], tol: float
 ) -> GraphicalLassoResult:
-    """The result of a problem whose independent blocks had these answers."""
-    history = np.zeros(max((len(answer.history) for answer in answers), default=0))
-    for answer in answers:
-        history[: len(answer.history)] += answer.history
-    gap = float(sum(answer.gap for answer in answers))
+    """The result of a problem whose independent blocks had these solutions."""
+    history = np.zeros(max((len(solution.history) for solution in solutions), default=0))
+    for solution in solutions:
+        history[: len(solution.history)] += solution.history
+    gap = float(sum(solution.gap for solution in solutions))
     converged = bool(gap <= tol * precision.shape[0])
     return GraphicalLassoResult(precision, covariance, alpha, gap, converged, len(history), history)
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from nearwise._core.nearest import class_members
 
+# Components are solved together up to this size. Larger bundles save calls, but sweep over zeros.
 _BUNDLE = 64
 
 

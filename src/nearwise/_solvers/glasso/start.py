@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from nearwise._solvers.glasso.certificate import linear_part, log_det
-from nearwise._solvers.glasso.descent import Breakdown, Descent, Pace
+from nearwise._solvers.glasso.descent import Breakdown, Descent, SweepControl
 from nearwise.exceptions import UnboundedProblemError
 
 SINGULAR = 1e-10  # An eigenvalue of a unit-diagonal matrix that rounding could explain.
@@ -52,9 +52,9 @@ def definite_start(P: np.ndarray, penalty: np.ndarray) -> np.ndarray:
             raise _unbounded(P, lowest)
         shifted_P, shifted_W = ((A + shift * identity) / (1 + shift) for A in (P, W))
         descent = Descent(shifted_P, penalty / (1 + shift), shifted_W, B, np.float64)
-        pace = Pace(room / (1 + shift), care=1e-4)
+        control = SweepControl(room / (1 + shift), tightening=1e-4)
         with suppress(Breakdown):
-            while descent.sweep(pace) > 1e-3 and len(pace.changes) < 50:
+            while descent.sweep(control) > 1e-3 and len(control.changes) < 50:
                 pass
         B, M = descent.B, descent.precision()
         if linear_part(P, penalty, M) < 0 and log_det(M) > -np.inf:

@@ -36,7 +36,7 @@ def cached_vectors(
     """
     keys = [hashlib.sha256(recipe.encode() + b"\0" + content).digest() for content in contents]
     vectors = np.full((len(keys), width), np.nan, np.float32)
-    with closing(_Store()) as store:
+    with closing(_VectorCache()) as store:
         for position, key in enumerate(keys):
             if len(stored := store.get(key)) == vectors[position].nbytes:
                 vectors[position] = np.frombuffer(stored, "<f4")
@@ -74,7 +74,7 @@ def _checksum(path: Path, *version: int) -> bytes:
         return hashlib.file_digest(file, "sha256").digest()
 
 
-class _Store:
+class _VectorCache:
     """The cache file. It only saves time, so if it fails the work goes on without it."""
 
     def __init__(self) -> None:

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from nearwise._core.messages import Argument, Message
 from nearwise._core.optional import require
 from nearwise.tables.kinds.media.cache import file_checksum
 
@@ -45,8 +46,11 @@ class Pretrained(NamedTuple):
             name, revision = match["name"], folder.name
         else:
             raise ValueError(
-                f"{argument}={wanted!r} is neither a folder nor a name on the Hugging Face hub, "
-                "which has the form owner/model."
+                Message(
+                    "{argument} is neither a folder nor a name on the Hugging Face hub, which has "
+                    "the form owner/model.",
+                    argument=Argument(argument, repr(wanted)),
+                )
             )
         return cls(name, revision, ModelFiles(name, folder).checksum())
 

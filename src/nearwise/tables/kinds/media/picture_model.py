@@ -26,7 +26,7 @@ class PictureModel:
         self._settings = files.settings(files.path("preprocessor_config.json").name)
         self._shape, self._shortest = _geometry(self._settings)
         self.side = self._shortest or max(self._shape)
-        self._network = Dinov2(files) if files.needs_weights else _Graph(files)
+        self._network = Dinov2(files) if files.needs_weights else _OnnxNetwork(files)
         self.width = len(self(Image.new("RGB", self._shape)))
 
     def __call__(self, picture: Image) -> np.ndarray:
@@ -51,7 +51,7 @@ class PictureModel:
         return values.transpose(2, 0, 1).astype(np.float32)
 
 
-class _Graph:
+class _OnnxNetwork:
     """An ONNX network, which gives one row of features for a picture's pixels."""
 
     def __init__(self, files: ModelFiles) -> None:

@@ -11,9 +11,10 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 import nearwise as nw
-from nearwise._selection import bending
-from nearwise._selection.pool import Pool
-from nearwise._selection.tasks import Labelled
+from nearwise._selection import nonlinear
+from nearwise._selection.fitter import Fitter
+from nearwise._selection.tasks import LabelTask
+from nearwise._solvers import kernel_ridge
 from nearwise.constraints import sample_pairs
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -34,7 +35,7 @@ def accuracy(learner, rows=np.asarray):
 
 def test_the_scores_are_kernel_ridge_regression():
     X, y, _ = shells(80, 0)
-    scores = bending._fit_scores(nw.Metric(np.eye(10)), Pool(X, Labelled(y)), 0.5)
+    scores = nonlinear._fit_kernel_model(nw.Metric(np.eye(10)), Fitter(X, LabelTask(y)), 0.5)
     known, new = X @ scores.step.axes, shells(20, 1)[0]
     oracle = KernelRidge(0.1, kernel="precomputed")
     oracle.fit(np.exp(-cdist(known, known)), (y - y.mean()) / y.std())
@@ -50,8 +51,8 @@ def test_bending_learns_what_no_linear_metric_can(rows):
 
 
 def test_fewer_bumps_than_rows_and_few_components(monkeypatch):
-    monkeypatch.setattr(bending, "_MOST_BUMPS", 100)
-    monkeypatch.setattr(bending, "_BLOCK_ROWS", 150)
+    monkeypatch.setattr(nonlinear, "_MOST_CENTRES", 100)
+    monkeypatch.setattr(kernel_ridge, "_BLOCK_ROWS", 150)
     learner = nw.AutoMetric(2, linear=False)
     assert accuracy(learner) > 0.8 and learner.metric_.n_components == 2
 

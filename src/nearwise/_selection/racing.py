@@ -1,4 +1,4 @@
-"""Inner validation: every candidate on the first folds, and those still in the race on the rest."""
+"""Racing: all candidates are validated on the first folds, and only the promising on the rest."""
 
 import math
 import time
@@ -13,13 +13,18 @@ import numpy as np
 from nearwise._core.blocks import Batches, thread_count
 from nearwise._core.progress import Progress
 from nearwise._selection.candidates import RAW, STANDARDISED, Candidate, map_candidates
-from nearwise._selection.pool import MakePool
-from nearwise._selection.sampling import Fold
-from nearwise._selection.views import View
+from nearwise._selection.fitter import MakeFitter
+from nearwise._selection.projections import Projection
+from nearwise._selection.sampling import ValidationFold
 
-_FIRST_ROUND_ROWS = 200  # One fold is enough to start with if it holds out this many. Else two.
-_OUT_OF_THE_RACE = math.exp(-2)  # The odds at two standard errors behind the leader.
-_NEGLIGIBLE = 0.2
+# The first round has one fold if that holds out this many rows, and otherwise two. With fewer rows,
+# a good candidate could be eliminated by chance.
+_FIRST_ROUND_ROWS = 200
+# A candidate two standard errors behind the leader drops out. A stricter bar saves time, and drops
+# more eventual winners.
+_ELIMINATION_ODDS = math.exp(-2)
+# A finalist with lower odds is not refitted: it would cost time and hardly change the blend.
+_LEAST_BLEND_ODDS = 0.2
 
 
 def odds(losses: np.ndarray) -> np.ndarray:
@@ -37,7 +42,7 @@ def mean_and_error(gains: np.ndarray) -> tuple[float, float]:
 
 
 @dataclass
-class Standings:
+class RaceResults:
     """Each candidate's losses on the held-out rows (or tuples) of the folds that it played."""
 
     losses: dict[Candidate, list[np.ndarray]] = field(default_factory=dict)
@@ -76,7 +81,9 @@ class Standings:
 
         On inner splits of the benchmark, neither the best alone nor fitted weights did better.
         """
-        return {candidate: own for candidate, own in self.odds().items() if own >= _NEGLIGIBLE}
+        return {
+            candidate: own for candidate, own in self.odds().items() if own >= _LEAST_BLEND_ODDS
+        }
 
     def coefficients(self, weights: dict[Candidate, float]) -> dict[Candidate, float]:
         """Weights over each candidate's own scale, as held-out rows meet it.
@@ -126,64 +133,68 @@ class Standings:
         )
 
 
-def play(
+def race(
     X: Any,
     sample: np.ndarray,
-    folds: Sequence[Fold],
+    folds: Sequence[ValidationFold],
     candidates: list[Candidate],
     *,
-    make_pool: MakePool,
+    make_fitter: MakeFitter,
     deadline: float,
     progress: Progress,
-) -> Standings:
+) -> RaceResults:
     """Validate `candidates` on `folds` of the rows `sample`, until the monotonic `deadline`."""
-    standings, done = Standings(), 0
+    results, done = RaceResults(), 0
     first = 1 if folds and len(folds[0].test) >= _FIRST_ROUND_ROWS else 2
     for group in (folds[:first], folds[first:]):
         if not group:
             break
         left = deadline - time.monotonic()
-        if done and left < len(group) * sum(map(standings.seconds_a_fold, candidates)):
-            standings.out_of_time = True
+        if done and left < len(group) * sum(map(results.seconds_a_fold, candidates)):
+            results.out_of_time = True
             break
         # Only the first round is cut short by the clock, since finalists must play every fold.
         turns = math.ceil(len(group) / thread_count(None))
-        score = partial(_score, candidates, make_pool, np.inf if done else left / turns)
-        results = Batches(X, [sample] * len(group)).map(score, each=group)
-        played = [
-            candidate for candidate in candidates if all(candidate in result for result in results)
-        ]
-        standings.out_of_time |= len(played) < len(candidates)
+        score = partial(_score, candidates, make_fitter, np.inf if done else left / turns)
+        by_fold = Batches(X, [sample] * len(group)).map(score, each=group)
+        played = [each for each in candidates if all(each in scored for scored in by_fold)]
+        results.out_of_time |= len(played) < len(candidates)
         for candidate in played:
-            losses, gaps, seconds = zip(*(result[candidate] for result in results), strict=True)
-            standings.losses.setdefault(candidate, []).extend(losses)
-            standings.gaps.setdefault(candidate, []).extend(gaps)
-            standings.seconds[candidate] = standings.seconds.get(candidate, 0) + sum(seconds)
+            losses, gaps, seconds = zip(*(scored[candidate] for scored in by_fold), strict=True)
+            results.losses.setdefault(candidate, []).extend(losses)
+            results.gaps.setdefault(candidate, []).extend(gaps)
+            results.seconds[candidate] = results.seconds.get(candidate, 0) + sum(seconds)
         done += len(group)
-        progress(done, next(iter(standings.finalists.values())).mean())
-        chances, baseline = standings.odds(), standings.baseline
-        candidates = [c for c in played if chances[c] > _OUT_OF_THE_RACE or c == baseline]
-    return standings
+        progress(done, next(iter(results.finalists.values())).mean())
+        chances, baseline = results.odds(), results.baseline
+        candidates = [c for c in played if chances[c] > _ELIMINATION_ODDS or c == baseline]
+    return results
 
 
 def _score(
-    candidates: list[Candidate], make_pool: MakePool, seconds: float, X: Any, fold: Fold
+    candidates: list[Candidate],
+    make_fitter: MakeFitter,
+    seconds: float,
+    X: Any,
+    fold: ValidationFold,
 ) -> dict[Candidate, tuple[np.ndarray, float, float]]:
+    """The held-out losses, neighbour gap and seconds of each candidate that got its turn."""
     deadline = time.monotonic() + seconds
-    pool, X_test = make_pool(X[fold.train], fold.known), X[fold.test]
-    embedded: dict[View, Any] = {}
+    fitter, X_test = make_fitter(X[fold.train], fold.known), X[fold.test]
+    embedded: dict[Projection, Any] = {}
 
     def score(candidate: Candidate) -> tuple[np.ndarray, float, float] | None:
         if (started := time.monotonic()) > deadline and candidate not in (STANDARDISED, RAW):
             return None
-        if not pool.moments.spread.any():  # The training rows are one point: nothing can win.
+        if not fitter.moments.spread.any():  # The training rows are one point: nothing can win.
             return np.zeros(len(fold.test)), 1.0, 0.0
-        fitted, Z = candidate.fit(pool)
-        if (view := fitted.view) not in embedded:
-            embedded[view] = view.embed(X_test)
+        fitted, Z = candidate.fit(fitter)
+        if (projection := fitted.projection) not in embedded:
+            embedded[projection] = projection.embed(X_test)
         # A sparse metric's rows are as wide as X, and no other candidate uses them.
-        Z_test = fitted.project(embedded.pop(view) if view.metric.is_sparse else embedded[view])
+        Z_test = fitted.project(
+            embedded.pop(projection) if projection.metric.is_sparse else embedded[projection]
+        )
         return *fold.known.losses(Z, fold.held_out, Z_test), time.monotonic() - started
 
-    results = map_candidates(score, candidates)
-    return {candidate: result for candidate, result in results.items() if result}
+    return {each: scored for each, scored in map_candidates(score, candidates).items() if scored}

@@ -1,4 +1,4 @@
-"""Views: simple metrics, in whose few coordinates the candidates are then cheap to learn."""
+"""Projections to a few principal axes, in which the candidates are cheap to learn."""
 
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
@@ -7,16 +7,17 @@ import numpy as np
 from scipy import sparse
 
 from nearwise._core.blocks import thread_count
-from nearwise._core.linalg import Moments, dense, principal_axes
+from nearwise._core.linalg import WIDE, Moments, dense, principal_axes
 from nearwise._core.threads import once_for_all
 from nearwise._metric.value import Metric
 from nearwise._selection.tasks import Task
 
 T = TypeVar("T")
 
+# More axes keep weaker directions of wide data, and slow every candidate.
 DIMENSIONS = 128
-_WIDE = 1000
-_FARTHEST = 1e6  # The training rows of a view have a total variance of about one.
+# Far beyond any training row, as those have a total variance of about one, and safe to square.
+_FARTHEST = 1e6
 
 
 class once(Generic[T]):
@@ -34,7 +35,7 @@ def computed_once(instance: Any, name: str, compute: Callable[[], T]) -> T:
     return once_for_all(instance.__dict__, f"_task of {name}", compute, thread_count(None))
 
 
-class View:
+class Projection:
     """A metric, the training rows under it in float32, and their scatters."""
 
     def __init__(self, metric: Metric, X: Any, task: Task) -> None:
@@ -42,7 +43,7 @@ class View:
         self.Z = self.embed(X)
 
     def embed(self, X: Any) -> Any:
-        """Rows in the view. A wild held-out row is drawn in, or it would overflow float32."""
+        """Rows in the projection. Extreme values are clipped, or float32 would overflow."""
         Z = self.metric.transform(X)
         values = Z.data if sparse.issparse(Z) else Z
         np.clip(values, -_FARTHEST, _FARTHEST, out=values)
@@ -61,7 +62,7 @@ class View:
 
 def center_for(X: Any, moments: Moments) -> np.ndarray | None:
     """The mean, unless subtracting it would make wide sparse rows dense."""
-    return None if sparse.issparse(X) and X.shape[1] > _WIDE else moments.mean
+    return None if sparse.issparse(X) and X.shape[1] > WIDE else moments.mean
 
 
 def column_metric(X: Any, moments: Moments, gain: np.ndarray) -> Metric:

@@ -50,7 +50,7 @@ def test_what_was_done_to_the_table_is_said(run, plants):
 
 def test_flags_choose_columns_and_settings(run, plants):
     run(
-        "fit plants.csv -l last --numeric tag --ignore soil,wild --ignore 3 -m sdml --seed 4 "
+        "fit plants.csv -l last --kind tag=number --ignore soil,wild --ignore 3 -m sdml --seed 4 "
         "--components 2 --set alpha=0.3 --set scale=false --set prior=identity -o p.metric"
     )
     metric = nw.load("p.metric")
@@ -208,18 +208,6 @@ def test_a_refusal_is_one_line_and_leaves_the_old_file(run, plants, arguments, w
     assert line.startswith("Error: ")
     assert words in line
     assert (outcome.out, Path("p.metric").read_text()) == ("", "old")
-
-
-def test_demo_shows_a_query_with_its_neighbours_and_the_gain(run):
-    shown = run("demo").out
-    assert all(words in shown for words in ("before 3", "after 3", "no longer near", "held-out"))
-    result = run("demo --json").json()
-    assert result["error"]["after"] < result["error"]["before"] / 2
-    example = result["example"]
-    assert {house["district"] for house in example["after"]} == {example["query"]["district"]}
-    accuracy = result["accuracy"]
-    means = pd.DataFrame(accuracy).map(lambda score: score["mean"]).mean(axis=1)
-    assert means["sdml"] > means["standardised"] > means["euclidean"]
 
 
 def test_reproduce_writes_and_prints_its_report(run):

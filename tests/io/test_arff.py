@@ -58,6 +58,17 @@ def test_a_row_may_have_a_weight(read, line):
         assert read(line).frame.rows() == [(2, "low")]
 
 
+def test_a_sparse_row_leaves_out_zeros_and_first_values_but_no_text(read):
+    more = "@attribute says string\n@attribute flag {1,0}\n@attribute n integer\n"
+    rows = read("{4 1.5}\n{2 0, 3 0}", more).frame.rows()
+    assert rows == [(0, "low", None, "1", 1.5), (0, "low", "0", "0", 0)]
+
+
+def test_a_long_list_of_values_with_a_slip_is_read_at_once(read):
+    values = ",".join(f"v{i}" for i in range(60))
+    assert read("1,low,v7", f"@attribute\tv\t{{{values},not quoted}}\n")["v"][0] == "v7"
+
+
 def test_strings_and_dates(read):
     more = '@attribute id string\n@attribute day date "dd/MM/yyyy"\n@attribute at date\n'
     table = read("1.50,low,'é, 007',01/02/2024,2024-02-01T09:30:00", more, text=["1"])
@@ -68,9 +79,9 @@ def test_strings_and_dates(read):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("1.5", "row 6 has 1 cells"),
+        ("1.5", "row 6 does not have one value for each of the 2 attributes"),
         ("x,low", "row 6, column 'leaf size': 'x'"),
-        ("{2 1}", "row 6 is not a sparse row"),
+        ("{2 1}", "row 6 .* nor is it a sparse row"),
     ],
 )
 def test_errors_name_the_row(read, line, message):

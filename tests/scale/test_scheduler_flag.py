@@ -116,7 +116,7 @@ def test_bad_flags_are_named(command, table, flags, cause):
 def test_other_files_and_absent_schedulers_are_named(command, table, monkeypatch):
     table.to_csv("rows.csv")
     assert "Parquet" in command("fit rows.csv --label kind -o m --scheduler threads", fails=True)
-    monkeypatch.setattr(_cluster, "_PATIENCE", 0.2)
+    monkeypatch.setattr(_cluster, "_CONNECT_SECONDS", 0.2)
     with socket.socket() as closed:  # Ours, bound but not listening.
         closed.bind(("127.0.0.1", 0))
         line = f"fit rows --label kind -o m --scheduler tcp://127.0.0.1:{closed.getsockname()[1]}"

@@ -7,8 +7,7 @@ from nearwise.io._datasets.dataset import Dataset
 from nearwise.io._datasets.mapping import map_dataset
 from nearwise.io._datasets.reading import read_dataset, read_records
 from nearwise.io._pairs.answers import Answer, AnswerFile
-from nearwise.io._pairs.links import read_links
-from nearwise.io._pairs.tuples import read_pairs, read_triplets
+from nearwise.io._pairs.tuples import read_links, read_pairs, read_triplets
 from nearwise.io._read import read_chunks, read_table
 from nearwise.io._saved import saved_kind
 from nearwise.io._write import write_table

@@ -1,6 +1,6 @@
 """How large a chunk of a table is, and how chunks are put together."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +15,12 @@ CHUNK_BYTES = 2**22
 def chunk_rows(width: int) -> int:
     """How many rows of this many numbers make a chunk."""
     return max(CHUNK_BYTES // (8 * max(width, 4)), 1)
+
+
+def in_chunks(table: Table, width: int) -> Iterator[Table]:
+    """A table that had to be read whole, in chunks that suit rows of `width` numbers."""
+    for start in range(0, len(table), step := chunk_rows(width)):
+        yield table[start : start + step].with_source(done=min((start + step) / len(table), 1))
 
 
 def joined(chunks: Sequence[Table]) -> Table:
@@ -35,8 +41,7 @@ def joined(chunks: Sequence[Table]) -> Table:
         matrix = sparse.vstack(blocks, format="csr")
     elif last.matrix is not None:
         matrix = np.concatenate(blocks)
-    frames = [chunk.frame for chunk in chunks]
-    frame = pl.concat(frames, how="diagonal")
+    frame = pl.concat([chunk.frame for chunk in chunks], how="diagonal")
     rows = np.concatenate([chunk.rows for chunk in chunks])
     return replace(last, frame=frame, rows=rows, matrix=matrix)
 
@@ -44,8 +49,8 @@ def joined(chunks: Sequence[Table]) -> Table:
 def n_bytes(table: Table, is_text: bool) -> int:
     """Roughly the memory that a chunk holds."""
     size = int(table.frame.estimated_size()) + table.rows.nbytes
-    if is_text:  # Polars leaves out the 16 bytes that locate each text.
+    if is_text:  # Polars leaves out the 16 bytes that locate each text, and hold a short one.
         size += 12 * len(table) * table.frame.width
-    if table.matrix is not None:
+    if table.matrix is not None:  # A sparse value takes 8 bytes, and its column's number 4.
         size += 12 * table.matrix.nnz if sparse.issparse(table.matrix) else 8 * table.matrix.size
     return size

@@ -9,7 +9,8 @@ from typing import Any
 import nearwise
 from nearwise._core.optional import require
 
-_PATIENCE = 10  # seconds
+# Long enough for a busy scheduler to answer, and short enough for a mistyped address to fail soon.
+_CONNECT_SECONDS = 10
 
 
 @contextmanager
@@ -32,7 +33,9 @@ def connect(scheduler: str) -> Iterator[None]:
             client = stack.enter_context(distributed.Client(stack.enter_context(local_cluster())))
         else:
             try:
-                client = stack.enter_context(distributed.Client(scheduler, timeout=_PATIENCE))
+                client = stack.enter_context(
+                    distributed.Client(scheduler, timeout=_CONNECT_SECONDS)
+                )
             except (OSError, ValueError) as error:
                 raise ValueError(
                     f"No Dask scheduler answers at {scheduler} ({error}). Check the address, or "

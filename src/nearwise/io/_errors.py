@@ -7,6 +7,8 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from nearwise._core.messages import Message
+
 FilePath = str | os.PathLike[str]
 
 
@@ -32,6 +34,8 @@ def naming(path: FilePath) -> Iterator[None]:
             f"{name}: the file is cut short or damaged ({error}). Copy it again."
         ) from error
     except ValueError as error:
-        if not str(error).startswith(f"{name}: "):
-            error.args = (f"{name}: {error}",)
+        cause = Message.of(error)
+        # The error keeps its type, and a name that an inner block gave it is not given twice.
+        if name not in cause.values.values():
+            error.args = (Message("{path}: {cause}", path=name, cause=cause),)
         raise

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from nearwise._core.memory import ensure_fits
 from nearwise.io._chunks import joined, n_bytes
 from nearwise.io._errors import FilePath, display_name, naming
-from nearwise.io._options import Reading
+from nearwise.io._options import ReadOptions
 from nearwise.tables._table import Table
 
 _NO_ROWS = "the table has no rows of data."
@@ -62,16 +62,18 @@ def read_table(
     Table
         Columns of plain numbers are numeric. Others are text, unless the format stores types.
     """
-    from nearwise.io._formats.recognise import open_source
+    # These load Polars, which is too slow to import for a program that reads no file.
+    from nearwise.io._formats.recognise import open_file
     from nearwise.io._sheets.numbers import PlainNumbers
 
-    reading = Reading.of(separator, decimal, encoding, header, skip, sheet, pad, text, expected)
+    options = ReadOptions(separator, decimal, encoding, header, skip, sheet, pad, text, expected)
     chunks, held = [], 0
     with naming(path), ExitStack() as stack:
-        source = open_source(os.fspath(path), reading, stack)
-        for chunk in source.chunks:
+        file = open_file(os.fspath(path), options, stack)
+        for chunk in file.chunks:
             chunks.append(chunk)
-            held += n_bytes(chunk, source.is_text)
+            held += n_bytes(chunk, file.is_text)
+            # The share that has been read predicts the whole, so too large a file is refused early.
             # Joining or converting the chunks takes about as much memory again.
             ensure_fits(
                 2 * held / (chunk.source.done or 1) - held,
@@ -84,7 +86,7 @@ def read_table(
             raise ValueError(_NO_ROWS)
         # Types are settled once for all the rows, so they cannot depend on where a chunk ends.
         table = joined(chunks).with_source(path=display_name(path))
-        return PlainNumbers(reading)(table) if source.is_text else table
+        return PlainNumbers(options)(table) if file.is_text else table
 
 
 def read_chunks(
@@ -104,14 +106,14 @@ def read_chunks(
 
     A column of a text file may be numbers in one chunk, and text in another that has a word in it.
     """
-    from nearwise.io._formats.recognise import open_source
+    from nearwise.io._formats.recognise import open_file
     from nearwise.io._sheets.numbers import PlainNumbers
 
-    reading = Reading.of(separator, decimal, encoding, header, skip, sheet, pad, text, expected)
+    options = ReadOptions(separator, decimal, encoding, header, skip, sheet, pad, text, expected)
     with naming(path), ExitStack() as stack:
-        chunks, is_text = open_source(os.fspath(path), reading, stack)
+        chunks, is_text = open_file(os.fspath(path), options, stack)
         chunk = None
-        for chunk in map(PlainNumbers(reading), chunks) if is_text else chunks:
+        for chunk in map(PlainNumbers(options), chunks) if is_text else chunks:
             yield chunk.with_source(path=display_name(path))
         if chunk is None:
             raise ValueError(_NO_ROWS)

@@ -67,10 +67,11 @@ def write_table(
     with ExitStack() as stack:
         stream: IO[bytes]
         stream = sys.stdout.buffer if path == "-" else stack.enter_context(atomic_write(path))
-        if packed:
+        if (
+            packed
+        ):  # Level 3 is far quicker than 9. With no name or time, equal rows give equal bytes.
             stream = cast(IO[bytes], stack.enter_context(gzip.GzipFile("", "wb", 3, stream, 0)))
-        first = next(frames, None)
-        if first is None:
+        if (first := next(frames, None)) is None:
             raise ValueError("There is nothing to write: the table has no chunks.")
         writer(stream, _alike(chain([first], frames), first.columns))
         stream.flush()
@@ -143,6 +144,7 @@ def _delimited(stream: IO[bytes], frames: Iterator[pl.DataFrame], separator: str
         frame = _with_texts(frame, _inert)
         if i == 0:
             frame.columns = [_inert(name) for name in frame.columns]
+        # The text of a large frame would take several times the frame's own memory.
         for start in range(0, max(len(frame), 1), 2**15):
             rows = frame.slice(start, 2**15)
             text = rows.write_csv(separator=separator, include_header=i == start == 0)

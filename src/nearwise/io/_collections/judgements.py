@@ -8,7 +8,7 @@ import numpy as np
 from nearwise._core.notes import note
 from nearwise.io._collections.trec import read_qrels
 from nearwise.io._errors import FilePath, naming
-from nearwise.io._pairs.columns import FIRST_COLUMNS, first_row, with_header
+from nearwise.io._pairs.ids import FIRST_COLUMNS, first_row, with_header
 from nearwise.tables._names import name_key
 from nearwise.tables._table import Table
 from nearwise.tables._text import listed, shown

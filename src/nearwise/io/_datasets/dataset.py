@@ -1,6 +1,7 @@
 """`Dataset`: a file's rows, with their ids and whatever there is to learn from."""
 
 import hashlib
+import os
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -14,9 +15,10 @@ from nearwise._metric.value import Metric, as_metric, revised
 from nearwise.constraints._tuples import Pairs
 from nearwise.io._datasets.roles import Roles, target_from_file
 from nearwise.io._errors import naming
-from nearwise.io._pairs.answers import is_answer_file, read_answers
+from nearwise.io._pairs.answers import read_answers
 from nearwise.io._pairs.ids import NamedRows
 from nearwise.io._pairs.tuples import read_pairs, read_triplets
+from nearwise.io._saved import saved_kind
 from nearwise.tables._cells import Cells
 from nearwise.tables._table import Table
 from nearwise.tables._target import read_target
@@ -65,7 +67,7 @@ class Dataset(NamedRows):
     def y(self) -> Any:
         """A `Target`, `Pairs` or `Triplets`. If there is none, the error says how to give one."""
         roles = self._roles
-        if is_answer_file(roles.pairs):
+        if isinstance(roles.pairs, str | os.PathLike) and saved_kind(roles.pairs) == "answers":
             return Pairs.from_labeled(*read_answers(roles.pairs, self), n_samples=len(self))
         if roles.pairs is not None:
             return read_pairs(roles.pairs, self._ids_or_count)

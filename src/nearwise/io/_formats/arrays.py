@@ -12,12 +12,14 @@ import polars as pl
 from scipy import sparse
 
 from nearwise._core.memory import ensure_fits, format_bytes
-from nearwise.io._chunks import chunk_rows
+from nearwise._core.messages import Message
+from nearwise.io._chunks import chunk_rows, in_chunks
 from nearwise.io._formats.text import batch_of
-from nearwise.io._options import Reading
+from nearwise.io._options import ReadOptions
+from nearwise.tables._frames import as_table
 from nearwise.tables._names import numbered
 from nearwise.tables._table import Source, Table
-from nearwise.tables._text import as_text, listed, shown
+from nearwise.tables._text import listed, shown
 
 _SUBSET = "Use fewer rows, or a machine with more memory."
 _SPARSE_PARTS = {"format", "shape", "data", "indices", "indptr", "row", "col", "offsets", "coords"}
@@ -69,6 +71,7 @@ def read_npy(stream: IO[bytes], size: int) -> Iterator[Table]:
     n, *rest = header.shape
     if rest == [0]:
         raise ValueError("the array has no columns.")
+    # In a column-major file the cells of one row lie far apart, so it cannot be streamed.
     whole = _read(stream, header, header.shape) if header.by_column else None
     step = chunk_rows(math.prod(rest))
     for start in range(0, n, step):
@@ -89,21 +92,17 @@ def _as_table(block: np.ndarray, rows: np.ndarray) -> Table:
 
 
 def _frame(vectors: Mapping[str, np.ndarray]) -> pl.DataFrame:
-    columns = []
+    columns = {}
     for name, cells in vectors.items():
         if cells.ndim > 1 or cells.dtype.kind not in "biufUSMm":
             raise ValueError(f"the array holds {cells.dtype}, and not real numbers, dates or text.")
-        if cells.dtype.kind in "US":
-            columns.append(pl.Series(name, [as_text(cell) for cell in cells.tolist()], pl.String))
-        elif cells.dtype.kind in "Mm":  # Polars has only some of NumPy's units of time.
-            columns.append(pl.Series(name, cells.astype(f"{cells.dtype.kind}8[us]")))
-        else:
-            native = np.float64 if cells.dtype.itemsize > 8 else cells.dtype.newbyteorder("=")
-            columns.append(pl.Series(name, cells.astype(native)))
-    return pl.DataFrame(columns)
+        # Polars has neither long doubles nor another machine's byte order.
+        is_long = cells.dtype.kind == "f" and cells.dtype.itemsize > 8
+        columns[name] = cells.astype(np.float64 if is_long else cells.dtype.newbyteorder("="))
+    return as_table(columns).frame
 
 
-def read_npz(stream: IO[bytes], reading: Reading) -> Iterator[Table]:
+def read_npz(stream: IO[bytes], options: ReadOptions) -> Iterator[Table]:
     """Chunks of an archive's matrix, with each vector of the same length as a column."""
     with zipfile.ZipFile(stream) as archive:
         parts = {p.filename[:-4]: p for p in archive.infolist() if p.filename.endswith(".npy")}
@@ -120,9 +119,11 @@ def read_npz(stream: IO[bytes], reading: Reading) -> Iterator[Table]:
         if {"format", "shape", "data"} <= parts.keys():
             ensure_fits(2 * sum(p.file_size for p in parts.values()), "The matrix", _SUBSET)
             matrix, used = _sparse_matrix(stream, whole("shape")), _SPARSE_PARTS
-            n, chunks = matrix.shape[0], _sparse_chunks(matrix)
+            n = matrix.shape[0]
+            table = Table(pl.DataFrame(), np.arange(n) + 1, matrix)
+            chunks = in_chunks(table, matrix.nnz // max(n, 1))
         else:
-            main = _main_array(headers, reading)
+            main = _main_array(headers, options)
             n = headers[main].shape[0]
             used = {main} if len(headers[main].shape) > 1 or headers[main].dtype.names else set()
             chunks = read_npy(archive.open(parts[main]), parts[main].file_size)
@@ -133,28 +134,37 @@ def read_npz(stream: IO[bytes], reading: Reading) -> Iterator[Table]:
         }
         for chunk in chunks:
             frame = _frame({name: cells[chunk.rows - 1] for name, cells in vectors.items()})
-            yield replace(chunk, frame=frame if vectors else chunk.frame).with_source(
-                has_header=True
-            )
+            chunk = replace(chunk, frame=frame) if vectors else chunk
+            yield chunk.with_source(has_header=True)
 
 
-def _main_array(headers: dict[str, _Header], reading: Reading) -> str:
+def _main_array(headers: dict[str, _Header], options: ReadOptions) -> str:
     arrays = [name for name, header in headers.items() if header.shape]
-    if reading.sheet is not None:
-        if reading.sheet not in arrays:
-            raise ValueError(f"sheet= names {shown(reading.sheet)}, not one of {listed(arrays)}.")
-        return reading.sheet
+    if options.sheet is not None:
+        if (name := str(options.sheet)) not in arrays:
+            raise ValueError(
+                Message(
+                    "{sheet=} names {name}, not one of {names}.",
+                    name=shown(name),
+                    names=listed(arrays),
+                )
+            )
+        return name
     matrices = [name for name in arrays if len(headers[name].shape) > 1]
     # The first of these rules that leaves one array decides.
     for candidates in (
         [name for name in matrices if name in ("X", "x")],
         [name for name in matrices if math.prod(headers[name].shape[1:]) > 1] or matrices,
-        [name for name in arrays if name in (*reading.text, "y") and not matrices][:1],
+        [name for name in arrays if name in (*options.text, "y") and not matrices][:1],
         arrays,
     ):
         if len(candidates) == 1:
             return candidates[0]
-    raise ValueError(f"the archive holds {listed(arrays)}. Choose the features with sheet=.")
+    raise ValueError(
+        Message(
+            "the archive holds {names}. Choose the features with {sheet=}.", names=listed(arrays)
+        )
+    )
 
 
 def _sparse_matrix(stream: IO[bytes], shape: np.ndarray) -> Any:
@@ -168,6 +178,7 @@ def _sparse_matrix(stream: IO[bytes], shape: np.ndarray) -> Any:
     stream.seek(0)
     try:
         matrix = sparse.load_npz(stream)
+        # SciPy trusts the indices that it loads, and a damaged one would crash the process.
         if matrix.format in ("csr", "csc", "bsr"):
             matrix.check_format(full_check=True)
         if matrix.dtype.kind not in "biuf":
@@ -175,19 +186,6 @@ def _sparse_matrix(stream: IO[bytes], shape: np.ndarray) -> Any:
         return sparse.csr_array(matrix)
     except (KeyError, TypeError, ValueError, NotImplementedError) as error:
         raise ValueError(f"the sparse matrix is damaged ({error}). Save it again.") from error
-
-
-def _sparse_chunks(matrix: Any) -> Iterator[Table]:
-    n = matrix.shape[0]
-    step = chunk_rows(matrix.nnz // max(n, 1))
-    for start in range(0, n, step):
-        stop = min(start + step, n)
-        yield Table(
-            pl.DataFrame(),
-            np.arange(start, stop) + 1,
-            matrix[start:stop],
-            source=Source(done=stop / n),
-        )
 
 
 def read_svmlight(lines: Iterator[str]) -> Iterator[Table]:

@@ -15,22 +15,25 @@ import numpy as np
 import polars as pl
 
 from nearwise.io._formats.text import LONGEST_LINE, batch_of
-from nearwise.io._options import Reading
-from nearwise.io._sheets.rows import Rows
+from nearwise.io._options import ReadOptions
+from nearwise.io._sheets.cells import SheetRows
 from nearwise.tables._numbers import readings
 
 # On a tie the earlier wins: "1,5;2,5" splits as evenly at its commas as at its semicolon.
 _SEPARATORS = "\t;|,"
-_SAMPLE_LINES = 200
+_SAMPLE_LINES = (
+    200  # Enough to outvote any titles, and few enough to split once for each separator.
+)
 _FEWEST_LINES = 20  # However long they are, it takes these to find the header.
 _END = "\x00end"
 
 
-def split_lines(lines: Iterator[str], reading: Reading) -> tuple[str, Iterator[Rows]]:
+def split_lines(lines: Iterator[str], options: ReadOptions) -> tuple[str, Iterator[SheetRows]]:
     """The separator, and the cells in batches."""
-    lines = islice(lines, reading.skip, None)
+    lines = islice(lines, options.skip, None)
     sample = batch_of(islice(lines, _SAMPLE_LINES), least=_FEWEST_LINES)
-    separator = reading.separator
+    separator = options.separator
+    # Excel takes the separator from a first line such as "sep=;", and does not count that line.
     if sample and (hint := re.match(r'"?sep=(.)"?\W*$', sample[0], re.IGNORECASE)):
         separator = separator or hint[1]
         del sample[0]
@@ -42,7 +45,7 @@ def split_lines(lines: Iterator[str], reading: Reading) -> tuple[str, Iterator[R
     lines = chain(sample, lines)
     if separator == " ":
         lines = (" ".join(line.split()) + "\n" for line in lines)
-    return separator, _batches(lines, separator, quote, reading.skip + 1)
+    return separator, _batches(lines, separator, quote, options.skip + 1)
 
 
 def _quote(lines: list[str]) -> str:
@@ -68,21 +71,24 @@ def _separator(sample: list[str], quote: str) -> str:
         return (2 * sum(split) + max(split, default=0)) / (3 * max(widths.total(), 1))
 
     best = max(_SEPARATORS, key=evenness)
-    if evenness(best) > 0.4:
+    if evenness(best) > 0.4:  # Below this, most lines do not have it at all.
         return best
+    # Spaces separate only a matrix of numbers, since any sentence would split at them too.
     words = lines[-1].split()[:50] if lines else []
     if len(words) > 1 and 2 * sum(bool(readings(word)) for word in words) > len(words):
         return " "
     return best if evenness(best) else ","
 
 
-def _batches(lines: Iterator[str], separator: str, quote: str, number: int) -> Iterator[Rows]:
+def _batches(lines: Iterator[str], separator: str, quote: str, number: int) -> Iterator[SheetRows]:
     while batch := batch_of(lines, least=_FEWEST_LINES):
         frame = _even_rows(batch, separator, quote)
         if frame is None:
-            cells = Rows.of(_any_rows(batch, lines, separator, quote, number), number)
+            cells = SheetRows.of(_any_rows(batch, lines, separator, quote, number), number)
         else:
-            cells = Rows(frame, number + np.arange(len(batch)), np.full(len(batch), frame.width))
+            cells = SheetRows(
+                frame, number + np.arange(len(batch)), np.full(len(batch), frame.width)
+            )
         number += len(cells)
         yield cells
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from nearwise._core.messages import Message
 from nearwise._core.notes import collected, note
 from nearwise.io import _chunks
 from nearwise.io._formats.text import text_lines
@@ -106,8 +107,8 @@ def read_texts(folder: Path, paths: list[Path], encoding: str | None) -> Iterato
             with path.open("rb") as stream, collected() as notes:
                 texts.append("".join(text_lines(stream, encoding)))
         except ValueError as error:
-            raise ValueError(f"{name}: {error}") from None
-        if notes:
+            raise ValueError(Message.joined(name, Message.of(error), separator=": ")) from None
+        if notes:  # One note names all such files, in place of a note for each.
             guessed.append(name)
         size += len(texts[-1])
         if size >= _chunks.CHUNK_BYTES or count == len(paths):
@@ -117,8 +118,11 @@ def read_texts(folder: Path, paths: list[Path], encoding: str | None) -> Iterato
             texts, size = [], 0
     if guessed:
         note(
-            f"These are not UTF-8, and were read as Western European: {listed(guessed)}. "
-            "If their letters look wrong, name their encoding with encoding=."
+            Message(
+                "These are not UTF-8, and were read as Western European: {names}. "
+                "If their letters look wrong, name their encoding with {encoding=}.",
+                names=listed(guessed),
+            )
         )
 
 

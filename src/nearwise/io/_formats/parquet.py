@@ -32,15 +32,14 @@ class _File:
             scan = scan.select(pl.nth(scan.collect_schema().names().index(only)))
         about = json.loads(pl.read_parquet_metadata(self.path).get("pandas", "{}"))
         frame = restored(scan.collect(), about.get("columns", []))
-        extra = {name: value for name, value in self.partitions.items() if name not in frame}
-        return frame.hstack(
-            [
-                pl.Series(name, [value]).new_from_index(0, len(frame))
-                for name, value in extra.items()
-            ]
+        return frame.with_columns(
+            pl.Series(name, [value]).new_from_index(0, len(frame))
+            for name, value in self.partitions.items()
+            if name not in frame
         )
 
     def scan(self) -> pl.LazyFrame:
+        # A name with * or [ is no pattern, and the partitions are read from the path above.
         return pl.scan_parquet(self.path, glob=False, hive_partitioning=False)
 
 
@@ -116,6 +115,7 @@ def _partitions(path: Path) -> dict[str, str | int | None]:
 def _partition_value(text: str) -> str | int | None:
     if text == _NO_PARTITION:
         return None
+    # A code such as 007 stays text, as does a number that is too long for 64 bits.
     is_number = text.removeprefix("-").isdecimal() and len(text) < 19 and str(int(text)) == text
     return int(text) if is_number else text
 

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from nearwise._core.memory import ensure_fits
-from nearwise.io._sheets.names import distinct_names
+from nearwise.io._sheets.cells import distinct_names
 from nearwise.tables._text import as_text
 
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
@@ -44,6 +44,7 @@ def _restored(column: pl.Series, about: dict[str, Any]) -> Iterator[pl.Series]:
         for field in column.struct.unnest().get_columns():
             yield from _restored(field.alias(f"{column.name}.{field.name}"), {})
     elif about.get("pandas_type") == "categorical" or isinstance(dtype, pl.Enum):
+        # pandas stores categories that are numbers as plain numbers, which would be measured.
         texts = column.cast(pl.String)
         yield (texts.str.strip_suffix(".0") if dtype.is_float() else texts).cast(pl.Categorical)
     elif isinstance(dtype, pl.Decimal) and dtype.scale:

@@ -4,12 +4,15 @@ import io
 from collections.abc import Iterator
 from typing import IO
 
+from nearwise._core.messages import Message
 from nearwise._core.notes import note
 from nearwise.io import _chunks
 
+# Room for a million columns, while a file without line ends is refused before it fills memory.
 LONGEST_LINE = 2**25
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+# More bytes would find a rarer accent, and delay the first row of a large file.
 _SAMPLE = 2**20
 
 
@@ -21,7 +24,10 @@ def text_lines(stream: IO[bytes], encoding: str | None) -> Iterator[str]:
         text = io.TextIOWrapper(stream, encoding)
     except LookupError:
         raise ValueError(
-            f"encoding= names {encoding!r}, which is not known. Try utf-8, utf-16 or cp1252."
+            Message(
+                "{encoding=} names {name!r}, which is not known. Try utf-8, utf-16 or cp1252.",
+                name=encoding,
+            )
         ) from None
     try:
         line = text.readline(LONGEST_LINE).removeprefix("\ufeff")
@@ -35,8 +41,11 @@ def text_lines(stream: IO[bytes], encoding: str | None) -> Iterator[str]:
             line = text.readline(LONGEST_LINE)
     except UnicodeError:
         raise ValueError(
-            f"the text is not valid {encoding.replace('_', '-')}. Save it as UTF-8, or name its "
-            "encoding with encoding=; Excel on Windows writes cp1252."
+            Message(
+                "the text is not valid {name}. Save it as UTF-8, or name its "
+                "encoding with {encoding=}; Excel on Windows writes cp1252.",
+                name=encoding.replace("_", "-"),
+            )
         ) from None
     finally:
         text.close()
@@ -74,12 +83,16 @@ def _encoding(stream: IO[bytes]) -> str:
     ).best()
     if found is None:
         raise ValueError(
-            "this is neither text in a common encoding nor a format that nearwise reads. "
-            "Save it as CSV in UTF-8, or name its encoding with encoding=."
+            Message(
+                "this is neither text in a common encoding nor a format that nearwise reads. "
+                "Save it as CSV in UTF-8, or name its encoding with {encoding=}."
+            )
         )
     if not found.encoding.startswith("utf"):
         note(
-            f"The text is not UTF-8, and was read as {found.encoding} (Western European). "
-            "If its letters look wrong, name its encoding with encoding=."
+            Message(
+                "The text is not UTF-8, and was read as cp1252 (Western European). "
+                "If its letters look wrong, name its encoding with {encoding=}."
+            )
         )
     return found.encoding

@@ -7,14 +7,15 @@ from typing import IO, Any
 
 import polars as pl
 
+from nearwise._core.messages import Message
 from nearwise._core.notes import note
 from nearwise._core.optional import require
-from nearwise.io._chunks import chunk_rows
-from nearwise.io._formats.xlsx_cells import UNSAVED, Unseen
-from nearwise.io._options import Reading
+from nearwise.io._chunks import in_chunks
+from nearwise.io._formats.xlsx_cells import UNSAVED, WorkbookXml
+from nearwise.io._options import ReadOptions
 from nearwise.io._sheets.body import cut_table
+from nearwise.io._sheets.cells import SheetRows
 from nearwise.io._sheets.numbers import DOUBTFUL, PlainNumbers
-from nearwise.io._sheets.rows import Rows
 from nearwise.tables._names import name_key
 from nearwise.tables._numbers import decimal_mark, readings
 from nearwise.tables._table import Table
@@ -32,45 +33,42 @@ _TYPES: dict[frozenset[type], Any] = {
 }
 
 
-def read_workbook(stream: IO[bytes], reading: Reading) -> Iterator[Table]:
+def read_workbook(stream: IO[bytes], options: ReadOptions) -> Iterator[Table]:
     """Chunks of the chosen sheet, or else of the one that holds a table."""
-    grid = _chosen_grid(stream, reading)
+    grid = _chosen_grid(stream, options)
     while grid and grid[0] and all(row[0] == "" for row in grid):  # A margin left of the table.
         for row in grid:
             del row[0]
-    texts = [[_text(cell) for cell in row] for row in grid[reading.skip :]]
-    batches = [Rows.of(texts, reading.skip + 1)] if texts else []
-    del texts
-    for table in cut_table(iter(batches), reading, ragged=True):
-        table = _with_types(table, grid, reading)
-        step = chunk_rows(table.frame.width)
-        for start in range(0, len(table), step):
-            yield table[start : start + step].with_source(done=min((start + step) / len(table), 1))
+    texts = [[_text(cell) for cell in row] for row in grid[options.skip :]]
+    batches = [SheetRows.of(texts, options.skip + 1)] if texts else []
+    del texts  # The frame holds them in far less memory.
+    for table in cut_table(iter(batches), options, ragged=True):
+        yield from in_chunks(_with_types(table, grid, options), table.frame.width)
 
 
-def _chosen_grid(stream: IO[bytes], reading: Reading) -> Grid:
+def _chosen_grid(stream: IO[bytes], options: ReadOptions) -> Grid:
     calamine = require("python_calamine", "excel")
     try:
-        unseen = Unseen(stream)
+        xml = WorkbookXml(stream)
         stream.seek(0)
         book = calamine.CalamineWorkbook.from_filelike(stream)
         sheets = [s for s in book.sheets_metadata if s.typ == calamine.SheetTypeEnum.WorkSheet]
         visible = [s for s in sheets if s.visible == calamine.SheetVisibleEnum.Visible]
         titles = [sheet.name for sheet in visible or sheets]
-        if reading.sheet is not None:
-            titles = [_named_sheet([sheet.name for sheet in sheets], reading.sheet)]
+        if options.sheet is not None:
+            titles = [_named_sheet([sheet.name for sheet in sheets], str(options.sheet))]
 
         def grid(title: str, n_rows: int | None = None) -> Grid:
-            unseen.check_size(title)
+            xml.check_size(title)
             return list(
                 book.get_sheet_by_name(title).to_python(skip_empty_area=False, nrows=n_rows)
             )
 
         if not titles:
             raise ValueError("the workbook has no sheet of cells.")
-        if len(titles) > 1:
-            titles = [_likeliest_sheet({title: grid(title, 60) for title in titles}, reading)]
-        return unseen.corrected(titles[0], grid(titles[0]))
+        if len(titles) > 1:  # Sixty rows reach past any titles, and are quick to convert.
+            titles = [_likeliest_sheet({title: grid(title, 60) for title in titles}, options)]
+        return xml.corrected(titles[0], grid(titles[0]))
     except calamine.PasswordError as error:
         raise ValueError("the workbook has a password. Save a copy without one.") from error
     except OverflowError as error:
@@ -88,12 +86,18 @@ def _named_sheet(titles: list[str], wanted: str) -> str:
             return title
     if wanted.isdecimal() and 1 <= int(wanted) <= len(titles):
         return titles[int(wanted) - 1]
-    raise ValueError(f"sheet= names {shown(wanted)}, not one of {listed(titles, 12)}.")
+    raise ValueError(
+        Message(
+            "{sheet=} names {name}, not one of {names}.",
+            name=shown(wanted),
+            names=listed(titles, 12),
+        )
+    )
 
 
-def _likeliest_sheet(heads: dict[str, Grid], reading: Reading) -> str:
+def _likeliest_sheet(heads: dict[str, Grid], options: ReadOptions) -> str:
     """A table beats a page of notes, and one with most of the expected names beats the others."""
-    wanted = reading.known_names()
+    wanted = options.known_names()
     scores = {}
     for title, rows in heads.items():
         counts = [sum(cell != "" for cell in row) for row in rows]
@@ -103,9 +107,17 @@ def _likeliest_sheet(heads: dict[str, Grid], reading: Reading) -> str:
     best = [title for title, score in scores.items() if score == max(scores.values())]
     if len(best) > 1:
         raise ValueError(
-            f"the sheets {listed(best)} could each be the table. Choose one with sheet=."
+            Message(
+                "the sheets {names} could each be the table. Choose one with {sheet=}.",
+                names=listed(best),
+            )
         )
-    note(f"The table was read from the sheet {shown(best[0])}. Choose another with sheet=.")
+    note(
+        Message(
+            "The table was read from the sheet {name}. Choose another with {sheet=}.",
+            name=shown(best[0]),
+        )
+    )
     return best[0]
 
 
@@ -118,9 +130,9 @@ def _text(cell: Any) -> str:
     return str(cell).upper() if isinstance(cell, bool) else as_text(cell)
 
 
-def _with_types(table: Table, grid: Grid, reading: Reading) -> Table:
+def _with_types(table: Table, grid: Grid, options: ReadOptions) -> Table:
     """The table, whose cells are text so far, with the types that they have in the sheet."""
-    as_typed = reading.as_typed(table.columns)
+    as_typed = options.as_typed(table.columns)
     stored = zip(*(grid[row - 1] for row in table.rows), strict=True)
     columns = []
     for texts, cells in zip(table.frame.get_columns(), stored, strict=False):
@@ -130,26 +142,27 @@ def _with_types(table: Table, grid: Grid, reading: Reading) -> Table:
                 "formula with no saved value. Open the workbook in a spreadsheet program, and "
                 "save it there."
             )
-        columns.append(texts if texts.name in as_typed else _column(texts, cells, reading))
-    return PlainNumbers(reading)(
-        replace(table, frame=pl.DataFrame(columns)).with_source(usually_point=False)
-    )
+        columns.append(texts if texts.name in as_typed else _column(texts, cells, options))
+    typed = replace(table, frame=pl.DataFrame(columns))
+    # A number that a sheet holds as text was typed in some locale, so "1.234" is in doubt.
+    return PlainNumbers(options)(typed.with_source(usually_point=False))
 
 
-def _column(texts: pl.Series, cells: Sequence[Any], reading: Reading) -> pl.Series:
+def _column(texts: pl.Series, cells: Sequence[Any], options: ReadOptions) -> pl.Series:
     values = [None if type(cell) is str and is_missing(cell.strip()) else cell for cell in cells]
     types = frozenset(map(type, values)) - {type(None)}
     if types in _TYPES:
         return pl.Series(texts.name, values, _TYPES[types], strict=False)
     if types and types <= {int, float}:
         numbers = pl.Series(texts.name, values, pl.Float64, strict=False)
+        # A sheet stores every number as a float, which is exact for whole numbers up to 2⁵³.
         is_whole = ((numbers == numbers.round()) & (numbers.abs() < 2**53)).all()
         return numbers.cast(pl.Int64) if is_whole else numbers
     if float not in types:
         return texts
     # Numbers among text become text too, with the text's decimal mark and beyond doubt.
     words = {value for value in values if type(value) is str}
-    mark = reading.decimal or decimal_mark(map(readings, words)) or "."
+    mark = options.decimal or decimal_mark(map(readings, words)) or "."
     spelled = [
         (text + "0" if DOUBTFUL.match(text) else text).replace(".", mark)
         if type(value) is float

@@ -21,7 +21,7 @@ _RESULT = re.compile(rb"f><(?:\w+:)?v>(?!0<)[^<]")  # A formula's value, other t
 _CELL = re.compile(rb"<(?:\w+:)?c( [^>]*[^/])>(.*?)</(?:\w+:)?c>", re.DOTALL)
 
 
-class Unseen:
+class WorkbookXml:
     """A look at the XML of an xlsx file. It finds nothing in other kinds of workbook."""
 
     def __init__(self, stream: IO[bytes]) -> None:
@@ -76,6 +76,7 @@ class Unseen:
                 if found := _ADDRESS.match(row, max(row.rfind(b' r="'), 0)):
                     height, width = int(found[2]), max(width, _column_number(found[1]))
         what = f"Reading the {height:,} rows and {width:,} columns of the sheet {shown(title)}"
+        # A cell takes about 160 bytes, between calamine's copy, Python's object and its text.
         ensure_fits(160 * height * width, what, _USE_CSV)
 
     def corrected(self, title: str, grid: list[list[Any]]) -> list[list[Any]]:
@@ -83,6 +84,7 @@ class Unseen:
         # Some programs save 0 for every formula, and ask for all to be worked out on opening.
         is_stale = self._recalculates and not any(map(_RESULT.search, self._blocks(title)))
         for block in self._blocks(title):
+            # Looking at each cell is slow, and most blocks have nothing to correct.
             if not (self._digits or b't="e"' in block or _FORMULA.search(block)):
                 continue
             for attributes, content in _CELL.findall(block):

@@ -1,15 +1,29 @@
 """`AnswerFile`: the pairs that a person has judged, tied to the content of their rows."""
 
+from __future__ import annotations
+
+import hashlib
+import json
 import os
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
+from nearwise._core.messages import Message
 from nearwise._core.notes import collected, note
 from nearwise.io._errors import FilePath, naming
-from nearwise.io._pairs.fingerprints import fingerprints
+from nearwise.io._saved import saved_kind
+from nearwise.tables._table import Table
+from nearwise.tables._text import as_text, is_missing
+from nearwise.tables.kinds.media.cache import file_checksum
+from nearwise.tables.kinds.media.picture_files import SUFFIXES
+
+if TYPE_CHECKING:
+    import polars as pl
 from nearwise.io._pairs.ids import NamedRows
 from nearwise.io._read import read_table
 from nearwise.io._write import write_table
@@ -58,8 +72,8 @@ class AnswerFile:
         if self.path.suffix.lower() != ".csv":
             raise ValueError(f"Answers are kept as CSV, so end the name {self.path} in .csv.")
         self._sides = left, left if right is None else right
-        keys = fingerprints(left.table)
-        self._keys = keys, keys if right is None else fingerprints(right.table)
+        keys = _fingerprints(left.table)
+        self._keys = keys, keys if right is None else _fingerprints(right.table)
         self._answers: dict[tuple[int, int], Answer] = {}
         self._aside: list[dict[str, str]] = []
         self._stamp = self._current_stamp()
@@ -76,6 +90,18 @@ class AnswerFile:
     def get(self, row: int, candidate: int) -> Answer | None:
         """The answer about a pair, if there is one."""
         return self._answers.get(self._pair(row, candidate))
+
+    def foresight(self, latest: int = 60) -> tuple[int, int, int]:
+        """Of the `latest` answers that came with a guess: their number, and the right guesses.
+
+        The guesses are counted for the starting model, and then for the model of the time.
+        """
+        judged = [answer for answer in self.answers if answer.verdict is not None]
+        # Even chances are no guess, and a line that was added by hand has none.
+        recent = [answer for answer in judged if abs(answer.before - 0.5) > 0][-latest:]
+        before = sum((answer.before > 0.5) == answer.verdict for answer in recent)
+        after = sum((answer.after > 0.5) == answer.verdict for answer in recent)
+        return len(recent), before, after
 
     def update(self, row: int, answers: Mapping[int, Answer | None]) -> None:
         """Replace the answers about some candidates, or remove them for None, and write the file.
@@ -101,6 +127,7 @@ class AnswerFile:
         return (candidate, row) if is_unordered and candidate < row else (row, candidate)
 
     def _current_stamp(self) -> tuple[int, int] | None:
+        """What changes when any program writes the file, or None if there is nothing to lose."""
         if not self.path.exists() or not (status := self.path.stat()).st_size:
             return None
         return status.st_mtime_ns, status.st_size
@@ -122,14 +149,14 @@ class AnswerFile:
         }
 
     def _read(self) -> None:
-        if not is_answer_file(self.path):
+        if saved_kind(self.path) != "answers":
             raise ValueError(
                 f"{self.path} was not written by `nearwise teach`, so it is left as it is. "
                 "Keep the answers under another name."
             )
         if len(self.path.read_bytes().strip().splitlines()) == 1:
             return
-        with collected():
+        with collected():  # What a spreadsheet did to our own file's layout is no news to the user.
             table = read_table(self.path, header=True, text=_COLUMNS, expected=_COLUMNS, pad=True)
         places = [{key: place for place, key in enumerate(keys)} for keys in self._keys]
         with naming(self.path):
@@ -138,7 +165,7 @@ class AnswerFile:
                 try:
                     self._read_line(dict(zip(_COLUMNS, texts, strict=True)), places)
                 except ValueError as error:
-                    raise ValueError(f"row {number}: {error}") from None
+                    raise ValueError(Message.joined(f"row {number}:", Message.of(error))) from None
 
     def _read_line(self, line: dict[str, str], places: list[dict[str, int]]) -> None:
         # pandas writes 1.0 in a column that has blanks.
@@ -177,15 +204,6 @@ class AnswerFile:
             )
 
 
-def is_answer_file(path: Any) -> bool:
-    """Whether `path` names a file that an `AnswerFile` wrote."""
-    if not isinstance(path, str | os.PathLike) or not os.path.isfile(path):
-        return False
-    with open(path, "rb") as stream:
-        # A spreadsheet may have saved it as UTF-16.
-        return b"_left_key" in stream.read(1000).replace(b"\0", b"").lower()
-
-
 def read_answers(
     path: FilePath, left: NamedRows, right: NamedRows | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -195,3 +213,57 @@ def read_answers(
         raise ValueError(f"{path} has no answers yet. Give some with `nearwise teach`.")
     pairs = [(each.row, each.candidate) for each in answers]
     return np.array(pairs), np.array([each.verdict for each in answers])
+
+
+def _fingerprints(table: Table) -> list[str]:
+    """A text for each row that no other row has. Copies of a row are numbered in order.
+
+    It does not depend on the order of the columns, or on whether 7 was read as a number or a text.
+    Saved answers hold these, so a change here needs a new first letter.
+    """
+    names, folder = sorted(table.columns), Path(table.source.path or "").parent
+    if names in (["file", "picture"], ["file", "label", "picture"]):
+        names = ["picture"]  # In a folder, a picture may be renamed or sorted into a subfolder.
+    columns = [_parts(table.frame[name], folder) for name in names]
+    numbers = np.array([part for part, _ in columns], dtype="<f8").reshape(-1, len(table)).T
+    texts = [part for _, part in columns if part is not None]
+    copies, found = Counter[str](), []
+    for row in range(len(table)):
+        digest = hashlib.sha256(numbers[row].tobytes() + _matrix_row(table, row))
+        digest.update(json.dumps([part[row] for part in texts if part[row]]).encode())
+        # The letter stops a spreadsheet from reading 12e34 as a number.
+        key = "k" + digest.hexdigest()[:16]
+        copies[key] += 1
+        found.append(key if copies[key] == 1 else f"{key}x{copies[key]}")
+    return found
+
+
+def _parts(column: pl.Series, folder: Path) -> tuple[np.ndarray, list[str] | None]:
+    """A column's numbers, with infinity for other cells, and those other cells as text."""
+    import polars as pl
+
+    if not column.dtype.is_numeric():
+        column = pl.Series([as_text(cell) for cell in column.to_list()], dtype=pl.String)
+    numbers = column.cast(pl.Float64, strict=False).fill_nan(None).fill_null(np.inf).to_numpy() + 0
+    if column.dtype.is_float():
+        return numbers, None
+    # A float cannot tell long whole numbers apart.
+    is_text = np.abs(numbers) >= 2**53
+    cells = zip(column.cast(pl.String).fill_null(""), is_text, strict=True)
+    return numbers, [_content(cell, folder) if wanted else "" for cell, wanted in cells]
+
+
+def _content(text: str, folder: Path) -> str:
+    """A picture is known by its bytes, so that its folder may move."""
+    if text.lower().endswith(SUFFIXES) and os.path.isfile(folder / text):
+        return file_checksum(folder / text).hex()
+    return "" if is_missing(text) else text
+
+
+def _matrix_row(table: Table, row: int) -> bytes:
+    if table.matrix is None:
+        return b""
+    if not sparse.issparse(table.matrix):
+        return bytes(table.matrix[row].astype("<f8").tobytes())
+    span = slice(*table.matrix.indptr[row : row + 2])
+    return np.array([table.matrix.indices[span], table.matrix.data[span]], "<f8").tobytes()

@@ -1,21 +1,27 @@
 """Finding rows by the ids that people type, or by their numbers if they have no ids."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from nearwise._core.messages import Message
 from nearwise._core.notes import note
-from nearwise.io._errors import naming
+from nearwise.io._errors import FilePath, naming
+from nearwise.io._read import read_table
 from nearwise.tables._table import Table
 from nearwise.tables._text import as_text, shown
+
+FIRST_COLUMNS = range(1, 21)
+"""The positions of the columns that are kept as typed, so that the id 007 does not become 7."""
 
 _SHARED = -1  # The place of an id that several rows have.
 
 
-class Ids:
+class IdLookup:
     """Finds rows by id or, given only the number of rows, by their place counted from `first`."""
 
     def __init__(self, ids: Sequence[Any] | int, first: int = 1) -> None:
@@ -37,17 +43,26 @@ class Ids:
         place = self._places.get(text)
         if place is None and self.are_places:
             raise ValueError(
-                f"{shown(text)} is not a row number from {self._first} to "
-                f"{self._first + self.count - 1}. If it is an id, name the id column with id=."
+                Message(
+                    "{id} is not a row number from {first} to {last}. If it is an id, name the "
+                    "id column with {id=}.",
+                    id=shown(text),
+                    first=self._first,
+                    last=self._first + self.count - 1,
+                )
             )
         if place is None:
+            # A spreadsheet that opens the file drops the zeros of 007.
             like = [known for known in self._places if known.lstrip("0") == text.lstrip("0")]
             hint = f"Did you mean {shown(like[0])}?" if like else "Ids must match as typed."
             raise ValueError(f"no row has the id {shown(text)}. {hint}")
         if place == _SHARED:
             raise ValueError(
-                f"several rows have the id {shown(text)}. "
-                "Make the ids unique, or choose another column with id=."
+                Message(
+                    "several rows have the id {id}. "
+                    "Make the ids unique, or choose another column with {id=}.",
+                    id=shown(text),
+                )
             )
         return place
 
@@ -79,7 +94,7 @@ class NamedRows:
 
         Ids are compared as text. One that no row has, or that several have, is an error.
         """
-        known = Ids(self._ids_or_count)
+        known = IdLookup(self._ids_or_count)
         wanted = [ids] if isinstance(ids, str) else ids
         with naming(self.name):
             return np.array([known.find(as_text(each)) for each in wanted], np.int64)
@@ -90,27 +105,65 @@ class NamedRows:
 
 
 def find_places(
-    table: Table, columns: dict[str, Ids], what: str, files: Sequence[str] = ()
+    table: Table, columns: dict[str, IdLookup], what: str, files: Sequence[str] = ()
 ) -> np.ndarray:
     """The places of the rows that some `columns` name, each among its own ids.
 
     Messages call the table's rows `what`. If the columns refer to two `files`, errors say which.
     """
     numbered = [name for name, known in columns.items() if known.are_places]
+    # People count from 1 and programs from 0. Only a mention of row 0 shows the latter.
     first = 0 if any("0" in table.texts(name) for name in numbered) else 1
     if numbered:
         caution = "" if first else " The command's results count from 1 all the same."
-        note(f"Without id=, {what} are read as row numbers that count from {first}.{caution}")
+        told = "Without {id=}, {what} are read as row numbers that count from {first}." + caution
+        note(Message(told, what=what, first=first))
     places = np.empty((len(table), len(columns)), np.int64)
     for j, (name, known) in enumerate(columns.items()):
         if known.are_places:
-            known = Ids(known.count, first)
+            known = IdLookup(known.count, first)
         for i, text in enumerate(table.texts(name)):
             try:
                 places[i, j] = known.find(text)
             except ValueError as error:
-                cause = str(error)
-                if files:
-                    cause = f"in {files[j]}, {cause} The left table's id comes first in each pair."
-                raise ValueError(f"row {table.rows[i]}, column {shown(name)}: {cause}") from None
+                told = "in {file}, {cause} The left table's id comes first in each pair."
+                raise ValueError(
+                    Message(
+                        "row {row}, column {name}: " + (told if files else "{cause}"),
+                        row=table.rows[i],
+                        name=shown(name),
+                        file=files and files[j],
+                        cause=Message.of(error),
+                    )
+                ) from None
     return places
+
+
+def read_id_table(path: FilePath, known: IdLookup) -> Table:
+    """Ids look like anything, so the first row is taken as the header unless it holds ids."""
+    table = read_table(path, header=False, text=FIRST_COLUMNS)
+    if table.matrix is not None:
+        return table.as_columns()
+    if table.source.has_header or len(table) == 1:
+        return table
+    first = first_row(table)
+    # pandas writes the header 0,1,2, which could also be a triplet of row numbers from 0.
+    is_count = first == [str(i) for i in range(len(first))] and "0" not in known
+    if is_count and known.are_places:
+        raise ValueError("the first row, 0,1,2, could be names or data. Name the columns.")
+    if not is_count and any(cell in known or cell.isdecimal() for cell in first):
+        return table
+    return with_header(table)
+
+
+def first_row(table: Table) -> list[str]:
+    """The cells that may turn out to be a header."""
+    return [as_text(cell) for cell in table.frame.row(0)]
+
+
+def with_header(table: Table) -> Table:
+    """The table less its first row, which now names the columns."""
+    from nearwise.io._sheets.cells import distinct_names  # It loads Polars, which is slow.
+
+    names = dict(zip(table.columns, distinct_names(first_row(table)), strict=True))
+    return replace(table, frame=table.frame.rename(names)).with_source(has_header=True)[1:]

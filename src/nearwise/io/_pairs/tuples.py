@@ -1,4 +1,4 @@
-"""Reading pairs and triplets that name rows by their ids."""
+"""Reading pairs, triplets and known links that name rows by their ids."""
 
 from __future__ import annotations
 
@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from nearwise._core.notes import note
-from nearwise.io._errors import naming
-from nearwise.io._pairs.columns import columns_to_read, names_verdicts, read_id_table, read_verdicts
-from nearwise.io._pairs.ids import Ids, find_places
+from nearwise.io._errors import FilePath, naming
+from nearwise.io._pairs.answers import read_answers
+from nearwise.io._pairs.ids import IdLookup, NamedRows, find_places, read_id_table
+from nearwise.io._saved import saved_kind
 from nearwise.tables._frames import as_table
 from nearwise.tables._names import name_key
 from nearwise.tables._numbers import decimal_mark, readings
@@ -22,6 +23,10 @@ from nearwise.tables._text import listed, shown
 if TYPE_CHECKING:
     from nearwise.constraints._tuples import Pairs, Triplets
 
+_SIMILAR = {"1", "+1", "1.0", "true", "yes", "y", "same", "similar", "alike", "match"}
+_DIFFERENT = {"0", "-1", "0.0", "-1.0", "false", "no", "n", "different", "dissimilar"}
+_VERDICTS = {"similar", "issimilar", "same", "alike", "match", "ismatch", "label", "y"}
+_OPPOSITE = {"different", "isdifferent", "dissimilar", "isdissimilar"}
 _ROLES = (
     {"anchor", "query"},
     {"near", "positive", "pos", "similar"},
@@ -42,11 +47,11 @@ def read_pairs(source: Any, ids: Sequence[Any] | int) -> Pairs:
     """
     from nearwise.constraints._tuples import Pairs, pair_keys
 
-    known = Ids(ids)
+    known = IdLookup(ids)
     with _named(source):
         table, names, weight = _read(source, known, "two ids and a verdict (1 or 0)")
-        verdict = next(filter(names_verdicts, names), names[2])
-        table, alike = read_verdicts(table, verdict)
+        verdict = next(filter(_names_verdicts, names), names[2])
+        table, alike = _read_verdicts(table, verdict)
         pairs = find_places(table, {name: known for name in names if name != verdict}, "tuples")
         keys = pair_keys(pairs, known.count)
         if (bad := ~alike & (pairs[:, 0] == pairs[:, 1])).any():
@@ -68,7 +73,7 @@ def read_triplets(source: Any, ids: Sequence[Any] | int) -> Triplets:
     """
     from nearwise.constraints._tuples import Triplets
 
-    known = Ids(ids)
+    known = IdLookup(ids)
     with _named(source):
         table, names, weight = _read(source, known, "the ids of an anchor, a near and a far row")
         keys = {name: name_key(name).removesuffix("id") for name in names}
@@ -85,15 +90,55 @@ def read_triplets(source: Any, ids: Sequence[Any] | int) -> Triplets:
         return Triplets(rows, n_samples=known.count, weights=weights)
 
 
+def read_links(
+    path: FilePath, left: NamedRows, right: NamedRows | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Read known pairs of records as `Linker.fit` takes them: ``(pairs, same)``.
+
+    `left` and `right` come from `read_records`. Each row of the file has a left id, a right id,
+    and 1 or 0 for a match or not. If there are only two columns, all are matches. Records without
+    ids are named by their row numbers, as in `read_pairs`. The answers that `nearwise teach` keeps
+    are such a file.
+    """
+    if saved_kind(path) == "answers":
+        return read_answers(path, left, right)
+    sides = left, left if right is None else right
+    with naming(path):
+        table = read_id_table(path, IdLookup([*sides[0].ids, *sides[1].ids]))
+        names, verdict = _link_columns(table)
+        same = np.ones(len(table), bool)
+        if verdict is not None:
+            table, same = _read_verdicts(table, verdict)
+        known = {
+            name: IdLookup(side._ids_or_count) for name, side in zip(names, sides, strict=True)
+        }
+        return find_places(table, known, "pairs", [side.name for side in sides]), same
+
+
+def _link_columns(table: Table) -> tuple[list[str], str | None]:
+    """The columns of left and right ids, and that of the verdicts if there is one."""
+    # A column of verdicts that nobody filled in must not turn all its pairs into matches.
+    names = [n for n in _columns_to_read(table) if _names_verdicts(n) or any(table.texts(n))]
+    if len(names) < 2:
+        raise ValueError(f"the columns are {listed(table.columns)}, but each row needs two ids.")
+    verdict = next(filter(_names_verdicts, names), names[2]) if len(names) > 2 else None
+    left, right, *unread = (name for name in names if name != verdict)
+    if unread:
+        note(f"Only two ids and a verdict are read from the pairs, so not {listed(unread)}.")
+    if "right" in name_key(left) and "left" in name_key(right):
+        left, right = right, left
+    return [left, right], verdict
+
+
 def _named(source: Any) -> AbstractContextManager[None]:
     return naming(source) if isinstance(source, str | os.PathLike) else nullcontext()
 
 
-def _read(source: Any, known: Ids, content: str) -> tuple[Table, list[str], str | None]:
+def _read(source: Any, known: IdLookup, content: str) -> tuple[Table, list[str], str | None]:
     """The tuples' table, its three columns other than the weight, and the weight's column."""
     is_file = isinstance(source, str | os.PathLike)
     table = read_id_table(source, known) if is_file else as_table(source)
-    names = columns_to_read(table)
+    names = _columns_to_read(table)
     if len(names) > 3:
         names = [name for name in names if any(table.texts(name))]
     weight = next((name for name in names if name_key(name) in ("weight", "weights")), None)
@@ -121,3 +166,34 @@ def _weights(table: Table, name: str) -> np.ndarray:
             )
         weights[i] = values[0]
     return weights
+
+
+def _columns_to_read(table: Table) -> list[str]:
+    """A name that starts with an underscore marks a column of the writer's own records."""
+    return [name for name in table.columns if not name.startswith("_")]
+
+
+def _names_verdicts(name: str) -> bool:
+    """Whether a column's name, such as "same" or "different", says that it holds verdicts."""
+    return name_key(name) in _VERDICTS | _OPPOSITE
+
+
+def _read_verdicts(table: Table, verdict: str) -> tuple[Table, np.ndarray]:
+    """The rows that have a verdict, and whether each says "alike"."""
+    judged = table.texts(verdict) != ""
+    if not judged.any():
+        raise ValueError(f"no pair has a verdict in the column {shown(verdict)}.")
+    if not judged.all():
+        note(f"Pairs without a verdict were passed over: {(~judged).sum():,}.")
+        table = table[judged]
+    marks = [text.casefold() for text in table.texts(verdict)]
+    for row, mark in zip(table.rows, marks, strict=True):
+        if mark not in _SIMILAR and mark not in _DIFFERENT:
+            raise ValueError(
+                f"row {row}, column {shown(verdict)}: {shown(mark)} is not a verdict. Write 1, "
+                "yes or similar for rows that are alike, and 0, -1, no or different for others."
+            )
+    alike = np.array([mark in _SIMILAR for mark in marks])
+    if name_key(verdict) in _OPPOSITE:
+        alike = ~alike
+    return table, alike

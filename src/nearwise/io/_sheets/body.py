@@ -8,10 +8,11 @@ import numpy as np
 import polars as pl
 
 from nearwise._core import checks
+from nearwise._core.messages import Message
 from nearwise._core.notes import note
-from nearwise.io._options import Reading
+from nearwise.io._options import ReadOptions
+from nearwise.io._sheets.cells import SheetRows
 from nearwise.io._sheets.head import Head
-from nearwise.io._sheets.rows import Rows
 from nearwise.tables._numbers import readings
 from nearwise.tables._table import Source, Table
 from nearwise.tables._text import is_missing, shown
@@ -26,20 +27,20 @@ _TOTAL = re.compile(
 
 
 def cut_table(
-    batches: Iterator[Rows], reading: Reading, *, ragged: bool = False
+    batches: Iterator[SheetRows], options: ReadOptions, *, ragged: bool = False
 ) -> Iterator[Table]:
     """Chunks of the table, as text. With `ragged`, rows may leave out their empty last cells."""
     first = next((rows for rows in batches if not rows.blank().all()), None)
     if first is None:
         raise ValueError("the file has no rows. Export it again.")
-    head = Head(first, reading, ragged)
+    head = Head(first, options, ragged)
     first = first[int(np.searchsorted(first.numbers, head.last_row, "right")) :]
     width, keeps_blanks = len(head.names), _may_have_blank_rows(head, first)
     blank_rows: list[int] = []
     n_remarks = 0
     for rows, is_last in _without_footer(chain([first], batches), head):
         blank, remark = rows.blank(), _remarks(rows, width)
-        _check_lengths(rows, ~blank & ~remark, width, ragged or reading.pad)
+        _check_lengths(rows, ~blank & ~remark, width, ragged or options.pad)
         # An empty line is no row at all, unless the table has only one column.
         is_row = ~remark & (~blank | (rows.lengths > 1) | (width == 1) | ragged)
         wanted = is_row & (~blank | keeps_blanks)
@@ -61,7 +62,7 @@ def cut_table(
         note(f"Comment lines among the data were passed over: {n_remarks:,}.")
 
 
-def _may_have_blank_rows(head: Head, first: Rows) -> bool:
+def _may_have_blank_rows(head: Head, first: SheetRows) -> bool:
     """Whether a row with no values could be data, rather than space between rows."""
     blank = first[: 2 * len(head.body)].blank()
     after_each_line = blank[::2] if head.has_header else blank[1::2]
@@ -71,7 +72,7 @@ def _may_have_blank_rows(head: Head, first: Rows) -> bool:
     return width <= 2 or all(any(not row[j] for row in head.body) for j in range(width))
 
 
-def _without_footer(batches: Iterator[Rows], head: Head) -> Iterator[tuple[Rows, bool]]:
+def _without_footer(batches: Iterator[SheetRows], head: Head) -> Iterator[tuple[SheetRows, bool]]:
     """The batches less totals and footnotes, each with whether it is the last."""
     rows = next(batches)
     for following in batches:
@@ -92,7 +93,7 @@ def _without_footer(batches: Iterator[Rows], head: Head) -> Iterator[tuple[Rows,
     yield rows[:end], True
 
 
-def _footer_kind(texts: list[str], rows: Rows, head: Head) -> str | None:
+def _footer_kind(texts: list[str], rows: SheetRows, head: Head) -> str | None:
     """What a last row is, if it is not data. Both kinds have words in their first cell only."""
     present = [text for text in texts if text]
     words = [text for text in present if not is_missing(text) and not readings(text)]
@@ -111,27 +112,27 @@ def _footer_kind(texts: list[str], rows: Rows, head: Head) -> str | None:
     return "a footnote" if is_sentence and is_leftmost and head.used > 2 else None
 
 
-def _remarks(rows: Rows, width: int) -> np.ndarray:
+def _remarks(rows: SheetRows, width: int) -> np.ndarray:
     """Which rows are comments. A row with the table's own length never is."""
     start = rows.frame.to_series().fill_null("")
     alone = start.str.contains("^(#|```)").to_numpy() & (rows.lengths == 1)
     return np.asarray((alone | start.str.starts_with("# ").to_numpy()) & (rows.lengths != width))
 
 
-def _check_lengths(rows: Rows, is_data: np.ndarray, width: int, pad: bool) -> None:
+def _check_lengths(rows: SheetRows, is_data: np.ndarray, width: int, pad: bool) -> None:
     too_long = ~rows.blank(start=width)
     too_short = (rows.lengths < width) & (not pad)
     for i in np.flatnonzero(is_data & (too_long | too_short))[:1]:
         remedy = (
-            "Name every column, quote cells that contain the separator, or check separator= "
-            "and skip=."
+            "Name every column, quote cells that contain the separator, or check {separator=} "
+            "and {skip=}."
             if too_long[i]
-            else "Complete the row, or pass pad=True if only its last cells are empty."
+            else "Complete the row, or pass {pad=True} if only its last cells are empty."
         )
-        raise ValueError(
-            f"row {rows.numbers[i]} has {rows.lengths[i]} cells, but the table has {width} "
-            f"columns. {remedy}"
+        problem = (
+            f"row {rows.numbers[i]} has {rows.lengths[i]} cells, but the table has {width} columns."
         )
+        raise ValueError(Message.joined(problem, Message(remedy)))
 
 
 def _named(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:

@@ -6,10 +6,10 @@ from itertools import pairwise
 
 import numpy as np
 
+from nearwise._core.messages import Message
 from nearwise._core.notes import note
-from nearwise.io._options import Reading
-from nearwise.io._sheets.names import distinct_names
-from nearwise.io._sheets.rows import Rows
+from nearwise.io._options import ReadOptions
+from nearwise.io._sheets.cells import SheetRows, distinct_names
 from nearwise.tables._names import name_key, numbered
 from nearwise.tables._numbers import readings
 from nearwise.tables._text import is_missing, listed, shown
@@ -35,26 +35,29 @@ class Head:
     used : the most cells that a row of data fills.
     """
 
-    def __init__(self, cells: Rows, reading: Reading, ragged: bool) -> None:
+    def __init__(self, cells: SheetRows, options: ReadOptions, ragged: bool) -> None:
         count = min(max(_MOST_CELLS // cells.frame.width, _FEWEST_ROWS), _MOST_ROWS)
         cells = cells[np.flatnonzero(~cells.blank())[:count]]
         self._numbers, self._lengths = cells.numbers.tolist(), cells.lengths.tolist()
         width = max(self._lengths)
         self._rows = [cells.texts(i) + [""] * (width - n) for i, n in enumerate(self._lengths)]
-        self._known = reading.known_names()
+        self._known = options.known_names()
         later_half = self._rows[len(cells) // 2 :]
         self.used = max(map(filled, later_half))
         self._numeric, self._textual = _sort_columns(later_half)
 
-        top = 0 if reading.skip else self._top()
-        self.has_header = self._is_header(top) if reading.header is None else reading.header
+        top = 0 if options.skip else self._top()
+        self.has_header = self._is_header(top) if options.header is None else options.header
         if not self.has_header:
             while top and self._over_numbers(top - 1)[0] and not self._is_remark(top - 1):
                 top -= 1  # It is no title after all, but a row with many empty cells.
-            if reading.header is None:
+            if options.header is None:
                 note(
-                    f"Row {self._numbers[top]} looks like data, so the file is taken to have no "
-                    "header. If it does name the columns, pass header=True."
+                    Message(
+                        "Row {row} looks like data, so the file is taken to have no "
+                        "header. If it does name the columns, pass {header=True}.",
+                        row=self._numbers[top],
+                    )
                 )
         if top:
             title = next(filter(None, self._rows[0]), "")
@@ -129,8 +132,12 @@ class Head:
         elif not words and not stands_out:
             return False
         raise ValueError(
-            f"row {self._numbers[top]} ({listed(texts, 4)}) could be the header or data. "
-            "Pass header=True or header=False."
+            Message(
+                "row {row} ({cells}) could be the header or data. "
+                "Pass {header=True} or {header=False}.",
+                row=self._numbers[top],
+                cells=listed(texts, 4),
+            )
         )
 
     def _names_years(self, i: int) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from nearwise.io._chunks import chunk_rows
-from nearwise.io._options import Reading
+from nearwise.io._options import ReadOptions
 from nearwise.tables._numbers import readings
 from nearwise.tables._table import Table
 from nearwise.tables._text import MISSING
@@ -33,24 +33,25 @@ class _Numbers(NamedTuple):
 class PlainNumbers:
     """Converts the chunks of one file, and remembers the decimal marks that they have shown."""
 
-    def __init__(self, reading: Reading) -> None:
-        self._reading = reading
+    def __init__(self, options: ReadOptions) -> None:
+        self._options = options
         self._marks: set[str] = set()
 
     def __call__(self, table: Table) -> Table:
         """The table with its plain numbers as numbers, and its texts less their outer spaces."""
         columns = {column.name: column for column in table.frame.get_columns()}
         texts = [name for name, column in columns.items() if column.dtype == pl.String]
-        as_typed = self._reading.as_typed(list(columns))
+        as_typed = self._options.as_typed(list(columns))
         free = [columns[name] for name in texts if name not in as_typed]
         found: dict[str, _Numbers] = {}
         step = chunk_rows(len(table))
         for start in range(0, len(free), step):
             found.update(_numbers(free[start : start + step]))
 
+        # A file has one decimal mark, so a column that leaves no doubt settles the doubtful ones.
         self._marks |= {each.mark for each in found.values() if each.mark and each.is_certain}
         self._marks |= _marks_shown([column for column in free if column.name not in found])
-        given = self._reading.decimal
+        given = self._options.decimal
         decimal = given or (next(iter(self._marks)) if len(self._marks) == 1 else None)
         numbers = {
             name: each.values.alias(name)
@@ -60,9 +61,8 @@ class PlainNumbers:
         rest = pl.DataFrame([columns[name] for name in texts if name not in numbers])
         rest = rest.select(pl.all().str.strip_chars().replace("", None))
         columns |= numbers | rest.to_dict()
-        return replace(table, frame=pl.DataFrame(list(columns.values()))).with_source(
-            decimal=decimal
-        )
+        frame = pl.DataFrame(list(columns.values()))
+        return replace(table, frame=frame).with_source(decimal=decimal)
 
 
 def _numbers(columns: list[pl.Series]) -> Iterator[tuple[str, _Numbers]]:

@@ -1,7 +1,8 @@
-"""`Rows`: rows of a sheet as text, before anything is known of the table in it."""
+"""A sheet's cells as text, before anything is known of the table in it."""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -11,11 +12,13 @@ import numpy as np
 import polars as pl
 
 from nearwise._core.memory import ensure_fits
-from nearwise.tables._text import as_text
+from nearwise._core.notes import note
+from nearwise.tables._names import numbered
+from nearwise.tables._text import as_text, listed
 
 
 @dataclass(frozen=True)
-class Rows:
+class SheetRows:
     """Rows, with their numbers in the file and how many cells each one has.
 
     The frame is as wide as the longest row, and its columns are named "0", "1", and so on.
@@ -26,9 +29,10 @@ class Rows:
     lengths: np.ndarray
 
     @classmethod
-    def of(cls, rows: Sequence[Sequence[str]], first: int) -> Rows:
+    def of(cls, rows: Sequence[Sequence[str]], first: int) -> SheetRows:
         """Rows of any lengths, of which the first has the number `first`."""
         lengths = np.array([len(row) for row in rows], np.int64)
+        # One overlong row makes every row of the frame that wide, at about 24 bytes a cell.
         ensure_fits(
             24 * len(rows) * lengths.max(),
             f"Reading rows as long as row {first + lengths.argmax()}",
@@ -41,11 +45,11 @@ class Rows:
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def __getitem__(self, key: Any) -> Rows:
-        return Rows(self.frame[key], self.numbers[key], self.lengths[key])
+    def __getitem__(self, key: Any) -> SheetRows:
+        return SheetRows(self.frame[key], self.numbers[key], self.lengths[key])
 
-    def __add__(self, other: Rows) -> Rows:
-        return Rows(
+    def __add__(self, other: SheetRows) -> SheetRows:
+        return SheetRows(
             pl.concat([self.frame, other.frame], how="diagonal"),
             np.concatenate([self.numbers, other.numbers]),
             np.concatenate([self.lengths, other.lengths]),
@@ -67,3 +71,18 @@ class Rows:
         blank = np.zeros(len(self), bool)
         blank[places] = True
         return blank
+
+
+def distinct_names(cells: Sequence[str]) -> list[str]:
+    """Name the unnamed columns, and number repeated names as pandas does."""
+    taken, repeats = set(cells), Counter[str]()
+    names: dict[str, None] = {}
+    for position, cell in enumerate(cells):
+        name = base = cell or numbered(position)
+        while name in names or (name != cell and name in taken):
+            repeats[base] += 1
+            name = f"{base}.{repeats[base]}"
+        names[name] = None
+    if repeats:
+        note(f"The header repeats {listed(repeats)}. Later columns of one name get '.1', '.2'...")
+    return list(names)

@@ -7,7 +7,7 @@ pytest.importorskip("starlette")
 
 
 def test_the_page_for_a_crash_has_the_guards_headers():
-    from nearwise._web.page import Page
+    from nearwise._web.teaching.page import Page
 
     # A session with no screens makes the first page fail.
     app = Page(object(), SimpleNamespace(layout="table", sides=[]), "token", "a.metric").app

@@ -13,7 +13,7 @@ from sklearn.preprocessing import scale
 import nearwise as nw
 from nearwise._metric.feature_map import FeatureMap
 from nearwise._metric.views import bent
-from nearwise._teach.evidence import Evidence
+from nearwise._teach.implied_pairs import ImpliedPairs
 from nearwise.exceptions import DataWarning
 
 
@@ -227,8 +227,8 @@ def test_bad_input_names_its_cause_and_changes_nothing(call, message):
 
 def test_alike_is_followed_one_step_unless_the_person_said_otherwise():
     pairs = np.array([[0, 1], [0, 2], [0, 3], [0, 4], [1, 2]])
-    evidence = Evidence.implied_by(pairs, np.array([True, True, True, False, False]))
-    found = set(zip(evidence.first, evidence.second, evidence.alike, strict=True))
+    implied = ImpliedPairs.from_answers(pairs, np.array([True, True, True, False, False]))
+    found = set(zip(implied.first, implied.second, implied.alike, strict=True))
     alike = {(0, 1), (0, 2), (0, 3), (1, 3), (2, 3)}
     different = {(0, 4), (1, 4), (2, 4), (3, 4), (1, 2)}
     assert found == {(*pair, pair in alike) for pair in alike | different}
@@ -237,12 +237,14 @@ def test_alike_is_followed_one_step_unless_the_person_said_otherwise():
 @pytest.mark.parametrize("cosine", [False, True])
 def test_the_gradient_is_that_of_the_loss(cosine):
     rng = np.random.default_rng(0)
-    evidence = Evidence.implied_by(np.array([[0, 1], [0, 2], [0, 3], [4, 1]]), np.arange(4) < 2)
+    implied = ImpliedPairs.from_answers(
+        np.array([[0, 1], [0, 2], [0, 3], [4, 1]]), np.arange(4) < 2
+    )
     Z = rng.normal(size=(5, 3))
-    x = np.r_[(Z**2).sum(axis=1), (Z[evidence.first] * Z[evidence.second]).sum(axis=1), 0.3]
+    x = np.r_[(Z**2).sum(axis=1), (Z[implied.first] * Z[implied.second]).sum(axis=1), 0.3]
 
     def loss(x):
-        return evidence.loss(x[:5], x[5:-1], x[-1], cosine)
+        return implied.loss(x[:5], x[5:-1], x[-1], cosine)
 
     expected = approx_fprime(x, lambda x: loss(x).value)
     np.testing.assert_allclose(np.hstack(loss(x)[1:]), expected, atol=1e-5)

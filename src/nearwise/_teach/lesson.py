@@ -125,6 +125,7 @@ class Lesson(ABC, Generic[Model]):
         """The model of all the answers."""
         answers = self._answers
         known, model = self._learned
+        # Every change makes a new dict, so identity says whether the model is up to date.
         if known is not answers:
             pairs, alike = judged(answers)
             model = self._fit(pairs, alike) if len(pairs) else self._start
@@ -148,7 +149,7 @@ class Lesson(ABC, Generic[Model]):
         answers = dict(self._answers)
         for candidate in candidates:
             answers.pop((row, candidate), None)
-            if self._one_table:
+            if self._one_table:  # A pair is then the same in either order.
                 answers.pop((candidate, row), None)
         return answers
 

@@ -12,9 +12,12 @@ import numpy as np
 from nearwise._core.linalg import squared_norms, unit_rows
 from nearwise._teach.lesson import Answers
 
-# The ring moves until this share of its candidates is judged alike.
-_AIM = 0.55
+# The ring moves until this share of its candidates is judged alike. Answers that could go either
+# way teach most, and alike pairs imply more further pairs than different ones do.
+_TARGET_SHARE_ALIKE = 0.55
+# More would spread the questions more widely, but ask more often about outliers.
 _ROWS_COMPARED = 3
+# The ring is sampled down to this size, which bounds the time to choose varied candidates.
 _MOST_IN_RING = 300
 
 
@@ -41,13 +44,16 @@ def rows_to_ask(points: np.ndarray, answers: Answers, rng: np.random.Generator) 
     yield from order.tolist()
 
 
-def reach(answers: Answers, n_rows: int) -> int:
+def ring_end(answers: Answers, n_rows: int) -> int:
     """The rank, among a row's neighbours, at which the ring ends."""
+    # Before any answer, a group of alike rows is taken to hold about √n of them.
     rank = 1.4 * np.sqrt(n_rows)
     for _, screen in groupby(answers.items(), lambda item: item[0][0]):
         verdicts = [alike for _, alike in screen if alike is not None]
         # A full screen can move the ring by about half, and a single answer far less.
-        rank *= np.exp((sum(verdicts) - _AIM * len(verdicts)) / max(len(verdicts), 9))
+        rank *= np.exp(
+            (sum(verdicts) - _TARGET_SHARE_ALIKE * len(verdicts)) / max(len(verdicts), 9)
+        )
         rank = max(min(rank, n_rows / 2), 10)
     return int(rank)
 
@@ -65,6 +71,7 @@ def candidates(
     ring = rng.permutation(order[start : max(end + 3, start + n)])[: max(_MOST_IN_RING, n)]
     if len(ring) <= n:
         return ring
+    # Each next candidate lies in the direction least like those of the candidates before it.
     directions = unit_rows(points[ring] - points[row])
     chosen, overlap = [0], np.full(len(ring), -np.inf)
     while len(chosen) < n:

@@ -15,18 +15,18 @@ from nearwise._metric import views
 from nearwise._metric.forms import Factor
 from nearwise._metric.value import Metric, as_metric, revised
 from nearwise._teach import questions
-from nearwise._teach.evidence import Evidence
-from nearwise._teach.learning import Columns, learn_from_columns, learn_from_space
+from nearwise._teach.implied_pairs import SLOPE, ImpliedPairs
+from nearwise._teach.learning import FeatureGroups, learn_from_columns, learn_from_space
 from nearwise._teach.lesson import Lesson, judged
 from nearwise.constraints._tuples import Pairs
 from nearwise.tables._frames import as_table, is_table
 from nearwise.tables._table import Table
 
 # The unjudged rows shape the metric through a sample, so that a fit takes no longer for more.
-_SAMPLE = 2000
+_SAMPLE_SIZE = 2000
 
 
-class Space(NamedTuple):
+class TaughtMetric(NamedTuple):
     """A metric, where it puts the teacher's rows, and how much each column counts in it."""
 
     metric: Metric
@@ -34,7 +34,7 @@ class Space(NamedTuple):
     shares: dict[str, float]
 
 
-class Teacher(Lesson[Space]):
+class Teacher(Lesson[TaughtMetric]):
     """Learn a metric by asking a person which rows are alike.
 
     It chooses the questions, and learns from the unjudged rows as well as from the answers.
@@ -72,9 +72,10 @@ class Teacher(Lesson[Space]):
         features = _in_memory(metric.encode(X))
         points = dense(views.coordinates(metric, features))
         if not metric.cosine:
+            # Distances come from inner products, which lose their digits far from the origin.
             points -= points.mean(axis=0)
-        super().__init__(_space(metric, points), n_rows=len(points), random_state=random_state)
-        self._sample = np.sort(np.random.default_rng(0).permutation(len(points))[:_SAMPLE])
+        super().__init__(_taught(metric, points), n_rows=len(points), random_state=random_state)
+        self._sample = np.sort(np.random.default_rng(0).permutation(len(points))[:_SAMPLE_SIZE])
         self._features = features[self._sample]
         self._is_mixed = _has_categories(self._features, _columns(metric).starts)
 
@@ -92,10 +93,10 @@ class Teacher(Lesson[Space]):
         """Write `metric_`, for `nearwise.load`."""
         self.metric_.save(path)
 
-    def _fit(self, pairs: np.ndarray, alike: np.ndarray) -> Space:
+    def _fit(self, pairs: np.ndarray, alike: np.ndarray) -> TaughtMetric:
         start, points, _ = self._start
-        evidence = Evidence.implied_by(pairs, alike)
-        given = points[self._sample], points[evidence.rows], evidence
+        implied = ImpliedPairs.from_answers(pairs, alike)
+        given = points[self._sample], points[implied.rows], implied
         if self._is_standardised:
             mapping, cosine = learn_from_columns(*given, _columns(start), mixed=self._is_mixed)
         else:
@@ -108,21 +109,21 @@ class Teacher(Lesson[Space]):
             ordered=False,
             info=info | {"nearwise": __version__},
         )
-        if (bend := views.feature_map(start)) is not None:
+        if (feature_map := views.feature_map(start)) is not None:
             metric = views.with_feature_map(
-                metric, bend, self._features
+                metric, feature_map, self._features
             )  # This measures the columns anew.
-        return _space(metric, unit_rows(points @ mapping) if cosine else points @ mapping)
+        return _taught(metric, unit_rows(points @ mapping) if cosine else points @ mapping)
 
-    def _choose(self, model: Space, n: int) -> tuple[int, np.ndarray] | None:
-        end = questions.reach(self._answers, self._n_rows)
+    def _choose(self, model: TaughtMetric, n: int) -> tuple[int, np.ndarray] | None:
+        end = questions.ring_end(self._answers, self._n_rows)
         for row in questions.rows_to_ask(model.points, self._answers, self._rng):
             found = questions.candidates(model.points, row, self._seen(row), n, end, self._rng)
             if len(found):
                 return row, found
         return None
 
-    def _chances(self, model: Space, row: int, candidates: np.ndarray) -> np.ndarray:
+    def _chances(self, model: TaughtMetric, row: int, candidates: np.ndarray) -> np.ndarray:
         # Each model draws its line where it would call as many earlier pairs alike as were.
         pairs, alike = judged(self._answers)
         if not len(pairs):
@@ -130,23 +131,26 @@ class Teacher(Lesson[Space]):
         earlier = squared_norms(model.points[pairs[:, 0]] - model.points[pairs[:, 1]])
         line = np.quantile(earlier, alike.mean())
         squared = squared_norms(model.points[candidates] - model.points[row])
-        return np.asarray(expit(2.5 * (np.log(line + 1e-300) - np.log(squared + 1e-300))))
+        return np.asarray(expit(SLOPE * (np.log(line + 1e-300) - np.log(squared + 1e-300))))
 
-    def _nearest(self, model: Space, row: int, k: int) -> np.ndarray:
+    def _nearest(self, model: TaughtMetric, row: int, k: int) -> np.ndarray:
         order = np.argsort(questions.squared_distances(model.points, row), kind="stable")
         return order[order != row][:k]
 
-    def _shares(self, model: Space) -> dict[str, float]:
+    def _shares(self, model: TaughtMetric) -> dict[str, float]:
         return dict(model.shares)
 
     def __repr__(self) -> str:
         return f"Teacher({self._n_rows:,} rows, {len(judged(self._answers)[0]):,} answers)"
 
 
-def _space(metric: Metric, points: np.ndarray) -> Space:
+def _taught(metric: Metric, points: np.ndarray) -> TaughtMetric:
+    # Squared weights add up to the squared distance, so these are shares of it.
     weights = views.column_weights(metric)
     total = sum(weight**2 for weight in weights.values()) or 1.0
-    return Space(metric, points, {name: weight**2 / total for name, weight in weights.items()})
+    return TaughtMetric(
+        metric, points, {name: weight**2 / total for name, weight in weights.items()}
+    )
 
 
 def _in_memory(rows: Any) -> np.ndarray:
@@ -165,8 +169,8 @@ def _has_categories(features: np.ndarray, starts: np.ndarray) -> bool:
     return bool((varies & ~has_more_values).sum() > 0.1 * varies.sum())
 
 
-def _columns(metric: Metric) -> Columns:
+def _columns(metric: Metric) -> FeatureGroups:
     if (encoding := views.encoding(metric)) is None:
-        return Columns(np.arange(metric.n_features), np.zeros(metric.n_features, dtype=bool))
+        return FeatureGroups(np.arange(metric.n_features), np.zeros(metric.n_features, dtype=bool))
     starts = np.array([span.start for span in encoding.spans])
-    return Columns(starts, np.array([step.kind == "category" for step in encoding.steps]))
+    return FeatureGroups(starts, np.array([step.kind == "category" for step in encoding.steps]))

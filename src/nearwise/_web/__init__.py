@@ -1,1 +1,1 @@
-"""The page of `nearwise teach`. It calls only the public library."""
+"""What nearwise serves over HTTP. It calls only the public library."""

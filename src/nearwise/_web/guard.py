@@ -6,6 +6,7 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+# The browser then runs no script from a user's cell, and lets no other site frame or read the page.
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
@@ -40,6 +41,7 @@ class Guard:
     def _refusal(self, scope: Scope) -> str | None:
         headers = Headers(scope=scope)
         host = headers.get("host", "")
+        # Another site can point its own name at this machine, so the name is checked.
         # Any port will do, so that the page works through a forwarded one.
         name, _, port = host.partition(":")
         if name not in ("127.0.0.1", "localhost") or not (port or "80").isdecimal():

@@ -9,13 +9,14 @@ import polars as pl
 
 from nearwise.io import Dataset
 
+# Nobody compares more than this by eye, and a wide table or a long text would slow the page.
 _MOST_FIELDS = 100
 _LONGEST_TEXT = 3000
 # Numbers that differ by more than this many standard deviations are marked.
 _CLOSE = 0.3
 
 
-class Field(NamedTuple):
+class CardLine(NamedTuple):
     """A cell beside the `other` row's. Its text is in `parts`, each with whether to mark it."""
 
     column: str
@@ -32,7 +33,7 @@ class Card(NamedTuple):
     title: str
     pictures: list[str | None]
     texts: dict[str, str]
-    fields: list[Field]
+    fields: list[CardLine]
 
 
 class Cards:
@@ -106,7 +107,7 @@ class Cards:
         ]
         texts = {name: _text(self._cell(side, row, name)) for name in self._texts}
         fields = [
-            _field(name, self._cell(side, row, name), self._cell(0, subject, name), spread)
+            _line(name, self._cell(side, row, name), self._cell(0, subject, name), spread)
             for name, spread in self._spreads.items()
         ]
         if self._matrix is not None:
@@ -124,22 +125,22 @@ def _spread(column: pl.Series) -> float:
     return float(spread or 0)
 
 
-def _features(two_rows: Any) -> list[Field]:
+def _features(two_rows: Any) -> list[CardLine]:
     cells = two_rows[:, :_MOST_FIELDS]
     own, other = cells.toarray() if hasattr(cells, "toarray") else cells
     spread = float(np.std([own, other]))
     pairs = enumerate(zip(own.tolist(), other.tolist(), strict=True))
-    return [_field(f"x{place}", a, b, spread) for place, (a, b) in pairs]
+    return [_line(f"x{place}", a, b, spread) for place, (a, b) in pairs]
 
 
-def _field(column: str, cell: Any, other: Any, spread: float) -> Field:
+def _line(column: str, cell: Any, other: Any, spread: float) -> CardLine:
     text, other_text = _text(cell), _text(other)
     if text == other_text:
-        return Field(column, other_text, [(text, False)], True)
+        return CardLine(column, other_text, [(text, False)], True)
     if text and other_text and all(type(each) in (int, float) for each in (cell, other)):
         is_far = abs(cell - other) > _CLOSE * spread
-        return Field(column, other_text, [(text, is_far)], False, 1 if cell > other else -1)
-    return Field(column, other_text, _marked_words(text, other_text), False)
+        return CardLine(column, other_text, [(text, is_far)], False, 1 if cell > other else -1)
+    return CardLine(column, other_text, _marked_words(text, other_text), False)
 
 
 def _marked_words(text: str, other: str) -> list[tuple[str, bool]]:

@@ -16,13 +16,15 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 import nearwise as nw
-from nearwise._web.cards import Cards
 from nearwise._web.guard import Guard
-from nearwise._web.session import Screen, Session
+from nearwise._web.teaching.cards import Cards
+from nearwise._web.teaching.session import Screen, Session
 
 _HERE = Path(__file__).parent
 _VERDICTS = {"alike": True, "different": False, "skip": None}
+# A card folds any further columns away, so that a whole screen of candidates stays in view.
 _SHOWN_FIELDS = 12
+# Pictures are shrunk to this many pixels: sharp on a dense display, and quick to send.
 _PICTURE_SIDE = 640
 _WORDS = {
     "alike": "Alike",
@@ -88,6 +90,7 @@ class Page:
             screen = await run_in_threadpool(self._apply, self._requested(request), form)
         except OSError as error:
             raise HTTPException(507, f"That was not saved. {error}") from error
+        # After a redirect, reloading the page does not press the button again.
         return RedirectResponse(f"{self._root}screens/{screen.number}", 303)
 
     def _apply(self, screen: Screen, form: dict[str, str]) -> Screen:
@@ -126,7 +129,9 @@ class Page:
             n_alike=verdicts.count(True),
             n_different=verdicts.count(False),
             n_aside=session.file.n_aside,
-            foresight=session.foresight(),
+            foresight=dict(
+                zip(("asked", "before", "after"), session.file.foresight(), strict=True)
+            ),
             shares=[
                 {"column": name, "before": before.get(name, 0.0), "after": after[name]}
                 for name in sorted(after, key=lambda name: -round(after[name], 6))

@@ -4,16 +4,50 @@ import secrets
 import sys
 import threading
 import webbrowser
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import nearwise as nw
 from nearwise._cli import console
 from nearwise._cli import options as o
 from nearwise._cli.app import command
-from nearwise._cli.commands.teach.courses import Columns, Linking, for_linker, for_metric
+from nearwise._cli.data import read
 from nearwise._cli.interrupts import unwind_first
-from nearwise._cli.paths import check_paths
+from nearwise._cli.paths import check_paths, load_metric
+from nearwise._cli.records import LINKING, Compared, Match, RightId, read_sides
+
+
+@dataclass
+class MetricFlags(o.Shaping):
+    """What the rows are compared by."""
+
+    id: o.Id = None
+    ignore: o.Ignore = None
+    start: Annotated[o.Text, o.flag("--start", "METRIC", "Refine this metric.", o.COLUMNS)] = None
+
+
+@dataclass
+class TeachLinkFlags:
+    """How the records of two tables correspond."""
+
+    link: Annotated[bool, o.flag("--link", "", "Find duplicates within DATA.", LINKING)] = False
+    match: Match = None
+    right_id: RightId = None
+
+
+class Course(NamedTuple):
+    """A lesson, the one or two data sets that it asks about, and how to show and save it.
+
+    `columns` and `kinds` are as the page's `Cards` takes them.
+    """
+
+    lesson: Any
+    sides: list[Any]
+    columns: dict[str, Any]
+    kinds: dict[str, str] | None
+    save: Callable[[str], None]
 
 
 @command(
@@ -40,14 +74,16 @@ def teach(
     ] = 0,
     browser: Annotated[bool, o.flag("--browser/--no-browser", "", "Open the page.")] = True,
     seed: o.Seed = 0,
-    columns: Columns,
-    linking: Linking,
+    columns: MetricFlags,
+    linking: TeachLinkFlags,
     files: o.Files,
     as_json: o.Json = False,
 ) -> None:
     """Learn from your own judgements, made in a page. No labels are needed."""
+    # These load NumPy and an optional extra, and --help needs neither.
     try:
-        from nearwise._web import cards, page, server, session
+        from nearwise._web import server
+        from nearwise._web.teaching import cards, page, session
     except ImportError as error:
         remedy = 'In the nearwise folder, run: pip install ".[teach]"'
         raise ImportError(f"The page needs Starlette and Uvicorn ({error}). {remedy}") from error
@@ -62,9 +98,9 @@ def teach(
 
     with server.reserved(answers), server.listen(port) as listener:
         if is_linking:
-            course = for_linker(data, right, columns, linking, files)
+            course = _linker_course(data, right, columns, linking, files)
         else:
-            course = for_metric(data, columns, linking, files, seed)
+            course = _metric_course(data, columns, linking, files, seed)
         with console.working("Preparing the page"):
             file = nw.io.AnswerFile(answers, *course.sides)
             file.rewrite()
@@ -94,6 +130,45 @@ def teach(
         raise ValueError(f"The answers are in {answers}, but {output} is stale. {sitting.trouble}")
     if total := _count(file):
         console.message(f"Saved {total} to {answers}, and what they teach to {output}.")
+
+
+def _metric_course(
+    data: str, columns: MetricFlags, linking: TeachLinkFlags, files: o.Files, seed: int
+) -> Course:
+    """A `Teacher` of the rows."""
+    if linking.match or linking.right_id:
+        raise ValueError("--match and --right-id are for linking. Give a second table, or --link.")
+    if columns.start and columns.shapes_columns():
+        raise ValueError("The metric of --start has its kinds, weights and models. Leave them out.")
+    start = None if columns.start is None else load_metric(columns.start)
+    rows = read(
+        data, files, metric=start, id=columns.id, ignore=columns.ignore, **columns.shaping()
+    )
+    with console.working("Encoding the rows"):
+        teacher = nw.Teacher(rows.X, start, encoder=rows.encoder, random_state=seed)
+    encoder = teacher.metric_.encoder
+    if encoder is None:
+        kinds = dict.fromkeys(getattr(rows.X, "columns", []), "number")
+    else:
+        kinds = {name: kind for name, kind in encoder.kinds_.items() if name in rows.table.columns}
+
+    def save(path: str) -> None:
+        rows.with_layout(teacher.metric_).save(path)
+
+    return Course(teacher, [rows], {name: ([name], [name]) for name in kinds}, kinds, save)
+
+
+def _linker_course(
+    data: str, right: o.Text, columns: MetricFlags, linking: TeachLinkFlags, files: o.Files
+) -> Course:
+    """A lesson in which records are the same, in two tables or within one."""
+    if columns.weight or columns.start or columns.text_model or columns.image_model:
+        raise ValueError("--weight, --start and the models are for a metric, and not for linking.")
+    compared = Compared(columns.id, linking.right_id, linking.match, columns.ignore, columns.kind)
+    sides = read_sides(data, right, compared.ids(), files)
+    with console.working("Finding candidates"):
+        lesson = compared.linker(sides).lesson(*(rows.table for rows in sides))
+    return Course(lesson, sides, lesson.columns, None, lesson.save)
 
 
 def _stem(data: str, right: str | None, is_linking: bool) -> Path:

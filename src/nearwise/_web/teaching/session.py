@@ -7,8 +7,6 @@ from typing import Any, NamedTuple
 
 from nearwise.io import Answer, AnswerFile
 
-_RECENT = 60
-
 
 class Screen(NamedTuple):
     """A row, and for each candidate the chance of "alike" by the start and by the latest model."""
@@ -23,14 +21,6 @@ class Step(NamedTuple):
 
     screen: Screen
     earlier: dict[int, Answer | None]
-
-
-class Foresight(NamedTuple):
-    """Of the `asked` latest answers, how many each model had guessed before they were given."""
-
-    asked: int
-    before: int
-    after: int
 
 
 class Session:
@@ -92,15 +82,6 @@ class Session:
             self._record(*self._steps[-1])
             return self._steps.pop().screen
 
-    def foresight(self) -> Foresight:
-        """How well the latest answers were guessed."""
-        judged = [answer for answer in self.file.answers if answer.verdict is not None]
-        # Even chances are no guess, and a line that was added by hand has none.
-        recent = [answer for answer in judged if abs(answer.before - 0.5) > 0][-_RECENT:]
-        before = sum((answer.before > 0.5) == answer.verdict for answer in recent)
-        after = sum((answer.after > 0.5) == answer.verdict for answer in recent)
-        return Foresight(len(recent), before, after)
-
     def close(self) -> None:
         """Wait until what the last answers teach has been saved."""
         self._closed = True
@@ -108,6 +89,7 @@ class Session:
         self._learner.join()
 
     def _resume(self) -> None:
+        """Replay the answers of earlier sittings, so that they teach and can be undone."""
         for row, group in groupby(self.file.answers, lambda answer: answer.row):
             answers = {answer.candidate: answer for answer in group}
             chances = {each: (answer.before, answer.after) for each, answer in answers.items()}
@@ -157,6 +139,7 @@ class Session:
         while not closed:
             self._news.wait()
             self._news.clear()
+            # Read before saving, so that an answer given during the last save gets one more.
             closed = self._closed
             if not self.was_told:
                 continue

@@ -12,7 +12,7 @@ from sklearn.preprocessing import scale
 
 import nearwise as nw
 from nearwise._metric.feature_map import FeatureMap
-from nearwise._metric.views import bent
+from nearwise._metric.views import with_feature_map
 from nearwise._teach.implied_pairs import ImpliedPairs
 from nearwise.exceptions import DataWarning
 
@@ -273,7 +273,9 @@ def test_a_category_that_always_differs_does_not_explain_senseless_answers(seed)
 
 def test_it_can_start_from_a_metric_that_bends(tmp_path):
     X = np.random.default_rng(0).uniform(-1, 1, size=(300, 4))
-    given = bent(nw.Metric(np.eye(6)), FeatureMap(4, ramps=([0, 1], [0, 0], [0.2, 0.2])), X)
+    given = with_feature_map(
+        nw.Metric(np.eye(6)), FeatureMap(4, ramps=([0, 1], [0, 0], [0.2, 0.2])), X
+    )
     teacher = taught(nw.Teacher(X, given), X[:, 1] > 0, 8)
     teacher.save(tmp_path / "bent.metric")
     nearest = np.argsort(nw.load(tmp_path / "bent.metric").pairwise(X[:1], X)[0])[1:6]

@@ -8,6 +8,7 @@ __all__ = [
     "LearnerName",
     "Message",
     "MetricFileError",
+    "StaleFileError",
     "TooLargeError",
     "UnboundedProblemError",
 ]
@@ -19,6 +20,10 @@ class UnboundedProblemError(ValueError):
 
 class MetricFileError(ValueError):
     """A metric file is damaged, foreign, or newer than this version of nearwise."""
+
+
+class StaleFileError(ValueError):
+    """Another writer has changed a saved file since this copy was read."""
 
 
 class TooLargeError(MemoryError, ValueError):

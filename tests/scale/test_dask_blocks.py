@@ -9,7 +9,7 @@ from scipy import sparse
 
 import nearwise as nw
 from nearwise._core.blocks import Batches, map_rows, reduce_rows, take_rows
-from nearwise._learners.shared.lazy_labels import encode_lazily
+from nearwise.tables._partitions import lazy_classes
 
 da = pytest.importorskip("dask.array")
 X = np.random.default_rng(0).normal(size=(60, 5))
@@ -33,7 +33,7 @@ def test_any_chunks_give_the_same_rows_in_order(rows, other_rows, columns):
         assert pairs == list(zip(X[:, 4], numbers, strict=True))
     assert_array_equal(map_rows(lambda a: a[:, 3:], lazy, n_columns=2).compute(), X[:, 3:])
     assert_array_equal(take_rows(lazy, numbers[::-7]), X[::-7])
-    classes, places = encode_lazily(da.from_array(np.array(list("cab"))[y], (rows,)), 60)
+    classes, places = lazy_classes(da.from_array(np.array(list("cab"))[y], (rows,)), 60)
     assert_array_equal(classes[places.compute()], np.array(list("cab"))[y])
 
 

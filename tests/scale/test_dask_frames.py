@@ -6,8 +6,10 @@ from numpy.testing import assert_allclose
 from sklearn import config_context
 
 import nearwise as nw
+from nearwise._learners.shared import base
 from nearwise.exceptions import DataWarning
 from nearwise.tables import _partitions
+from nearwise.tables._rows import as_rows
 
 pd = pytest.importorskip("pandas")
 dd = pytest.importorskip("dask.dataframe")
@@ -41,7 +43,7 @@ def test_each_type_of_column_is_read_as_in_pandas(kind, monkeypatch):
     rows = PLAIN.assign(c=(NUMBERS | OTHERS)[kind])
     local = nw.SDML().fit(rows, y)
     if kind in NUMBERS:  # These need not even a sample on the client.
-        monkeypatch.delattr(_partitions.Partitions, "sample")
+        monkeypatch.delattr(base, "sample")
     learner = nw.SDML().fit(lazy(rows), lazy(y.astype("Int64")))
     expected = local.transform(rows)
     assert_allclose(learner.transform(rows), expected, atol=1e-7)
@@ -62,7 +64,7 @@ def test_other_learners_take_such_a_frame_with_an_empty_partition(name):
 def test_a_sample_decides_the_columns_and_all_rows_decide_the_metric(monkeypatch):
     monkeypatch.setattr(_partitions, "SAMPLE_ROWS", 60)
     rows = PLAIN.assign(c=OTHERS["words"], id=np.arange(90), skipped=COUNTS)
-    assert len(_partitions.Partitions(lazy(rows)).sample()) == 60
+    assert len(_partitions.sample(as_rows(lazy(rows)))) == 60
     encoder = nw.TableEncoder(ignore="skipped")
     with pytest.warns(DataWarning, match="looks like an id"):
         found, expected = (nw.RCA(encoder=encoder).fit(X, y).metric_ for X in (lazy(rows), rows))

@@ -4,10 +4,13 @@ import sys
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
+
+Features: TypeAlias = Any
+"""A checked matrix: an ndarray, a CSR array or a Dask array. SciPy and Dask ship no types."""
 
 # Sums of the squares of larger values could overflow.
 LARGEST_SQUARABLE = 1e150
@@ -17,11 +20,6 @@ def is_dask(X: Any) -> bool:
     """Whether `X` is a Dask array, without importing Dask."""
     module = sys.modules.get("dask.array")
     return module is not None and isinstance(X, module.Array)
-
-
-def is_dask_frame(X: Any) -> bool:
-    """Whether `X` is a Dask DataFrame, without importing Dask."""
-    return hasattr(X, "to_dask_array") and X.ndim == 2
 
 
 def lazy_array(X: Any, sizes: Sequence[int] | None = None) -> Any:

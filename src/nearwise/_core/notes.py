@@ -7,13 +7,14 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Any, Self
 
 from nearwise._core.messages import Message
 from nearwise.exceptions import DataWarning
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
-_MOST_EXAMPLES = 5
+_MOST_EXAMPLES = 5  # Enough to show a pattern, and few enough to fit on a line.
 
 
 @dataclass(frozen=True)
@@ -21,8 +22,8 @@ class Note:
     """One thing to say.
 
     A `routine` note, such as a list of the columns' kinds, goes to the logger "nearwise". Any
-    other is a `DataWarning`. In `text`, ``{cells}`` and ``{examples}`` stand for the two fields
-    that differ from one chunk or column to the next.
+    other is a `DataWarning`. A note about some cells keeps their number and a few examples, so
+    that the notes of a file's chunks can be added up.
     """
 
     text: str
@@ -30,17 +31,24 @@ class Note:
     cells: int = 0
     examples: tuple[str, ...] = ()
 
-    @property
-    def message(self) -> Message:
-        """The text, with the count and the examples filled in."""
-        if not self.cells:
-            return Message.of(self.text)
-        cells = f"{self.cells:,} {'cell' if self.cells == 1 else 'cells'}"
-        text = self.text.replace("{cells}", cells).replace("{examples}", "; ".join(self.examples))
-        return Message.of(text)
+    @classmethod
+    def of_cells(
+        cls,
+        template: str,
+        cells: int,
+        examples: Iterable[str] = (),
+        *,
+        routine: bool = False,
+        **values: Any,
+    ) -> Self:
+        """A note whose `Message` template may have the fields ``{cells}`` and ``{examples}``."""
+        examples = tuple(dict.fromkeys(examples))[:_MOST_EXAMPLES]
+        count = f"{cells:,} {'cell' if cells == 1 else 'cells'}"
+        text = Message(template, cells=count, examples="; ".join(examples), **values)
+        return cls(text, routine, cells, examples)
 
     def __str__(self) -> str:
-        return str(self.message)
+        return str(self.text)
 
 
 _collector: ContextVar[list[Note] | None] = ContextVar("notes", default=None)
@@ -52,9 +60,20 @@ def note(message: str | Note) -> None:
     if (notes := _collector.get()) is not None:
         notes.append(told)
     elif told.routine:
-        logging.getLogger("nearwise").info(told.message)
+        logging.getLogger("nearwise").info(told.text)
     else:
-        warn(told.message)
+        warn(told.text)
+
+
+def tell(notes: Iterable[Note]) -> None:
+    """Pass on the notes that a function returned."""
+    for told in notes:
+        note(told)
+
+
+def inform(text: str) -> None:
+    """Say something routine, which the command prints and Python users see only in their log."""
+    note(Note(text, routine=True))
 
 
 def warn(message: str, category: type[Warning] = DataWarning) -> None:
@@ -65,14 +84,9 @@ def warn(message: str, category: type[Warning] = DataWarning) -> None:
     warnings.warn(category(message), stacklevel=level)
 
 
-def inform(text: str) -> None:
-    """Say something routine, which the command prints and Python users see only in their log."""
-    note(Note(text, routine=True))
-
-
 @contextmanager
 def collected() -> Iterator[list[Note]]:
-    """Gather notes in a list, to be passed on or dropped. Each thread gathers its own."""
+    """Gather the notes of many fits or chunks, to say each once. Each thread gathers its own."""
     notes: list[Note] = []
     token = _collector.set(notes)
     try:
@@ -85,7 +99,15 @@ def merged(notes: Iterable[Note]) -> list[Note]:
     """Each note once, with the cells of all its repeats added up."""
     totals: dict[str, Note] = {}
     for told in notes:
-        if (first := totals.setdefault(told.text, told)) is not told:
-            examples = tuple(dict.fromkeys(first.examples + told.examples))[:_MOST_EXAMPLES]
-            totals[told.text] = replace(first, cells=first.cells + told.cells, examples=examples)
+        if not told.cells:
+            totals.setdefault(told.text, told)
+            continue
+        message = Message.of(told.text)
+        values = {k: v for k, v in message.values.items() if k not in ("cells", "examples")}
+        subject = f"{message.template}{values}"
+        earlier = totals.get(subject, Note(""))
+        cells, examples = earlier.cells + told.cells, earlier.examples + told.examples
+        totals[subject] = Note.of_cells(
+            message.template, cells, examples, routine=told.routine, **values
+        )
     return list(totals.values())

@@ -15,7 +15,7 @@ from nearwise.tables._cells import Cells
 from nearwise.tables._table import Table, distinct_texts
 from nearwise.tables._text import shown
 from nearwise.tables.kinds.base import ColumnEncoder, Context
-from nearwise.tables.kinds.clock import DAY, Clock, seconds_of_day
+from nearwise.tables.kinds.clock import DAY, Clock, times_of_day
 from nearwise.tables.kinds.date import Date
 from nearwise.tables.kinds.duration import Duration
 from nearwise.tables.kinds.number import Number
@@ -91,7 +91,7 @@ def _fitted(table: Table, name: str, metric: Metric) -> ColumnEncoder | None:
         for kind in _ORDERED:
             if kind.suits(sample):
                 with collected():  # Notes on fitting concern learning, not reading.
-                    return kind.fit(sample, Context())
+                    return kind.fit(sample.spelled(kind.spelling(sample)), Context())
     return None
 
 
@@ -99,9 +99,12 @@ def _measured(kind: ColumnEncoder, cells: Cells) -> pl.Series:
     import polars as pl
 
     if isinstance(kind, Clock):
-        nanoseconds = 1e9 * seconds_of_day(cells.series.cast(pl.String))
+        nanoseconds = (
+            times_of_day(cells.series.cast(pl.String)).to_physical().cast(float).to_numpy()
+        )
         return pl.Series(cells.name, nanoseconds, nan_to_null=True).cast(pl.Int64).cast(pl.Time)
     assert isinstance(kind, Date | Duration | Number)
+    cells = cells.spelled(kind.spelling(cells))
     values = pl.Series(cells.name, np.array(kind.measure(cells)[:, 0]), nan_to_null=True)
     if isinstance(kind, Number):
         return values

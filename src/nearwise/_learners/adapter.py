@@ -144,7 +144,7 @@ class EmbeddingAdapter(MetricLearner):
         assert isinstance(data.constraints, Pairs)
         judged = judgements_of(data.constraints, np.arange(sizes[0], sum(sizes)))
         with block_threads(self.n_jobs):
-            return self._keep(self._adapt(data, judged), sum(sizes))
+            return self._keep(self._adapt(data, judged), data)
 
     def _learn(self, data: Training) -> Metric:
         if data.constraints is not None:

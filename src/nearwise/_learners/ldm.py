@@ -181,8 +181,8 @@ class LDM(SoftmaxLearner):
         """
         check_is_fitted(self, "metric_")
         check_number("min_weight", min_weight, at_least=0, at_most=1)
-        Z = dense(self.metric_.transform(self._features(X)))
-        data = supervise(Z, y, constraints, None, self._supervision, "LDM")
+        Z = dense(self.metric_.transform(X))
+        data = supervise(Training(Z), y, constraints, None, self._supervision, "LDM")
         objective: SoftmaxObjective | PairObjective
         if data.labels is not None:
             objective = SoftmaxObjective(Z, data.labels, Loss(), dtype=np.float64)

@@ -124,5 +124,5 @@ class PGDM(SoftmaxLearner):
     def pair_probability(self, X: Any, Y: Any) -> np.ndarray:
         """The probability that each row of `X` is similar to the same row of `Y`."""
         check_is_fitted(self, "metric_")
-        rows = self._check_rows(X, reset=False), self._check_rows(Y, reset=False, name="Y")
+        rows = self._features(X), self._features(Y, "Y")
         return expit(self.threshold_ - self.metric_.paired(*rows, squared=True))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,11 +12,9 @@ import numpy as np
 from nearwise._core.notes import collected, inform, note
 from nearwise.tables._cells import Cells
 from nearwise.tables._names import find_columns, name_key, require_column
-from nearwise.tables._spelling import Spelling, _in_another_scale, text_readings
 from nearwise.tables._table import Table
 from nearwise.tables._text import is_missing, listed
 from nearwise.tables.kinds import KINDS
-from nearwise.tables.kinds.base import Context
 
 if TYPE_CHECKING:
     import polars as pl
@@ -180,13 +178,6 @@ def _measure(cells: Cells, kind: str) -> np.ndarray:
     """One number for each cell. Each table is read in its own format."""
     if not cells.counts():
         return np.full(len(cells), np.nan)
-    if kind == "number" and not cells.is_numeric:
-        # A value from another column is common here, and must not stop the run.
-        spelling, texts = Spelling.of(cells), _texts(cells).alias(cells.name)
-        strays = [text for text in cells.distinct[0] if not text_readings(text, spelling.unit)]
-        strays += _in_another_scale(cells.counts(), spelling) - set(strays)
-        frame = cells.table.frame.with_columns(texts.replace(strays, ""))
-        cells = Cells(replace(cells.table, frame=frame), cells.name)
-    with collected():  # Its notes are about filling blanks and clipping, which are not done here.
-        column: Any = KINDS[kind].fit(cells, Context())
-    return np.asarray(column.measure(cells)[:, 0], np.float64)
+    cells = cells.spelled(KINDS[kind].spelling(cells))
+    values = KINDS[kind].read(cells).to_physical().cast(float).to_numpy()
+    return values / {"duration": 1e6, "number": 1, "boolean": 1}.get(kind, 86400e6)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from nearwise._core.blocks import block_rows, row_slices
+from nearwise._core.checks import Features
 from nearwise._core.linalg import dense, unit_rows
 from nearwise._core.memory import ensure_fits
 from nearwise._metric.forms import Factor, SparseMatrix
@@ -14,21 +15,22 @@ from nearwise._metric.state import State
 Form = Factor | SparseMatrix
 
 
-def coordinates(state: State, X: Any) -> Any:
+def coordinates(state: State, X: Features) -> Any:
     """`Metric.transform` of rows of features that are in memory."""
-    form, center, bend = state.form, state.center, state.bend
+    form, center, feature_map = state.form, state.center, state.feature_map
     L, (k, width) = form.factor, form.shape
-    stays_sparse = sparse.issparse(X) and bend is None
+    stays_sparse = sparse.issparse(X) and feature_map is None
     if stays_sparse and sparse.issparse(L) and center is None:
         Z = sparse.csr_array(X @ L.T)
         return unit_rows(Z) if state.cosine else Z
     ensure_fits(8 * X.shape[0] * k, "The transformed rows", "Transform fewer rows at a time.")
+    # Working in blocks keeps the temporary copies, such as the centred rows, small.
     Z = np.empty((X.shape[0], k))
     for rows in row_slices(X.shape[0], 4 * block_rows(width)):
         if stays_sparse:
             Z[rows] = dense(X[rows] @ L.T) - (0 if center is None else L @ center)
         else:
-            block = X[rows] if bend is None else bend.apply(dense(X[rows]))
+            block = X[rows] if feature_map is None else feature_map.apply(dense(X[rows]))
             Z[rows] = form.apply(dense(block) if center is None else block - center)
         if state.cosine:
             Z[rows] = unit_rows(Z[rows])
@@ -41,28 +43,29 @@ def _row_products(A: Any, B: Any) -> np.ndarray:
     return np.asarray(B.multiply(A).sum(axis=1)) if sparse.issparse(B) else np.vecdot(A, B)
 
 
-def squared_lengths(form: Form, X: Any) -> np.ndarray:
+def squared_lengths(form: Form, X: Features) -> np.ndarray:
     """``xᵀ M x`` for each row."""
     squared = _row_products(*form.sides(X))
     if (negative := squared < 0).any():
+        # Rounding can make a tiny square negative. A clearly negative one is the matrix's fault.
         doubtful = X[negative]
         if (squared[negative] < -1e-7 * ((doubtful * doubtful) @ form.diagonal())).any():
             raise ValueError("M is not positive semi-definite: a squared distance is negative.")
     return np.maximum(squared, 0)
 
 
-def on_sphere(form: Form, X: Any) -> Any:
+def on_sphere(form: Form, X: Features) -> Any:
     """Rows scaled to length one under the metric, which turns distance into cosine distance."""
     lengths = np.sqrt(squared_lengths(form, X))
     return sparse.diags_array(1 / np.where(lengths > 0, lengths, 1)) @ X
 
 
-def at_centre(form: Form, X: Any) -> np.ndarray:
+def at_centre(form: Form, X: Features) -> np.ndarray:
     """Which rows have no direction. Under cosine, each counts as orthogonal to every other row."""
     return squared_lengths(form, X) == 0
 
 
-def all_squared(form: Form, X: Any, Y: Any) -> np.ndarray:
+def all_squared(form: Form, X: Features, Y: Features) -> np.ndarray:
     """Squared distances between all rows of X and Y, which are both dense or both CSR."""
     # An offset would cancel the digits of the expanded square.
     middle = None if sparse.issparse(Y) or len(Y) == 0 else Y.mean(axis=0)

@@ -12,17 +12,19 @@ from scipy import sparse
 
 from nearwise._metric.feature_map import FeatureMap
 from nearwise._metric.forms import Factor, SparseMatrix, frozen
+from nearwise._metric.provenance import Provenance
 from nearwise.tables._encoding import Encoding
+from nearwise.tables._features import FeatureSpace
 
 _ARRAY_TYPES = dict.fromkeys(("components", "data", "center", "spread", "reach"), "<f8")
-_ARRAY_TYPES |= dict.fromkeys(("indices", "indptr"), "<i8")
+_ARRAY_TYPES |= dict.fromkeys(("indices", "indptr", "hashes"), "<i8")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class State:
-    """The fields of a `Metric`. `info` is JSON text, which keeps it immutable.
+    """The fields of a `Metric`.
 
-    A row passes through `encoding`, `bend`, `center` and `form`, in that order.
+    A row passes through `encoding`, `feature_map`, `center` and `form`, in that order.
     """
 
     form: Factor | SparseMatrix
@@ -32,15 +34,17 @@ class State:
     spread: Any = None  # The training columns' standard deviations.
     ordered: bool = False  # Whether the first rows of L are the ones to keep.
     encoding: Encoding | None = None
-    info: Any = "{}"
-    bend: FeatureMap | None = None
-    reach: Any = None  # With a bend, the distance moved by a typical change of each feature.
+    provenance: Provenance = dataclasses.field(default_factory=Provenance)
+    feature_map: FeatureMap | None = None
+    # With a feature map, the distance moved by a typical change of each feature. A linear metric
+    # needs no such record, since its matrix shows the same.
+    reach: Any = None
 
     def __post_init__(self) -> None:
         (k, width), d = self.form.shape, self.n_features
         if min(k, d) == 0:
             raise ValueError(f"A metric needs a feature and a component; got shape {(k, d)}.")
-        if self.bend is not None and (self.bend.n_outputs != width or self.reach is None):
+        if self.feature_map and (self.feature_map.n_outputs != width or self.reach is None):
             raise ValueError("The metric's non-linear step does not fit its linear map.")
         clean: dict[str, Any] = {"cosine": bool(self.cosine), "ordered": bool(self.ordered)}
         for name, size in (("center", width), ("spread", d), ("reach", d)):
@@ -53,18 +57,24 @@ class State:
             clean["feature_names"] = tuple(map(str, names))
             if len(names) != d:
                 raise ValueError(f"Got {len(names)} feature names for {d} features.")
-        if not isinstance(self.info, str):
-            clean["info"] = json.dumps(dict(self.info), allow_nan=False, sort_keys=True)
         self.__dict__.update(clean)
 
     @property
     def n_features(self) -> int:
-        return int(self.form.shape[1]) if self.bend is None else self.bend.n_features
+        return self.feature_map.n_features if self.feature_map else int(self.form.shape[1])
+
+    @property
+    def space(self) -> FeatureSpace:
+        return FeatureSpace(self.n_features, self.feature_names, self.encoding)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return State.from_parts, (self.header(), self.arrays())  # Arrays come back read-only.
 
     def replace(self, **changes: Any) -> "State":
+        if "info" in changes:
+            changes["provenance"] = Provenance.from_info(
+                changes.pop("info"), self.provenance.hashes
+            )
         return dataclasses.replace(self, **changes)
 
     def header(self) -> dict[str, Any]:
@@ -74,14 +84,15 @@ class State:
             "ordered": self.ordered,
             "feature_names": self.feature_names,
             "recipe": None if self.encoding is None else self.encoding.to_parts()[0],
-            "info": json.loads(self.info),
+            "info": self.provenance.to_info(),
         }
 
     def arrays(self) -> dict[str, np.ndarray]:
         """The map's arrays, as float64 or int64 on every platform, and then the encoding's."""
         own = {**self.form.arrays(), "center": self.center, "spread": self.spread}
-        if self.bend is not None:
-            own |= {"reach": self.reach, **self.bend.arrays()}
+        if self.feature_map is not None:
+            own |= {"reach": self.reach, **self.feature_map.arrays()}
+        own["hashes"] = self.provenance.hashes
         arrays = {
             name: np.ascontiguousarray(array, "<f8" if array.dtype.kind == "f" else "<i8")
             for name, array in own.items()
@@ -91,7 +102,7 @@ class State:
 
     @staticmethod
     def from_parts(header: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> "State":
-        """The state of a file of either version: 2 adds the bend, and more kinds of column."""
+        """The state of a file of any version. What an earlier version lacks stays unset."""
         for name, dtype in _ARRAY_TYPES.items():
             if name in arrays and arrays[name].dtype != dtype:
                 raise ValueError(f"{name!r} is not a {np.dtype(dtype)} array")
@@ -114,8 +125,8 @@ class State:
             spread=arrays.get("spread"),
             ordered=header["ordered"],
             encoding=None if recipe is None else Encoding.from_parts(recipe, arrays),
-            info=dict(header["info"]),
-            bend=FeatureMap.from_arrays(arrays),
+            provenance=Provenance.from_info(header["info"], arrays.get("hashes")),
+            feature_map=FeatureMap.from_arrays(arrays),
             reach=arrays.get("reach"),
         )
 

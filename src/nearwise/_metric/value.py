@@ -1,18 +1,19 @@
 """`Metric`: what every learner produces."""
 
-import json
+import dataclasses
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse as sp
 
 from nearwise._core.archive import Contents, Format, Place
-from nearwise._core.blocks import checked_rows, map_rows
-from nearwise._core.checks import as_matrix, check_number, is_dask
+from nearwise._core.blocks import map_rows
+from nearwise._core.checks import Features, as_matrix, check_number
 from nearwise._core.linalg import dense, fix_signs, principal_axes, psd_factor
 from nearwise._core.memory import ensure_fits
-from nearwise._metric.alone import feature_spans, shares_of, squared_alone
+from nearwise._core.notes import tell
 from nearwise._metric.distances import (
     Form,
     all_squared,
@@ -22,13 +23,19 @@ from nearwise._metric.distances import (
     squared_lengths,
 )
 from nearwise._metric.forms import Factor, SparseMatrix, check_symmetric
-from nearwise._metric.inputs import features_of
+from nearwise._metric.provenance import Provenance
 from nearwise._metric.state import State
-from nearwise._metric.why import Explanation, explain_by_column
-from nearwise.tables._frames import as_table, is_table
-from nearwise.tables._table import Table
+from nearwise._metric.why import (
+    Explanation,
+    explain_by_column,
+    feature_spans,
+    shares_of,
+    squared_alone,
+)
+from nearwise.tables._rows import Partitions, RowsLike, as_rows, in_memory, row_or_rows
+from nearwise.tables._schema import Schema
 
-_FILE = Format("metric", 2, "`nearwise fit` or Metric.save")
+_FILE = Format("metric", 3, "`nearwise fit` or Metric.save")
 
 
 class Metric:
@@ -36,7 +43,7 @@ class Metric:
 
     Get one from a learner's ``metric_``, from `load`, or from a matrix of your own. A metric that
     was learned from a table carries its `encoder`, and takes rows as they are. One that is not
-    `linear` bends the features before it applies ``L``.
+    `linear` adds non-linear features before it applies ``L``.
 
     Parameters
     ----------
@@ -110,7 +117,7 @@ class Metric:
     @property
     def linear(self) -> bool:
         """Whether the distance is one matrix ``M`` applied to the features."""
-        return self._state.bend is None
+        return self._state.feature_map is None
 
     @property
     def n_components(self) -> int:
@@ -155,9 +162,38 @@ class Metric:
         return encoder_of(self._state.encoding)
 
     @property
+    def schema(self) -> Schema | None:
+        """Each column's kind, spelling and role, if it was learned from a table."""
+        return None if self._state.encoding is None else self._state.encoding.schema
+
+    @property
+    def provenance(self) -> Provenance:
+        """How it was learned: the ``learner``, its ``parameters``, ``n_samples`` and so on."""
+        return self._state.provenance
+
+    @property
     def info(self) -> dict[str, Any]:
-        """How it was learned: the learner, its settings and the number of rows."""
-        return dict(json.loads(self._state.info))
+        """The `provenance` as a new dict of JSON values, to print or to store."""
+        return self.provenance.to_info()
+
+    def learned_rows(self, X: RowsLike) -> np.ndarray | None:
+        """For each row, whether the metric learned from it, or from one with equal cells.
+
+        Rows are recognised by hashes. Of many thousands of training rows, only a sample is. The
+        result is None if the metric has no hashes, or if `X` holds features in place of cells.
+        """
+        known = self.provenance.hashes
+        hashes = None if known is None else self._state.space.hashes(in_memory(X))
+        return None if known is None or hashes is None else np.isin(hashes.view(np.int64), known)
+
+    def learned_from(self, X: RowsLike) -> bool:
+        """Whether it learned from any of these rows, so that a score on them would be too good.
+
+        Where `learned_rows` cannot tell, as many rows as it learned from are taken to be those.
+        """
+        rows = in_memory(X)
+        learned = self.learned_rows(rows)
+        return len(rows) == self.provenance.n_samples if learned is None else bool(learned.any())
 
     def matrix(self, *, sparse: bool = False) -> Any:
         """``M``, as an ndarray or, with ``sparse=True``, a SciPy CSR array."""
@@ -175,28 +211,33 @@ class Metric:
         spread = self._state.spread
         return np.sqrt(self._state.form.diagonal()) * (1.0 if spread is None else spread)
 
-    def encode(self, X: Any) -> Any:
+    def encode(self, X: RowsLike) -> Features:
         """Rows as the features that ``L`` takes, in the order of `feature_names`.
 
         A table's columns are matched by name. A matrix must hold features already, or the columns
         of the numeric table that the metric was learned from.
         """
-        return features_of(self._state, X)
+        return self._features(X)
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: RowsLike) -> Any:
         """The rows in float64 coordinates, where Euclidean distance is the learned distance.
 
         Under a linear metric they are ``(X − center) Lᵀ``. A Dask array gives a lazy Dask array.
         Sparse `X` gives a sparse result under a wide sparse metric that has no centre.
         """
-        X = self.encode(X)
-        if is_dask(X):
-            return map_rows(self.transform, checked_rows(X), n_columns=self.n_components)
-        return coordinates(self._state, X)
+        features = self._features(rows := as_rows(X))
+        if isinstance(rows, Partitions):
+            return map_rows(
+                partial(coordinates, self._state), features, n_columns=self.n_components
+            )
+        return coordinates(self._state, features)
 
-    def pairwise(self, X: Any, Y: Any = None, *, squared: bool = False) -> np.ndarray:
+    def pairwise(
+        self, X: RowsLike, Y: RowsLike | None = None, *, squared: bool = False
+    ) -> np.ndarray:
         """The distance from each row of `X` to each row of `Y`, which defaults to `X`."""
-        A, B = self._two(X, X if Y is None else Y)
+        A = self._features(X)
+        A, B = self._placed(A, A if Y is None else self._features(Y, "Y"))
         remedy = "Pass fewer rows at a time, or search with NeighborIndex."
         ensure_fits(8 * A.shape[0] * B.shape[0], "The distance matrix", remedy)
         distances = all_squared(form := self._state.form, A, B)
@@ -204,12 +245,12 @@ class Metric:
             distances[at_centre(form, A)[:, None] != at_centre(form, B)] = 2
         return distances if squared else np.sqrt(distances, out=distances)
 
-    def paired(self, X: Any, Y: Any, *, squared: bool = False) -> np.ndarray:
+    def paired(self, X: RowsLike, Y: RowsLike, *, squared: bool = False) -> np.ndarray:
         """The distance from each row of `X` to the same row of `Y`."""
-        distances = squared_lengths(self._state.form, self._differences(X, Y))
+        distances = self._squared(self._features(X), self._features(Y, "Y"))
         return distances if squared else np.sqrt(distances)
 
-    def explain(self, X: Any, Y: Any, *, squared: bool = False) -> np.ndarray:
+    def explain(self, X: RowsLike, Y: RowsLike, *, squared: bool = False) -> np.ndarray:
         """Each feature's share of ``paired(X, Y)``. A row's shares sum to its distance.
 
         With ``δ = x − y``, feature i's share of the squared distance is ``δᵢ (Mδ)ᵢ``: its own
@@ -217,34 +258,33 @@ class Metric:
         A non-linear metric shares the distance out as `why` does, which is the one to use for
         explaining a distance to a person.
         """
-        if _is_one_row(X) and _is_one_row(Y):
-            return self.explain(_as_rows(X), _as_rows(Y), squared=squared)[0]
-        if not self.linear:
-            A, B = self.encode(X), features_of(self._state, Y, "Y")
-            distances = self.paired(A, B, squared=squared)
+        (first, x_is_flat), (second, y_is_flat) = row_or_rows(X), row_or_rows(Y, "Y")
+        A, B = self._features(first), self._features(second, "Y")
+        squares = self._squared(A, B)[:, None]
+        if self.linear:
+            delta = dense(self._differences(A, B))
+            shares = delta * self._state.form.times(delta)
+        else:
             alone = squared_alone(self._state, A, B, feature_spans(self.n_features))
-            return shares_of(alone, distances) * distances[:, None]
-        delta = dense(self._differences(X, Y))
-        shares = delta * self._state.form.times(delta)
-        if squared:
-            return shares
-        distances = np.sqrt(squared_lengths(self._state.form, delta))
-        return shares / np.where(distances > 0, distances, 1)[:, None]
+            shares = shares_of(alone, squares[:, 0]) * squares
+        if not squared:
+            shares = shares / np.sqrt(np.where(squares > 0, squares, 1))
+        return shares[0] if x_is_flat and y_is_flat else shares
 
-    def why(self, X: Any, Y: Any) -> Explanation:
+    def why(self, X: RowsLike, Y: RowsLike) -> Explanation:
         """Which columns put each row of `X` at its distance from the same row of `Y`.
 
         Either may be a single row, which is then compared with all of the other's.
         """
-        X, Y = _as_rows(X), _as_rows(Y)
-        A, B = self.encode(X), features_of(self._state, Y, "Y")
-        if A.shape[0] == 1:
-            X, A = _repeated(X, A, B.shape[0])
-        elif B.shape[0] == 1:
-            Y, B = _repeated(Y, B, A.shape[0])
-        return explain_by_column(self._state, (X, Y), (A, B), self.paired(A, B))
+        rows = [row_or_rows(X)[0], row_or_rows(Y, "Y")[0]]
+        features = [self._features(rows[0]), self._features(rows[1], "Y")]
+        for side in (0, 1):
+            if len(rows[side]) == 1:
+                copies = np.zeros(len(rows[1 - side]), np.intp)
+                rows[side], features[side] = rows[side][copies], features[side][copies]
+        return explain_by_column(self._state, rows, features, np.sqrt(self._squared(*features)))
 
-    def truncate(self, n_components: int, X: Any = None) -> "Metric":
+    def truncate(self, n_components: int, X: RowsLike | None = None) -> "Metric":
         """The metric's `n_components` strongest directions.
 
         With `X`, they are those that keep most of the distances between its rows. Without, a
@@ -272,13 +312,22 @@ class Metric:
         """
         _FILE.write(Contents(self._state.header(), self._state.arrays()), path)
 
-    def _two(self, X: Any, Y: Any) -> tuple[Any, Any]:
+    def _features(self, X: RowsLike, name: str = "X") -> Features:
+        features, notes = self._state.space.read(as_rows(X, name), name)
+        tell(notes)
+        return features
+
+    def _squared(self, A: Features, B: Features) -> np.ndarray:
+        return squared_lengths(self._state.form, self._differences(A, B))
+
+    def _placed(self, *features: Features) -> tuple[Features, Features]:
         """Both in float64 and of one kind, placed so that distance is a quadratic form."""
-        both = [self.encode(X), features_of(self._state, Y, "Y")]
-        if (bend := self._state.bend) is not None:
-            size = 8 * bend.n_outputs * sum(A.shape[0] for A in both)
-            ensure_fits(2 * size, "Bending the rows", "Pass fewer rows at a time.")
-            both = [bend.apply(dense(A)) for A in both]
+        both = list(features)
+        if (feature_map := self._state.feature_map) is not None:
+            size = 8 * feature_map.n_outputs * sum(A.shape[0] for A in both)
+            ensure_fits(2 * size, "The non-linear features", "Pass fewer rows at a time.")
+            both = [feature_map.apply(dense(A)) for A in both]
+        # A centre cancels in a difference, so it matters only when rows are scaled afterwards.
         center = self._state.center if self.cosine else None
         if center is None and all(map(sp.issparse, both)):
             both = [A.astype(np.float64, copy=False) for A in both]
@@ -290,8 +339,8 @@ class Metric:
             both = [on_sphere(self._state.form, A) for A in both]
         return both[0], both[1]
 
-    def _differences(self, X: Any, Y: Any) -> Any:
-        A, B = self._two(X, Y)
+    def _differences(self, A: Features, B: Features) -> Features:
+        A, B = self._placed(A, B)
         if A.shape != B.shape:
             raise ValueError(
                 f"X has {A.shape[0]} rows and Y has {B.shape[0]}, but they are compared row by "
@@ -299,6 +348,7 @@ class Metric:
             )
         if not self.cosine:
             return A - B
+        # A row without a direction counts as orthogonal to every other, at the distance √2.
         one_is_zero = at_centre(self._state.form, A) != at_centre(self._state.form, B)
         return sp.diags_array(np.where(one_is_zero, np.sqrt(2), 1)) @ (A - B)
 
@@ -325,8 +375,13 @@ def revised(metric: Metric, **changes: Any) -> Metric:
     return metric._of(metric._state.replace(**changes))
 
 
+def with_provenance(metric: Metric, **changes: Any) -> Metric:
+    """A copy with other values for fields of its `Provenance`."""
+    return revised(metric, provenance=dataclasses.replace(metric.provenance, **changes))
+
+
 def require_linear(metric: Metric, what: str) -> None:
-    """Refuse to give `what` of a metric that bends its features."""
+    """Refuse to give `what` of a non-linear metric."""
     if not metric.linear:
         raise ValueError(
             f"{what} exists only for a linear metric, and this one is non-linear. Use its "
@@ -343,22 +398,6 @@ def as_metric(source: Any) -> Metric:
             "or read a saved metric with nearwise.load."
         )
     return metric
-
-
-def _is_one_row(X: Any) -> bool:
-    return not is_table(X) and not isinstance(X, Table) and np.ndim(X) == 1
-
-
-def _as_rows(X: Any) -> Any:
-    if not _is_one_row(X):
-        return X
-    return X.to_frame().T if hasattr(X, "to_frame") else [dense(X)]
-
-
-def _repeated(row: Any, features: Any, count: int) -> tuple[Any, Any]:
-    """One row and its features, `count` times each."""
-    copies = np.zeros(count, np.intp)
-    return as_table(row)[copies] if is_table(row) else None, features[copies]
 
 
 def _leading_axes(Z: Any, k: int) -> np.ndarray:

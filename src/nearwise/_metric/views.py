@@ -6,17 +6,33 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from nearwise._core.checks import Features
 from nearwise._core.linalg import column_moments, dense
+from nearwise._core.messages import Message
+from nearwise._core.notes import Note
 from nearwise._metric import distances
-from nearwise._metric.alone import feature_spans, squared_alone
 from nearwise._metric.feature_map import FeatureMap
 from nearwise._metric.value import Metric, require_linear, revised
-from nearwise._metric.why import column_spans
+from nearwise._metric.why import column_spans, feature_spans, squared_alone
 from nearwise.tables._encoding import Encoding
+from nearwise.tables._features import FeatureSpace
+from nearwise.tables._rows import Rows
 from nearwise.tables._text import as_text
 
+# Interactions are sought among this many of the strongest features, as their matrix is quadratic.
 _SEARCHED_FEATURES = 1000
+# Random pairs that measure a feature's weight. More would cost a pass of the kernel for each.
 _REACH_PAIRS = 128
+
+
+def space(metric: Metric) -> FeatureSpace:
+    """What turns rows into the metric's features."""
+    return metric._state.space
+
+
+def features(metric: Metric, rows: Rows) -> tuple[Features, list[Note]]:
+    """`Metric.encode`, with the notes returned to the caller and not told."""
+    return metric._state.space.read(rows)
 
 
 def feature_names(metric: Metric) -> tuple[str, ...]:
@@ -65,26 +81,26 @@ def factor(metric: Metric) -> Any:
 
 def feature_map(metric: Metric) -> FeatureMap | None:
     """The non-linear step that comes before ``L``, if there is one."""
-    return metric._state.bend
+    return metric._state.feature_map
 
 
 def offset(metric: Metric) -> np.ndarray | None:
-    """What is subtracted just before ``L``, after any bend."""
+    """What is subtracted just before ``L``, after any feature map."""
     return metric._state.center
 
 
-def coordinates(metric: Metric, features: Any) -> Any:
+def coordinates(metric: Metric, features: Features) -> Any:
     """`Metric.transform` of rows that `Metric.encode` has already given and checked."""
     return distances.coordinates(metric._state, features)
 
 
-def with_feature_map(linear: Metric, step: FeatureMap, features: Any) -> Metric:
+def with_feature_map(linear: Metric, step: FeatureMap, features: Features) -> Metric:
     """The metric that applies `step`, and then a `linear` metric of its outputs.
 
     `features` are training rows, on which each feature's weight is measured.
     """
     blank = np.zeros(step.n_features)
-    metric = revised(linear, bend=step, reach=blank, spread=None, feature_names=None)
+    metric = revised(linear, feature_map=step, reach=blank, spread=None, feature_names=None)
     rng = np.random.default_rng(0)
     first, second = (features[rng.integers(features.shape[0], size=_REACH_PAIRS)] for _ in "ab")
     alone = squared_alone(metric._state, dense(first), dense(second), feature_spans(len(blank)))
@@ -93,7 +109,7 @@ def with_feature_map(linear: Metric, step: FeatureMap, features: Any) -> Metric:
     return revised(metric, reach=reach, spread=column_moments(features).spread)
 
 
-def times(metric: Metric, X: Any) -> Any:
+def times(metric: Metric, X: Features) -> Any:
     """``X M``, for rows of features."""
     require_linear(metric, "The matrix M")
     return metric._state.form.times(X)
@@ -142,8 +158,10 @@ def weighted(metric: Metric, weights: np.ndarray) -> Metric:
         return revised(metric, form=form.weighted(weights), ordered=False)
     if len(step.centres):
         raise ValueError(
-            "weights= cannot be applied to a metric in which columns interact non-linearly. "
-            "Leave it out, or learn the metric with linear=True."
+            Message(
+                "{weights=} cannot be applied to a metric in which columns interact non-linearly. "
+                "Leave it out, or learn the metric with {linear=True}."
+            )
         )
     reach = metric.feature_weights() * weights
     return revised(metric, form=form.weighted(weights[step.sources]), ordered=False, reach=reach)
@@ -153,12 +171,12 @@ def fingerprint(metric: Metric) -> str:
     """The same for metrics that give the same coordinates, whatever their names and notes."""
     digest = hashlib.sha256(bytes([metric.cosine]))
     for name, array in sorted(metric._state.arrays().items()):
-        if name not in ("spread", "reach"):
+        if name not in ("spread", "reach", "hashes"):
             digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()
 
 
-def standardised(X: Any) -> Metric:
+def standardised(X: Features) -> Metric:
     """Euclidean distance after dividing each column by its standard deviation."""
     moments = column_moments(X)
     unit = np.where(moments.spread > 0, moments.spread, 1.0)

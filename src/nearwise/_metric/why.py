@@ -1,16 +1,19 @@
 """Why two rows are as far apart as they are, in terms of the user's own columns."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from nearwise._core.notes import collected
-from nearwise._metric.alone import shares_of, squared_alone
+from nearwise._core.checks import Features
+from nearwise._core.linalg import dense, squared_norms
+from nearwise._metric.feature_map import FeatureMap
 from nearwise._metric.state import State
-from nearwise.tables._frames import as_table, is_table
+from nearwise.tables._rows import Matrix
+from nearwise.tables._table import Table
 from nearwise.tables._text import readable
 
+# What a printed explanation shows, so that it fits on a screen.
 _SHOWN_PAIRS, _SHOWN_COLUMNS = 3, 8
 _WIDEST = 32
 
@@ -98,21 +101,81 @@ def column_spans(state: State) -> dict[str, slice]:
 
 
 def explain_by_column(
-    state: State, given: tuple[Any, Any], features: tuple[Any, Any], distances: np.ndarray
+    state: State,
+    rows: Sequence[Table | Matrix],
+    features: Sequence[Features],
+    distances: np.ndarray,
 ) -> Explanation:
-    """The explanation of pairs of rows, from the rows as they were `given` and their features."""
+    """The explanation of pairs, from both sides' `rows` and their `features`."""
     spans = column_spans(state)
-    shares = shares_of(squared_alone(state, *features, list(spans.values())), distances)
-    first, second = (_cell_reader(state, *side) for side in zip(given, features, strict=True))
+    shares = shares_of(
+        squared_alone(state, features[0], features[1], list(spans.values())), distances
+    )
+    first, second = (_cell_reader(state, *side) for side in zip(rows, features, strict=True))
     return Explanation(tuple(spans), shares, distances, lambda i, j: (first(i, j), second(i, j)))
 
 
-def _cell_reader(state: State, rows: Any, features: Any) -> Callable[[int, int], str]:
+def _cell_reader(
+    state: State, rows: Table | Matrix, features: Features
+) -> Callable[[int, int], str]:
     """A function that gives a cell as text. Only the cells that are shown are ever formatted."""
-    if state.encoding is None or not is_table(rows):
+    if state.encoding is None or isinstance(rows, Matrix):
         starts = [span.start for span in column_spans(state).values()]
         return lambda i, j: readable(features[i, starts[j]])
-    steps = state.encoding.steps
-    with collected():  # Encoding these rows has said what there was to say.
-        frame = state.encoding.select(as_table(rows)).frame
+    steps, frame = state.encoding.steps, state.encoding.select(rows).frame
     return lambda i, j: ", ".join(readable(frame[i, name]) for name in steps[j].sources)
+
+
+def feature_spans(n_features: int) -> list[slice]:
+    """Each feature as a column of its own."""
+    return [slice(j, j + 1) for j in range(n_features)]
+
+
+def shares_of(alone: np.ndarray, distances: np.ndarray) -> np.ndarray:
+    """Each row scaled to sum to one, or to zero where the pair's distance is zero."""
+    totals = alone.sum(axis=1, keepdims=True)
+    return alone * (distances[:, None] > 0) / np.where(totals > 0, totals, 1)
+
+
+def squared_alone(
+    state: State, first: Features, second: Features, spans: Sequence[slice]
+) -> np.ndarray:
+    """For each pair of rows and span of features, the squared distance if nothing else differed."""
+    first, second = dense(first), dense(second)
+    if state.feature_map is not None:
+        return _alone_under_map(state.feature_map, state.form.factor, first, second, spans)
+    delta, diagonal = first - second, state.form.diagonal()
+    alone = np.empty((len(delta), len(spans)))
+    for j, span in enumerate(spans):
+        if span.stop - span.start == 1:
+            alone[:, j] = delta[:, span.start] ** 2 * diagonal[span.start]
+        else:
+            alone[:, j] = state.form.squared_within(span, delta[:, span])
+    return alone
+
+
+def _alone_under_map(
+    mapping: FeatureMap,
+    L: np.ndarray,
+    first: np.ndarray,
+    second: np.ndarray,
+    spans: Sequence[slice],
+) -> np.ndarray:
+    """A column's effect depends on the rest of the row, so it is averaged over both rows."""
+    delta = np.hstack([second - first, mapping.ramps(second) - mapping.ramps(first)])
+    sources, kernel_part = mapping.sources, L[:, mapping.first_kernel_feature :].T
+    ends = [(first @ mapping.axes, 1), (second @ mapping.axes, -1)]
+    kernels = [mapping.kernel_features(position) for position, _ in ends]
+    alone = np.zeros((len(delta), len(spans)))
+    for j, span in enumerate(spans):
+        own = np.flatnonzero((sources >= span.start) & (sources < span.stop))
+        move = delta[:, own] @ L[:, own].T
+        if not len(mapping.centres):
+            alone[:, j] = squared_norms(move)
+            continue
+        # Each row in turn takes the other's value in this column, and keeps the rest of its own.
+        step = delta[:, span] @ mapping.axes[span]
+        for (position, sign), before in zip(ends, kernels, strict=True):
+            change = mapping.kernel_features(position + sign * step) - before
+            alone[:, j] += squared_norms(sign * move + change @ kernel_part) / 2
+    return alone

@@ -8,9 +8,9 @@ from scipy import sparse
 
 from nearwise._core.linalg import column_moments, dense
 from nearwise._metric import views
-from nearwise._metric.alone import feature_spans
 from nearwise._metric.feature_map import FeatureMap
 from nearwise._metric.value import Metric, revised
+from nearwise._metric.why import feature_spans
 from nearwise._solvers.leave_one_out import Learned
 from nearwise.tables._encoding import Encoding
 from nearwise.tables.kinds.category import Category

@@ -36,4 +36,4 @@ def widened(encoding: Encoding, table: Table, features: np.ndarray) -> tuple[Enc
         names = (f"{step.name}={step.categories[code] or '(blank)'}" for code in codes)
         steps[place] = replace(step, vectors=vectors, names=(*step.names, *names))
         blocks[place] = steps[place].transform(Cells(table, step.name))
-    return Encoding(tuple(steps)), np.ascontiguousarray(np.hstack(blocks))
+    return encoding.with_steps(steps), np.ascontiguousarray(np.hstack(blocks))

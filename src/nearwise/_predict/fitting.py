@@ -7,7 +7,7 @@ import numpy as np
 from nearwise._core.checks import LARGEST_SQUARABLE, check_finite
 from nearwise._core.copies import originals
 from nearwise._core.labels import as_column
-from nearwise._core.notes import collected, inform
+from nearwise._core.notes import collected, inform, tell
 from nearwise._learners.shared.base import MetricLearner
 from nearwise._metric import views
 from nearwise._metric.value import Metric, revised
@@ -99,6 +99,7 @@ def _encode(
         return None, X
     # No column is encoded by its labels, which could then never be left out.
     encoded = encode_for_learning(encoder, X, target, by_label=False)
+    tell(encoded.notes)
     check_finite(encoded.features, "X", encoded.encoding.feature_names, largest=LARGEST_SQUARABLE)
     with collected():  # Encoding these cells has said what there was to say.
         return widened(encoded.encoding, X, encoded.features)

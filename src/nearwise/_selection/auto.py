@@ -150,7 +150,7 @@ class AutoMetric(MetricLearner):
         n, d = data.X.shape
         threads = thread_count(self.n_jobs)
         with block_threads(1 if n < _THREADED_ROWS and n * d < _THREADED_VALUES else threads):
-            return self._keep(self._choose(data, groups, started), data.X.shape[0])
+            return self._keep(self._choose(data, groups, started), data)
 
     def _accepted(self) -> tuple[Supervision, ...]:
         return _GOALS[self.goal]

@@ -2,11 +2,8 @@
 
 import numpy as np
 
-from nearwise._core.notes import collected
 from nearwise._learners.shared.training import Training
-from nearwise.tables._cells import Cells
-from nearwise.tables._encoder import Encoded
-from nearwise.tables._encoding import Encoding
+from nearwise.tables._encoding import Encoded, Encoding
 from nearwise.tables.kinds.number import Number
 from nearwise.tables.kinds.shaped import Shaped
 
@@ -39,8 +36,7 @@ def with_shapes(encoded: Encoded, labelled: np.ndarray | None) -> tuple[Encoding
         part = encoded.features[:, span]
         if worthwhile and type(step) is Number:
             step = Shaped.of(step, part[:, 0], context)
-            with collected():  # Encoding these cells has said what there was to say.
-                part = step.for_learning(Cells(encoded.table, step.name), context)
+            part = step.for_learning(encoded.cells[step.name], context)
         steps.append(step)
         parts.append(part if labelled is None else part[labelled])
-    return Encoding(tuple(steps)), np.hstack(parts)
+    return encoding.with_steps(steps), np.hstack(parts)

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from nearwise._core.copies import originals
-from nearwise._core.notes import collected, inform, note
+from nearwise._core.notes import inform, note
 from nearwise.constraints._folds import row_folds
 from nearwise.tables._frames import as_table, is_table, row_indexable
-from nearwise.tables._survey import survey
+from nearwise.tables._schema import Schema
 from nearwise.tables._table import Table
 from nearwise.tables._target import Target
 from nearwise.tables._text import shown
@@ -68,7 +68,6 @@ def folds_with_copies(X: Any, target: Target, cv: Any, random_state: Any) -> Any
 
 def _cell_numbers(table: Table) -> np.ndarray:
     """Numbers that are equal where cells are. Ids are left out, since a copy may have its own."""
-    with collected():
-        ids = [name for name, reason in survey(table).left_out.items() if reason == "id"]
+    ids = Schema.infer(table)[0].named("id")
     columns = [column for column in table.frame if column.name not in ids] or list(table.frame)
     return np.column_stack([column.hash().rank("dense").to_numpy() for column in columns])

@@ -1,40 +1,62 @@
-"""`Cells`: one column of a table, as the kinds of column see it."""
+"""`Cells`: one column of a table while it is being read, and the `Spelling` that it is read by."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING, Any, NoReturn
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nearwise._core.notes import Note, note
+from nearwise._core.messages import Message
+from nearwise._core.notes import Note
 from nearwise.tables._table import Table, distinct_texts
 from nearwise.tables._text import is_missing, shown
 
 if TYPE_CHECKING:
     import polars as pl
 
+_USUAL_REMEDY = Message("Correct the cell or leave it empty; or use {kinds=} or {ignore=}.")
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How a column writes its values. A field is empty where the cells did not show it."""
+
+    decimal: str | None = None  # The decimal mark, "." or ",".
+    unit: str = ""  # What follows each number, such as "kg".
+    sign: str = ""  # A currency or the percent sign.
+    day_first: bool | None = None  # Whether 01/02/2024 is in February.
+
 
 class Cells:
-    """A column's cells, with the table that they stand in."""
+    """A column's cells, with the table that they stand in.
 
-    def __init__(self, table: Table, name: str) -> None:
-        self.table, self.name = table, name
+    It keeps what has been worked out about them, so that each cell is parsed once. Whatever the
+    user should hear about them gathers in `notes`, for the caller to pass on.
+    """
+
+    def __init__(self, table: Table, name: str, spelling: Spelling | None = None) -> None:
+        self.table, self.name, self.spelling = table, name, spelling or Spelling()
         self.series: pl.Series = table.frame.get_column(name)
+        self.is_numeric = self.series.dtype.is_numeric()
+        self.values: pl.Series | None = None  # `ColumnEncoder.read` keeps the parsed values here.
+        self.notes: list[Note] = []
         self._distinct: tuple[list[str], np.ndarray] | None = None
 
     def __len__(self) -> int:
         return len(self.series)
 
+    def spelled(self, spelling: Spelling) -> Cells:
+        """The same cells, to be parsed by another spelling."""
+        cells = Cells(self.table, self.name, spelling)
+        cells._distinct = self._distinct
+        return cells
+
     def has_type(self, *names: str) -> bool:
         """Whether the column's Polars type is one of these, such as "Date" or "String"."""
         return self.series.dtype.base_type().__name__ in names
-
-    @property
-    def is_numeric(self) -> bool:
-        """Whether the cells are numbers already, and not text to be read."""
-        return self.series.dtype.is_numeric()
 
     @property
     def distinct(self) -> tuple[list[str], np.ndarray]:
@@ -61,31 +83,47 @@ class Cells:
         rows = counts.total()
         return len(counts) > max(10, rows / 2) or len(counts) == rows > 2
 
-    def read(self, function: Callable[[str], float | None], what: str) -> np.ndarray:
-        """`function` of each cell's text, with NaN for a blank. It gives None to refuse a cell."""
+    def for_each_row(self, values: Sequence[Any] | pl.Series, dtype: Any = None) -> pl.Series:
+        """A column made from one value for each of the `distinct` texts."""
+        import polars as pl
+
+        return pl.Series(self.name, values, dtype).gather(self.distinct[1])
+
+    def unread(self, values: pl.Series) -> np.ndarray:
+        """Which rows hold something, and yet have no value among the parsed `values`."""
+        if values is self.series or not values.has_nulls():
+            return np.zeros(len(self), bool)
         texts, places = self.distinct
-        values = [np.nan if is_missing(text) else function(text) for text in texts]
-        self.check(np.array([value is None for value in values], bool)[places], f"is not {what}")
-        return np.array(values, np.float64)[places]
+        blank = np.array([is_missing(text) for text in texts], bool)[places]
+        return values.is_null().to_numpy() & ~blank
 
-    def check(self, bad: np.ndarray, problem: str, remedy: str = "") -> None:
+    def check(self, bad: np.ndarray, problem: str, remedy: str = _USUAL_REMEDY) -> None:
         """Raise if any row is `bad`, naming the first."""
-        if bad.any():
-            self._refuse(np.flatnonzero(bad), problem, remedy)
+        if not bad.any():
+            return
+        more = f" (the first of {bad.sum():,} such cells)" if bad.sum() > 1 else ""
+        raise self.table.error(
+            Message.joined(f"{self.place(bad.argmax())} {problem}{more}.", remedy)
+        )
 
-    def _refuse(self, positions: np.ndarray, problem: str, remedy: str) -> NoReturn:
-        more = f" (the first of {len(positions):,} such cells)" if len(positions) > 1 else ""
-        remedy = remedy or "Correct the cell or leave it empty; or use kinds= or ignore=."
-        raise self.table.error(f"{self.place(positions[0])} {problem}{more}. {remedy}")
-
-    def note_unknown(self, unknown: Collection[str], problem: str, instead: str) -> None:
-        """Say that the cells with these texts have a `problem`, and what they count as."""
-        counts, column = self.counts(blanks=True), f"Column {shown(self.name)} has {{cells}}"
-        if "" in unknown:
-            note(Note(f"{column} with no value, counted as {instead}.", True, counts[""]))
-        if texts := [text for text in unknown if text]:
-            message = f"{column} {problem}, such as {{examples}}, counted as {instead}."
-            note(Note(message, cells=sum(counts[t] for t in texts), examples=(shown(texts[0]),)))
+    def note_unknown(self, rows: np.ndarray, problem: str, instead: str) -> None:
+        """Say that the `rows` of this mask have a `problem`, and what they count as."""
+        if not rows.any():
+            return
+        texts, places = self.distinct
+        empty = rows & (places == (texts.index("") if "" in texts else -1))
+        words = {"name": shown(self.name), "instead": instead}
+        if count := int(empty.sum()):
+            template = "Column {name} has {cells} with no value, counted as {instead}."
+            self.notes.append(Note.of_cells(template, count, routine=True, **words))
+        if len(others := places[rows & ~empty]):
+            template = (
+                "Column {name} has {cells} {problem}, such as {examples}, counted as {instead}."
+            )
+            example = [shown(texts[others.min()])]
+            self.notes.append(
+                Note.of_cells(template, len(others), example, problem=problem, **words)
+            )
 
     def place(self, position: Any) -> str:
         """Where a cell is and what it holds, for a message."""

@@ -1,22 +1,22 @@
-"""`Encoding`: the fitted columns that a metric carries, as a value."""
+"""`Encoding`: how a table's columns become the features of a metric, as a value."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearwise._core.linalg import dense
 from nearwise._core.memory import ensure_fits
-from nearwise._core.notes import collected, note
-from nearwise.tables._cells import Cells
-from nearwise.tables._frames import as_table
-from nearwise.tables._names import find_columns, numbered
+from nearwise._core.messages import Message
+from nearwise._core.notes import Note, merged
+from nearwise.tables._cells import Cells, Spelling
+from nearwise.tables._names import find_columns, numbered, select_columns
+from nearwise.tables._schema import Column, Schema
 from nearwise.tables._table import Table
-from nearwise.tables._text import listed, shown
+from nearwise.tables._text import shown
 from nearwise.tables.kinds import KINDS
 from nearwise.tables.kinds.base import ColumnEncoder, Context
 from nearwise.tables.kinds.embedded import Embedded
@@ -24,36 +24,59 @@ from nearwise.tables.kinds.number import Number
 from nearwise.tables.kinds.vector import holds_vectors, vectors
 
 
+class Encoded(NamedTuple):
+    """A table as a learner gets it. `cells` has its parsed columns, for any further encoding."""
+
+    table: Table
+    context: Context
+    encoding: Encoding
+    features: np.ndarray
+    cells: dict[str, Cells]
+    notes: list[Note]
+
+
 @dataclass(frozen=True, eq=False)
 class Encoding:
-    """How a table's columns become features. Numbers keep their own units."""
+    """The `schema` reads cells as values, and the `steps` turn those into features.
 
+    Numbers keep their own units.
+    """
+
+    schema: Schema
     steps: tuple[ColumnEncoder, ...]
 
     @classmethod
-    def fit(cls, table: Table, context: Context) -> Encoding:
-        """Fit each column of `context.kinds`, in the table's order."""
-        steps, done = [], set[str]()
+    def fit(cls, table: Table, schema: Schema, context: Context) -> Encoded:
+        """Fit a step to each column that the schema learns from, in the table's order."""
+        steps, cells, done = [], {}, set[str]()
         for name in table.columns:
             if name in context.kinds and name not in done:
-                steps.append(KINDS[context.kinds[name]].fit(Cells(table, name), context))
-                done.update(steps[-1].sources)
+                own = Cells(table, name, schema[name].spelling)
+                steps.append(step := KINDS[schema[name].kind].fit(own, context))
+                cells[step.name] = (
+                    own if step.name == name else Cells(table, step.name, own.spelling)
+                )
+                done.update(step.sources)
         if not steps:
-            raise ValueError(
-                "no column is left to learn from. Check the table and ignore=, or give a column "
-                "its kind with kinds=."
+            text = (
+                "no column is left to learn from. Check the table and {ignore=}, or give a column "
+                "its kind with {kinds=}."
             )
-        return cls(tuple(steps))
+            raise ValueError(Message(text))
+        encoding, while_fitting = cls(schema, tuple(steps)), set(_notes_of(cells.values()))
+        features = encoding._stack(cells, lambda step, own: step.for_learning(own, context))
+        # Warnings from encoding are about cells unlike the training rows, which these cannot be.
+        notes = [n for n in _notes_of(cells.values()) if n.routine or n in while_fitting]
+        return Encoded(table, context, encoding, features, cells, notes)
+
+    def with_steps(self, steps: Iterable[ColumnEncoder]) -> Encoding:
+        """An encoding of the same columns by other steps."""
+        return replace(self, steps=tuple(steps))
 
     @cached_property
     def columns(self) -> tuple[str, ...]:
         """The table's columns that are used."""
         return tuple(name for step in self.steps for name in step.sources)
-
-    @cached_property
-    def required(self) -> tuple[str, ...]:
-        """Those of `columns` that a table must have."""
-        return tuple(name for step in self.steps if step.required for name in step.sources)
 
     @cached_property
     def feature_names(self) -> tuple[str, ...]:
@@ -79,39 +102,58 @@ class Encoding:
             for step in self.steps
         )
 
-    def transform(self, X: Any) -> np.ndarray:
-        """The features of any table, whose columns are matched by name."""
-        is_pandas = hasattr(X, "iloc") and X.ndim == 2
-        if is_pandas and not self.changes_numbers and tuple(X.columns) == self.columns:
-            # A frame of thousands of plain columns need not pay for reading each on its own.
-            plain = all(dtype.kind in "fiu" for dtype in set(X.dtypes))
-            if plain and np.isfinite(values := X.to_numpy(np.float64, na_value=np.nan)).all():
-                return values
-        table = self.select(as_table(X))
-        return self._stack(table, lambda step, cells: step.transform(cells))
+    def describe(self) -> dict[str, str]:
+        """How each column is read, in a few words."""
+        return {
+            ", ".join(step.sources): step.describe(self.schema[step.name].spelling)
+            for step in self.steps
+        }
 
-    def from_numbers(self, X: Any) -> np.ndarray:
-        """`transform` of a matrix that holds the columns of a numeric table, in their order."""
-        return self.transform(dict(zip(self.columns, dense(X).T, strict=True)))
+    def features(self, table: Table) -> tuple[np.ndarray, list[Note]]:
+        """The features of any table, whose columns are matched by name, and notes on its cells."""
+        table = self.select(table)
+        if not self.changes_numbers and (numbers := self._plain_numbers(table)) is not None:
+            return numbers, []
+        cells = self.cells(table)
+        features = self._stack(cells, lambda step, own: step.transform(own))
+        return features, _notes_of(cells.values())
 
     def for_learning(self, table: Table, context: Context) -> np.ndarray:
         """The features of the table that this was fitted on, none of which saw its row's label."""
-        with collected() as notes:
-            features = self._stack(table, lambda step, cells: step.for_learning(cells, context))
-        # What is not routine was said while fitting.
-        for told in notes:
-            if told.routine:
-                note(told)
-        return features
+        cells = self.cells(self.select(table))
+        return self._stack(cells, lambda step, own: step.for_learning(own, context))
 
-    def _stack(self, table: Table, encode: Any) -> np.ndarray:
-        shape = len(table), len(self.feature_names)
-        remedy = "Pass fewer rows at a time, or leave out some columns with ignore=."
+    def identity(self, table: Table) -> np.ndarray:
+        """Numbers that are equal for equal rows. They are far cheaper to make than features."""
+        table = self.select(table)
+        if self.is_numeric and (numbers := self._plain_numbers(table)) is not None:
+            return numbers
+        cells = self.cells(table)
+        return np.hstack([step.identity(cells[step.name]) for step in self.steps])
+
+    def _plain_numbers(self, table: Table) -> np.ndarray | None:
+        """Thousands of plain columns need not pay for being read one by one."""
+        numbers = None if self._has_percentages else table.numbers()
+        return None if numbers is None else numbers.astype(np.float64, copy=False)
+
+    @cached_property
+    def _has_percentages(self) -> bool:
+        return any(column.spelling.sign == "%" for column in self.schema.columns)
+
+    def cells(self, table: Table) -> dict[str, Cells]:
+        """The cells that each step reads, from a table that has been through `select`."""
+        return {s.name: Cells(table, s.name, self.schema[s.name].spelling) for s in self.steps}
+
+    def _stack(
+        self, cells: Mapping[str, Cells], encode: Callable[[ColumnEncoder, Cells], np.ndarray]
+    ) -> np.ndarray:
+        shape = len(cells[self.steps[0].name]), len(self.feature_names)
+        remedy = Message("Pass fewer rows at a time, or leave out some columns with {ignore=}.")
         ensure_fits(8 * shape[0] * shape[1], "The encoded table", remedy)
         features = np.empty(shape, order="F")
-        if len(table):
+        if len(features):
             for step, span in zip(self.steps, self.spans, strict=True):
-                features[:, span] = encode(step, Cells(table, step.name))
+                features[:, span] = encode(step, cells[step.name])
         return features
 
     def gains(self, spread: np.ndarray) -> np.ndarray:
@@ -124,46 +166,31 @@ class Encoding:
 
     def select(self, table: Table) -> Table:
         """The columns that are used, under the names that they had in training."""
-        import polars as pl
+        if tuple(table.columns) == self.columns:
+            return table
+        table = _with_expected_names(table, self.columns)
+        return select_columns(self._with_stand_ins(table), self.columns)
 
-        frame = _with_expected_names(table, self.columns)
-        found = dict(zip(self.columns, find_columns(self.columns, frame.columns), strict=True))
-        found |= self._stand_ins(table, found)
-        if absent := [name for name in self.required if found[name] is None]:
-            raise table.error(
-                f"The metric needs the column{'s' * (len(absent) > 1)} {listed(absent)}, but the "
-                f"table's feature names are {listed(frame.columns)}. Add or rename the columns."
-            )
-        if absent := [name for name, source in found.items() if source is None]:
-            if len(absent) == len(found):
-                raise table.error(
-                    f"The table has none of the metric's columns, {listed(absent)}. It has "
-                    f"{listed(frame.columns)}. Add or rename the columns."
-                )
-            note(f"The table lacks {listed(absent)}, so those cells count as blank.")
-        blank = pl.Series([], dtype=pl.String).extend_constant(None, len(table))
-        columns = {name: blank if at is None else frame[at] for name, at in found.items()}
-        return replace(table, frame=pl.DataFrame(columns))
-
-    def _stand_ins(self, table: Table, found: Mapping[str, str | None]) -> dict[str, str]:
-        """The table's columns that take the place of absent ones, since they have no real name.
+    def _with_stand_ins(self, table: Table) -> Table:
+        """The table, where columns that have no real name take the place of absent ones.
 
         A list, or a Series, is the metric's only column. A folder's column "text" or "picture" is
         the metric's only one of that kind.
         """
+        found = dict(zip(self.columns, find_columns(self.columns, table.columns), strict=True))
+        if not (absent := [step for step in self.steps if found[step.name] is None]):
+            return table
         spare = [name for name in table.columns if name not in found.values()]
-        absent = [step for step in self.steps if found[step.name] is None]
-        is_list = not table.source.path and [dtype.to_python() for dtype in table.frame.dtypes] == [
-            str
-        ]
-        if is_list and spare and len(self.columns) == len(absent) == 1 and absent[0].reads_text:
-            return {absent[0].name: spare[0]}
-        kinds = [step.kind for step in self.steps]
-        return {
-            step.name: step.kind
-            for step in absent
-            if isinstance(step, Embedded) and step.kind in spare and kinds.count(step.kind) == 1
-        }
+        kinds, types = [step.kind for step in self.steps], table.frame.dtypes
+        is_list = not table.source.path and [dtype.to_python() for dtype in types] == [str]
+        if is_list and len(self.columns) == 1 and absent[0].reads_text:
+            names = {spare[0]: absent[0].name}
+        else:
+            embedded = (step for step in absent if isinstance(step, Embedded))
+            names = {
+                s.kind: s.name for s in embedded if s.kind in spare and kinds.count(s.kind) == 1
+            }
+        return replace(table, frame=table.frame.rename(names))
 
     def to_parts(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """JSON values and named arrays, for a file."""
@@ -173,11 +200,11 @@ class Encoding:
             own = [key for key, value in state.items() if isinstance(value, np.ndarray)]
             arrays |= {f"column{position}.{key}": state.pop(key) for key in own}
             entries.append(state)
-        return {"columns": entries}, arrays
+        return {"schema": self.schema.to_json(), "columns": entries}, arrays
 
     @classmethod
     def from_parts(cls, header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Encoding:
-        """The encoding that gave these parts."""
+        """The encoding that gave these parts, in a file of any version."""
         states = [dict(entry) for entry in header["columns"]]
         for name, array in arrays.items():
             owner, _, key = name.partition(".")
@@ -185,14 +212,31 @@ class Encoding:
                 states[int(owner.removeprefix("column"))][key] = array
         if unknown := [state["kind"] for state in states if state["kind"] not in KINDS]:
             raise ValueError(f"it has a column of the unknown kind {shown(unknown[0])}")
-        encoding = cls(tuple(KINDS[state["kind"]].from_state(state) for state in states))
+        schema = Schema.from_json(header["schema"]) if "schema" in header else _take_schema(states)
+        encoding = cls(schema, tuple(KINDS[state["kind"]].from_state(state) for state in states))
         if not 0 < len(encoding.columns) == len(set(encoding.columns)):
             raise ValueError("its table has no columns, or names one twice")
+        if not all(name in schema for name in encoding.columns):
+            raise ValueError("its schema lacks a column that it encodes")
         return encoding
 
 
-def _with_expected_names(table: Table, wanted: tuple[str, ...]) -> Any:
-    """The table's frame, where its columns are known to a metric under other names."""
+def _notes_of(columns: Iterable[Cells]) -> list[Note]:
+    return merged(told for cells in columns for told in cells.notes)
+
+
+def _take_schema(states: list[dict[str, Any]]) -> Schema:
+    """Versions 1 and 2 kept each column's spelling in its step. This moves it into a schema."""
+    columns, keys = [], [each.name for each in fields(Spelling)]
+    for state in states:
+        spelling = Spelling(**{key: state.pop(key) for key in keys if key in state})
+        names = [state[key] for key in ("name", "longitude") if key in state]
+        columns += [Column(name, state["kind"], spelling=spelling) for name in names]
+    return Schema(tuple(columns))
+
+
+def _with_expected_names(table: Table, wanted: tuple[str, ...]) -> Table:
+    """The table, where its columns are known to a metric under other names."""
     import polars as pl
 
     frame = table.frame
@@ -203,9 +247,9 @@ def _with_expected_names(table: Table, wanted: tuple[str, ...]) -> Any:
             frame = frame.rename(dict(zip(unnamed, wanted, strict=True)))
         else:
             frame = frame.rename({name: numbered(int(name)) for name in unnamed})
-    # Format 1 knew a column of vectors as the numbers name[0], name[1], and so on.
+    # A file of version 1 knows a column of vectors as the numbers name[0], name[1], and so on.
     for name in {name[:-3] for name in wanted if name.endswith("[0]")}.intersection(frame.columns):
         if f"{name}[0]" not in frame.columns and holds_vectors(cells := Cells(table, name)):
             parts = {f"{name}[{j}]": values for j, values in enumerate(vectors(cells).T)}
             frame = frame.hstack(pl.DataFrame(parts))
-    return frame
+    return replace(table, frame=frame)

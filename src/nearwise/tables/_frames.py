@@ -8,34 +8,56 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import sparse
 
-from nearwise._core.checks import is_dask
 from nearwise._core.labels import missing
 from nearwise.tables._numbers import readings
-from nearwise.tables._table import Table
+from nearwise.tables._table import Source, Table
 from nearwise.tables._text import as_text, listed, shown
 from nearwise.tables.kinds.media.picture_files import are_picture_names
 
 if TYPE_CHECKING:
     import polars as pl
 
-_CELLS_TO_JUDGE_BY = 100
+_CELLS_TO_JUDGE_BY = 100  # Enough to tell texts from numbers, without a pass over a long list.
 
 
-def is_table(X: Any) -> bool:
-    """Whether `X` has columns to encode, and is not a matrix or a lazy Dask frame."""
-    if isinstance(X, Table):
-        return X.matrix is None
-    if hasattr(X, "to_dask_array") or is_dask(X) or sparse.issparse(X):
-        return False
-    if isinstance(X, Mapping) or hasattr(X, "collect_schema") or hasattr(X, "columns"):
-        return True
-    return _is_text_column(X)
+def table_of(X: Any) -> Table | None:
+    """`X` as a table with its columns' types kept, or None if it has no columns, like a matrix."""
+    if _is_text_column(X):
+        column = _series("", X)
+        first = column.drop_nulls().head(_CELLS_TO_JUDGE_BY).cast(str).to_list()
+        kind = "picture" if are_picture_names(first) else "text"
+        X = {as_text(getattr(X, "name", None)) or kind: column}
+    if not _has_columns(X):
+        return None
+    import polars as pl
+
+    has_header = True
+    if hasattr(X, "iloc"):
+        frame, has_header = _from_pandas(X), all(isinstance(name, str) for name in X.columns)
+    elif isinstance(X, Mapping):
+        frame = _from_columns(X)
+    elif isinstance(X, pl.LazyFrame):
+        frame = X.collect()
+    else:
+        frame = X if isinstance(X, pl.DataFrame) else pl.DataFrame(X)
+    return Table(frame, np.arange(frame.height), source=Source(has_header=has_header))
+
+
+def is_one_row(X: Any) -> bool:
+    """Whether `X` is a single row: a flat list or array of numbers, or a pandas frame's row."""
+    return not _has_columns(X) and not _is_text_column(X) and np.ndim(X) == 1
+
+
+def _has_columns(X: Any) -> bool:
+    # A lazy Polars frame warns when it is asked for its columns, so it is recognised first.
+    return isinstance(X, Mapping) or hasattr(X, "collect_schema") or hasattr(X, "columns")
 
 
 def _is_text_column(X: Any) -> bool:
     """Whether `X` is a list, Series or flat array of texts or paths, with one for each row."""
+    if _has_columns(X):
+        return False
     is_flat = len(getattr(X, "shape", ())) == 1 or hasattr(X, "to_pylist")
     if not (is_flat or isinstance(X, list | tuple)):
         return False
@@ -52,67 +74,26 @@ def _is_text_column(X: Any) -> bool:
     return len(texts) == 1 or not all(map(readings, texts))
 
 
-def is_plain_numbers(X: Any) -> bool:
-    """Whether `X` is a table of numbers with no blank, which could stand for a matrix."""
-    if not is_table(X) or _is_text_column(X):
-        return False
-    if hasattr(X, "iloc"):
-        return all(dtype.kind in "biuf" for dtype in X.dtypes) and not X.isna().any(axis=None)
-    return all(column.dtype.is_numeric() and not column.has_nulls() for column in as_table(X).frame)
-
-
-def row_indexable(X: Any) -> Any:
-    """An object whose ``[rows]`` gives those rows of `X`. A pandas or Polars frame stays one."""
-    if hasattr(X, "iloc"):
-        return X.iloc
-    if isinstance(X, Table):
-        return X if X.matrix is None else X.matrix
-    if is_table(X):
-        return as_table(X).frame
-    return sparse.csr_array(X) if sparse.issparse(X) else np.asarray(X)
-
-
-def as_table(X: Any) -> Table:
-    """Any table, with its columns' types kept and its rows numbered from 0."""
-    if isinstance(X, Table):
-        return X
-    if is_dask(X) or hasattr(X, "to_dask_array"):
-        raise ValueError(
-            "This needs X in memory. Call X.compute(), or pass the Dask frame straight to a "
-            "learner such as SDML, which encodes it on the workers."
-        )
+def _from_pandas(X: Any) -> pl.DataFrame:
     import polars as pl
 
-    if _is_text_column(X):
-        column = _series("", X)
-        first = column.drop_nulls().head(_CELLS_TO_JUDGE_BY).cast(pl.String).to_list()
-        kind = "picture" if are_picture_names(first) else "text"
-        X = {as_text(getattr(X, "name", None)) or kind: column}
-    if isinstance(X, Mapping) or hasattr(X, "iloc"):
-        columns = [_series(as_text(name), cells) for name, cells in X.items()]
-        if repeated := [n for n, count in Counter(c.name for c in columns).items() if count > 1]:
-            raise ValueError(f"Several columns are named {listed(repeated)}. Rename all but one.")
-        if len(set(map(len, columns))) > 1:
-            raise ValueError("The table's columns differ in length.")
-        frame = pl.DataFrame(columns)
-    elif isinstance(X, pl.LazyFrame):
-        frame = X.collect()
-    elif is_table(X):
-        frame = X if isinstance(X, pl.DataFrame) else pl.DataFrame(X)
-    else:
-        return _from_array(X)
-    return Table(frame, np.arange(frame.height))
+    names, dtypes = [as_text(name) for name in X.columns], set(X.dtypes)
+    is_one_type = len(dtypes) == 1 and isinstance(dtype := dtypes.pop(), np.dtype)
+    if is_one_type and dtype.kind in "fiu" and len(X) and len(set(names)) == len(names):
+        # A frame of thousands of plain columns need not pay for taking each out on its own.
+        return pl.from_numpy(X.to_numpy(), names, orient="row")
+    return _from_columns(X)
 
 
-def _from_array(X: Any) -> Table:
-    """The columns of a matrix, named 0, 1, ... as pandas would name them."""
-    cells = X if isinstance(X, np.ndarray) else np.asarray(X, dtype=object)
-    if cells.ndim != 2:
-        raise ValueError(
-            f"X must be 2-D, with one row a sample; got shape {cells.shape}. Reshape your data "
-            "with .reshape(1, -1) for one sample, or .reshape(-1, 1) for one column."
-        )
-    return as_table(dict(enumerate(cells.T)))
+def _from_columns(X: Any) -> pl.DataFrame:
+    import polars as pl
+
+    columns = [_series(as_text(name), cells) for name, cells in X.items()]
+    if repeated := [n for n, count in Counter(c.name for c in columns).items() if count > 1]:
+        raise ValueError(f"Several columns are named {listed(repeated)}. Rename all but one.")
+    if len(set(map(len, columns))) > 1:
+        raise ValueError("The table's columns differ in length.")
+    return pl.DataFrame(columns)
 
 
 def _series(name: str, column: Any) -> pl.Series:
@@ -121,11 +102,7 @@ def _series(name: str, column: Any) -> pl.Series:
     if isinstance(column, pl.Series):
         return column.alias(name)
     if hasattr(column, "iloc"):
-        if column.dtype.name == "category":
-            texts = [as_text(category) for category in column.cat.categories]
-            cells = np.array([*texts, None], dtype=object)[column.cat.codes.to_numpy()]
-            return pl.Series(name, cells.tolist(), pl.String).cast(pl.Categorical)
-        column = _plain_pandas(column)
+        return _from_pandas_column(name, column)
     if isinstance(column, list | tuple):
         # NumPy would turn a mix of text and numbers into text, and vectors into a matrix.
         column = np.fromiter(column, object, len(column))
@@ -141,19 +118,33 @@ def _series(name: str, column: Any) -> pl.Series:
     return _from_objects(name, cells.astype(object))
 
 
-def _plain_pandas(column: Any) -> np.ndarray:
-    """A pandas column in a type that NumPy has. Polars itself would need PyArrow for these."""
+def _from_pandas_column(name: str, column: Any) -> pl.Series:
+    """Polars' own conversion would need PyArrow for all but NumPy's types."""
+    import polars as pl
+
+    if column.dtype.name == "category":
+        texts = [as_text(category) for category in column.cat.categories]
+        cells = np.array([*texts, None], dtype=object)[column.cat.codes.to_numpy()]
+        dtype = pl.Enum(list(dict.fromkeys(texts))) if column.cat.ordered else pl.Categorical
+        return pl.Series(name, cells.tolist(), pl.String).cast(dtype)
     if column.dtype.name.startswith("period"):
-        return np.asarray(column.dt.to_timestamp())
-    if getattr(column.dtype, "tz", None) is not None:
-        return np.asarray(column.dt.tz_convert(None))
-    return column.to_numpy(None if isinstance(column.dtype, np.dtype) else object)
+        return _series(name, np.asarray(column.dt.to_timestamp()))
+    if (zone := getattr(column.dtype, "tz", None)) is not None:
+        instants = _series(name, np.asarray(column.dt.tz_convert(None))).dt.replace_time_zone("UTC")
+        try:
+            return instants.dt.convert_time_zone(str(zone).removeprefix("UTC") or "UTC")
+        except pl.exceptions.ComputeError:
+            # Polars has no name for an offset such as +05:30, but text can carry it.
+            return _series(name, column.astype(object).map(as_text).to_numpy())
+    return _series(name, column.to_numpy(None if isinstance(column.dtype, np.dtype) else object))
 
 
 def _from_objects(name: str, cells: np.ndarray) -> pl.Series:
     import polars as pl
 
     types = set(map(type, cells))
+    if types == {str}:
+        return pl.Series(name, cells.tolist(), pl.String)
     if types & {list, tuple, np.ndarray}:
         values = [np.asarray(cell).tolist() if np.ndim(cell) else None for cell in cells]
         return pl.Series(name, values, strict=False)
@@ -163,3 +154,34 @@ def _from_objects(name: str, cells: np.ndarray) -> pl.Series:
         return series
     texts = [cell if cell is None or type(cell) is str else as_text(cell) for cell in values]
     return pl.Series(name, texts, pl.String)
+
+
+def is_table(X: Any) -> bool:
+    """Superseded by `as_rows`."""
+    if isinstance(X, Table):
+        return X.matrix is None
+    from nearwise.tables._rows import Matrix, Partitions
+
+    if isinstance(X, Matrix | Partitions) or hasattr(X, "dask") or hasattr(X, "to_dask_array"):
+        return False
+    return _has_columns(X) or _is_text_column(X)
+
+
+def as_table(X: Any) -> Table:
+    """Superseded by `as_rows`."""
+    from nearwise.tables import _rows
+
+    return _rows.as_table(X)
+
+
+def row_indexable(X: Any) -> Any:
+    """Superseded by `as_rows`."""
+    from scipy import sparse
+
+    if hasattr(X, "iloc"):
+        return X.iloc
+    if isinstance(X, Table):
+        return X if X.matrix is None else X.matrix
+    if is_table(X):
+        return as_table(X).frame
+    return sparse.csr_array(X) if sparse.issparse(X) else np.asarray(X)

@@ -1,13 +1,20 @@
 """Finding columns by name, as people type names."""
 
+from __future__ import annotations
+
 import difflib
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
+from nearwise._core.messages import Argument, Message
 from nearwise.tables._text import as_text, listed, shown
+
+if TYPE_CHECKING:
+    from nearwise.tables._table import Table
 
 
 def numbered(position: int) -> str:
@@ -45,6 +52,25 @@ def find_columns(wanted: Iterable[str], names: Sequence[str]) -> list[str | None
     return found
 
 
+def select_columns(table: Table, wanted: Sequence[str], reader: str = "The metric") -> Table:
+    """The `wanted` columns of a table, in that order and under those names."""
+    names = table.columns
+    found = find_columns(wanted, names)
+    if absent := [name for name, own in zip(wanted, found, strict=True) if own is None]:
+        spare = {name_key(name): name for name in names if name not in found}
+        close = difflib.get_close_matches(name_key(absent[0]), spare, 1)
+        hint = f" Is {shown(spare[close[0]])} meant to be {shown(absent[0])}?" if close else ""
+        raise table.error(
+            f"{reader} needs the column{'s' * (len(absent) > 1)} {listed(absent)}, but the table's "
+            f"feature names are {listed(names)}.{hint} Add or rename the columns."
+        )
+    if names == list(wanted):
+        return table
+    frame = table.frame[list(filter(None, found))]
+    frame.columns = list(wanted)
+    return replace(table, frame=frame)
+
+
 def locate(wanted: Any, names: Sequence[str]) -> str | None:
     """The column that a user means by a name, a position from 1, "first" or "last"."""
     text = as_text(wanted)
@@ -63,11 +89,12 @@ def require_column(argument: str, wanted: Any, names: Sequence[str]) -> str:
     if close := difflib.get_close_matches(as_text(wanted), names, 1):
         hint = f"Did you mean {shown(close[0])}?"
     elif not names:
-        hint = "The file holds only a matrix; labels can come from a file, with labels=."
+        hint = Message("The file holds only a matrix; labels can come from a file, with {labels=}.")
     elif names[0] == numbered(0) and names[-1] == numbered(len(names) - 1):
         hint = f"The table has no header, so give a position from 1 to {len(names)}, or 'last'."
     elif len(names) <= 12:
         hint = f"The columns are {listed(names, 12)}."
     else:
         hint = f"The columns are {listed(names[:8], 8)}, ..., {listed(names[-3:])}."
-    raise ValueError(f"{argument}= names the column {shown(wanted)}, which is not there. {hint}")
+    text = "{argument} names the column {name}, which is not there. {hint}"
+    raise ValueError(Message(text, argument=Argument(argument), name=shown(wanted), hint=hint))

@@ -1,60 +1,41 @@
-"""A Dask DataFrame, whose partitions are read and encoded where they lie."""
+"""What a fit needs to know of rows and labels that stay on Dask's workers."""
 
-from collections.abc import Callable
+from __future__ import annotations
+
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from nearwise._core.blocks import reduce_rows
+from nearwise._core.checks import is_dask, lazy_array
+from nearwise._core.labels import as_column, encode, missing
 from nearwise._core.notes import inform
-from nearwise.tables._encoding import Encoding
-from nearwise.tables._frames import as_table, is_plain_numbers
+from nearwise.tables._rows import Partitions
 from nearwise.tables._table import Table
 
+# A larger sample would cost the client time and memory, and hardly change a kind or a median.
 SAMPLE_ROWS = 20_000
 
 
-class Partitions:
-    """One pass over the frame counts its rows, and finds whether it needs an encoding."""
+def sample(rows: Partitions) -> Table:
+    """Rows from all over the partitions, from which to judge the columns."""
+    import polars as pl
 
-    def __init__(self, frame: Any) -> None:
-        from nearwise._core import dask_graphs
+    from nearwise._core import dask_graphs
 
-        self._parts = frame.to_delayed()
-        found = dask_graphs.compute(dask_graphs.call_each(_survey, self._parts))
-        self.sizes = [size for size, _ in found]
-        self.is_plain = all(plain for _, plain in found)
+    share = SAMPLE_ROWS / max(len(rows), SAMPLE_ROWS)
+    parts = [part for part in dask_graphs.compute(rows.tasks(partial(_some, share))) if len(part)]
+    if not parts:
+        raise ValueError("X has no rows (0 samples), and a learner needs at least two.")
+    frame = pl.concat([part.frame for part in parts], how="vertical_relaxed")
+    table = replace(parts[0], frame=frame, rows=np.concatenate([part.rows for part in parts]))
+    return as_stand_in(table, len(rows))
 
-    def sample(self) -> Table:
-        """Rows from all over the frame, from which to judge its columns."""
-        import pandas as pd
 
-        from nearwise._core import dask_graphs
-
-        n_rows = sum(self.sizes)
-        share = SAMPLE_ROWS / max(n_rows, SAMPLE_ROWS)
-        parts, rows = zip(*dask_graphs.compute(self._tasks(partial(_some, share))), strict=True)
-        # Partitions may list different categories, which pandas would join as plain values.
-        categories = dict.fromkeys(parts[0].select_dtypes("category"), "category")
-        table = replace(as_table(pd.concat(parts).astype(categories)), rows=np.concatenate(rows))
-        return as_stand_in(table, n_rows)
-
-    def features(self, encoding: Encoding) -> Any:
-        """A lazy array of the rows' features."""
-        import dask.array as da
-
-        no_rows = np.empty((0, len(encoding.feature_names)))
-        tasks = zip(self._tasks(partial(_encoded, encoding)), self.sizes, strict=True)
-        width = no_rows.shape[1]
-        return da.concatenate([da.from_delayed(t, (n, width), meta=no_rows) for t, n in tasks])
-
-    def _tasks(self, function: Callable[[Any, int], Any]) -> list[Any]:
-        """A task ``function(partition, number of its first row)`` for each partition."""
-        from nearwise._core import dask_graphs
-
-        starts = np.cumsum([0, *self.sizes[:-1]]).tolist()
-        return dask_graphs.call_each(function, self._parts, starts)
+def _some(share: float, part: Table) -> Table:
+    return part[sampled_rows(share, int(part.rows[0]), len(part))] if len(part) else part
 
 
 def sampled_rows(share: float, first_row: int, n_rows: int) -> np.ndarray:
@@ -82,14 +63,42 @@ def as_stand_in(sample: Table, n_rows: int) -> Table:
     return replace(sample, frame=sample.frame.with_columns(counters))
 
 
-def _survey(part: Any) -> tuple[int, bool]:
-    return len(part), is_plain_numbers(part)
+def lazy_classes(y: Any, n_rows: int) -> tuple[np.ndarray, Any] | None:
+    """The sorted classes of labels on Dask, and a lazy array of each row's place among them.
+
+    The labels stay on the workers, so the client's memory does not grow with the rows. For labels
+    that are in memory, it gives None.
+    """
+    if not is_dask(y := lazy_array(y)):
+        return None
+    from nearwise._core.dask_graphs import by_rows
+
+    y = by_rows(y)
+    y = y[:, 0] if y.ndim == 2 and y.shape[1] == 1 else y
+    as_column(np.broadcast_to(0, y.shape), n_rows)  # Checks the shape without reading anything.
+    numbers = y.map_blocks(_row_numbers, meta=np.empty(0, np.int64))
+    classes = reduce_rows(_classes, _union, y, numbers, size=2**20)
+    dtype = np.min_scalar_type(-len(classes))
+    return classes, y.map_blocks(partial(_places, classes, dtype), meta=np.empty(0, dtype))
 
 
-def _some(share: float, part: Any, first_row: int) -> tuple[Any, np.ndarray]:
-    rows = sampled_rows(share, first_row, len(part))
-    return part.iloc[rows], first_row + rows
+def _row_numbers(chunk: Any, block_info: Any = None) -> np.ndarray:
+    return np.arange(*block_info[0]["array-location"][0])
 
 
-def _encoded(encoding: Encoding, part: Any, first_row: int) -> np.ndarray:
-    return encoding.transform(replace(as_table(part), rows=first_row + np.arange(len(part))))
+def _classes(labels: Any, rows: np.ndarray) -> np.ndarray:
+    labels = np.asarray(labels)
+    if (bad := ~np.isfinite(labels) if labels.dtype.kind == "f" else missing(labels)).any():
+        raise ValueError(
+            f"y contains NaN, infinity or a missing value at row {rows[bad.argmax()]}. "
+            "Drop such rows, or pass them as X_unlabeled."
+        )
+    return encode(labels)[0]
+
+
+def _union(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return encode(np.concatenate([a, b]))[0]
+
+
+def _places(classes: np.ndarray, dtype: Any, labels: Any) -> np.ndarray:
+    return np.searchsorted(classes, np.asarray(labels)).astype(dtype)

@@ -94,6 +94,27 @@ class Table:
         distinct, codes = distinct_texts(self.frame.get_column(name))
         return np.array(distinct, dtype=object)[codes]
 
+    @property
+    def is_unnamed(self) -> bool:
+        """Whether it is an array, or a frame whose columns are only numbered."""
+        return not (self.source.has_header or self.source.path)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether every cell is a finite number, so that the table could stand as a matrix."""
+        return self.numbers() is not None
+
+    def numbers(self) -> np.ndarray | None:
+        """The cells as a matrix, if every one is a finite number."""
+        dtypes = set(self.frame.dtypes)
+        if not all(t.is_float() or t.is_integer() or t.to_python() is bool for t in dtypes):
+            return None
+        # Left to itself, Polars would choose a common type that may be too narrow for some column.
+        values = (self.frame if len(dtypes) == 1 else self.frame.cast(float)).to_numpy()
+        # Nulls become NaN among numbers, and objects among Booleans. A sum finds NaN in one pass.
+        with np.errstate(over="ignore", invalid="ignore"):
+            return values if values.dtype != object and np.isfinite(values.sum()) else None
+
     def with_source(self, **changes: Any) -> Table:
         """The same rows, with other values for some fields of `source`."""
         return replace(self, source=replace(self.source, **changes))

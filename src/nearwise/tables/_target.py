@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from nearwise._core.labels import as_column, check_present, encode, looks_continuous, marked
+from nearwise._core.messages import Message
 from nearwise._core.notes import inform, note
 from nearwise.tables._cells import Cells
-from nearwise.tables._spelling import Spelling, text_readings
 from nearwise.tables._text import is_missing, listed, shown
 from nearwise.tables.kinds.category import stray_spellings
+from nearwise.tables.kinds.number import Number, text_readings
 
 _WHOLE = re.compile(r"(-?\d+)[.,]0+")
 _MOST_NUMBERED_CLASSES = 20
@@ -115,7 +116,10 @@ def _as_quantities(y: np.ndarray) -> np.ndarray:
         quantities = y.astype(np.float64)
     except (TypeError, ValueError):
         raise ValueError(
-            "A quantity needs numeric targets. For classes, use NCA, LDM or AutoMetric."
+            Message(
+                "A quantity needs numeric targets. For classes, use {learner:NCA}, "
+                "{learner:LDM} or {learner:AutoMetric}."
+            )
         ) from None
     check_present(quantities)
     return quantities
@@ -159,17 +163,20 @@ def read_target(cells: Cells, regression: bool | None, unlabeled: Collection[str
         raise ValueError(f"no row has a label in column {shown(cells.name)}. Label some rows.")
     if not known.all():
         words = sorted(markers.intersection(counts) - {""})
-        marks = f" (blank or {listed(words)}; see unlabeled=)" if words else ""
-        inform(f"Rows without a label{marks}: {(~known).sum():,} of {len(known):,}.")
+        marks = (
+            Message(" (blank or {words}; see {unlabeled=})", words=listed(words)) if words else ""
+        )
+        count = f": {(~known).sum():,} of {len(known):,}."
+        inform(Message.joined("Rows without a label", marks, count, separator=""))
     labelled = Cells(cells.table[known], cells.name)
     if _is_quantity(labelled) if regression is None else regression:
-        return Target(_spread_over(known, Spelling.of(labelled).read(labelled), np.nan))
+        return Target(_spread_over(known, Number.numbers_as_spelled(labelled), np.nan))
     classes, codes = _classes(labelled)
     return Target(_spread_over(known, codes, -1), classes)
 
 
 def _is_quantity(cells: Cells) -> bool:
-    counts, spelling = cells.counts(), Spelling.of(cells)
+    counts, spelling = cells.counts(), Number.spelling(cells)
     values = {
         text: options.get(spelling.decimal or ".", next(iter(options.values())))
         for text in counts
@@ -179,16 +186,12 @@ def _is_quantity(cells: Cells) -> bool:
         return False
     numbers = np.repeat(list(values.values()), [counts[text] for text in values])
     if looks_like_amounts(numbers):
-        note(
-            f"The label {shown(cells.name)} is taken as a quantity; "
-            "regression=False says otherwise."
-        )
+        text = "The label {name} is taken as a quantity; {regression=False} says otherwise."
+        note(Message(text, name=shown(cells.name)))
         return True
     if len(counts) > _MOST_NUMBERED_CLASSES or looks_continuous(numbers):
-        note(
-            f"The {len(counts):,} numbers in {shown(cells.name)} are taken as classes; "
-            "regression=True says otherwise."
-        )
+        text = "The {n:,} numbers in {name} are taken as classes; {regression=True} says otherwise."
+        note(Message(text, n=len(counts), name=shown(cells.name)))
     return False
 
 

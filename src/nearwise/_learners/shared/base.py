@@ -10,33 +10,33 @@ from scipy import sparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from nearwise._core.blocks import block_threads, checked_rows
+from nearwise._core.blocks import block_threads
 from nearwise._core.checks import (
     LARGEST_SQUARABLE,
+    Features,
     as_matrix,
     check_finite,
     check_number,
     check_seed,
-    column_names,
-    is_dask,
-    is_dask_frame,
-    lazy_array,
 )
-from nearwise._core.notes import warn
+from nearwise._core.messages import LearnerName, Message
+from nearwise._core.notes import tell, warn
 from nearwise._core.progress import Progress, reporter
 from nearwise._core.version import __version__
 from nearwise._learners.shared.row_weights import refuses_row_weights
 from nearwise._learners.shared.training import Supervision, Training, supervise, target_of
 from nearwise._metric import views
+from nearwise._metric.provenance import training_hashes
 from nearwise._metric.value import Metric, revised
 from nearwise._objectives.scores import default_score
 from nearwise._solvers.result import Solution
-from nearwise.tables._encoder import Encoded, TableEncoder, encode_for_learning
-from nearwise.tables._encoding import Encoding
-from nearwise.tables._frames import as_table, is_plain_numbers, is_table
-from nearwise.tables._partitions import Partitions
+from nearwise.tables._encoder import TableEncoder, encode_for_learning
+from nearwise.tables._encoding import Encoded
+from nearwise.tables._features import FeatureSpace
+from nearwise.tables._partitions import sample
+from nearwise.tables._rows import Matrix, Partitions, Rows, RowsLike, as_rows
 from nearwise.tables._table import Table
 from nearwise.tables._target import Target
 
@@ -48,6 +48,7 @@ _SHARED_PARAMETERS: dict[str, dict[str, Any]] = {
     "tol": {"at_least": 0},
     "regularization": {"at_least": 0},
 }
+# These change how a fit runs, or are saved as the encoding, so the provenance leaves them out.
 _UNRECORDED = ("n_jobs", "verbose", "encoder")
 
 
@@ -58,7 +59,7 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     _takes_dask: ClassVar[bool] = False
 
     encoder: Any = None
-    _encoding: Encoding | None = None
+    _space: FeatureSpace
 
     metric_: Metric
     n_features_in_: int
@@ -69,11 +70,11 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     @refuses_row_weights
     def fit(
         self,
-        X: Any,
+        X: RowsLike,
         y: Any = None,
         *,
         constraints: Any = None,
-        X_unlabeled: Any = None,
+        X_unlabeled: RowsLike | None = None,
         unlabeled: Any = None,
     ) -> Self:
         """Learn a metric, and keep it as ``metric_``.
@@ -96,21 +97,21 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         """
         data = self._prepare(X, y, constraints, X_unlabeled, unlabeled)
         with block_threads(getattr(self, "n_jobs", None)):
-            return self._keep(self._learn(data), data.X.shape[0])
+            return self._keep(self._learn(data), data)
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: RowsLike) -> Any:
         """Map rows into the learned space; see `Metric.transform`."""
         check_is_fitted(self, "metric_")
         chosen = getattr(self, "_sklearn_output_config", {})
         output = chosen.get("transform", get_config()["transform_output"])
-        if output != "default" and is_dask(lazy_array(X)):
+        if isinstance(rows := as_rows(X), Partitions) and output != "default":
             raise ValueError(
                 f"Output as a {output} frame would gather every row of X from the workers. Use "
                 'set_output(transform="default") for a lazy Dask array, or call X.compute() first.'
             )
-        return self.metric_.transform(self._features(X))
+        return self.metric_.transform(rows)
 
-    def score(self, X: Any, y: Any) -> float:
+    def score(self, X: RowsLike, y: Any) -> float:
         """How well the metric suits held-out rows, higher being better; for `GridSearchCV`.
 
         Labels give the accuracy of each row's nearest other row in `X`, and regression targets
@@ -118,7 +119,7 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         quadruplets the share in the right order.
         """
         check_is_fitted(self, "metric_")
-        Z = self.metric_.transform(self._features(X))
+        Z = self.metric_.transform(X)
         Z = Z if sparse.issparse(Z) else np.asarray(Z)
         return default_score(Z, y, regression=getattr(self, "_regression", False))
 
@@ -132,69 +133,47 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     def _n_features_out(self) -> int:
         return self.metric_.n_components
 
-    def _features(self, X: Any) -> Any:
-        """New rows as the features of the fitted metric."""
-        if self._encoding is None:
-            return self._check_rows(X, reset=False)
-        return self.metric_.encode(X)
+    def _features(self, X: RowsLike, name: str = "X") -> Features:
+        """More rows, as features like those of the training rows."""
+        features, notes = self._space.read(rows := as_rows(X, name), name)
+        tell(notes)
+        if not isinstance(rows, Partitions):  # Lazy rows are checked as they are read.
+            check_finite(features, name, self._space.names, largest=LARGEST_SQUARABLE)
+        return features
 
-    def _check_rows(self, X: Any, *, reset: bool, name: str = "X") -> Any:
-        """`X` as a matrix of features, with its columns recorded or checked against the record."""
-        if is_dask_frame(X):
-            return self._check_partitions(X, reset=reset, name=name)
-        if reset and self._must_encode(X):
-            return self._fit_encoding(X, None).features
-        if reset:
-            self._encoding = None
-        elif self._encoding is not None and is_table(X):
-            return self._encoding.transform(X)
-        return self._check_matrix(X, reset=reset, name=name)
+    def _first_features(
+        self, rows: Rows, target: Target | None = None, *, trust_numbers: bool = False
+    ) -> tuple[Features, Encoded | None]:
+        """Settle how rows become features, and give those of the training `rows`.
 
-    def _check_partitions(self, X: Any, *, reset: bool, name: str) -> Any:
-        """A Dask frame as lazy features. Unless it is all numbers, a sample decides on them."""
-        partitions = Partitions(X)
-        if reset:
-            self._encoding = None
-            if self.encoder is not None or not partitions.is_plain:
-                self._fit_encoding(partitions.sample(), None)
-        if self._encoding is not None:
-            return checked_rows(partitions.features(self._encoding), name)
-        rows = as_matrix(lazy_array(X, partitions.sizes), name)
-        # scikit-learn reads a Dask frame's names only from its empty pandas frame.
-        validate_data(self, X._meta, reset=reset, skip_check_array=True)
-        return checked_rows(rows, name, column_names(X))
-
-    def _check_matrix(self, X: Any, *, reset: bool, name: str = "X") -> Any:
-        if is_table(X) and not hasattr(X, "iloc"):
-            X = as_table(X).frame
-        rows = as_matrix(X.matrix if isinstance(X, Table) else X, name, finite=False)
-        if self._encoding is None:
-            validate_data(self, X if column_names(X) else rows, reset=reset, skip_check_array=True)
-        elif rows.shape[1] != len(self._encoding.feature_names):
-            raise ValueError(f"{name} must be a table with the columns that X had.")
-        if is_dask(rows):
-            return checked_rows(rows, name)
-        check_finite(rows, name, column_names(X), largest=LARGEST_SQUARABLE)
-        return rows
-
-    def _must_encode(self, X: Any) -> bool:
-        if self.encoder is None:
-            # A frame of numbers that has neither names nor blanks is only a matrix.
-            return is_table(X) and not (column_names(X) is None and is_plain_numbers(X))
-        if not isinstance(self.encoder, TableEncoder):
+        With `trust_numbers`, a table of plain numbers is used as it is, like a matrix.
+        """
+        if not isinstance(self.encoder, TableEncoder | None):
             raise ValueError(f"encoder must be a TableEncoder or None; got {self.encoder!r}.")
-        if not (is_table(X) or is_dask_frame(X)):
+        if self.encoder is not None and rows.columns is None:
             raise ValueError("encoder reads the columns of a table. Pass X as a DataFrame.")
-        return is_table(X)
-
-    def _fit_encoding(self, X: Any, target: Target | None) -> Encoded:
-        table = as_table(X)
+        names = rows.columns
+        if isinstance(rows, Table) and rows.is_unnamed:
+            names, trust_numbers = None, True
+        self.n_features_in_ = rows.shape[1]
+        self.__dict__.pop("feature_names_in_", None)
+        # Judging lazy numbers would take a sample from every part, which is a pass over the data.
+        trust_numbers |= isinstance(rows, Partitions)
+        if isinstance(rows, Matrix) or (trust_numbers and self.encoder is None and rows.is_plain):
+            if names is not None:
+                self.feature_names_in_ = np.array(names, dtype=object)
+            self._space = FeatureSpace(rows.shape[1], None if names is None else tuple(names))
+            return self._features(rows), None
+        table = sample(rows) if isinstance(rows, Partitions) else rows
         encoded = encode_for_learning(self.encoder, table, target)
-        self._encoding = encoded.encoding
-        self.n_features_in_ = table.shape[1]
+        tell(encoded.notes)
         self.feature_names_in_ = np.array(table.columns, dtype=object)
-        check_finite(encoded.features, "X", self._encoding.feature_names, largest=LARGEST_SQUARABLE)
-        return encoded
+        feature_names = encoded.encoding.feature_names
+        self._space = FeatureSpace(len(feature_names), feature_names, encoded.encoding)
+        if isinstance(rows, Partitions):
+            return self._features(rows), None
+        check_finite(encoded.features, "X", feature_names, largest=LARGEST_SQUARABLE)
+        return encoded.features, encoded
 
     def _check_size(self, n: int, d: int) -> None:
         if d == 0:
@@ -205,7 +184,9 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
             count = "no rows (0 samples)" if n == 0 else "1 sample"
             raise ValueError(f"X has {count}, and {type(self).__name__} needs at least two rows.")
 
-    def _prepare(self, X: Any, y: Any, constraints: Any, X_unlabeled: Any, marker: Any) -> Training:
+    def _prepare(
+        self, X: RowsLike, y: Any, constraints: Any, X_unlabeled: RowsLike | None, marker: Any
+    ) -> Training:
         """Check the shared parameters and all of the input."""
         name = type(self).__name__
         self.__dict__.pop("metric_", None)  # A failed fit must not leave the last one's metric.
@@ -217,28 +198,30 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
                 continue
             check_number(parameter, value, optional=default is None, **bounds)
         check_seed(getattr(self, "random_state", None))
-        if is_dask(lazy_array(X)) and not self._takes_dask:
-            raise ValueError(
-                f"{name} needs X in memory. Call X.compute(), or use SDML, LDM or AutoMetric."
+        rows, target = as_rows(X), None
+        if isinstance(rows, Partitions) and not self._takes_dask:
+            text = (
+                "{name} needs X in memory. Call X.compute(), or use {learner:SDML}, {learner:LDM} "
+                "or {learner:AutoMetric}."
             )
-        encoded = None
-        if self._must_encode(X):
-            X = as_table(X)
-            self._check_size(*X.shape)
-            target = target_of(y, len(X), marker, self._accepted(), name)
-            y = y if target is None else target
-            encoded = self._fit_encoding(X, target)
-        X = self._check_rows(X, reset=True) if encoded is None else encoded.features
-        self._check_size(*X.shape)
-        d = X.shape[1]
+            raise ValueError(Message(text, name=LearnerName(name)))
+        self._check_size(*rows.shape)
+        if isinstance(rows, Table):
+            # Some kinds of column are encoded by the labels, so those are settled first.
+            target = target_of(y, len(rows), marker, self._accepted(), name)
+        features, encoded = self._first_features(rows, target)
+        d = features.shape[1]
         if (k := getattr(self, "n_components", None)) is not None:
             check_number("n_components", k, at_least=1, at_most=d, integer=True, optional=True)
-        data = supervise(X, y, constraints, marker, self._accepted(), name)
-        data = dataclasses.replace(data, encoded=encoded)
+        data = Training(features, encoded=encoded, distributed=isinstance(rows, Partitions))
+        data = supervise(
+            data, y if target is None else target, constraints, marker, self._accepted(), name
+        )
+        data = dataclasses.replace(data, hashes=training_hashes(self._space, rows, data.labelled))
         self._regression = data.targets is not None
         if X_unlabeled is None:
             return data
-        extra = self._check_rows(X_unlabeled, reset=False, name="X_unlabeled")
+        extra = self._features(X_unlabeled, "X_unlabeled")
         if data.unlabeled is not None:
             parts = [data.unlabeled, extra]
             some_sparse = any(map(sparse.issparse, parts))
@@ -251,23 +234,26 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     def _takes(self, target: Target) -> bool:
         return ("targets" if target.regression else "labels") in self._accepted()
 
-    def _keep(self, metric: Metric, n_rows: int) -> Self:
-        """Store the metric, with the feature names and a record of the settings."""
+    def _keep(self, metric: Metric, data: Training | int) -> Self:
+        """Store the metric with its provenance. A stream knows only how many rows it has had."""
         shaping = (name for name in _defaults(type(self).__init__) if name not in _UNRECORDED)
-        settings = {name: _plain(getattr(self, name, None)) for name in shaping}
-        info = {
-            "learner": type(self).__name__,
-            "parameters": settings,
-            "n_samples": int(n_rows),
-            "nearwise": __version__,
-            **metric.info,
-        }
-        names = getattr(self, "feature_names_in_", None)
+        provenance = dataclasses.replace(
+            metric.provenance,
+            learner=type(self).__name__,
+            parameters={name: _plain(getattr(self, name, None)) for name in shaping},
+            n_samples=data if isinstance(data, int) else int(data.X.shape[0]),
+            supervision=None if isinstance(data, int) else data.supervision,
+            hashes=None if isinstance(data, int) else data.hashes,
+            version=__version__,
+        )
         # A learner may have chosen its own encoding of the table.
-        encoding = self._encoding = views.encoding(metric) or self._encoding
+        encoding = views.encoding(metric) or self._space.encoding
         if encoding is not None and self.encoder is not None:
             metric = views.weighted(metric, self.encoder._feature_weights(encoding))
-        self.metric_ = revised(metric, feature_names=names, encoding=encoding, info=info)
+        self.metric_ = revised(
+            metric, feature_names=self._space.names, encoding=encoding, provenance=provenance
+        )
+        self._space = views.space(self.metric_)
         return self
 
     def _progress(self) -> Progress:
@@ -279,9 +265,13 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         self.history_ = np.asarray(solution.history)
         self.converged_ = solution.converged
         if not solution.converged:
+            text = (
+                "{name} stopped after {steps} steps without converging ({reason}). The metric is "
+                "usable; raise max_iter or tol to finish."
+            )
+            name = LearnerName(type(self).__name__)
             warn(
-                f"{type(self).__name__} stopped after {solution.n_iter} steps without converging "
-                f"({solution.reason}). The metric is usable; raise max_iter or tol to finish.",
+                Message(text, name=name, steps=solution.n_iter, reason=solution.reason),
                 ConvergenceWarning,
             )
 

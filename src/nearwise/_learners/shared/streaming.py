@@ -16,7 +16,7 @@ from nearwise._learners.shared.row_weights import refuses_row_weights
 from nearwise._metric.value import Metric
 from nearwise._objectives.scatter import Scatters, class_scatters, merge
 from nearwise.constraints._tuples import Tuples
-from nearwise.tables._frames import is_plain_numbers
+from nearwise.tables._rows import as_rows
 
 
 class StreamingLearner(MetricLearner):
@@ -49,10 +49,9 @@ class StreamingLearner(MetricLearner):
         fitted = self.__sklearn_is_fitted__()
         first = stream is None and not fitted
         # One batch is no basis for judging which numbers are wild, or which columns are ids.
-        if first and self.encoder is None and is_plain_numbers(X):
-            self._encoding, rows = None, self._check_matrix(X, reset=True)
-        else:
-            rows = self._check_rows(X, reset=first)
+        rows = (
+            self._first_features(as_rows(X), trust_numbers=True)[0] if first else self._features(X)
+        )
         n, d = rows.shape
         if min(n, d) == 0:
             raise ValueError(f"X has shape {rows.shape}, and a batch needs a row and a column.")
@@ -77,7 +76,7 @@ class StreamingLearner(MetricLearner):
             scatters.n_similar and scatters.spread.any()
         ):
             return self
-        return self._keep(self._from_scatters(scatters), scatters.n_samples)
+        return self._keep(self._from_scatters(scatters), int(scatters.n_samples))
 
     def _prepare(self, *arguments: Any) -> Any:
         self.__dict__.pop("_stream", None)  # fit starts afresh.

@@ -6,12 +6,13 @@ from typing import Any, Literal
 
 import numpy as np
 
-from nearwise._core.checks import is_dask, lazy_array
+from nearwise._core.checks import Features
 from nearwise._core.labels import as_column, encode, looks_continuous
+from nearwise._core.messages import LearnerName, Message
 from nearwise._core.notes import note
-from nearwise._learners.shared.lazy_labels import encode_lazily
 from nearwise.constraints._tuples import Tuples
-from nearwise.tables._encoder import Encoded
+from nearwise.tables._encoding import Encoded
+from nearwise.tables._partitions import lazy_classes
 from nearwise.tables._target import Target, looks_like_amounts
 
 Supervision = Literal["labels", "targets", "constraints"]
@@ -24,14 +25,29 @@ class Training:
     may be a Dask array if `X` is.
     """
 
-    X: Any
+    X: Features
     labels: np.ndarray | None = None
     classes: np.ndarray | None = None
     targets: np.ndarray | None = None
     constraints: Tuples | None = None
-    unlabeled: Any = None
+    unlabeled: Features | None = None
     labelled: np.ndarray | None = None  # A mask of the given rows, if some were set aside.
     encoded: Encoded | None = None  # The table and its encoding, if the rows were given as one.
+    distributed: bool = False  # Whether `X` is on Dask's workers.
+    hashes: np.ndarray | None = None  # Of the rows that are learned from, for the provenance.
+
+    @property
+    def supervision(self) -> Literal["classes", "quantity", "tuples"] | None:
+        """What there is to learn from, as a provenance records it."""
+        if self.labels is not None:
+            return "classes"
+        return (
+            "quantity"
+            if self.targets is not None
+            else "tuples"
+            if self.constraints is not None
+            else None
+        )
 
     @property
     def n_given(self) -> int:
@@ -40,34 +56,44 @@ class Training:
 
 
 def supervise(
-    X: Any, y: Any, constraints: Any, marker: Any, accepted: Collection[Supervision], learner: str
+    data: Training,
+    y: Any,
+    constraints: Any,
+    marker: Any,
+    accepted: Collection[Supervision],
+    learner: str,
 ) -> Training:
     """Attach `y` or `constraints` to checked rows, and set aside those that `marker` names."""
     if not accepted:
-        return Training(X)
+        return data
+    n = data.X.shape[0]
     if y is not None and constraints is not None:
         raise ValueError(f"{learner} got both y and constraints. Pass one of them.")
     if isinstance(y, Tuples) or constraints is not None:
         if "constraints" not in accepted:
-            raise ValueError(f"{learner} learns from y, not from tuples. Use SDML or AutoMetric.")
-        return Training(X, constraints=_checked(constraints if y is None else y, X.shape[0]))
+            text = (
+                "{name} learns from y, not from tuples. Use {learner:SDML} or {learner:AutoMetric}."
+            )
+            raise ValueError(Message(text, name=LearnerName(learner)))
+        return replace(data, constraints=_checked(constraints if y is None else y, n))
     if y is None:
         also = ", or constraints=Pairs(...)" if "constraints" in accepted else ""
         raise ValueError(f"{learner} requires y to be passed, but the target y is None{also}.")
-    if is_dask(X) and is_dask(y := lazy_array(y)) and marker is None and "targets" not in accepted:
-        return _classified(X, *encode_lazily(y, X.shape[0]), learner)
-    target = target_of(y, X.shape[0], marker, accepted, learner)
+    can_stay_lazy = data.distributed and marker is None and "targets" not in accepted
+    if can_stay_lazy and (lazy := lazy_classes(y, n)):
+        return _classified(data, *lazy, learner)
+    target = target_of(y, n, marker, accepted, learner)
     assert target is not None
     if not (known := target.known).all():
-        data = supervise(X[known], target[known], None, None, accepted, learner)
-        return replace(data, unlabeled=X[~known], labelled=known)
+        data = replace(data, X=data.X[known], unlabeled=data.X[~known], labelled=known)
+        target = target[known]
     if target.classes is None:
         if target.values.min() == target.values.max():
             raise ValueError("y has one value throughout (one class): there is nothing to learn.")
-        return Training(X, targets=target.values)
+        return replace(data, targets=target.values)
     # Some of a target's classes may have no row among these.
     present, labels = encode(target.values)
-    return _classified(X, target.classes[present], labels, learner)
+    return _classified(data, target.classes[present], labels, learner)
 
 
 def target_of(
@@ -79,15 +105,17 @@ def target_of(
     if isinstance(y, Target):
         as_column(y.values, n_rows)
         if y.regression and "targets" not in accepted:
-            raise ValueError(
-                f"{learner} needs classes, and the label is a quantity. Use AutoMetric or MLKR, "
-                "or read it with regression=False."
+            text = (
+                "{name} needs classes, and the label is a quantity. Use {learner:AutoMetric} or "
+                "{learner:MLKR}, or read it with {regression=False}."
             )
+            raise ValueError(Message(text, name=LearnerName(learner)))
         if not y.regression and "labels" not in accepted:
-            raise ValueError(
-                f"{learner} needs a quantity as its label. Use NCA, or read it with "
-                "regression=True."
+            text = (
+                "{name} needs a quantity as its label. Use {learner:NCA}, or read it with "
+                "{regression=True}."
             )
+            raise ValueError(Message(text, name=LearnerName(learner)))
         return y
     y = as_column(y, n_rows)
     if "targets" in accepted:
@@ -101,19 +129,21 @@ def target_of(
     return target
 
 
-def _classified(X: Any, classes: np.ndarray, labels: Any, learner: str) -> Training:
-    n = X.shape[0]
+def _classified(data: Training, classes: np.ndarray, labels: Any, learner: str) -> Training:
+    n = data.X.shape[0]
     if len(classes) < 2:
-        raise ValueError(
-            f"y has only one class ({classes.tolist()[0]!r}), and {learner} needs at least two to "
-            "learn what tells them apart."
+        text = (
+            "y has only one class ({only!r}), and {name} needs at least two to learn what tells "
+            "them apart."
         )
+        raise ValueError(Message(text, only=classes.tolist()[0], name=LearnerName(learner)))
     if len(classes) == n or (looks_continuous(classes) and len(classes) > n / 2):
-        raise ValueError(
-            f"y has {len(classes)} values in {n} rows, so it looks like ids or a continuous "
-            "target, not like classes. For regression, use MLKR or AutoMetric."
+        text = (
+            "y has {count} values in {n} rows, so it looks like ids or a continuous target, not "
+            "like classes. For regression, use {learner:MLKR} or {learner:AutoMetric}."
         )
-    return Training(X, labels=labels, classes=classes)
+        raise ValueError(Message(text, count=len(classes), n=n))
+    return replace(data, labels=labels, classes=classes)
 
 
 def _checked(constraints: Any, n_rows: int) -> Tuples:

@@ -92,8 +92,7 @@ def _with_training_names(table: Table, metric: Metric, encoding: Encoding) -> Ta
     """Give the training file's names to columns that have none."""
     original = [str(name) for name in recorded(metric, "columns", list) or []]
     unlabelled = [name for name in original if name != recorded(metric, "label", str)]
-    required = [name for step in encoding.steps if step.required for name in step.sources]
-    for names in (original, unlabelled, list(encoding.columns), required):
+    for names in (original, unlabelled, list(encoding.columns)):
         if len(set(names)) == len(names) == len(table.columns):
             if names[0] != numbered(0):
                 note(f"The columns are taken to be, in order, {listed(names, 12)}.")

@@ -31,7 +31,7 @@ def svmlight_for(table: Table, metric: Metric) -> Any:
     widened = sparse.csr_array((X.data, X.indices, X.indptr), (len(table), width))
     kept = widened[:, first : d + first]
     if X.nnz > kept.nnz:
-        note(Note("Features beyond the metric's are unused: {cells}.", cells=X.nnz - kept.nnz))
+        note(Note.of_cells("Features beyond the metric's are unused: {cells}.", X.nnz - kept.nnz))
     return kept
 
 

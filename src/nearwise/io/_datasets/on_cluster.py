@@ -21,9 +21,9 @@ from nearwise.tables._cells import Cells
 from nearwise.tables._encoder import encode_for_learning
 from nearwise.tables._encoding import Encoding
 from nearwise.tables._partitions import SAMPLE_ROWS, as_stand_in, sampled_rows
-from nearwise.tables._spelling import Spelling
 from nearwise.tables._table import Table
 from nearwise.tables._target import Target, blank_labels, sorted_classes
+from nearwise.tables.kinds.number import Number
 
 
 class FolderDataset(Dataset):
@@ -92,7 +92,7 @@ class _Labels:
     def values(self, codes: dict[str, int], piece: Piece) -> np.ndarray:
         cells = self.cells(piece)
         if self.regression:
-            return Spelling.of(cells).read(cells)
+            return Number.numbers_as_spelled(cells)
         texts, places = cells.distinct
         return np.array([codes[text] for text in texts], np.int64)[places]
 
@@ -132,4 +132,6 @@ def _arrays(
 def _encoded(encoding: Encoding, labels: _Labels | None, known: bool, piece: Piece) -> np.ndarray:
     table = piece.read()
     with collected():  # The sample has shown what there is to say about the cells.
-        return encoding.transform(table if labels is None else table[labels.known(table) == known])
+        return encoding.features(table if labels is None else table[labels.known(table) == known])[
+            0
+        ]

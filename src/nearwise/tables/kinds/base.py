@@ -1,14 +1,18 @@
-"""What every kind of column has."""
+"""What every kind of column has: a way to recognise it, to read its cells, and to encode them."""
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from nearwise.tables._cells import Cells
+from nearwise.tables._cells import Cells, Spelling
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 @dataclass(frozen=True)
@@ -27,14 +31,17 @@ class Context:
 
 @dataclass(frozen=True, eq=False)
 class ColumnEncoder:
-    """A fitted column. Its fields are JSON values or arrays, and are saved with the metric."""
+    """A kind of column. The class reads cells as values, and an instance turns them into features.
+
+    The schema uses only the class, so filters and the linker read cells just as a metric does. An
+    instance is fitted to one column. Its fields are JSON values or arrays, and are saved.
+    """
 
     kind: ClassVar[str]
-    # Format 1 left out all but numbers and categories, so a table may lack a column of any other
-    # kind. Its cells then count as blank.
-    required: ClassVar[bool] = False
     # Whether a file's reader must leave the cells as they were typed, such as "007".
     reads_text: ClassVar[bool] = False
+    # What a note says of a cell that `parse` cannot read.
+    unreadable: ClassVar[str] = "that cannot be read"
 
     name: str
 
@@ -42,6 +49,29 @@ class ColumnEncoder:
     def suits(cls, cells: Cells) -> bool:
         """Whether a person would see this kind in these cells."""
         return False
+
+    @classmethod
+    def spelling(cls, cells: Cells) -> Spelling:
+        """How these cells write their values."""
+        return Spelling()
+
+    @classmethod
+    def parse(cls, cells: Cells) -> pl.Series:
+        """The cells' values, with null for one that is blank or unreadable. By default, texts.
+
+        Words such as "NA" and "None" stay, since they can be a country or a kind of garage.
+        """
+        if cells.has_type("Enum", "List", "Array"):
+            return cells.series
+        return cells.for_each_row([text or None for text in cells.distinct[0]], str)
+
+    @classmethod
+    def read(cls, cells: Cells) -> pl.Series:
+        """`parse`, done once however often the values are asked for."""
+        if cells.values is None:
+            cells.values = cls.parse(cells)
+            cells.note_unknown(cells.unread(cells.values), cls.unreadable, "a blank")
+        return cells.values
 
     @classmethod
     def fit(cls, cells: Cells, context: Context) -> ColumnEncoder:
@@ -57,13 +87,26 @@ class ColumnEncoder:
         """The cells as finite features, one row a cell."""
         raise NotImplementedError
 
-    def describe(self) -> str:
-        """How the column is read, in a few words."""
-        return self.kind
-
     def for_learning(self, cells: Cells, context: Context) -> np.ndarray:
         """`transform` of the training rows. A kind that uses labels must hide each row's own."""
         return self.transform(cells)
+
+    def identity(self, cells: Cells) -> np.ndarray:
+        """One or more numbers for each cell, which are equal for equal cells. They get hashed."""
+        texts, places = cells.distinct
+        digests = b"".join(
+            hashlib.blake2b(self.key(text).encode("utf-8", "replace"), digest_size=4).digest()
+            for text in texts
+        )
+        return np.frombuffer(digests, "<u2").reshape(-1, 2)[places]
+
+    def key(self, text: str) -> str:
+        """What the spellings of one value have in common."""
+        return text
+
+    def describe(self, spelling: Spelling) -> str:
+        """How the column is read, in a few words."""
+        return self.kind
 
     def gains(self, spread: np.ndarray) -> np.ndarray:
         """What puts features with this spread on one scale. By default they share one already."""
@@ -84,7 +127,7 @@ class ColumnEncoder:
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> Self:
-        """The column that gave this `state`."""
+        """The encoder that gave this `state`."""
         values = {key: value for key, value in state.items() if key != "kind"}
         if not isinstance(values["name"], str):
             raise TypeError("a column's name is not text")

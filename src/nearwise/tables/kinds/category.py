@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nearwise._core.notes import note
-from nearwise.tables._cells import Cells
+from nearwise._core.notes import Note
+from nearwise.tables._cells import Cells, Spelling
 from nearwise.tables._numbers import readings
 from nearwise.tables._text import as_text, is_missing, listed, shown
 from nearwise.tables.kinds.base import ColumnEncoder, Context
@@ -31,7 +31,6 @@ class Category(ColumnEncoder):
     """
 
     kind = "category"
-    required = True
     reads_text = True
 
     categories: tuple[str, ...]
@@ -51,10 +50,11 @@ class Category(ColumnEncoder):
 
     @classmethod
     def fit(cls, cells: Cells, context: Context) -> Category:
-        counts = _in_one_spelling(cells.name, cells.counts(blanks=True))
+        counts = _in_one_spelling(cells)
         kept = sorted(counts, key=lambda text: (-counts[text], _order(text)))[:_MOST_VALUES]
         if len(kept) < len(counts):
-            note(f"Only the {len(kept):,} commonest values of {shown(cells.name)} are told apart.")
+            text = f"Only the {len(kept):,} commonest values of {shown(cells.name)} are told apart."
+            cells.notes.append(Note(text))
         categories = tuple(sorted(kept, key=_order))
         shares = tuple(counts[text] / len(cells) for text in categories)
         if cls is Category and len(categories) <= _MOST_ONE_HOT:
@@ -86,20 +86,22 @@ class Category(ColumnEncoder):
         return np.array([code_of[text] for text in texts], np.intp)[places]
 
     def transform(self, cells: Cells) -> np.ndarray:
-        codes, (texts, places) = self.codes(cells), cells.distinct
-        unknown = [texts[place] for place in np.unique(places[codes < 0])]
-        if unknown:
-            cells.note_unknown(unknown, "outside the metric's categories", "the average row")
+        codes, texts = self.codes(cells), cells.distinct[0]
+        cells.note_unknown(codes < 0, "outside the metric's categories", "the average row")
         markers = [text for text in self.categories if is_missing(text)]
         if len(markers) > 1 and "" in texts and set(texts).isdisjoint(filter(None, markers)):
-            note(
+            text = (
                 f"Column {shown(self.name)} has blanks, but none of the training rows' "
                 f"{listed(filter(None, markers))}. pandas reads such words as blanks unless it is "
                 "given keep_default_na=False; nearwise.io.read_table keeps them."
             )
+            cells.notes.append(Note(text))
         return self.lookup()[codes]
 
-    def describe(self) -> str:
+    def key(self, text: str) -> str:
+        return category_key(text)
+
+    def describe(self, spelling: Spelling) -> str:
         return f"category: {listed(self.categories, 4)}"
 
 
@@ -165,7 +167,7 @@ class ManyValued(Category):
             features[context.labelled[inside], -outputs.shape[1] :] = means[codes[inside]]
         return features
 
-    def describe(self) -> str:
+    def describe(self, spelling: Spelling) -> str:
         return f"category with {len(self.categories):,} values: {listed(self.categories, 3)}"
 
 
@@ -213,15 +215,19 @@ def stray_spellings(counts: Counter[str]) -> dict[str, str]:
     return stray
 
 
-def _in_one_spelling(name: str, counts: Counter[str]) -> Counter[str]:
+def _in_one_spelling(cells: Cells) -> Counter[str]:
+    """How many rows have each value, where a rare spelling counts for the common one."""
+    name, counts = shown(cells.name), cells.counts(blanks=True)
     if stray := stray_spellings(counts):
         pairs = [f"{shown(rare)} as {shown(usual)}" for rare, usual in stray.items()]
-        note(f"In column {shown(name)}, read {', '.join(pairs[:5])}{', ...' * (len(pairs) > 5)}.")
+        text = f"In column {name}, read {', '.join(pairs[:5])}{', ...' * (len(pairs) > 5)}."
+        cells.notes.append(Note(text))
         for rare, usual in stray.items():
             counts[usual] += counts.pop(rare)
     spellings = defaultdict(list)
     for text in sorted(counts):
         spellings[category_key(text) or text].append(text)
     if close := next((group for group in spellings.values() if len(group) > 1), None):
-        note(f"Column {shown(name)} has {listed(close)}, which are kept as different categories.")
+        text = f"Column {name} has {listed(close)}, which are kept as different categories."
+        cells.notes.append(Note(text))
     return counts

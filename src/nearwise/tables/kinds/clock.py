@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nearwise.tables._cells import Cells
-from nearwise.tables._text import is_missing
+from nearwise.tables._cells import Cells, Spelling
 from nearwise.tables.kinds.base import Context
 from nearwise.tables.kinds.measured import Measured, on_circle
 
@@ -24,6 +23,7 @@ class Clock(Measured):
     """A point on a circle, so that 23:50 is near 00:10."""
 
     kind = "time"
+    unreadable = "with no readable time"
 
     @classmethod
     def suits(cls, cells: Cells) -> bool:
@@ -32,36 +32,34 @@ class Clock(Measured):
         examples = cells.examples()
         if not any(":" in text for text in examples):
             return False
-        import polars as pl
+        return times_of_day(examples).null_count() < 0.1 * len(examples)
 
-        return bool(np.isfinite(seconds_of_day(pl.Series(examples))).mean() > 0.9)
+    @classmethod
+    def parse(cls, cells: Cells) -> pl.Series:
+        if cells.has_type("Time"):
+            return cells.series
+        return cells.for_each_row(times_of_day(cells.distinct[0]))
 
     @classmethod
     def fit(cls, cells: Cells, context: Context) -> Clock:
-        return cls(cells.name).settled(cells)
+        return cls(cells.name).fitted(cells)
 
     @property
     def parts(self) -> tuple[str, ...]:
         return f"{self.name} (sine)", f"{self.name} (cosine)"
 
     def measure(self, cells: Cells) -> np.ndarray:
-        import polars as pl
+        nanoseconds = self.read(cells).to_physical().cast(float).to_numpy()
+        return on_circle(nanoseconds / 1e9 / DAY)
 
-        texts, places = cells.distinct
-        seconds = seconds_of_day(pl.Series(texts, dtype=pl.String))
-        unread = [t for t, s in zip(texts, seconds, strict=True) if s != s and not is_missing(t)]
-        if unread:
-            cells.note_unknown(unread, "with no readable time", "a blank")
-        return on_circle(seconds / DAY)[places]
-
-    def describe(self) -> str:
+    def describe(self, spelling: Spelling) -> str:
         return "time of day"
 
 
-def seconds_of_day(texts: pl.Series) -> np.ndarray:
-    """The seconds since midnight of texts such as "18:30" or "6:30 pm", or NaN."""
+def times_of_day(texts: list[str] | pl.Series) -> pl.Series:
+    """The times of texts such as "18:30" or "6:30 pm", with null for any other."""
     import polars as pl
 
     tight = pl.col("text").str.replace_all(" ", "")
     time = pl.coalesce(tight.str.to_time(form, strict=False) for form in _FORMATS)
-    return texts.to_frame("text").select(time.cast(pl.Int64) / 1e9).to_series().to_numpy()
+    return pl.Series("text", texts, pl.String).to_frame().select(time).to_series()

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nearwise.tables._cells import Cells
-from nearwise.tables._text import is_missing
+from nearwise.tables._cells import Cells, Spelling
 from nearwise.tables.kinds.base import Context
 from nearwise.tables.kinds.measured import Measured
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _SECONDS = {
     word: seconds
@@ -40,6 +43,7 @@ class Duration(Measured):
     """One feature, in seconds."""
 
     kind = "duration"
+    unreadable = "with no readable span"
 
     @classmethod
     def suits(cls, cells: Cells) -> bool:
@@ -59,22 +63,25 @@ class Duration(Measured):
         return beyond_a_day
 
     @classmethod
+    def parse(cls, cells: Cells) -> pl.Series:
+        import polars as pl
+
+        if cells.has_type("Duration"):
+            return cells.series
+        if cells.is_numeric:
+            seconds = cells.series.cast(float)
+        else:
+            seconds = cells.for_each_row([_seconds(text) for text in cells.distinct[0]], float)
+        return (1e6 * seconds).round().cast(pl.Int64, strict=False).cast(pl.Duration("us"))
+
+    @classmethod
     def fit(cls, cells: Cells, context: Context) -> Duration:
-        return cls(cells.name).settled(cells)
+        return cls(cells.name).fitted(cells)
 
     def measure(self, cells: Cells) -> np.ndarray:
-        if cells.has_type("Duration"):
-            return cells.series.dt.total_microseconds().cast(float).to_numpy()[:, None] / 1e6
-        if cells.is_numeric:
-            return cells.series.cast(float).to_numpy()[:, None]
-        texts, places = cells.distinct
-        seconds = [_seconds(text) for text in texts]
-        unread = [t for t, s in zip(texts, seconds, strict=True) if s is None and not is_missing(t)]
-        if unread:
-            cells.note_unknown(unread, "with no readable span", "a blank")
-        return np.array(seconds, np.float64)[places, None]
+        return self.read(cells).dt.total_microseconds().cast(float).to_numpy()[:, None] / 1e6
 
-    def describe(self) -> str:
+    def describe(self, spelling: Spelling) -> str:
         return "span of time"
 
 

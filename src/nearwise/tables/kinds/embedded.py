@@ -8,14 +8,14 @@ from typing import Self
 
 import numpy as np
 
-from nearwise._core.notes import collected, note
-from nearwise.tables._cells import Cells
+from nearwise._core.messages import Message
+from nearwise.tables._cells import Cells, Spelling
 from nearwise.tables._text import is_missing, shown
 from nearwise.tables.kinds.base import ColumnEncoder
 from nearwise.tables.kinds.media.cache import cache_file
 from nearwise.tables.kinds.media.models import Pretrained
 
-_SAMPLE = 256
+_SAMPLE = 256  # Cells to average for a blank. More would cost time and barely move the mean.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -55,17 +55,17 @@ class Embedded(ColumnEncoder):
         """The vectors of some of the different texts in the `cells`, with NaN for any that fail."""
         raise NotImplementedError
 
-    def settled(self, cells: Cells) -> Self:
+    def fitted(self, cells: Cells) -> Self:
         """This column, having learned the average from a sample of the cells."""
         if not (texts := sorted(filled(cells))):
-            raise ValueError(f"column {shown(self.name)} is empty. Leave it out with ignore=.")
+            raise ValueError(
+                Message(
+                    "column {name} is empty. Leave it out with {ignore=}.", name=shown(self.name)
+                )
+            )
         if self.is_cached and cache_file() is not None:
             self.embed(texts, cells)  # All are needed next, and their progress is then one count.
-        with collected() as notes:
-            sample = self.embed(texts[:: len(texts) // _SAMPLE + 1], cells)
-        for told in notes:
-            if not told.cells:  # A count of cells would be only the sample's.
-                note(told)
+        sample = self.embed(texts[:: len(texts) // _SAMPLE + 1], cells)
         usable = sample[np.isfinite(sample).all(axis=1)]
         return replace(self, blank=usable.sum(axis=0, dtype=np.float64) / max(len(usable), 1))
 
@@ -78,7 +78,7 @@ class Embedded(ColumnEncoder):
         """What the features are made from when there is no model, in a few words."""
         raise NotImplementedError
 
-    def describe(self) -> str:
+    def describe(self, spelling: Spelling) -> str:
         if self.idle:
             return f"{self.kind}: not counted, as it says nothing about the label"
         return f"{self.kind}: {self.width} features from {self.model or self.recipe}"
@@ -91,8 +91,8 @@ class Embedded(ColumnEncoder):
         features = np.tile(self.blank.astype(np.float32), (len(texts), 1))
         if present:
             features[present] = self.embed([texts[at] for at in present], cells)
-        if len(present) < len(texts):
-            cells.note_unknown([""], "", "the average row")
+        if "" in texts:
+            cells.note_unknown(places == texts.index(""), "", "the average row")
         return features[places]
 
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from nearwise._core.notes import Note, note
+from nearwise._core.notes import Note
 from nearwise.tables._cells import Cells
 from nearwise.tables._text import shown
 from nearwise.tables.kinds.base import ColumnEncoder
@@ -51,7 +51,7 @@ class Measured(ColumnEncoder):
         """The numbers in each cell, one row a cell, with NaN for a blank."""
         raise NotImplementedError
 
-    def settled(self, cells: Cells, values: np.ndarray | None = None) -> Self:
+    def fitted(self, cells: Cells, values: np.ndarray | None = None) -> Self:
         """This column, having learned from the cells what is typical and what is wild."""
         values = self.measure(cells) if values is None else values
         blank = np.isnan(values[:, 0])
@@ -65,7 +65,7 @@ class Measured(ColumnEncoder):
                 "Wild values lie far from the rest, in {cells}: {examples}. Each counts as the "
                 "nearest ordinary value. Correct any that is a slip."
             )
-            note(Note(text, cells=len(wild), examples=tuple(map(cells.place, wild[:3]))))
+            cells.notes.append(Note.of_cells(text, len(wild), map(cells.place, wild[:3])))
         middle = np.median(present[:: len(present) // _SAMPLE_ROWS + 1], axis=0).tolist()
         return replace(
             self,
@@ -85,11 +85,15 @@ class Measured(ColumnEncoder):
         if blank.any():
             values = np.where(blank[:, None], self.fill, values)
             fate = "and being blank is a feature" if self.flags_blanks else self.filling
-            text = f"Column {shown(self.name)} has {{cells}} with no value, {fate}."
-            note(Note(text, routine=True, cells=int(blank.sum())))
+            text = "Column {name} has {cells} with no value, {fate}."
+            count, name = int(blank.sum()), shown(self.name)
+            cells.notes.append(Note.of_cells(text, count, routine=True, name=name, fate=fate))
         if self.low is not None or self.high is not None:
             values = np.column_stack([np.clip(values[:, 0], self.low, self.high), values[:, 1:]])
         return np.column_stack([values, blank]) if self.flags_blanks else values
+
+    def identity(self, cells: Cells) -> np.ndarray:
+        return self.measure(cells)
 
     def emphasis(self, spread: np.ndarray) -> np.ndarray:
         """`gains` for the `parts` alone."""

@@ -1,32 +1,40 @@
-"""Numbers, in their own units."""
+"""Numbers, in their own units, however the column spells them."""
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nearwise._core.notes import inform
-from nearwise.tables._cells import Cells
-from nearwise.tables._spelling import Spelling, text_readings
-from nearwise.tables._text import shown
+from nearwise._core.messages import Message
+from nearwise._core.notes import Note
+from nearwise.tables._cells import Cells, Spelling
+from nearwise.tables._numbers import CURRENCIES, decimal_mark, readings
+from nearwise.tables._text import is_missing, shown
 from nearwise.tables.kinds.base import Context
 from nearwise.tables.kinds.measured import Measured
 
+if TYPE_CHECKING:
+    import polars as pl
+
 _LONGEST_EXACT = 15  # A float cannot hold every whole number of more digits.
+_SIGN = re.compile(f"[%{CURRENCIES}]")
+_UNIT = re.compile(r"[-+]?[\d.,]*\d ?([^\d\s.,%)$€£-][^\d]{0,9}[23]?)")
+_MULTIPLIERS = {"k": 1e3, "K": 1e3, "M": 1e6, "B": 1e9, "bn": 1e9}
+_MULTIPLIED = re.compile(rf"(.*\d)({'|'.join(_MULTIPLIERS)})")
+_NAME_THE_MARK = Message('Say which mark is the decimal one, with {decimal="."} or {decimal=","}.')
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Number(Measured):
-    """One feature, which is the number itself. The column's spelling is kept for new cells."""
+    """One feature, which is the number itself. `largest` is the size of the largest in training."""
 
     kind = "number"
-    required = True
+    unreadable = "with no readable number"
 
-    decimal: str | None = None
-    unit: str = ""
-    sign: str = ""
     largest: float | None = None
 
     @classmethod
@@ -35,7 +43,7 @@ class Number(Measured):
             return True
         if not cells.has_type("String") or are_codes(counts := cells.counts()):
             return False
-        unit = Spelling.of(cells).unit
+        unit = _usual_unit(counts)
         words = [count for text, count in counts.items() if not text_readings(text, unit)]
         rows = counts.total()
         # A stray word is a slip, to be reported. But words that recur are levels, as in "2", "4",
@@ -45,37 +53,82 @@ class Number(Measured):
         return 2 * sum(words) <= rows and not levels and not names
 
     @classmethod
+    def spelling(cls, cells: Cells) -> Spelling:
+        source = cells.table.source
+        if cells.is_numeric:
+            return Spelling(source.decimal)
+        counts = cells.counts()
+        unit = _usual_unit(counts)
+        mark = decimal_mark(text_readings(text, unit) for text in counts) or source.decimal
+        # A frame's other fractions were read with a point, so the comma of "1,200" is no decimal.
+        if not mark and source.usually_point:
+            mark = "." if any(dtype.is_float() for dtype in cells.table.frame.dtypes) else None
+        return Spelling(mark, unit, _usual_sign(counts))
+
+    @classmethod
+    def parse(cls, cells: Cells) -> pl.Series:
+        if cells.is_numeric or cells.has_type("Boolean", "Null"):
+            return cells.series
+        (texts, places), spelling, source = cells.distinct, cells.spelling, cells.table.source
+        found = [{} if is_missing(text) else text_readings(text, spelling.unit) for text in texts]
+        # New rows may come from a program with another locale, so their own evidence goes first.
+        mark = decimal_mark(found) or source.decimal or spelling.decimal
+        if mark is None:
+            ambiguous = [
+                len(set(options.values())) > 1 and ("," in text or not source.usually_point)
+                for text, options in zip(texts, found, strict=True)
+            ]
+            cells.check(np.array(ambiguous, bool)[places], "is ambiguous", _NAME_THE_MARK)
+        odd = _in_another_scale(cells.counts(), spelling)
+        # Where the cells that need each mark are equally many, neither can be trusted.
+        values = [
+            None if text in odd or (mark is None and len(options) < 2) else options.get(mark or ".")
+            for text, options in zip(texts, found, strict=True)
+        ]
+        return cells.for_each_row(values, float)
+
+    @classmethod
+    def numbers(cls, cells: Cells) -> np.ndarray:
+        """The cells as floats, with NaN for a blank. Any other cell is an error that names it."""
+        read = cls.read(cells)
+        if read is not cells.series:
+            mark = cells.spelling.unit or cells.spelling.sign
+            spelled = f" ({shown(mark)})" if mark else ""
+            cells.check(cells.unread(read), f"is not a number in the column's own format{spelled}")
+        values = read.cast(float).to_numpy()
+        cells.check(np.isinf(values), "is infinite", "Correct the cell or leave it empty.")
+        return values
+
+    @classmethod
+    def numbers_as_spelled(cls, cells: Cells) -> np.ndarray:
+        """`numbers` of a column that no schema knows, such as a label, by its own spelling."""
+        return cls.numbers(cells.spelled(cls.spelling(cells)))
+
+    @classmethod
     def fit(cls, cells: Cells, context: Context) -> Number:
-        spelling = Spelling.of(cells)
-        if spelling.unit:
-            inform(f"Read as numbers with a unit: {shown(cells.name)} in {shown(spelling.unit)}.")
-        column = cls(cells.name, decimal=spelling.decimal, unit=spelling.unit, sign=spelling.sign)
-        values = column.measure(cells)
-        return replace(column.settled(cells, values), largest=_largest(values))
+        if unit := cells.spelling.unit:
+            text = f"Read as numbers with a unit: {shown(cells.name)} in {shown(unit)}."
+            cells.notes.append(Note(text, routine=True))
+        values = cls.numbers(cells)[:, None]
+        return replace(cls(cells.name).fitted(cells, values), largest=_largest(values))
 
     def measure(self, cells: Cells) -> np.ndarray:
-        values = Spelling(self.decimal, self.unit, self.sign).read(cells)
-        if self.largest is not None and (self.sign == "%" or not cells.is_numeric):
-            self._check_percent(cells, values, self.largest)
+        values = self.numbers(cells)
+        if self.largest is not None and (cells.spelling.sign == "%" or not cells.is_numeric):
+            _check_percent(cells, values, self.largest)
         return values[:, None]
 
-    def _check_percent(self, cells: Cells, values: np.ndarray, trained: float) -> None:
-        """12% is 0.12. So it may stand for a fraction and a fraction for it, but not so 12."""
-        percent = not cells.is_numeric and any("%" in text for text in cells.distinct[0])
-        if self.sign == "%" and not percent:
-            problem = "has no % sign, which the training rows had"
-            cells.check(abs(values) > max(1, 2 * trained), problem, "Write 12% or 0.12, not 12.")
-        elif self.sign != "%" and percent and trained > max(1, 2 * _largest(values)):
-            problem = "has a % sign, which the training rows lacked"
-            cells.check(abs(values) > 0, problem, "Write the column as it was in training.")
-
-    def describe(self) -> str:
-        unit = f" in {self.unit or self.sign}" if self.unit or self.sign else ""
-        return f"number{unit}; a missing cell is {self.fill:,.10g}"
+    def describe(self, spelling: Spelling) -> str:
+        unit = spelling.unit or spelling.sign
+        return f"number{f' in {unit}' if unit else ''}; a missing cell is {self.fill:,.10g}"
 
 
-def _largest(values: np.ndarray) -> float:
-    return float(np.fmax.reduce(np.abs(values), axis=None, initial=0.0))
+def text_readings(text: str, unit: str = "") -> dict[str, float]:
+    """`readings`, where a suffix such as the k of 1.2k multiplies the value."""
+    found = _MULTIPLIED.fullmatch(text)
+    if found is None or found[2] == unit:
+        return readings(text, unit)
+    return {mark: value * _MULTIPLIERS[found[2]] for mark, value in readings(found[1]).items()}
 
 
 def are_codes(counts: Counter[str]) -> bool:
@@ -87,3 +140,56 @@ def are_codes(counts: Counter[str]) -> bool:
     widths = set(map(len, digits))
     # One "05" among numbers of other widths is only a way of typing 5.
     return padded >= (1 if len(widths) == 1 else 2) or min(widths) > _LONGEST_EXACT
+
+
+def _usual_unit(counts: Counter[str]) -> str:
+    """The unit that three cells in four have after their number, if there is one."""
+    units = Counter[str]()
+    for text, count in counts.most_common(500):
+        found = None if _MULTIPLIED.fullmatch(text) else _UNIT.fullmatch(text)
+        units[found[1] if found else ""] += count
+    unit, count = units.most_common(1)[0] if units else ("", 0)
+    return unit if count >= 0.75 * units.total() else ""
+
+
+def _usual_sign(counts: Counter[str]) -> str:
+    """The percent sign if most cells have it, or else the commonest currency."""
+    signs = Counter[str]()
+    for text, count in counts.items():
+        if found := _SIGN.search(text):
+            signs[found[0]] += count
+    if 2 * signs.pop("%", 0) > counts.total():
+        return "%"
+    return signs.most_common(1)[0][0] if signs else ""
+
+
+def _in_another_scale(counts: Counter[str], spelling: Spelling) -> set[str]:
+    """The cells with a stray %, a second currency, or no unit where their neighbours have one."""
+    sign = _usual_sign(counts)
+    if sign and spelling.sign:
+        sign = spelling.sign
+    has_units = bool(spelling.unit) and any(text.endswith(spelling.unit) for text in counts)
+    odd = set()
+    for text in counts:
+        found = _SIGN.search(text)
+        lacks_percent = sign == "%" and found is None
+        lacks_unit = has_units and not text.endswith(spelling.unit)
+        is_zero = not text.strip("0.,")  # Zero is the same in every scale.
+        if (found and found[0] != sign) or ((lacks_percent or lacks_unit) and not is_zero):
+            odd.add(text)
+    return odd
+
+
+def _check_percent(cells: Cells, values: np.ndarray, trained: float) -> None:
+    """Refuse 12 for 12%, and the reverse. The fraction 0.12 may stand for either spelling."""
+    percent = not cells.is_numeric and any("%" in text for text in cells.distinct[0])
+    if cells.spelling.sign == "%" and not percent:
+        problem = "has no % sign, which the training rows had"
+        cells.check(abs(values) > max(1, 2 * trained), problem, "Write 12% or 0.12, not 12.")
+    elif cells.spelling.sign != "%" and percent and trained > max(1, 2 * _largest(values)):
+        problem = "has a % sign, which the training rows lacked"
+        cells.check(abs(values) > 0, problem, "Write the column as it was in training.")
+
+
+def _largest(values: np.ndarray) -> float:
+    return float(np.fmax.reduce(np.abs(values), axis=None, initial=0.0))

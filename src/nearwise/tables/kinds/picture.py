@@ -45,10 +45,10 @@ class Picture(Embedded):
     @classmethod
     def fit(cls, cells: Cells, context: Context) -> Picture:
         if context.image_model is None:
-            return cls(cells.name, blank=np.zeros(sum(GROUPS.values()))).settled(cells)
+            return cls(cells.name, blank=np.zeros(sum(GROUPS.values()))).fitted(cells)
         model = Pretrained.find(context.image_model, "image_model")
         blank = np.zeros(picture_model(model).width)
-        return cls(cells.name, model=model, blank=blank).settled(cells)
+        return cls(cells.name, model=model, blank=blank).fitted(cells)
 
     @property
     def is_cached(self) -> bool:
@@ -100,6 +100,12 @@ class Picture(Embedded):
         if len(failed) < len(cells) and cache_file() is not None:
             parts.append("The other pictures are cached, so their work is kept.")
         raise ValueError(" ".join(parts))
+
+    def identity(self, cells: Cells) -> np.ndarray:
+        # A picture stays the same when its folder moves, so its contents stand for it.
+        path_of, (texts, places) = picture_paths(cells), cells.distinct
+        checksums = b"".join(_content(path_of[text])[:4].ljust(4) for text in texts)
+        return np.frombuffer(checksums, "<u2").reshape(-1, 2)[places]
 
     @property
     def recipe(self) -> str:

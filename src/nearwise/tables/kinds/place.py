@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nearwise.tables._cells import Cells
-from nearwise.tables._spelling import Spelling
+from nearwise.tables._cells import Cells, Spelling
 from nearwise.tables._text import shown
 from nearwise.tables.kinds.base import Context
 from nearwise.tables.kinds.measured import Measured
+from nearwise.tables.kinds.number import Number
+
+if TYPE_CHECKING:
+    import polars as pl
 
 EARTH_RADIUS = 6371.0  # kilometres
 _EDGE = r"(?:(?<![A-Za-z])|(?<=[a-z])(?=L))"
@@ -28,21 +32,27 @@ class Place(Measured):
     """
 
     kind = "place"
-    required = True
 
     longitude: str
     centre: tuple[float, float] = (0.0, 0.0)
-    decimal: str | None = None
 
     @classmethod
     def suits(cls, cells: Cells) -> bool:
         if (pair := _pair_by_name(cells)) is None:
             return False
         try:
-            cls(pair[0], longitude=pair[1], decimal=Spelling.of(cells).decimal).degrees(cells)
+            cls(pair[0], longitude=pair[1]).degrees(cells.spelled(cls.spelling(cells)))
         except ValueError:
             return False
         return True
+
+    @classmethod
+    def spelling(cls, cells: Cells) -> Spelling:
+        return Spelling(Number.spelling(cells).decimal)
+
+    @classmethod
+    def parse(cls, cells: Cells) -> pl.Series:
+        return Number.parse(cells)
 
     @classmethod
     def fit(cls, cells: Cells, context: Context) -> Place:
@@ -56,12 +66,11 @@ class Place(Measured):
                     "to a latitude and then to its longitude."
                 )
             pair = places[first], places[first + 1]
-        decimal = Spelling.of(cells).decimal
-        points = _points(*cls(pair[0], longitude=pair[1], decimal=decimal).degrees(cells))
+        points = _points(*cls(pair[0], longitude=pair[1]).degrees(cells))
         x, y, z = np.nansum(points, axis=0)
         centre = np.degrees([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)]).round(4).tolist()
-        column = cls(pair[0], longitude=pair[1], centre=tuple(centre), decimal=decimal)
-        return column.settled(cells)
+        column = cls(pair[0], longitude=pair[1], centre=tuple(centre))
+        return column.fitted(cells)
 
     @property
     def sources(self) -> tuple[str, ...]:
@@ -73,8 +82,8 @@ class Place(Measured):
 
     def degrees(self, cells: Cells) -> tuple[np.ndarray, np.ndarray]:
         """The latitudes and the longitudes of the rows in which these cells stand."""
-        north, east = (Cells(cells.table, name) for name in self.sources)
-        latitudes, longitudes = (Spelling(self.decimal).read(each) for each in (north, east))
+        north, east = (Cells(cells.table, name, cells.spelling) for name in self.sources)
+        latitudes, longitudes = Number.numbers(north), Number.numbers(east)
         north.check(np.abs(latitudes) > 90, "is not a latitude in degrees")
         east.check(np.abs(longitudes) > 360, "is not a longitude in degrees")
         return latitudes, longitudes
@@ -89,7 +98,7 @@ class Place(Measured):
     def measure(self, cells: Cells) -> np.ndarray:
         return EARTH_RADIUS * (_points(*self.degrees(cells)) @ self.axes.T - [0, 0, 1])
 
-    def describe(self) -> str:
+    def describe(self, spelling: Spelling) -> str:
         return "place on the globe"
 
 

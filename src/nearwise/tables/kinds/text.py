@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
+from nearwise._core.messages import Message
 from nearwise.tables._cells import Cells
 from nearwise.tables._text import shown
 from nearwise.tables.kinds.base import Context
@@ -77,26 +78,33 @@ class Text(Embedded):
         if context.text_model is not None:
             model = Pretrained.find(context.text_model, "text_model")
             blank = np.zeros(text_model(model).width)
-            return cls(cells.name, model=model, blank=blank).settled(cells)
+            return cls(cells.name, model=model, blank=blank).fitted(cells)
         texts = filled(cells)
         alone = set(context.kinds.values()) <= {"text", "picture"}
         width = len(texts) // (_TEXTS_A_FEATURE_ALONE if alone else _TEXTS_A_FEATURE_BESIDE_OTHERS)
         width = max(min(width, _MOST_FEATURES, _MOST_VALUES // len(cells)), _FEWEST_FEATURES)
         terms, vectors, scales = tfidf.fit_terms(texts, width)
         if not terms:
-            raise ValueError(f"column {shown(cells.name)} has no words. Leave it out with ignore=.")
+            raise ValueError(
+                Message(
+                    "column {name} has no words. Leave it out with {ignore=}.",
+                    name=shown(cells.name),
+                )
+            )
         blank = np.zeros(vectors.shape[1])
         column = cls(cells.name, blank=blank, terms=terms, vectors=vectors, scales=scales)
-        return column.settled(cells)
+        return column.fitted(cells)
 
     def embed(self, texts: Sequence[str], cells: Cells) -> np.ndarray:
         if self.model is not None:
             return embed_texts(texts, self.model, self.width)
-        features = tfidf.project(texts, *self._lookup)
-        unknown = ~features.any(axis=1)
-        if unknown.any():
-            examples = [texts[at] for at in np.flatnonzero(unknown).tolist()]
-            cells.note_unknown(examples, "with no word that the metric knows", "the average row")
+        return tfidf.project(texts, *self._lookup)
+
+    def transform(self, cells: Cells) -> np.ndarray:
+        features = super().transform(cells)
+        if self.terms:
+            unknown = ~features.any(axis=1)
+            cells.note_unknown(unknown, "with no word that the metric knows", "the average row")
             features[unknown] = self.blank
         return features
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearwise.tables._cells import Cells
+from nearwise.tables._cells import Cells, Spelling
 from nearwise.tables._text import shown
 from nearwise.tables.kinds.base import Context
 from nearwise.tables.kinds.measured import Measured
@@ -17,7 +17,6 @@ class Vector(Measured):
     """A feature for each of the `length` numbers."""
 
     kind = "vector"
-    required = True
 
     length: int
 
@@ -34,7 +33,7 @@ class Vector(Measured):
         if not holds_vectors(cells):
             raise ValueError(f"column {shown(cells.name)} does not hold lists of numbers.")
         usual = int(np.bincount(_lengths(cells), minlength=2)[1:].argmax()) + 1
-        return cls(cells.name, length=usual).settled(cells)
+        return cls(cells.name, length=usual).fitted(cells)
 
     @property
     def parts(self) -> tuple[str, ...]:
@@ -43,7 +42,7 @@ class Vector(Measured):
     def measure(self, cells: Cells) -> np.ndarray:
         return vectors(cells, self.length)
 
-    def describe(self) -> str:
+    def describe(self, spelling: Spelling) -> str:
         return f"vector of {self.length:,} numbers"
 
 

@@ -1,0 +1,258 @@
+"""`Schema`: each column's kind, spelling and role, decided once from the cells and then saved."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, get_args
+
+import numpy as np
+
+from nearwise._core.messages import Message
+from nearwise._core.notes import Note
+from nearwise.tables._cells import Cells, Spelling
+from nearwise.tables._ids import is_id
+from nearwise.tables._names import find_columns, require_column, select_columns
+from nearwise.tables._table import Table
+from nearwise.tables._text import listed, shown
+from nearwise.tables.kinds import KINDS
+from nearwise.tables.kinds.date import Date
+from nearwise.tables.kinds.media.picture_files import are_picture_names
+from nearwise.tables.kinds.number import Number
+
+if TYPE_CHECKING:
+    import polars as pl
+
+Role = Literal["feature", "id", "group", "time", "label", "ignored"]
+
+_REASONS = {
+    "id": "Left out because it looks like an id: {names}. Confirm with {ignore=}, or learn from "
+    "it with {kinds=}.",
+    "distinct": "Left out as an id or a name, because most cells differ: {names}. Confirm with "
+    "{ignore=}, or learn from it with {kinds=}.",
+    "empty": "Left out as empty: {names}.",
+    "constant": "Left out because every row has the same text: {names}.",
+}
+
+
+@dataclass(frozen=True)
+class Column:
+    """What one column is. `kind` is a key of `KINDS`, and `learned` says if it gives features."""
+
+    name: str
+    kind: str
+    role: Role = "feature"
+    spelling: Spelling = field(default_factory=Spelling)
+    learned: bool = True
+
+    def __post_init__(self) -> None:
+        if self.kind not in KINDS:
+            raise ValueError(f"it has a column of the unknown kind {shown(self.kind)}")
+        if not isinstance(self.name, str) or self.role not in get_args(Role):
+            raise ValueError(f"the name or the role of column {shown(self.name)} is malformed")
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns of a table. Whatever reads cells as values does so through this.
+
+    Columns that the user ignored are not in it. Nor are empty ones, whose kind is still open.
+    `key` is the column that names the rows, if one was asked for and found.
+    """
+
+    columns: tuple[Column, ...] = ()
+    key: str | None = None
+
+    @classmethod
+    def infer(
+        cls,
+        table: Table,
+        kinds: Mapping[Any, str] | None = None,
+        ignore: Collection[Any] = (),
+        roles: Mapping[str, Role] | None = None,
+        *,
+        prefer_numbers: bool = False,
+        find_key: bool = False,
+    ) -> tuple[Schema, list[Note]]:
+        """The schema that a table's cells suggest, and notes on what was decided.
+
+        Parameters
+        ----------
+        kinds, roles : mapping from column
+            What the user stated. A column with a stated role gives no features.
+        prefer_numbers : bool
+            Let a table of nothing but numbers stay one wherever that is harmless, so that its
+            metric can be applied to the raw columns by a product of matrices.
+        find_key : bool
+            Look for a column that names the rows, unless `roles` has an id.
+        """
+        names, roles = table.columns, roles or {}
+        ignored = {require_column("ignore", name, names) for name in ignore}
+        stated = {require_column("kinds", n, names): _checked(k) for n, k in (kinds or {}).items()}
+        # The user's order pairs the halves of a place, so stated columns come first.
+        wanted = [name for name in dict.fromkeys([*stated, *names]) if name not in ignored]
+        cells = {name: Cells(table, name) for name in wanted}
+        found = {name: stated.get(name) or _kind_of(each) for name, each in cells.items()}
+        reasons = {
+            name: reason
+            for name, each in cells.items()
+            if name not in stated and (reason := _reason_to_leave_out(each, found[name]))
+        }
+        used = [name for name in wanted if name not in reasons and name not in roles]
+        distinct = [n for n, reason in reasons.items() if reason == "distinct" and n not in roles]
+        if not used and len(distinct) == 1 and cells[distinct[0]].has_type("String"):
+            # With nothing else to learn from, even names are text, and absent pictures an error.
+            (only,) = used = distinct
+            found[only] = "picture" if are_picture_names(cells[only].examples()) else "text"
+            del reasons[only]
+        if prefer_numbers and all(_can_stay_a_number(cells[name], found[name]) for name in used):
+            found |= {name: "number" for name in used if name not in stated}
+        columns, learned = [], set(used)
+        for name, each in cells.items():
+            if reasons.get(name) != "empty":
+                kind = found[name] or "text"
+                guessed: Role = "id" if reasons.get(name) == "id" else "ignored"
+                role = "feature" if name in learned else roles.get(name, guessed)
+                columns.append(
+                    Column(name, kind, role, KINDS[kind].spelling(each), name in learned)
+                )
+        schema = cls(tuple(columns), next((n for n, role in roles.items() if role == "id"), None))
+        unasked = {name: reason for name, reason in reasons.items() if name not in roles}
+        if not find_key or schema.key or (key := _find_key(schema, cells, unasked)) is None:
+            return schema, _notes(schema, unasked)
+        unused = ", which is not learned from" if unasked.pop(key, None) else ""
+        text = "Rows are named by column {name}{unused}; {id=} names another."
+        naming = Note(Message(text, name=shown(key), unused=unused), routine=True)
+        return replace(schema, key=key), [*_notes(schema, unasked), naming]
+
+    def extended(self, table: Table) -> Schema:
+        """This schema, with those of the table's columns that it lacks. They give no features."""
+        known = [name for name in find_columns(list(self._by_name), table.columns) if name]
+        return self.joined(Schema.infer(table, ignore=known)[0])
+
+    def joined(self, other: Schema) -> Schema:
+        """This schema, with those of another's columns that it lacks. They give no features."""
+        added = (replace(c, learned=False) for c in other.columns if c.name not in self)
+        return Schema((*self.columns, *added), self.key or other.key)
+
+    @cached_property
+    def _by_name(self) -> dict[str, Column]:
+        return {column.name: column for column in self.columns}
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._by_name
+
+    def __getitem__(self, name: str) -> Column:
+        return self._by_name[name]
+
+    @property
+    def kinds(self) -> dict[str, str]:
+        """The kind of each column that gives features."""
+        return {column.name: column.kind for column in self.columns if column.learned}
+
+    def named(self, role: Role) -> list[str]:
+        """The columns that have a role."""
+        return [column.name for column in self.columns if column.role == role]
+
+    def read(self, table: Table, name: str, *, local: bool = False) -> tuple[pl.Series, list[Note]]:
+        """A column's values, and notes on any cells that cannot be read.
+
+        They are numbers, Boolean, Datetime, Time, Duration or text, according to the column's
+        kind, and keep the type that they are stored in. A blank or unreadable cell is null. With
+        `local`, a time that has a zone is given as its own clock showed it.
+        """
+        column = self[name]
+        table = table if name in table.frame else select_columns(table, [name], "This")
+        cells, kind = Cells(table, name, column.spelling), KINDS[column.kind]
+        values = kind.wall_clock(cells) if local and issubclass(kind, Date) else kind.read(cells)
+        return (values.fill_nan(None) if values.dtype.is_float() else values), cells.notes
+
+    def to_json(self) -> dict[str, Any]:
+        """The schema as JSON values. Of a spelling, only what the cells showed is written."""
+        blank = asdict(Spelling())
+        columns = []
+        for column in self.columns:
+            spelling = {k: v for k, v in vars(column.spelling).items() if v != blank[k]}
+            columns.append(vars(column) | {"spelling": spelling})
+        return {"columns": columns, "key": self.key}
+
+    @classmethod
+    def from_json(cls, saved: Mapping[str, Any]) -> Schema:
+        """The schema that gave these values."""
+        columns = (each | {"spelling": Spelling(**each["spelling"])} for each in saved["columns"])
+        return cls(tuple(Column(**each) for each in columns), saved["key"])
+
+
+def _checked(kind: str) -> str:
+    if kind not in KINDS:
+        text = "{kinds=} has the kind {kind!r}. Choose from: {known}."
+        raise ValueError(Message(text, kind=kind, known=", ".join(KINDS)))
+    return kind
+
+
+def _kind_of(cells: Cells) -> str:
+    """The first kind that suits the cells. Names, which nearly all differ, have none."""
+    return next((kind for kind, encoder in KINDS.items() if encoder.suits(cells)), "")
+
+
+def _reason_to_leave_out(cells: Cells, kind: str) -> str | None:
+    """A key of `_REASONS`, if a metric should not learn from the column."""
+    if cells.is_numeric:
+        values = cells.series.cast(float).to_numpy()
+        # The first cell usually shows that the column is not empty, which saves a pass over it.
+        is_empty = np.isnan(values[:1]).all() and np.isnan(values).all()
+    elif cells.series.dtype.is_nested() or cells.has_type("Boolean"):
+        return "empty" if cells.series.null_count() == len(cells) else None if kind else "distinct"
+    else:
+        is_empty = not cells.counts()
+    if is_empty:
+        return "empty"
+    if is_id(cells, kind):
+        return "id"
+    if not cells.is_numeric and kind != "number" and len(cells.distinct[0]) == 1:
+        return "constant"
+    return None if kind else "distinct"
+
+
+def _can_stay_a_number(cells: Cells, kind: str) -> bool:
+    if kind == "place" and cells.is_numeric:
+        # Degrees serve as coordinates, until longitudes span so much that they may wrap round.
+        degrees = Number.numbers(cells)
+        return bool(np.nanmax(degrees) - np.nanmin(degrees) <= 180)
+    return cells.is_numeric or cells.has_type("Boolean")
+
+
+def _find_key(schema: Schema, cells: Mapping[str, Cells], reasons: Mapping[str, str]) -> str | None:
+    """A column in which every row has a text of its own: an id, or else a name or a title."""
+    kinds = schema.kinds
+    # Beside other columns, a title or a path names its row even though it is learned from.
+    titles = ("text", "picture") if len(kinds) > 1 else ()
+    names = [n for n in cells if reasons.get(n) == "distinct" or kinds.get(n) in titles]
+    for name in schema.named("id") + names:
+        if len(set(cells[name].distinct[0]) - {""}) == len(cells[name]):
+            return name
+    return None
+
+
+def _notes(schema: Schema, reasons: Mapping[str, str]) -> list[Note]:
+    """Which columns were left out unasked, and which are not read as numbers."""
+    # A separator at the end of every line makes an empty column that nobody meant.
+    meant = ((n, r) for n, r in reasons.items() if r != "empty" or not re.match(r"column\d+$", n))
+    notes = [
+        Note(Message(_REASONS[reason], names=listed(names, 12)))
+        for reason, names in _grouped(meant).items()
+    ]
+    others = _grouped((name, kind) for name, kind in schema.kinds.items() if kind != "number")
+    if parts := [f"{kind}: {listed(names, 8)}" for kind, names in others.items()]:
+        notes.append(Note(f"Read as {'; as '.join(parts)}.", routine=True))
+    return notes
+
+
+def _grouped(names_with_values: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+    groups = defaultdict(list)
+    for name, value in names_with_values:
+        groups[value].append(name)
+    return groups

@@ -6,21 +6,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from nearwise._core.checks import as_matrix, is_dask
 from nearwise._core.linalg import dense, squared_norms, unit_rows
 from nearwise._core.memory import ensure_fits
+from nearwise._core.notes import tell
 from nearwise._core.version import __version__
 from nearwise._learners.baseline import Baseline
 from nearwise._metric import views
 from nearwise._metric.forms import Factor
+from nearwise._metric.provenance import Provenance, training_hashes
 from nearwise._metric.value import Metric, as_metric, revised
 from nearwise._teach import questions
 from nearwise._teach.implied_pairs import SLOPE, ImpliedPairs
 from nearwise._teach.learning import FeatureGroups, learn_from_columns, learn_from_space
 from nearwise._teach.lesson import Lesson, judged
 from nearwise.constraints._tuples import Pairs
-from nearwise.tables._frames import as_table, is_table
-from nearwise.tables._table import Table
+from nearwise.tables._rows import RowsLike, in_memory
 
 # The unjudged rows shape the metric through a sample, so that a fit takes no longer for more.
 _SAMPLE_SIZE = 2000
@@ -60,16 +60,22 @@ class Teacher(Lesson[TaughtMetric]):
     """
 
     def __init__(
-        self, X: Any, metric: Any = None, *, encoder: Any = None, random_state: Any = 0
+        self, X: RowsLike, metric: Any = None, *, encoder: Any = None, random_state: Any = 0
     ) -> None:
         if metric is not None and encoder is not None:
             raise ValueError("A metric carries its own encoder. Pass either metric or encoder.")
         self._is_standardised = metric is None
-        X = as_table(X) if is_table(X) or isinstance(X, Table) else as_matrix(X)
-        if X.shape[0] < 2:
-            raise ValueError(f"Teaching needs two rows or more to compare, and X has {X.shape[0]}.")
-        metric = as_metric(Baseline(encoder=encoder).fit(X) if metric is None else metric)
-        features = _in_memory(metric.encode(X))
+        self._rows = rows = in_memory(X)
+        if len(rows) < 2:
+            raise ValueError(f"Teaching needs two rows or more to compare, and X has {len(rows)}.")
+        metric = as_metric(Baseline(encoder=encoder).fit(rows) if metric is None else metric)
+        features, notes = views.features(metric, rows)
+        if not self._is_standardised:  # The baseline's fit has said all there is about these rows.
+            tell(notes)
+        # The features, and the points before and after learning with one spare, are all float64.
+        remedy = "Teach on fewer rows, or reduce the features first."
+        ensure_fits(4 * 8 * len(rows) * features.shape[1], "Teaching on these rows", remedy)
+        features = dense(features)
         points = dense(views.coordinates(metric, features))
         if not metric.cosine:
             # Distances come from inner products, which lose their digits far from the origin.
@@ -101,19 +107,33 @@ class Teacher(Lesson[TaughtMetric]):
             mapping, cosine = learn_from_columns(*given, _columns(start), mixed=self._is_mixed)
         else:
             mapping, cosine = learn_from_space(*given, start.cosine, mixed=self._is_mixed)
-        info = {"learner": "Teacher", "n_samples": len(points), "n_pairs": len(pairs)}
         metric = revised(
             start,
             form=Factor(mapping.T @ views.factor(start)),
             cosine=cosine,
             ordered=False,
-            info=info | {"nearwise": __version__},
+            provenance=self._provenance(implied.rows, len(pairs)),
         )
         if (feature_map := views.feature_map(start)) is not None:
-            metric = views.with_feature_map(
-                metric, feature_map, self._features
-            )  # This measures the columns anew.
+            # The columns' weights under a feature map are measured, so they are measured again.
+            metric = views.with_feature_map(metric, feature_map, self._features)
         return _taught(metric, unit_rows(points @ mapping) if cosine else points @ mapping)
+
+    def _provenance(self, judged_rows: np.ndarray, n_pairs: int) -> Provenance:
+        """It has learned from the judged rows, and from any that taught the starting metric."""
+        start = self._start.metric
+        hashes = training_hashes(views.space(start), self._rows[judged_rows])
+        if hashes is not None and not self._is_standardised:
+            earlier = start.provenance.hashes
+            hashes = None if earlier is None else np.union1d(hashes, earlier)
+        return Provenance(
+            "Teacher",
+            n_samples=self._n_rows,
+            supervision="tuples",
+            version=__version__,
+            details={"n_pairs": n_pairs},
+            hashes=hashes,
+        )
 
     def _choose(self, model: TaughtMetric, n: int) -> tuple[int, np.ndarray] | None:
         end = questions.ring_end(self._answers, self._n_rows)
@@ -151,14 +171,6 @@ def _taught(metric: Metric, points: np.ndarray) -> TaughtMetric:
     return TaughtMetric(
         metric, points, {name: weight**2 / total for name, weight in weights.items()}
     )
-
-
-def _in_memory(rows: Any) -> np.ndarray:
-    if is_dask(rows):
-        raise ValueError("Teacher needs X in memory. Call X.compute(), or take a sample of it.")
-    remedy = "Teach on fewer rows, or reduce the features first."
-    ensure_fits(32 * rows.shape[0] * rows.shape[1], "Teaching on these rows", remedy)
-    return dense(rows)
 
 
 def _has_categories(features: np.ndarray, starts: np.ndarray) -> bool:

@@ -146,11 +146,10 @@ def _metric_course(
     )
     with console.working("Encoding the rows"):
         teacher = nw.Teacher(rows.X, start, encoder=rows.encoder, random_state=seed)
-    encoder = teacher.metric_.encoder
-    if encoder is None:
-        kinds = dict.fromkeys(getattr(rows.X, "columns", []), "number")
+    if (schema := teacher.metric_.schema) is None:
+        kinds = dict.fromkeys(getattr(rows.X, "columns", None) or [], "number")
     else:
-        kinds = {name: kind for name, kind in encoder.kinds_.items() if name in rows.table.columns}
+        kinds = {name: kind for name, kind in schema.kinds.items() if name in rows.table.columns}
 
     def save(path: str) -> None:
         rows.with_layout(teacher.metric_).save(path)

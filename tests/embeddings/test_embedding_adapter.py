@@ -7,7 +7,7 @@ from scipy.special import logsumexp
 from sklearn.exceptions import ConvergenceWarning
 
 import nearwise as nw
-from nearwise._learners.shared.judgements import judgements_of
+from nearwise._learners.shared.adaptation import judgements_of
 from nearwise._objectives import contrastive_batches
 from nearwise._objectives.contrastive import ContrastiveObjective
 from nearwise._objectives.contrastive_batches import judgement_batches, label_batches

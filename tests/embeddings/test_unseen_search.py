@@ -5,8 +5,8 @@ from scipy.spatial.distance import cdist
 
 import nearwise as nw
 from nearwise._learners.shared import held_out
+from nearwise._learners.shared.adaptation import judged_pairs, judgements_of
 from nearwise._learners.shared.held_out import Topics
-from nearwise._learners.shared.judgements import judged_pairs, judgements_of
 from nearwise._objectives.contrastive_batches import Judgements
 from nearwise.constraints import sample_pairs
 from nearwise.evaluation import retrieval_scores

@@ -7,21 +7,29 @@ from typing import Any, Self
 import numpy as np
 
 from nearwise._core.blocks import block_threads, map_rows
-from nearwise._core.checks import as_generator, check_choice, check_number
+from nearwise._core.checks import Features, as_generator, check_choice, check_number
 from nearwise._core.linalg import dense, eigh_descending, fix_signs, unit_rows
 from nearwise._core.memory import ensure_fits
 from nearwise._core.messages import Message
 from nearwise._core.progress import reporter
-from nearwise._learners.shared.adaptation import Adaptation, LossSettings, Relevance, judged_only
+from nearwise._learners.shared.adaptation import (
+    Adaptation,
+    LossSettings,
+    Relevance,
+    joined_rows,
+    judged_only,
+    judged_pairs,
+    judgements_of,
+)
 from nearwise._learners.shared.base import MetricLearner
-from nearwise._learners.shared.judgements import joined_rows, judged_pairs, judgements_of
 from nearwise._learners.shared.space import Space
 from nearwise._learners.shared.strength import WEAKEST, StrengthChoice, choose_strength
 from nearwise._learners.shared.training import Training
-from nearwise._metric.value import Metric, revised
+from nearwise._metric.value import Metric, revised, with_provenance
 from nearwise._objectives.contrastive_batches import Judgements
 from nearwise._solvers.result import Solution
 from nearwise.constraints._tuples import Pairs
+from nearwise.tables._rows import RowsLike, in_memory
 
 # Among unjudged negatives some are relevant, and a softer loss pushes less on those. It also tells
 # hard negatives apart less.
@@ -114,8 +122,8 @@ class EmbeddingAdapter(MetricLearner):
 
     def fit_queries(
         self,
-        queries: Any,
-        items: Any,
+        queries: RowsLike,
+        items: RowsLike,
         relevant: Any,
         *,
         weights: Any = None,
@@ -137,10 +145,10 @@ class EmbeddingAdapter(MetricLearner):
             Queries and items judged not to match, which are always among the negatives.
         """
         self.__dict__.pop("metric_", None)
-        X, sizes = joined_rows(queries, items)
-        data = self._prepare(
-            X, None, judged_pairs(relevant, irrelevant, weights, sizes), None, None
-        )
+        first, second = in_memory(queries, "queries"), in_memory(items, "items")
+        X, sizes = joined_rows(first, second), (len(first), len(second))
+        pairs = judged_pairs(relevant, irrelevant, weights, sizes)
+        data = self._prepare(X, None, pairs, None, None)
         assert isinstance(data.constraints, Pairs)
         judged = judgements_of(data.constraints, np.arange(sizes[0], sum(sizes)))
         with block_threads(self.n_jobs):
@@ -162,8 +170,8 @@ class EmbeddingAdapter(MetricLearner):
         # One scale for all columns keeps the geometry, and makes float32 safe.
         radius = np.linalg.norm(space.spread)
 
-        def centered(X: Any) -> np.ndarray:
-            def block(rows: Any) -> np.ndarray:
+        def centered(X: Features) -> np.ndarray:
+            def block(rows: Features) -> np.ndarray:
                 return (dense(rows) - space.center) / radius
 
             return map_rows(block, X, n_columns=d, dtype=np.float32, n_jobs=self.n_jobs)
@@ -180,8 +188,8 @@ class EmbeddingAdapter(MetricLearner):
         Z = unit_rows(Z) if self.cosine else Z
         L = (eigh_descending(Z.T @ Z)[1].T @ L)[: self.n_components]
         metric = Metric(fix_signs(L), center=center, cosine=self.cosine)
-        info = {"summary": self.summary_, "validation": self.validation_}
-        return revised(metric, spread=space.spread, ordered=True, info=info)
+        details = {"summary": self.summary_, "validation": self.validation_}
+        return with_provenance(revised(metric, spread=space.spread, ordered=True), details=details)
 
     def _solve(
         self,

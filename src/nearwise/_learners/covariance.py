@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from nearwise._core.checks import check_choice, is_dask
+from nearwise._core.checks import check_choice
 from nearwise._core.linalg import varying_columns
 from nearwise._learners.shared.space import Space
 from nearwise._learners.shared.streaming import StreamingLearner
 from nearwise._learners.shared.training import Training
 from nearwise._learners.shared.tuple_inputs import check_shrinkage, note_shrinkage
-from nearwise._metric.value import Metric, revised
+from nearwise._metric.value import Metric, with_provenance
 from nearwise._objectives.scatter import Scatters, class_scatters, merge
 from nearwise._solvers.whitening import Whitening, whiten
 
@@ -46,7 +46,7 @@ class WhiteningLearner(StreamingLearner):
     def _learn(self, data: Training) -> Metric:
         self._check_settings()
         labels, (n, d) = self._groups(data), data.X.shape
-        if n < d and data.unlabeled is None and not is_dask(data.X):
+        if n < d and data.unlabeled is None and not data.distributed:
             # The span of the rows holds all that can be learned, without a d × d matrix.
             space, Z = Space.fit(data, scale=self.scale, n_jobs=self.n_jobs)
             return self._solve(space, class_scatters(Z, labels), class_scatters(Z), None)
@@ -75,7 +75,7 @@ class WhiteningLearner(StreamingLearner):
         )
         note_shrinkage(self.shrinkage, self.shrinkage_)
         metric = space.metric(L, None, self.n_components)
-        return revised(metric, info={"shrinkage": self.shrinkage_})
+        return with_provenance(metric, details={"shrinkage": self.shrinkage_})
 
     def _check_settings(self) -> None:
         check_choice("scale", self.scale, (True, False))

@@ -20,6 +20,7 @@ from nearwise._solvers.bound import maximize_bounds
 from nearwise._solvers.result import Solution
 from nearwise._solvers.softmax import fit_weights
 from nearwise.constraints._convert import as_pairs
+from nearwise.tables._rows import RowsLike
 
 
 class LDM(SoftmaxLearner):
@@ -163,7 +164,7 @@ class LDM(SoftmaxLearner):
         return metric
 
     def pair_weights(
-        self, X: Any, y: Any = None, *, constraints: Any = None, min_weight: float = 1e-4
+        self, X: RowsLike, y: Any = None, *, constraints: Any = None, min_weight: float = 1e-4
     ) -> sparse.csr_array:
         """The paper's φ: how each row shares its weight among the rows similar to it.
 

@@ -13,6 +13,7 @@ from nearwise._learners.shared.training import Training
 from nearwise._metric.value import Metric
 from nearwise._objectives.softmax import Loss
 from nearwise._solvers.softmax import fit_logistic
+from nearwise.tables._rows import RowsLike
 
 _STARTING_DISTANCE = 4.0  # The mean d² at the start: the logistic curve's own scale.
 
@@ -121,8 +122,7 @@ class PGDM(SoftmaxLearner):
         metric, self.basis_ = weighted_metric(problem, vectors, self.weights_, self.n_components)
         return metric
 
-    def pair_probability(self, X: Any, Y: Any) -> np.ndarray:
+    def pair_probability(self, X: RowsLike, Y: RowsLike) -> np.ndarray:
         """The probability that each row of `X` is similar to the same row of `Y`."""
         check_is_fitted(self, "metric_")
-        rows = self._features(X), self._features(Y, "Y")
-        return expit(self.threshold_ - self.metric_.paired(*rows, squared=True))
+        return expit(self.threshold_ - self.metric_.paired(X, Y, squared=True))

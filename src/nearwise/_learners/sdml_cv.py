@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from nearwise._core.blocks import map_blocks, take_rows
-from nearwise._core.checks import as_generator, check_choice, check_number, is_dask
+from nearwise._core.checks import as_generator, check_choice, check_number
 from nearwise._core.messages import Message
 from nearwise._core.progress import silent
 from nearwise._learners.shared.sdml_base import BaseSDML, is_full_matrix, sample_rows
@@ -186,7 +186,7 @@ class SDMLCV(BaseSDML):
         """The training and the held-out part of each fold, in memory."""
         X, labels, tuples = data.X, data.labels, data.constraints
         seed = int(as_generator(self.random_state).integers(2**31))
-        if is_dask(X) and (tuples is not None or not isinstance(self.cv, Integral)):
+        if data.distributed and (tuples is not None or not isinstance(self.cv, Integral)):
             raise ValueError(
                 Message(
                     "On a Dask array, {learner:SDMLCV} needs labels and a count as cv. "

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from nearwise._core.blocks import block_rows, mentioned_rows, reduce_rows
+from nearwise._core.checks import Features
 from nearwise._core.linalg import (
     Moments,
     column_moments,
@@ -67,7 +68,7 @@ def from_scatters(scatters: Scatters, limit: int) -> PairStatistics:
     return _of_classes(moments, relevance, columns, np.diag(scatters.similar), part)
 
 
-def from_labels(X: Any, labels: Any, limit: int, n_jobs: int | None) -> PairStatistics:
+def from_labels(X: Features, labels: Any, limit: int, n_jobs: int | None) -> PairStatistics:
     """The statistics of all pairs of labelled rows: one pass, or three for wide data."""
     d = X.shape[1]
     _ensure_room(min(d, limit))
@@ -89,7 +90,7 @@ def from_labels(X: Any, labels: Any, limit: int, n_jobs: int | None) -> PairStat
     return _of_classes(moments, relevance, columns, squares - (sums**2).sum(axis=0), part)
 
 
-def from_pairs(X: Any, pairs: Pairs, limit: int, n_jobs: int | None) -> PairStatistics:
+def from_pairs(X: Features, pairs: Pairs, limit: int, n_jobs: int | None) -> PairStatistics:
     """The statistics of the given pairs."""
     _ensure_room(min(X.shape[1], limit))
     moments = column_moments(X, n_jobs)
@@ -108,7 +109,7 @@ def from_pairs(X: Any, pairs: Pairs, limit: int, n_jobs: int | None) -> PairStat
     return PairStatistics(moments, relevance, columns, total, *_listed(rows, kinds, columns, means))
 
 
-def with_pairs(statistics: PairStatistics, X: Any, pairs: Pairs) -> PairStatistics:
+def with_pairs(statistics: PairStatistics, X: Features, pairs: Pairs) -> PairStatistics:
     """The same columns and relevance, with other pairs."""
     rows, kinds = _by_kind(X, pairs)
     means = [mean_squares(rows, *kind) for kind in kinds]
@@ -116,7 +117,7 @@ def with_pairs(statistics: PairStatistics, X: Any, pairs: Pairs) -> PairStatisti
     return replace(statistics, similar=similar, dissimilar=dissimilar)
 
 
-def with_unlabeled(statistics: PairStatistics, X: Any, n_jobs: int | None) -> PairStatistics:
+def with_unlabeled(statistics: PairStatistics, X: Features, n_jobs: int | None) -> PairStatistics:
     """The same pairs, with more rows in the moments and the total scatter."""
     own, more, columns = statistics.moments, column_moments(X, n_jobs), statistics.columns
     moments, shift = merge_moments(own, more), (more.mean - own.mean)[columns]
@@ -152,7 +153,9 @@ def _of_classes(
     return PairStatistics(moments, relevance, columns, part.total, similar, dissimilar)
 
 
-def _class_sums(X: Any, labels: np.ndarray, *, origin: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+def _class_sums(
+    X: Features, labels: np.ndarray, *, origin: np.ndarray, sizes: np.ndarray
+) -> np.ndarray:
     """A row of squares weighted by class size, above each class's sum, all about `origin`."""
     n = len(labels)
     if sparse.issparse(X):
@@ -163,13 +166,13 @@ def _class_sums(X: Any, labels: np.ndarray, *, origin: np.ndarray, sizes: np.nda
     return np.vstack([sizes[labels] @ (X * X), dense(members @ X)])
 
 
-def _by_kind(X: Any, pairs: Pairs) -> tuple[Any, list[tuple[np.ndarray, np.ndarray]]]:
+def _by_kind(X: Features, pairs: Pairs) -> tuple[Any, list[tuple[np.ndarray, np.ndarray]]]:
     """Rows in memory, and the indices and weights of each kind of pair among them."""
     (X, indices), alike = mentioned_rows(X, pairs.indices), pairs.is_similar
     return X, [(indices[kind], pairs.weights[kind]) for kind in (alike, ~alike)]
 
 
-def _listed(X: Any, kinds: list, columns: np.ndarray, means: list) -> list[Differences]:
+def _listed(X: Features, kinds: list, columns: np.ndarray, means: list) -> list[Differences]:
     X = X if len(columns) == X.shape[1] else X[:, columns]
     return [
         Differences(w.sum(), mean, pair_scatter(X, pairs, w) / (w.sum() or 1), len(pairs))

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from nearwise._core.blocks import block_rows, row_slices
+from nearwise._core.checks import Features
 
 
 def column_relevance(
@@ -22,12 +23,12 @@ def column_relevance(
     return odds / odds.mean()
 
 
-def differences(X: Any, pairs: np.ndarray) -> Any:
+def differences(X: Features, pairs: np.ndarray) -> Any:
     """``x_i − x_j`` for each pair, in float64; sparse if X is."""
     return X[pairs[:, 0]].astype(np.float64) - X[pairs[:, 1]].astype(np.float64)
 
 
-def mean_squares(X: Any, pairs: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def mean_squares(X: Features, pairs: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Each column's weighted mean squared difference over the pairs; 0 if there are none."""
     total = np.zeros(X.shape[1])
     for part in row_slices(len(pairs), block_rows(X.size // X.shape[0])):

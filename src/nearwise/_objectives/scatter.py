@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from nearwise._core.blocks import reduce_rows, row_slices
+from nearwise._core.checks import Features
 from nearwise._core.linalg import Moments, dense
 from nearwise._core.memory import ensure_fits
 
@@ -79,7 +80,7 @@ class Scatters:
         return Scatters(self.classes, self.counts, means, self.within[both], self.similar[both])
 
 
-def class_scatters(X: Any, labels: Any = None, *, n_jobs: int | None = None) -> Scatters:
+def class_scatters(X: Features, labels: Any = None, *, n_jobs: int | None = None) -> Scatters:
     """Scatters of X (dense, memory-mapped, CSR or Dask; any real dtype) in one pass.
 
     `labels` holds a class code, 0 or more, for each row; rows with a negative code are left out.
@@ -115,7 +116,7 @@ def _add_counts(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.pad(a, (0, size - len(a))) + np.pad(b, (0, size - len(b)))
 
 
-def block_scatters(X: Any, labels: np.ndarray | None = None, *, sizes: np.ndarray) -> Scatters:
+def block_scatters(X: Features, labels: np.ndarray | None = None, *, sizes: np.ndarray) -> Scatters:
     """Scatters of one block of rows; `sizes[c]` counts class c over all blocks."""
     n, d = X.shape
     if labels is None:

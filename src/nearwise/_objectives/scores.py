@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from nearwise._core.blocks import block_rows, row_slices
+from nearwise._core.checks import Features
 from nearwise._core.labels import as_column, encode
 from nearwise._core.linalg import squared_norms
 from nearwise._core.nearest import nearest, neighbor_means
@@ -12,7 +13,7 @@ from nearwise.constraints._convert import as_quadruplets
 from nearwise.constraints._tuples import Pairs, Tuples
 
 
-def pair_distances(Z: Any, pairs: np.ndarray) -> np.ndarray:
+def pair_distances(Z: Features, pairs: np.ndarray) -> np.ndarray:
     """The Euclidean distance within each pair of rows."""
     squared = np.empty(len(pairs))
     for part in row_slices(len(pairs), block_rows(Z.shape[1])):
@@ -21,14 +22,14 @@ def pair_distances(Z: Any, pairs: np.ndarray) -> np.ndarray:
     return np.sqrt(squared)
 
 
-def margins(Z: Any, tuples: Tuples) -> np.ndarray:
+def margins(Z: Features, tuples: Tuples) -> np.ndarray:
     """The far pair's distance less the near pair's: positive where a comparison holds."""
     tuples._check_rows(Z.shape[0])
     indices = as_quadruplets(tuples).indices
     return pair_distances(Z, indices[:, 2:]) - pair_distances(Z, indices[:, :2])
 
 
-def tuple_score(Z: Any, tuples: Tuples) -> float:
+def tuple_score(Z: Features, tuples: Tuples) -> float:
     """Weighted pair AUC, or the weighted share of comparisons that hold. Ties count half."""
     tuples._check_rows(Z.shape[0])
     remedy = "If folds of rows left too few, split with nearwise.constraints.split_tuples."
@@ -44,7 +45,7 @@ def tuple_score(Z: Any, tuples: Tuples) -> float:
     return float(roc_auc_score(tuples.is_similar, closeness, sample_weight=tuples.weights))
 
 
-def default_score(Z: Any, y: Any, *, regression: bool) -> float:
+def default_score(Z: Features, y: Any, *, regression: bool) -> float:
     """The score that `MetricLearner.score` describes."""
     if isinstance(y, Tuples):
         return tuple_score(Z, y)

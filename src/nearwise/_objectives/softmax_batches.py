@@ -7,11 +7,11 @@ the fit with its start, so it cannot see structure that is too fine for both.
 
 import operator
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from nearwise._core.blocks import Batches, row_slices, take_rows
+from nearwise._core.checks import Features
 from nearwise._objectives.softmax import (
     Loss,
     Objective,
@@ -53,7 +53,7 @@ class BatchObjective(Objective):
     """The sum of the batches' losses. `X` is centred, of the working dtype, and may be Dask's."""
 
     def __init__(
-        self, X: Any, y: np.ndarray, loss: Loss, batches: list[np.ndarray], n_jobs: int | None
+        self, X: Features, y: np.ndarray, loss: Loss, batches: list[np.ndarray], n_jobs: int | None
     ) -> None:
         self.X, self.y, self.loss, self.n_jobs = X, y, loss, n_jobs
         self.n_terms = sum(count_terms(y[rows], loss) for rows in batches)

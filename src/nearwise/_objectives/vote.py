@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from nearwise._core.checks import Features
 from nearwise._core.nearest import nearest
 
 # Farther neighbours would get next to no vote, and slow the search.
 _NEIGHBORS = 15
 
 
-def vote_score(Z_train: Any, y_train: Any, Z_test: Any, y_test: Any) -> float:
+def vote_score(Z_train: Features, y_train: Any, Z_test: Features, y_test: Any) -> float:
     """One less the squared error of the true class's kernel vote, at the best of 3 bandwidths."""
     if not sparse.issparse(Z_train):
         Z_train, Z_test = Z_train.astype(np.float32), Z_test.astype(np.float32)

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from nearwise._core.blocks import Batches, block_threads, thread_count
-from nearwise._core.checks import as_generator, check_choice, check_number
+from nearwise._core.checks import Features, as_generator, check_choice, check_number
 from nearwise._core.labels import as_column, encode
 from nearwise._core.linalg import column_moments, varying_columns
 from nearwise._core.memory import ensure_fits
@@ -17,7 +17,7 @@ from nearwise._core.notes import warn
 from nearwise._learners.shared.base import MetricLearner
 from nearwise._learners.shared.row_weights import refuses_row_weights
 from nearwise._learners.shared.training import Supervision, Training
-from nearwise._metric.value import Metric, revised
+from nearwise._metric.value import Metric, revised, with_provenance
 from nearwise._selection.blend import MOST_COMPONENTS, fit_blend
 from nearwise._selection.candidates import STANDARDISED, Candidate, candidates_for
 from nearwise._selection.fitter import Fitter
@@ -26,6 +26,7 @@ from nearwise._selection.nonlinear import KernelChoice, choose_kernel, with_kern
 from nearwise._selection.racing import RaceResults, mean_and_error, race
 from nearwise._selection.sampling import make_folds, subsample, task_of
 from nearwise._selection.tasks import Task
+from nearwise.tables._rows import RowsLike
 
 # The candidates race on this many rows. More tell close candidates apart, at a quadratic cost.
 _VALIDATION_ROWS = 2500
@@ -122,12 +123,12 @@ class AutoMetric(MetricLearner):
     @refuses_row_weights
     def fit(
         self,
-        X: Any,
+        X: RowsLike,
         y: Any = None,
         *,
         constraints: Any = None,
         groups: Any = None,
-        X_unlabeled: Any = None,
+        X_unlabeled: RowsLike | None = None,
         unlabeled: Any = None,
     ) -> Self:
         """Learn a metric, as any learner's ``fit`` does. Unlabelled rows play no part.
@@ -200,7 +201,7 @@ class AutoMetric(MetricLearner):
             (metric,) = batch.map(
                 partial(with_kernel_scores, metric, choice, make_fitter), each=[final]
             )
-        return revised(metric, encoding=encoding, info=self._info(weights))
+        return with_provenance(revised(metric, encoding=encoding), details=self._details(weights))
 
     def _may_be_nonlinear(self, task: Task, results: RaceResults) -> bool:
         if self.linear or not results.losses:
@@ -221,7 +222,7 @@ class AutoMetric(MetricLearner):
             self.summary_ = f"Among linear metrics: {self.summary_}"
         self.summary_ += f" {choice.summary()}"
 
-    def _check_features(self, X: Any) -> None:
+    def _check_features(self, X: Features) -> None:
         varying_columns(column_moments(X).spread)
         n, d = X.shape
         # The size of a sparse matrix counts only the values that it stores.
@@ -229,7 +230,7 @@ class AutoMetric(MetricLearner):
         remedy = Message("Use {learner:SDML}, or fewer columns.")
         ensure_fits(40 * values, Message("{learner:AutoMetric}"), remedy)
 
-    def _info(self, weights: dict[Candidate, float]) -> dict[str, Any]:
+    def _details(self, weights: dict[Candidate, float]) -> dict[str, Any]:
         """What the metric's file records. It has no times, so that equal fits give equal files."""
         return {
             "summary": self.summary_,

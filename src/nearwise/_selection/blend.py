@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from nearwise._core.checks import Features
 from nearwise._core.linalg import dense, eigh_descending, fix_signs, psd_factor
 from nearwise._metric.value import Metric, revised
 from nearwise._metric.views import factor
@@ -21,7 +22,11 @@ _SHARPNESS, _REGULARIZATION = 8, 10
 
 
 def fit_blend(
-    weights: Mapping[Candidate, float], make_fitter: MakeFitter, learned: bool, X: Any, task: Task
+    weights: Mapping[Candidate, float],
+    make_fitter: MakeFitter,
+    learned: bool,
+    X: Features,
+    task: Task,
 ) -> Metric:
     """Fit the candidates on all of `X`, add up their matrices, and refine the sum if `learned`."""
     fitter = make_fitter(X, task)
@@ -52,7 +57,7 @@ def fit_blend(
     return revised(metric, spread=spread, ordered=True)
 
 
-def _sum(fitted: list[tuple[CandidateFit, float]], X: Any, mean: np.ndarray) -> np.ndarray:
+def _sum(fitted: list[tuple[CandidateFit, float]], X: Features, mean: np.ndarray) -> np.ndarray:
     """A factor of ``Σ weight · M``; for wide data, of its part that the training rows span."""
     # Metrics that share a projection are added up in its few coordinates.
     matrices: dict[Projection, Any] = {}

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from nearwise._core.checks import Features
 from nearwise._core.linalg import column_moments, eigh_descending, principal_axes, squared_norms
 from nearwise._metric.value import Metric
 from nearwise._objectives.pair_statistics import PairStatistics
@@ -43,7 +44,7 @@ class CandidateFit(NamedTuple):
     projection: Projection
     A: Any
 
-    def project(self, Z: Any) -> Any:
+    def project(self, Z: Features) -> Any:
         """Rows of the projection, in the candidate's space."""
         return Z @ self.A.astype(np.float32) if np.ndim(self.A) else Z * np.float32(self.A)
 
@@ -52,7 +53,11 @@ class Fitter:
     """One set of training rows, with a method for each kind of candidate."""
 
     def __init__(
-        self, X: Any, task: Task, n_components: int | None = None, scale: np.ndarray | None = None
+        self,
+        X: Features,
+        task: Task,
+        n_components: int | None = None,
+        scale: np.ndarray | None = None,
     ) -> None:
         """`scale` standardises the features. By default it gives each a variance of one."""
         self.X, self.task, self.n_components = X, task, n_components
@@ -179,7 +184,7 @@ class Fitter:
         return CandidateFit(Projection(metric, self.X, self.task), 1.0)
 
 
-MakeFitter = Callable[[Any, Task], Fitter]
+MakeFitter = Callable[[Features, Task], Fitter]
 
 
 def refine(

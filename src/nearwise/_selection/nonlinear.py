@@ -7,12 +7,13 @@ the others. The scores are linear in a `FeatureMap`'s kernel features, so the re
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
 
 from nearwise._core.blocks import Batches
+from nearwise._core.checks import Features
 from nearwise._core.linalg import dense, principal_axes
 from nearwise._metric import views
 from nearwise._metric.feature_map import FeatureMap
@@ -43,7 +44,7 @@ class KernelModel(NamedTuple):
     step: FeatureMap
     coefficients: np.ndarray
 
-    def coordinates(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+    def coordinates(self, X: Features) -> tuple[np.ndarray, np.ndarray]:
         """The rows under the linear metric, and their scores."""
         similarities = self.step.kernel_features(X @ self.step.axes)
         return self.linear.transform(X), similarities @ self.coefficients
@@ -68,9 +69,9 @@ class KernelChoice(NamedTuple):
 
 
 def choose_kernel(
-    fit_linear: Callable[[Any, Task], Metric],
+    fit_linear: Callable[[Features, Task], Metric],
     make_fitter: MakeFitter,
-    X: Any,
+    X: Features,
     sample: np.ndarray,
     folds: Sequence[ValidationFold],
 ) -> KernelChoice:
@@ -90,7 +91,7 @@ def choose_kernel(
 
 
 def with_kernel_scores(
-    linear: Metric, choice: KernelChoice, make_fitter: MakeFitter, X: Any, task: Task
+    linear: Metric, choice: KernelChoice, make_fitter: MakeFitter, X: Features, task: Task
 ) -> Metric:
     """The `linear` metric of the rows X, with their kernel scores as further coordinates."""
     fitter = make_fitter(X, task)
@@ -102,7 +103,10 @@ def with_kernel_scores(
 
 
 def _losses(
-    fit_linear: Callable[[Any, Task], Metric], make_fitter: MakeFitter, X: Any, fold: ValidationFold
+    fit_linear: Callable[[Features, Task], Metric],
+    make_fitter: MakeFitter,
+    X: Features,
+    fold: ValidationFold,
 ) -> np.ndarray:
     """The held-out rows' losses, of shape (shares, strengths, rows)."""
     fitter = make_fitter(X[fold.train], fold.known)
@@ -114,7 +118,7 @@ def _losses(
 
 
 def _by_strength(
-    model: KernelModel, fitter: Fitter, X_test: Any, fold: ValidationFold
+    model: KernelModel, fitter: Fitter, X_test: Features, fold: ValidationFold
 ) -> list[np.ndarray]:
     (Z, S), (Z_test, S_test) = model.coordinates(fitter.X), model.coordinates(X_test)
     losses = []
@@ -147,6 +151,6 @@ def _fit_kernel_model(linear: Metric, fitter: Fitter, unlearned_share: float) ->
     return KernelModel(Metric(L, center=fitter.moments.mean), step, coefficients)
 
 
-def _size(Z: Any) -> float:
+def _size(Z: Features) -> float:
     """The root of the total variance."""
     return float(np.sqrt(dense(Z).var(axis=0).sum())) or 1.0

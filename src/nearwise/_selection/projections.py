@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from nearwise._core.blocks import thread_count
+from nearwise._core.checks import Features
 from nearwise._core.linalg import WIDE, Moments, dense, principal_axes
 from nearwise._core.threads import once_for_all
 from nearwise._metric.value import Metric
@@ -38,11 +39,11 @@ def computed_once(instance: Any, name: str, compute: Callable[[], T]) -> T:
 class Projection:
     """A metric, the training rows under it in float32, and their scatters."""
 
-    def __init__(self, metric: Metric, X: Any, task: Task) -> None:
+    def __init__(self, metric: Metric, X: Features, task: Task) -> None:
         self.metric, self._task = metric, task
         self.Z = self.embed(X)
 
-    def embed(self, X: Any) -> Any:
+    def embed(self, X: Features) -> Any:
         """Rows in the projection. Extreme values are clipped, or float32 would overflow."""
         Z = self.metric.transform(X)
         values = Z.data if sparse.issparse(Z) else Z
@@ -60,18 +61,18 @@ class Projection:
         return self._task.global_scatters(self.Z)
 
 
-def center_for(X: Any, moments: Moments) -> np.ndarray | None:
+def center_for(X: Features, moments: Moments) -> np.ndarray | None:
     """The mean, unless subtracting it would make wide sparse rows dense."""
     return None if sparse.issparse(X) and X.shape[1] > WIDE else moments.mean
 
 
-def column_metric(X: Any, moments: Moments, gain: np.ndarray) -> Metric:
+def column_metric(X: Features, moments: Moments, gain: np.ndarray) -> Metric:
     """Columns times `gain`, at a total variance of one so that float32 is safe."""
     gain = np.where(moments.spread > 0, gain, 0) / np.linalg.norm(gain * moments.spread)
     return Metric.from_diagonal(gain**2, center=center_for(X, moments))
 
 
-def principal_metric(X: Any, moments: Moments, metric: Metric, most: int) -> Metric:
+def principal_metric(X: Features, moments: Moments, metric: Metric, most: int) -> Metric:
     """Up to `most` principal axes of a diagonal metric."""
     Z = metric.transform(X)
     # For many rows and columns a few power iterations are quicker, and near enough.

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from nearwise._core.blocks import Batches, thread_count
+from nearwise._core.checks import Features
 from nearwise._core.progress import Progress
 from nearwise._selection.candidates import RAW, STANDARDISED, Candidate, map_candidates
 from nearwise._selection.fitter import MakeFitter
@@ -134,7 +135,7 @@ class RaceResults:
 
 
 def race(
-    X: Any,
+    X: Features,
     sample: np.ndarray,
     folds: Sequence[ValidationFold],
     candidates: list[Candidate],
@@ -175,7 +176,7 @@ def _score(
     candidates: list[Candidate],
     make_fitter: MakeFitter,
     seconds: float,
-    X: Any,
+    X: Features,
     fold: ValidationFold,
 ) -> dict[Candidate, tuple[np.ndarray, float, float]]:
     """The held-out losses, neighbour gap and seconds of each candidate that got its turn."""

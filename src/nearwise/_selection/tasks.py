@@ -1,11 +1,11 @@
 """Labels, regression targets and tuples, behind the few questions that AutoMetric asks of them."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy.stats import rankdata
 
+from nearwise._core.checks import Features
 from nearwise._core.linalg import pair_scatter
 from nearwise._core.nearest import class_neighbors, nearest
 from nearwise._objectives import pair_statistics
@@ -85,7 +85,7 @@ class LabelTask:
     def _codes(self) -> np.ndarray:
         return np.unique(self.labels, return_inverse=True)[1]
 
-    def statistics(self, X: Any, limit: int) -> PairStatistics:
+    def statistics(self, X: Features, limit: int) -> PairStatistics:
         return pair_statistics.from_labels(X, self._codes, limit, None)
 
     def local_scatters(self, Z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -115,7 +115,7 @@ class LabelTask:
             return SoftmaxObjective(Z, y, loss, n_jobs=None)
         return BatchObjective(Z, y, loss, batches, None)
 
-    def losses(self, Z: Any, held_out: "LabelTask", Z_held_out: Any) -> HeldOutLosses:
+    def losses(self, Z: Features, held_out: "LabelTask", Z_held_out: Features) -> HeldOutLosses:
         """Each held-out row's loss among these rows, whose mean squared length is one."""
         # Where groups hold whole classes out, those rows can only find one another.
         unseen = self.targets is None and not np.isin(held_out.labels, self.labels).any()
@@ -162,7 +162,7 @@ class TupleTask:
         weight = _EVEN_TUPLES / min(count for count in counts if count)
         return min(weight, _MOST_BASELINE_WEIGHT) if weight >= _LEAST_BASELINE_WEIGHT else 0.0
 
-    def statistics(self, X: Any, limit: int) -> PairStatistics:
+    def statistics(self, X: Features, limit: int) -> PairStatistics:
         return pair_statistics.from_pairs(X, as_pairs(self.tuples), limit, None)
 
     def local_scatters(self, Z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -186,7 +186,7 @@ class TupleTask:
     def objective(self, Z: np.ndarray) -> Objective:
         return relative_objective(Z.astype(np.float64), as_pairs(self.tuples), _LIKELIHOOD)
 
-    def losses(self, Z: Any, held_out: "TupleTask", Z_held_out: Any) -> HeldOutLosses:
+    def losses(self, Z: Features, held_out: "TupleTask", Z_held_out: Features) -> HeldOutLosses:
         """For a comparison, whether it fails. For a pair, the share of the other kind (or of
         random pairs, if there is none) that it is out of order with.
         """

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from nearwise._core.checks import as_generator, as_matrix, check_number
+from nearwise._core.checks import Features, as_generator, as_matrix, check_number
 from nearwise._core.labels import as_column, encode, marked
 from nearwise._core.nearest import class_neighbors
 from nearwise.constraints._tuples import Pairs, Quadruplets, Triplets, pair_keys
@@ -80,7 +80,7 @@ def sample_quadruplets(
 
 
 def _mine(
-    X: Any, y: Any, n_same: int, n_other: int, unlabeled: Any, n_jobs: int | None
+    X: Features, y: Any, n_same: int, n_other: int, unlabeled: Any, n_jobs: int | None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
     check_number("n_neighbors", n_same, at_least=1, integer=True)
     check_number("n_negatives", n_other, at_least=1, integer=True)
@@ -93,7 +93,7 @@ def _mine(
 
 
 def mine_pairs(
-    X: Any,
+    X: Features,
     y: Any,
     *,
     n_neighbors: int = 3,
@@ -116,7 +116,7 @@ def mine_pairs(
 
 
 def mine_triplets(
-    X: Any,
+    X: Features,
     y: Any,
     *,
     n_neighbors: int = 3,

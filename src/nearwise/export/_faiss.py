@@ -6,19 +6,21 @@ from typing import Any
 import numpy as np
 
 from nearwise._core.atomic import atomic_write
+from nearwise._core.checks import Features
 from nearwise._core.memory import ensure_fits
 from nearwise._core.optional import require
 from nearwise._index.matches import as_ids
 from nearwise._metric import views
 from nearwise._metric.value import Metric, as_metric
-from nearwise.export._single import feature_rows, single, transformed_blocks, warn_of_offsets
+from nearwise.export._single import single, transformed_blocks, warn_of_offsets
+from nearwise.tables._rows import RowsLike
 
 _WIDEST_SHIFT = 1024  # Past this many columns, a square step would slow each query.
 
 
 def to_faiss(
     metric: Any,
-    X: Any = None,
+    X: RowsLike | None = None,
     *,
     ids: Any = None,
     index: Any = "Flat",
@@ -57,7 +59,7 @@ def to_faiss(
     steps = _transforms(faiss, metric)
     warn_of_offsets(metric, "Subtract a constant from that column, and fit again.")
     if X is not None:
-        inner = _filled(faiss, inner, metric, feature_rows(metric, X), ids)
+        inner = _filled(faiss, inner, metric, metric.encode(X), ids)
     wrapped = faiss.IndexPreTransform(inner)
     for step in reversed(steps):
         wrapped.prepend_transform(step)
@@ -122,7 +124,7 @@ def _linear(faiss: Any, matrix: np.ndarray, bias: np.ndarray | None) -> Any:
     return step
 
 
-def _filled(faiss: Any, index: Any, metric: Metric, rows: Any, ids: Any) -> Any:
+def _filled(faiss: Any, index: Any, metric: Metric, rows: Features, ids: Any) -> Any:
     n, k = rows.shape[0], metric.n_components
     if ids is not None and ((ids := as_ids(ids, n)).dtype == object or (ids < 0).any()):
         raise ValueError(

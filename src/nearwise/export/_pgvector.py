@@ -7,13 +7,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from nearwise._core.checks import check_choice, check_number
+from nearwise._core.checks import Features, check_choice, check_number
 from nearwise._core.messages import Message
 from nearwise._core.optional import require
 from nearwise._index.matches import Matches, as_ids
 from nearwise._metric import views
 from nearwise._metric.value import Metric, as_metric
-from nearwise.export._single import feature_rows, transformed_blocks
+from nearwise.export._single import transformed_blocks
+from nearwise.tables._rows import RowsLike
 
 # Limits of pgvector and of PostgreSQL, which would cut a longer name short without an error.
 _MOST_DIMENSIONS, _MOST_INDEXED_DIMENSIONS, _MOST_EFFORT, _LONGEST_NAME = 16_000, 2_000, 1_000, 63
@@ -22,7 +23,7 @@ _MARK = "nearwise metric "
 
 def to_pgvector(
     metric: Any,
-    X: Any,
+    X: RowsLike,
     connection: Any,
     table: str,
     *,
@@ -59,7 +60,7 @@ def to_pgvector(
             f"The metric has {k:,} components, but pgvector indexes at most 2,000, and stores at "
             "most 16,000 with approximate=False. Use Metric.truncate first."
         )
-    rows = feature_rows(metric, X)
+    rows = metric.encode(X)
     ids = as_ids(ids, rows.shape[0])
     database = _Database(connection, table, schema)
     with database.transaction() as cursor:
@@ -110,17 +111,17 @@ class PgvectorTable:
         cursor.execute(database.sql("SELECT id FROM {table} LIMIT 0"))
         return str(cursor.description[0].type_display).replace("int8", "bigint")
 
-    def add(self, X: Any, *, ids: Any) -> Self:
+    def add(self, X: RowsLike, *, ids: Any) -> Self:
         """Insert more rows, all or nothing. Their ids must be new, and of the table's type."""
         if ids is None:
             raise ValueError("Give ids for the new rows.")
-        rows = feature_rows(self._metric, X)
+        rows = self._metric.encode(X)
         ids = as_ids(ids, rows.shape[0])
         with self._database.transaction() as cursor:
             self._database.copy(cursor, self._metric, rows, ids, self._check(cursor))
         return self
 
-    def search(self, X: Any, n_neighbors: int = 10, *, effort: int = 100) -> Matches:
+    def search(self, X: RowsLike, n_neighbors: int = 10, *, effort: int = 100) -> Matches:
         """The nearest rows of each raw row of `X`, as `NeighborIndex.search` gives them.
 
         `effort` is pgvector's ``hnsw.ef_search``, at most 1,000. Where the index yields too few
@@ -128,7 +129,7 @@ class PgvectorTable:
         """
         check_number("n_neighbors", n_neighbors, at_least=1, below=2**63, integer=True)
         check_number("effort", effort, at_least=1, at_most=_MOST_EFFORT, integer=True)
-        rows, database, k = feature_rows(self._metric, X), self._database, int(n_neighbors)
+        rows, database, k = self._metric.encode(X), self._database, int(n_neighbors)
         distance = "embedding OPERATOR({home}.<->) $1::{home}.vector"
         indexed = database.sql(f"SELECT id, {distance} FROM {{table}} ORDER BY 2 LIMIT $2")
         # The index serves only an order by the bare operator, so this one bypasses it.
@@ -222,7 +223,7 @@ class _Database:
         self.names["table"] = self.psycopg.sql.Identifier(row[1], self.name)
         return str(row[0])
 
-    def copy(self, cursor: Any, metric: Metric, rows: Any, ids: np.ndarray, kind: str) -> None:
+    def copy(self, cursor: Any, metric: Metric, rows: Features, ids: np.ndarray, kind: str) -> None:
         """Send rows in pgvector's binary form: two 16-bit fields, then big-endian float32."""
         wanted, values = (int if kind == "bigint" else str), ids.tolist()
         for id_ in values:

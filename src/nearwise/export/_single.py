@@ -1,12 +1,11 @@
 """Rounding to float32, in which other systems work, without losing neighbours silently."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
-from nearwise._core.blocks import block_rows, checked_rows, row_slices
-from nearwise._core.checks import is_dask
+from nearwise._core.blocks import block_rows, blocks_in_memory
+from nearwise._core.checks import Features
 from nearwise._core.linalg import dense
 from nearwise._core.notes import warn
 from nearwise._metric import views
@@ -46,19 +45,12 @@ def warn_of_offsets(metric: Metric, remedy: str) -> None:
         warn(message)
 
 
-def feature_rows(metric: Metric, X: Any) -> Any:
-    """`X` as the metric's features, checked and with a known number of rows."""
-    rows = metric.encode(X)
-    return checked_rows(rows) if is_dask(rows) else rows
-
-
-def transformed_blocks(metric: Metric, rows: Any) -> Iterator[np.ndarray]:
-    """`feature_rows` in the learned space and in float32, a block at a time."""
-    size = max(rows.chunks[0]) if is_dask(rows) else 4 * block_rows(metric.n_components)
-    for part in row_slices(rows.shape[0], size or 1):
-        Z = dense(metric.transform(rows[part]))
+def transformed_blocks(metric: Metric, features: Features) -> Iterator[np.ndarray]:
+    """What `Metric.encode` gave, in the learned space and in float32, a block at a time."""
+    for number, block in enumerate(blocks_in_memory(features, 4 * block_rows(metric.n_components))):
+        Z = dense(views.coordinates(metric, block))
         spread = float(np.ptp(Z, axis=0).max())
-        if part.start == 0 and 0 < _TOLERATED * spread < _ROUNDING * np.abs(Z).max():
+        if number == 0 and 0 < _TOLERATED * spread < _ROUNDING * np.abs(Z).max():
             message = (
                 "The transformed rows lie so far from zero that float32 blurs them, so neighbours "
                 "may change. Give the metric a center near the rows."

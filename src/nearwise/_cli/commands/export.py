@@ -82,7 +82,7 @@ def export(
             numbers = None if ids is None else _whole_numbers(ids)
             nw.export.to_faiss(loaded, X, ids=numbers, index=to.index or "Flat", path=to.output)
         else:
-            _to_database(loaded, X, ids, to)
+            _to_database(loaded, rows, to)
     is_mixed = loaded.encoder is not None and set(loaded.encoder.kinds_.values()) != {"number"}
     if is_mixed and kind != "pgvector" and not to.encode:
         other_way = " With --encode it takes the columns themselves." if kind == "onnx" else ""
@@ -123,7 +123,7 @@ def _whole_numbers(ids: list[Any]) -> list[int]:
     return list(range(1, len(ids) + 1))
 
 
-def _to_database(metric: Any, X: Any, ids: Any, to: Destination) -> None:
+def _to_database(metric: nw.Metric, rows: nw.io.Dataset, to: Destination) -> None:
     try:
         import psycopg
     except ImportError as error:
@@ -136,6 +136,8 @@ def _to_database(metric: Any, X: Any, ids: Any, to: Destination) -> None:
     }
     try:
         with psycopg.connect(str(to.database)) as connection:
-            nw.export.to_pgvector(metric, X, connection, str(to.table), ids=ids, **options)
+            nw.export.to_pgvector(
+                metric, rows.X, connection, str(to.table), ids=rows.ids.tolist(), **options
+            )
     except psycopg.Error as error:
         raise ValueError(f"PostgreSQL: {error} Check --database.") from error

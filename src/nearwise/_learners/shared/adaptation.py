@@ -1,18 +1,121 @@
-"""The contrastive problem that `EmbeddingAdapter` solves, for any strength of regularization."""
+"""From queries, items and tuples to the contrastive problem that `EmbeddingAdapter` solves."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from nearwise._core.linalg import dense, principal_axes, unit_rows
+from nearwise._core.messages import Message
 from nearwise._core.progress import Progress, silent
 from nearwise._objectives.contrastive import ContrastiveObjective
 from nearwise._objectives.contrastive_batches import Judgements, judgement_batches, label_batches
 from nearwise._solvers.result import Solution
 from nearwise._solvers.softmax import fit_factor
+from nearwise.constraints._convert import as_pairs
+from nearwise.constraints._tuples import Pairs, Triplets, Tuples, pair_keys
+from nearwise.tables._features import FeatureSpace
+from nearwise.tables._names import find_columns
+from nearwise.tables._rows import Matrix, as_table
+from nearwise.tables._table import Table
+from nearwise.tables._text import listed
 
 Relevance = np.ndarray | Judgements
 """What says which rows should find each other: a class for each row, or judgements."""
+
+
+def joined_rows(queries: Table | Matrix, items: Table | Matrix) -> Table | Matrix:
+    """The queries followed by the items, so that one encoding suits both."""
+    if (
+        isinstance(queries, Table)
+        and isinstance(items, Table)
+        and not (queries.is_unnamed or items.is_unnamed)
+    ):
+        return _joined_tables(queries, items)
+    top, bottom = _numbers(queries, "queries"), _numbers(items, "items")
+    if top.shape[1] != bottom.shape[1]:
+        raise ValueError(
+            f"queries has {top.shape[1]} features, but items has {bottom.shape[1]}. Embed both "
+            "with one model."
+        )
+    X = np.vstack([top, bottom])
+    if isinstance(queries, Table) and not queries.is_unnamed:
+        return as_table(dict(zip(queries.columns, X.T, strict=True)))
+    return Matrix(X)
+
+
+def _numbers(rows: Table | Matrix, name: str) -> np.ndarray:
+    values = FeatureSpace(rows.shape[1]).read(rows, name)[0]
+    return dense(values, values.dtype)
+
+
+def _joined_tables(queries: Table, items: Table) -> Table:
+    import polars as pl
+
+    matches = dict(zip(queries.columns, find_columns(queries.columns, items.columns), strict=True))
+    if absent := [name for name, match in matches.items() if match is None]:
+        raise ValueError(f"items lacks the columns {listed(absent)}. Give it those of queries.")
+    below = pl.DataFrame({name: items.frame[match] for name, match in matches.items() if match})
+    try:
+        frame = pl.concat([queries.frame, below], how="vertical_relaxed")
+    except pl.exceptions.PolarsError as error:
+        raise ValueError(
+            f"The queries and the items hold different things ({str(error).splitlines()[0]}). "
+            "Give both as texts, or both as vectors of one model."
+        ) from None
+    rows = np.concatenate([queries.rows, items.rows])
+    return replace(items, frame=frame, rows=rows).with_source(path="")
+
+
+def judged_pairs(relevant: Any, irrelevant: Any, weights: Any, sizes: tuple[int, int]) -> Pairs:
+    """Judgements as pairs among the joined rows."""
+    near, far = _stacked(relevant, sizes, "relevant"), _stacked(irrelevant, sizes, "irrelevant")
+    if (both := np.isin(pair_keys(far, sum(sizes)), pair_keys(near, sum(sizes)))).any():
+        clash = np.asarray(irrelevant)[both][0].tolist()
+        raise ValueError(f"{clash} is both relevant and irrelevant. Keep one judgement.")
+    return Pairs(near, far, n_samples=sum(sizes), similar_weights=weights)
+
+
+def _stacked(judgements: Any, sizes: tuple[int, int], name: str) -> np.ndarray:
+    """(query, item) numbers as rows of the queries followed by the items."""
+    pairs = np.asarray(() if judgements is None else judgements)
+    if pairs.size == 0:
+        return np.empty((0, 2), np.int64)
+    if pairs.ndim != 2 or pairs.shape[1] != 2 or pairs.dtype.kind not in "iu":
+        raise ValueError(
+            f"{name} must be whole numbers of shape (n, 2): a row of queries, and a row of items. "
+            f"Got {pairs.dtype} of shape {pairs.shape}."
+        )
+    if (outside := ((pairs < 0) | (pairs >= sizes)).any(axis=1)).any():
+        raise ValueError(
+            f"{name}[{outside.argmax()}] = {pairs[outside][0].tolist()} is out of range: there are "
+            f"{sizes[0]} queries and {sizes[1]} items, numbered from 0."
+        )
+    return pairs.astype(np.int64) + np.array([0, sizes[0]])
+
+
+def judgements_of(tuples: Tuples, items: np.ndarray | None = None) -> Judgements:
+    """Tuples as judgements. Pairs count in both directions, unless `items` are given."""
+    n = tuples.n_samples
+
+    def matrix(pairs: np.ndarray, weights: np.ndarray) -> sparse.csr_array:
+        distinct = pairs[:, 0] != pairs[:, 1]
+        return sparse.csr_array((weights[distinct], tuple(pairs[distinct].T)), (n, n))
+
+    if isinstance(tuples, Triplets):
+        near, far = (matrix(tuples.indices[:, [0, end]], tuples.weights) for end in (1, 2))
+    else:
+        pairs = as_pairs(tuples)
+        near = matrix(pairs.similar, pairs.similar_weights)
+        far = matrix(pairs.dissimilar, pairs.dissimilar_weights)
+        if items is None:
+            near, far = near + near.T, far + far.T
+    if near.nnz == 0:
+        raise ValueError(
+            Message("{learner:EmbeddingAdapter} needs similar pairs or relevant items. Add some.")
+        )
+    return Judgements(near, far, np.arange(n) if items is None else items)
 
 
 @dataclass(frozen=True)

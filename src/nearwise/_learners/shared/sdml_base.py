@@ -7,7 +7,13 @@ import numpy as np
 from scipy import sparse
 
 from nearwise._core.blocks import map_rows, take_rows
-from nearwise._core.checks import as_generator, as_matrix, check_choice, check_number, is_dask
+from nearwise._core.checks import (
+    Features,
+    as_generator,
+    as_matrix,
+    check_choice,
+    check_number,
+)
 from nearwise._core.linalg import WIDE, column_moments, dense, squared_norms
 from nearwise._core.memory import ensure_fits
 from nearwise._core.nearest import class_members, class_neighbors
@@ -68,7 +74,7 @@ class BaseSDML(MetricLearner):
     def _normalised(self, data: Training) -> Training:
         """`data`, with rows of equal length if the metric is to compare their directions."""
         X = data.X
-        self._text = _looks_like_text(X)
+        self._text = not data.distributed and _looks_like_text(X)
         self.cosine_ = bool(self._text if isinstance(self.cosine, str) else self.cosine)
         if not self.cosine_:
             return data
@@ -76,11 +82,11 @@ class BaseSDML(MetricLearner):
         size = np.sqrt(moments.squares / moments.n_rows + moments.mean**2)
         gain = 1 / np.where(size > 0, size, np.inf) if self.scale else np.ones(len(size))
 
-        def unit_length(rows: Any) -> Any:
+        def unit_length(rows: Features) -> Any:
             lengths = np.sqrt(squared_norms(rows * gain))
             return sparse.diags_array(1 / np.where(lengths > 0, lengths, 1)) @ rows
 
-        def whole(rows: Any) -> Any:
+        def whole(rows: Features) -> Any:
             if sparse.issparse(rows):
                 return sparse.csr_array(unit_length(rows))
             return map_rows(unit_length, rows, n_columns=len(gain), n_jobs=self.n_jobs)
@@ -142,7 +148,7 @@ class BaseSDML(MetricLearner):
         pairs = Pairs(same.pairs(), other.pairs(), n_samples=len(labels))
         return pair_statistics.with_pairs(statistics, rows, pairs)
 
-    def _metric(self, fit: SDMLSolution, statistics: PairStatistics, X: Any) -> Metric:
+    def _metric(self, fit: SDMLSolution, statistics: PairStatistics, X: Features) -> Metric:
         moments = statistics.moments
         # Centring would make sparse rows dense, and would move the origin of the angles.
         uncentred = self.cosine_ or (sparse.issparse(X) and X.shape[1] > WIDE)
@@ -165,9 +171,9 @@ class BaseSDML(MetricLearner):
             note_shrinkage(self.shrinkage, prior.shrinkage)
 
 
-def _looks_like_text(X: Any) -> bool:
+def _looks_like_text(X: Features) -> bool:
     n, d = X.shape
-    if is_dask(X) or d <= WIDE:
+    if d <= WIDE:
         return False
     rows = X[:: max(1, n // 1000)]
     filled = np.count_nonzero(rows.data if sparse.issparse(rows) else rows)
@@ -187,7 +193,7 @@ def sample_rows(data: Training, most: int, random_state: Any) -> tuple[Any, np.n
     """
     labels = np.asarray(data.labels)
     if len(labels) <= most:
-        return data.X.compute() if is_dask(data.X) else data.X, labels
+        return data.X.compute() if data.distributed else data.X, labels
     rng, classes = as_generator(random_state), class_members(labels)
     chosen, count = [], 0
     for c in rng.permutation(len(classes)):

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from nearwise._core.blocks import map_rows, take_rows
+from nearwise._core.checks import Features
 from nearwise._core.messages import Message
 from nearwise._learners.shared.space import Space
 from nearwise._learners.shared.training import Training
@@ -72,7 +73,7 @@ class SoftmaxProblem:
         self.rows = np.concatenate(self.batches[: max(1, self._most // size)])
         self.sample = self.space.encode(take_rows(self.data.X, self.rows))
 
-    def _some(self, X: Any, rows: np.ndarray) -> np.ndarray:
+    def _some(self, X: Features, rows: np.ndarray) -> np.ndarray:
         if len(rows) > self._most:
             rows = np.sort(self.rng.choice(rows, self._most, replace=False))
         return self.space.encode(take_rows(X, rows))
@@ -127,7 +128,7 @@ def _precision(Z: np.ndarray, asked: Any) -> Any:
     return np.float32 if safe else np.float64
 
 
-def _project(space: Space, frame: np.ndarray, X: Any) -> np.ndarray:
+def _project(space: Space, frame: np.ndarray, X: Features) -> np.ndarray:
     return along(space.encode(X), frame)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearwise._core.checks import as_matrix, check_choice
+from nearwise._core.checks import Features, as_matrix, check_choice
 from nearwise._core.linalg import (
     column_moments,
     dense,
@@ -69,7 +69,7 @@ class Space:
             return replace(space, axes=axes), Z @ axes
         return space, Z
 
-    def encode(self, X: Any) -> np.ndarray:
+    def encode(self, X: Features) -> np.ndarray:
         """Raw rows in this space."""
         ensure_fits(8 * X.shape[0] * len(self.columns), "A dense working copy of X", _AVOID_COPY)
         if len(self.columns) < X.shape[1]:

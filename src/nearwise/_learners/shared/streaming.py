@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from nearwise._core.checks import check_number
+from nearwise._core.checks import Features, check_number
 from nearwise._core.labels import as_column, encode
 from nearwise._core.linalg import dense
 from nearwise._core.memory import ensure_fits
@@ -16,7 +16,7 @@ from nearwise._learners.shared.row_weights import refuses_row_weights
 from nearwise._metric.value import Metric
 from nearwise._objectives.scatter import Scatters, class_scatters, merge
 from nearwise.constraints._tuples import Tuples
-from nearwise.tables._rows import as_rows
+from nearwise.tables._rows import RowsLike, as_rows
 
 
 class StreamingLearner(MetricLearner):
@@ -31,7 +31,7 @@ class StreamingLearner(MetricLearner):
         raise NotImplementedError
 
     @refuses_row_weights
-    def partial_fit(self, X: Any, y: Any = None) -> Self:
+    def partial_fit(self, X: RowsLike, y: Any = None) -> Self:
         """Add a batch of rows, and learn the metric of all the batches so far.
 
         The result does not depend on how the rows are batched, and new classes may come at any
@@ -97,7 +97,7 @@ class Stream:
         self._large: dict[int, Scatters] = {}
         self._small: dict[int, np.ndarray] = {}
 
-    def add(self, X: Any, classes: np.ndarray, places: np.ndarray, n_jobs: int | None) -> None:
+    def add(self, X: Features, classes: np.ndarray, places: np.ndarray, n_jobs: int | None) -> None:
         """Count rows whose labels are ``classes[places]``. On an error, nothing is counted."""
         codes = dict(self._codes)
         names = classes.tolist()
@@ -117,7 +117,7 @@ class Stream:
                 self._add_class(int(labels[rows[0]]), X[rows], n_jobs)
         self._codes, self._sums = codes, sums
 
-    def _add_class(self, code: int, X: Any, n_jobs: int | None) -> None:
+    def _add_class(self, code: int, X: Features, n_jobs: int | None) -> None:
         earlier = self._small.pop(code, np.empty((0, X.shape[1])))
         if code not in self._large and len(earlier) + X.shape[0] < X.shape[1]:
             self._small[code] = np.vstack([earlier, dense(X)])

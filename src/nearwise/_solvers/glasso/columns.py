@@ -1,11 +1,10 @@
 """Correlations of a data matrix's columns, a tile or an entry at a time."""
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 
 from nearwise._core.blocks import iter_blocks, row_slices
+from nearwise._core.checks import Features
 from nearwise._core.linalg import dense
 from nearwise._core.memory import ensure_fits
 
@@ -16,11 +15,11 @@ _TILE = 1024
 class ColumnCorrelations:
     """The correlation matrix ``rows rowsᵀ − offset offsetᵀ``; sparse rows stay uncentred."""
 
-    def __init__(self, rows: Any, offset: np.ndarray) -> None:
+    def __init__(self, rows: Features, offset: np.ndarray) -> None:
         self.rows, self.offset = rows, offset
 
     @classmethod
-    def of(cls, X: Any, mean: np.ndarray, spread: np.ndarray) -> "ColumnCorrelations":
+    def of(cls, X: Features, mean: np.ndarray, spread: np.ndarray) -> "ColumnCorrelations":
         """From dense or CSR data and each column's mean and standard deviation."""
         factor = 1 / (spread * np.sqrt(X.shape[0]))
         if sparse.issparse(X):

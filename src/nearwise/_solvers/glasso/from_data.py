@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from nearwise._core.blocks import map_blocks
-from nearwise._core.checks import as_matrix, check_number, is_dask
+from nearwise._core.checks import check_number
 from nearwise._core.linalg import column_moments
 from nearwise._core.memory import ensure_fits
 from nearwise._core.progress import reporter
@@ -17,13 +17,15 @@ from nearwise._solvers.glasso.giant import WATCHED, solve_giant
 from nearwise._solvers.glasso.result import GraphicalLassoResult, summarise, warn_if_unfinished
 from nearwise._solvers.glasso.screening import blocks, separate
 from nearwise.exceptions import UnboundedProblemError
+from nearwise.tables._features import FeatureSpace
+from nearwise.tables._rows import RowsLike, in_memory
 
 # Larger components try the sparse solver first, which needs far less memory than the dense one.
 _GIANT = 3000
 
 
 def graphical_lasso_from_data(
-    X: Any,
+    X: RowsLike,
     alpha: float = 0.1,
     *,
     scale: bool = True,
@@ -64,20 +66,21 @@ def graphical_lasso_from_data(
 
     stop = StoppingRule.of(tol, max_iter, reporter(verbose, "graphical_lasso"))
     check_number("alpha", alpha, above=0)
-    X = as_matrix(X)
-    if is_dask(X):
-        raise ValueError("graphical_lasso_from_data needs X in memory. Call X.compute().")
-    n, d = X.shape
+    rows = in_memory(X)
+    values = FeatureSpace(rows.shape[1]).read(rows)[0]
+    n, d = values.shape
     if n < 2 or d == 0:
-        raise ValueError(f"X needs at least two rows and one column; got shape {X.shape}.")
-    ensure_fits(24 * X.size, "Standardising X", "Use graphical_lasso on the correlation matrix.")
-    moments = column_moments(X, n_jobs)
+        raise ValueError(f"X needs at least two rows and one column; got shape {(n, d)}.")
+    ensure_fits(
+        24 * values.size, "Standardising X", "Use graphical_lasso on the correlation matrix."
+    )
+    moments = column_moments(values, n_jobs)
     if not moments.spread.all():
         raise UnboundedProblemError(
             f"The problem is unbounded: column {int(moments.spread.argmin())} of X is constant. "
             "Drop such columns first, for example with sklearn's VarianceThreshold."
         )
-    columns = ColumnCorrelations.of(X, moments.mean, moments.spread)
+    columns = ColumnCorrelations.of(values, moments.mean, moments.spread)
     units = np.ones(d) if scale else moments.spread
     reach = np.sqrt(alpha) / units  # The penalty on a correlation is reach_i × reach_j.
 

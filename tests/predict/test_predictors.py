@@ -8,7 +8,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 import nearwise as nw
-from nearwise._predict import crossing, sources
+from nearwise._predict import fitting
 from nearwise.exceptions import DataWarning
 
 
@@ -140,8 +140,8 @@ def test_raw_texts_are_taken():
 
 
 def test_a_table_that_is_cut_into_cells_still_predicts_and_explains(houses, monkeypatch):
-    monkeypatch.setattr(crossing, "cell_rows", lambda features: 200)
-    monkeypatch.setattr(crossing, "_MOST_CROSSED_WORK", 0)
+    monkeypatch.setattr(fitting, "cell_rows", lambda features: 200)
+    monkeypatch.setattr(fitting, "_MOST_CROSSED_WORK", 0)
     (X, y), (new, truth) = houses(1000, 0), houses(1000, 1)
     model = nw.NeighborRegressor().fit(X, y)
     assert model.score(new, truth) > 0.965
@@ -178,6 +178,5 @@ def test_bad_input_is_named(patients, changes, words):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("kind", [nw.NeighborClassifier, nw.NeighborRegressor])
-def test_scikit_learns_checks(kind, monkeypatch):
-    monkeypatch.setattr(sources, "_LOSSES", (True,))  # The checks make about a hundred fits.
+def test_scikit_learns_checks(kind):
     check_estimator(kind())

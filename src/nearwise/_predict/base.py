@@ -10,16 +10,16 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from nearwise._core.archive import Contents, Place
 from nearwise._core.blocks import thread_count
-from nearwise._core.checks import as_generator, check_number, is_dask
+from nearwise._core.checks import as_generator, check_number
 from nearwise._core.labels import as_column, check_present
 from nearwise._core.linalg import dense
 from nearwise._core.version import __version__
-from nearwise._metric.value import revised
+from nearwise._metric.value import with_provenance
 from nearwise._predict.evidence import Evidence, heaviest
-from nearwise._predict.file import FILE, Fitted, from_contents, to_contents
+from nearwise._predict.file import FILE, PredictorState, from_contents, to_contents
 from nearwise._predict.fitting import fit_predictor
 from nearwise._predict.smoother import Sums
-from nearwise.tables._frames import as_table, is_table
+from nearwise.tables._rows import Matrix, Partitions, RowsLike, as_rows, as_table, in_memory
 from nearwise.tables._table import Table
 from nearwise.tables._target import Target
 
@@ -28,7 +28,7 @@ class NeighborPredictor(BaseEstimator):
     """A weighted sum over the training rows, under a learned distance."""
 
     _regression: ClassVar[bool]
-    _fitted: Fitted
+    _fitted: PredictorState
 
     def __init__(
         self,
@@ -48,7 +48,7 @@ class NeighborPredictor(BaseEstimator):
         return Target.of(y, regression=self._regression)
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, ids: Any = None
+        self, X: RowsLike, y: Any, sample_weight: Any = None, *, groups: Any = None, ids: Any = None
     ) -> Self:
         """Learn the distance, keep the rows, and calibrate.
 
@@ -69,7 +69,10 @@ class NeighborPredictor(BaseEstimator):
         if y is None:
             raise ValueError(f"{name} requires y to be passed, but the target y is None.")
         thread_count(self.n_jobs)
-        X = as_table(X) if is_table(X) else X
+        if isinstance(rows := as_rows(X), Partitions):
+            raise ValueError(
+                "A predictor keeps its training rows in memory. Call X.compute() first."
+            )
         if not isinstance(y, Target):
             y = column_or_1d(y, warn=True) if np.asarray(y).shape[1:] == (1,) else y
             y = self._target(as_column(y, None))
@@ -78,15 +81,14 @@ class NeighborPredictor(BaseEstimator):
             raise ValueError(f"{name} cannot predict this kind of label. Use {other}.")
         rng = as_generator(self.random_state)
         given = {"sample_weight": sample_weight, "groups": groups, "ids": ids}
-        fitted = fit_predictor(X, y, self.metric, self.encoder, rng, self.n_jobs, **given)
+        fitted = fit_predictor(rows, y, self.metric, self.encoder, rng, self.n_jobs, **given)
         metric = fitted.smoother.metric
         if self.metric is None:
-            info = {"learner": name, "n_samples": int(y.known.sum()), "nearwise": __version__}
-            metric = revised(metric, info=info)
-        columns = X.columns if is_table(X) else None
-        return self._keep(fitted, metric, columns)
+            n_samples = int(y.known.sum())
+            metric = with_provenance(metric, learner=name, n_samples=n_samples, version=__version__)
+        return self._keep(fitted, metric, rows.columns)
 
-    def _keep(self, fitted: Fitted, metric: Any, columns: list[str] | None) -> Self:
+    def _keep(self, fitted: PredictorState, metric: Any, columns: list[str] | None) -> Self:
         self._fitted, self.metric_, self.out_of_fold_ = fitted, metric, fitted.out_of_fold
         self._indexes: list[Any] = []
         self.__dict__.pop("feature_names_in_", None)
@@ -96,7 +98,7 @@ class NeighborPredictor(BaseEstimator):
         return self
 
     def kneighbors(
-        self, X: Any = None, n_neighbors: int = 5, return_distance: bool = True
+        self, X: RowsLike | None = None, n_neighbors: int = 5, return_distance: bool = True
     ) -> tuple[np.ndarray, np.ndarray] | np.ndarray:
         """The distances and positions of each row's nearest training rows, as in scikit-learn.
 
@@ -111,7 +113,7 @@ class NeighborPredictor(BaseEstimator):
         check_number("n_neighbors", n_neighbors, at_least=1, at_most=most, integer=True)
         if not self._indexes:
             self._indexes.append(NeighborIndex(self.metric_, rows.features[labelled]))
-        queries = rows.features if X is None else self._features(X)
+        queries = rows.features if X is None else self._features(in_memory(X))
         found = self._indexes[0].search(queries, n_neighbors + (X is None))
         distances, positions = found.distances, labelled[found.ids]
         if X is None:
@@ -123,21 +125,22 @@ class NeighborPredictor(BaseEstimator):
             )
         return (distances, positions) if return_distance else positions
 
-    def explain(self, X: Any, n_rows: int | None = 5) -> Evidence:
+    def explain(self, X: RowsLike, n_rows: int | None = 5) -> Evidence:
         """The `n_rows` training rows that weigh most in each answer. Print the result to see them.
 
         With None it has all rows that take part. A large table is cut into cells, and an answer
         then comes from the few thousand rows of one cell. Rows of weight zero fill out the arrays.
         """
         check_number("n_rows", n_rows, at_least=1, integer=True, optional=True)
-        features, fitted = self._features(X), self._fitted
+        queries = in_memory(X)
+        features, fitted = self._features(queries), self._fitted
         most = int(fitted.smoother.cells.sizes().max())
         parts = fitted.smoother.row_weights(features, fitted.head.blend)
         cases, weights, distances = heaviest(parts, features.shape[0], min(n_rows or most, most))
         found = fitted.rows.cases[cases], weights, distances
-        return Evidence(self.metric_, fitted.rows, X, found)
+        return Evidence(self.metric_, fitted.rows, queries, found)
 
-    def unusual(self, X: Any) -> np.ndarray:
+    def unusual(self, X: RowsLike) -> np.ndarray:
         """Whether each row is unlike any training row, so that its answer deserves less trust."""
         return self._answer(X, self._unusual, bool)
 
@@ -179,29 +182,25 @@ class NeighborPredictor(BaseEstimator):
 
         return FILE.read(path, build)
 
-    def _features(self, X: Any) -> Any:
+    def _features(self, X: Table | Matrix) -> Any:
         check_is_fitted(self, "metric_")
-        if is_dask(X) or hasattr(X, "to_dask_array"):
-            raise ValueError("This needs X in memory. Call X.compute(), or use map_partitions.")
-        if not is_table(X) and not isinstance(X, Table):
-            X = X if sparse.issparse(X) else np.asarray(X)
-            widths = (self.n_features_in_, self.metric_.n_features)
-            if X.ndim == 2 and X.shape[1] not in widths:
-                raise ValueError(
-                    f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
-                    f"{self.n_features_in_} features as input."
-                )
+        widths = (self.n_features_in_, self.metric_.n_features)
+        if isinstance(X, Matrix) and X.shape[1] not in widths:
+            raise ValueError(
+                f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
         features = self.metric_.encode(X)
         # Sparse and dense coordinates do not mix.
         stored = self._fitted.rows.features
         return sparse.csr_array(features) if sparse.issparse(stored) else dense(features)
 
-    def _summed(self, X: Any, n_jobs: int | None) -> tuple[Any, Sums]:
-        features = self._features(X)
+    def _summed(self, X: RowsLike, n_jobs: int | None) -> tuple[Any, Sums]:
+        features = self._features(in_memory(X))
         return features, self._fitted.smoother.sums(features, n_jobs)
 
     def _answer(
-        self, X: Any, finish: Callable[[Any, Sums], Any], dtype: Any = float, width: int = 0
+        self, X: RowsLike, finish: Callable[[Any, Sums], Any], dtype: Any = float, width: int = 0
     ) -> Any:
         """`finish` of the rows' features and sums. A Dask frame or array gives a lazy array."""
         check_is_fitted(self, "metric_")
@@ -209,15 +208,9 @@ class NeighborPredictor(BaseEstimator):
         def answer(rows: Any, n_jobs: int | None = 1) -> Any:
             return finish(*self._summed(rows, n_jobs))
 
-        meta = np.empty((0, width) if width else 0, dtype)
-        if hasattr(X, "to_dask_array"):
-            return X.map_partitions(answer, meta=meta)
-        if is_dask(X):
-            X = X.rechunk({1: -1})
-            if width:
-                return X.map_blocks(answer, chunks=(X.chunks[0], width), meta=meta)
-            return X.map_blocks(answer, drop_axis=1, meta=meta)
-        return answer(X, self.n_jobs)
+        if isinstance(rows := as_rows(X), Partitions):
+            return rows.map(answer, width, dtype)
+        return answer(rows, self.n_jobs)
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())

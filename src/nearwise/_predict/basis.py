@@ -11,7 +11,7 @@ from nearwise._metric import views
 from nearwise._metric.feature_map import FeatureMap
 from nearwise._metric.value import Metric, revised
 from nearwise._metric.why import feature_spans
-from nearwise._solvers.leave_one_out import Learned
+from nearwise._solvers.leave_one_out import BasisWeights
 from nearwise.tables._encoding import Encoding
 from nearwise.tables.kinds.category import Category
 
@@ -24,7 +24,7 @@ _SMOOTHING = 1.5  # The weights of ramps this many places apart are still closel
 _AS_IT_IS, _SLOPE, _STEP = range(3)
 
 
-class _Part(NamedTuple):
+class _BasisColumn(NamedTuple):
     """One column of a basis: a feature as it is, or a ramp along it."""
 
     feature: int
@@ -50,31 +50,33 @@ class Basis:
         ramps = [part for part in parts if part.role != _AS_IT_IS]
         features, roles, self._scales, low, high = map(np.array, zip(*parts, strict=True))
         ramped = roles != _AS_IT_IS
-        self._bend = (
+        self._feature_map = (
             FeatureMap(d, ramps=(features[ramped], low[ramped], high[ramped])) if ramps else None
         )
         self._outputs = np.where(ramped, d + np.cumsum(ramped) - 1, features)
-        moments = column_moments(self._bent(sample))
+        moments = column_moments(self._mapped(sample))
         self._center = moments.mean
         self._scales /= 2**0.5 * np.linalg.norm(moments.spread[self._outputs] * self._scales) or 1.0
         self.families = _families(owners[features], features, roles)
         self.details = _details(features, roles)
 
-    def _bent(self, features: Any) -> Any:
-        return features if self._bend is None else self._bend.apply(dense(features))
+    def _mapped(self, features: Any) -> Any:
+        return features if self._feature_map is None else self._feature_map.apply(dense(features))
 
     def columns(self, features: Any) -> np.ndarray:
         """The centred float32 columns of some rows. Their squared distances average one."""
-        chosen = dense(self._bent(features)).take(self._outputs, axis=1)
+        chosen = dense(self._mapped(features)).take(self._outputs, axis=1)
         chosen -= self._center[self._outputs]
         chosen *= self._scales
         return chosen.astype(np.float32)
 
-    def metric(self, found: Sequence[Learned]) -> Metric:
+    def metric(self, found: Sequence[BasisWeights]) -> Metric:
         """The metric whose squared distance is the mean of those that were learned."""
         scales = self._scales * np.sqrt(np.mean([each.scales**2 for each in found], axis=0))
         mixtures = np.hstack([each.mixtures for each in found]) / len(found) ** 0.5
-        center = None if sparse.issparse(self._sample) and self._bend is None else self._center
+        center = (
+            None if sparse.issparse(self._sample) and self._feature_map is None else self._center
+        )
         if mixtures.size:
             L = np.zeros((len(scales) + mixtures.shape[1], len(self._center)))
             L[:, self._outputs] = np.vstack([np.diag(scales), mixtures.T * self._scales])
@@ -82,12 +84,12 @@ class Basis:
         else:
             diagonal = np.bincount(self._outputs, scales**2, len(self._center))
             linear = Metric.from_diagonal(diagonal, center=center)
-        if self._bend is None:
+        if self._feature_map is None:
             return revised(linear, spread=column_moments(self._sample).spread)
-        return views.with_feature_map(linear, self._bend, self._sample)
+        return views.with_feature_map(linear, self._feature_map, self._sample)
 
 
-def _parts(sample: Any, encoding: Encoding | None) -> list[_Part]:
+def _parts(sample: Any, encoding: Encoding | None) -> list[_BasisColumn]:
     d, spread = sample.shape[1], column_moments(sample).spread
     scales, numbers = np.ones(d), np.ones(d, bool)
     for step, span in zip(encoding.steps, encoding.spans, strict=True) if encoding else ():
@@ -105,11 +107,13 @@ def _parts(sample: Any, encoding: Encoding | None) -> list[_Part]:
         numbers[:] = False
     # A sample may miss a rare word or category, which is no reason to ignore it.
     varies = (spread > 0) | sparse.issparse(sample)
-    parts = [_Part(j, _AS_IT_IS, scales[j]) for j in np.flatnonzero(~numbers & varies).tolist()]
+    parts = [
+        _BasisColumn(j, _AS_IT_IS, scales[j]) for j in np.flatnonzero(~numbers & varies).tolist()
+    ]
     count = int(np.clip(_RAMPS_IN_ALL // max(numbers.sum(), 1), _FEWEST_RAMPS, _MOST_RAMPS))
     for j in np.flatnonzero(numbers).tolist():
         parts += _along(j, dense(sample[:, [j]]).ravel(), count)
-    return parts or [_Part(0, _AS_IT_IS, 1.0)]
+    return parts or [_BasisColumn(0, _AS_IT_IS, 1.0)]
 
 
 def _wide_scales(spread: np.ndarray, is_sparse: bool) -> np.ndarray:
@@ -120,17 +124,19 @@ def _wide_scales(spread: np.ndarray, is_sparse: bool) -> np.ndarray:
     return 0.5 / spread
 
 
-def _along(feature: int, values: np.ndarray, count: int) -> list[_Part]:
+def _along(feature: int, values: np.ndarray, count: int) -> list[_BasisColumn]:
     """A number's slope, and at most `count` steps."""
     knots, repeats = np.unique(values, return_counts=True)
     if len(knots) == 2:
-        return [_Part(feature, _AS_IT_IS, 1 / (knots[1] - knots[0]))]
+        return [_BasisColumn(feature, _AS_IT_IS, 1 / (knots[1] - knots[0]))]
     tame = np.clip(values, *np.quantile(values, [0.002, 0.998]))
     middle, deviation = (tame.mean(), tame.std()) if np.ptp(tame) else (values.mean(), values.std())
     ends = middle - _SLOPE_REACH * deviation, middle + _SLOPE_REACH * deviation
     # A slope weighs half as much as the same column's ranks, whose variance is 1/12.
     slopes = (
-        [_Part(feature, _SLOPE, 2 * _SLOPE_REACH / 24**0.5, *ends)] if ends[0] < ends[1] else []
+        [_BasisColumn(feature, _SLOPE, 2 * _SLOPE_REACH / 24**0.5, *ends)]
+        if ends[0] < ends[1]
+        else []
     )
     ranks = (np.cumsum(repeats) - repeats / 2) / len(values)
     if len(knots) > count + 1:
@@ -139,7 +145,7 @@ def _along(feature: int, values: np.ndarray, count: int) -> list[_Part]:
         chosen = np.searchsorted(places, np.linspace(0, 1, count + 1) - 1e-9)
         knots, ranks = knots[np.unique(chosen)], ranks[np.unique(chosen)]
     steps = zip(np.sqrt(np.diff(ranks)), knots, knots[1:], strict=False)
-    return slopes + [_Part(feature, _STEP, *step) for step in steps]
+    return slopes + [_BasisColumn(feature, _STEP, *step) for step in steps]
 
 
 def _families(owners: np.ndarray, features: np.ndarray, roles: np.ndarray) -> sparse.csr_array:

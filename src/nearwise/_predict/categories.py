@@ -8,7 +8,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from nearwise.tables._cells import Cells
 from nearwise.tables._encoding import Encoding
 from nearwise.tables._table import Table
 from nearwise.tables.kinds.category import ManyValued
@@ -35,5 +34,5 @@ def widened(encoding: Encoding, table: Table, features: np.ndarray) -> tuple[Enc
         vectors = np.hstack([step.vectors * ~own.any(axis=1, keepdims=True), own])
         names = (f"{step.name}={step.categories[code] or '(blank)'}" for code in codes)
         steps[place] = replace(step, vectors=vectors, names=(*step.names, *names))
-        blocks[place] = steps[place].transform(Cells(table, step.name))
+        blocks[place] = steps[place].transform(encoding.cells(table)[step.name])
     return encoding.with_steps(steps), np.ascontiguousarray(np.hstack(blocks))

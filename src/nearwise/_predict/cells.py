@@ -27,7 +27,7 @@ def cell_rows(features: Any) -> int:
     return n_rows if n_rows <= whole else max(_SMALL_CELL, int(whole * (whole / n_rows) ** 0.5))
 
 
-class Cells(NamedTuple):
+class CellTree(NamedTuple):
     """A tree of cuts across the principal axes. Node 0 is the root, and −1 − c is cell c."""
 
     axes: np.ndarray  # (n_components, n_axes)
@@ -64,12 +64,12 @@ class Cells(NamedTuple):
 
 def cut(
     coordinates: Callable[[np.ndarray], Any], n_rows: int, size: int, n_jobs: int | None
-) -> Cells:
+) -> CellTree:
     """Cells of at most `size` members, by cuts at medians."""
     rows, homes = np.arange(n_rows), np.zeros(n_rows, np.intp)
     if n_rows <= size:
         axes, none = np.empty((coordinates(rows[:1]).shape[1], 0)), rows[:0]
-        return Cells(axes, none, np.empty(0), none.reshape(0, 2), homes, none)
+        return CellTree(axes, none, np.empty(0), none.reshape(0, 2), homes, none)
     shuffled = np.random.default_rng(0).permutation(rows)
     sample = coordinates(shuffled[:_SAMPLE_ROWS])
     sample = sample if sparse.issparse(sample) else sample - sample.mean(axis=0)
@@ -97,7 +97,7 @@ def cut(
     for cell, places in enumerate(leaves):
         homes[places] = cell
     across, cuts, children = map(np.array, zip(*nodes, strict=True))
-    return Cells(axes, across, cuts, children, homes, shared)
+    return CellTree(axes, across, cuts, children, homes, shared)
 
 
 def _gap(ordered: np.ndarray, wanted: int) -> tuple[int, float]:

@@ -4,20 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from nearwise._core.checks import LARGEST_SQUARABLE, as_matrix, check_finite, is_dask, lazy_array
+from nearwise._core.checks import LARGEST_SQUARABLE, as_matrix, check_finite
 from nearwise._core.labels import as_column, encode
 from nearwise._core.notes import note
 from nearwise._learners.shared.base import MetricLearner
 from nearwise._metric.value import Metric
 from nearwise.tables._encoder import TableEncoder
-from nearwise.tables._frames import is_table
+from nearwise.tables._rows import Matrix
 from nearwise.tables._table import Table
 from nearwise.tables._target import Target
 from nearwise.tables._text import listed
 from nearwise.tables.kinds.measured import _tame_range
 
 
-def check_settings(X: Any, metric: Any, encoder: Any) -> None:
+def check_settings(X: Table | Matrix, metric: Any, encoder: Any) -> None:
     """Refuse a `metric` or an `encoder` that cannot be used."""
     if not isinstance(metric, Metric | MetricLearner | None):
         raise ValueError(
@@ -25,7 +25,7 @@ def check_settings(X: Any, metric: Any, encoder: Any) -> None:
         )
     if not isinstance(encoder, TableEncoder | None):
         raise ValueError(f"encoder must be a TableEncoder or None; got {encoder!r}.")
-    if encoder is not None and not is_table(X):
+    if encoder is not None and isinstance(X, Matrix):
         raise ValueError("encoder reads the columns of a table. Pass X as a DataFrame.")
     if encoder is not None and isinstance(metric, Metric):
         raise ValueError("A Metric carries its own encoder. Leave out encoder, or the metric.")
@@ -65,9 +65,7 @@ def wild_labels(target: Target, used: np.ndarray, ids: np.ndarray | None) -> np.
 
 def as_features(X: Any) -> Any:
     """A matrix to learn from, in memory."""
-    if is_dask(lazy_array(X)):
-        raise ValueError("A predictor keeps its training rows in memory. Call X.compute() first.")
-    features = as_matrix(X.matrix if isinstance(X, Table) else X, finite=False)
+    features = as_matrix(X, finite=False)
     check_finite(features, largest=LARGEST_SQUARABLE)
     if features.shape[1] == 0:
         raise ValueError(

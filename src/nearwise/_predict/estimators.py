@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from nearwise._core.checks import check_number
 from nearwise._predict.base import NeighborPredictor
 from nearwise._predict.smoother import Sums
+from nearwise.tables._rows import RowsLike
 from nearwise.tables._target import Target
 
 
@@ -61,18 +62,18 @@ class NeighborClassifier(ClassifierMixin, NeighborPredictor):
     def _probabilities(self, features: Any, sums: Sums) -> np.ndarray:
         return np.asarray(self._fitted.head.predict(sums, self._fitted.smoother.known.outputs))
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: RowsLike) -> np.ndarray:
         """Each class's probability."""
         return self._answer(X, self._probabilities, width=len(self.classes_))
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: RowsLike) -> np.ndarray:
         """The likeliest class."""
         classes = self.classes_
         return self._answer(
             X, lambda *both: classes[self._probabilities(*both).argmax(axis=1)], classes.dtype
         )
 
-    def predict_columns(self, X: Any) -> dict[str, np.ndarray]:
+    def predict_columns(self, X: RowsLike) -> dict[str, np.ndarray]:
         """At once, each row's ``prediction``, ``probability``, ``p(CLASS)`` and ``unusual``."""
         features, sums = self._summed(X, self.n_jobs)
         shares, classes = self._probabilities(features, sums), self.classes_
@@ -133,11 +134,11 @@ class NeighborRegressor(RegressorMixin, NeighborPredictor):
         check_is_fitted(self, "metric_")
         return float(self._fitted.head.gain)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: RowsLike) -> np.ndarray:
         """The quantities."""
         return self._answer(X, self._quantities)
 
-    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+    def predict_interval(self, X: RowsLike, coverage: float = 0.9) -> np.ndarray:
         """Each row's low and high end, between which its quantity lies with the odds `coverage`.
 
         The ranges are conformal, and wider where the answer is harder. They keep their promise
@@ -146,7 +147,7 @@ class NeighborRegressor(RegressorMixin, NeighborPredictor):
         limits = self._limits(coverage)
         return self._answer(X, lambda _, sums: self._ends(sums, limits), width=2)
 
-    def predict_columns(self, X: Any, coverage: float = 0.9) -> dict[str, np.ndarray]:
+    def predict_columns(self, X: RowsLike, coverage: float = 0.9) -> dict[str, np.ndarray]:
         """In one pass, each row's ``prediction``, ``low``, ``high`` and ``unusual``."""
         limits = self._limits(coverage)
         features, sums = self._summed(X, self.n_jobs)

@@ -10,8 +10,9 @@ from nearwise._core.notes import collected
 from nearwise._metric.value import Metric
 from nearwise._metric.views import feature_names
 from nearwise._metric.why import Explanation
-from nearwise._predict.rows import Rows
-from nearwise.tables._frames import row_indexable
+from nearwise._predict.training import TrainingRows
+from nearwise.tables._rows import Matrix
+from nearwise.tables._table import Table
 from nearwise.tables._text import readable
 
 _SHOWN_QUERIES = 3
@@ -31,9 +32,13 @@ class Evidence:
     """
 
     def __init__(
-        self, metric: Metric, known: Rows, X: Any, found: tuple[np.ndarray, np.ndarray, np.ndarray]
+        self,
+        metric: Metric,
+        known: TrainingRows,
+        X: Table | Matrix,
+        found: tuple[np.ndarray, np.ndarray, np.ndarray],
     ) -> None:
-        self._metric, self._known, self._queries = metric, known, row_indexable(X)
+        self._metric, self._known, self._queries = metric, known, X
         self.rows, self.weights, self.distances = found
         self.ids, self.targets = known.names(self.rows), np.asarray(known.target)[self.rows]
 

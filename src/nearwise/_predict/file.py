@@ -11,11 +11,11 @@ from scipy import sparse
 from nearwise._core.archive import Contents, Format
 from nearwise._metric.value import Metric, load
 from nearwise._objectives.leave_one_out import Kernel
-from nearwise._predict.cells import Cells
+from nearwise._predict.cells import CellTree
 from nearwise._predict.probabilities import Probabilities
 from nearwise._predict.quantities import Quantities, Ranges
-from nearwise._predict.rows import Rows
 from nearwise._predict.smoother import Smoother
+from nearwise._predict.training import TrainingRows
 from nearwise._predict.unusual import Familiar
 from nearwise.tables._table import Table
 from nearwise.tables._target import Target
@@ -23,10 +23,10 @@ from nearwise.tables._target import Target
 FILE = Format("predictor", 1, "`nearwise predict --save` or a predictor's save")
 
 
-class Fitted(NamedTuple):
+class PredictorState(NamedTuple):
     """Everything that a predictor needs to answer."""
 
-    rows: Rows
+    rows: TrainingRows
     smoother: Smoother
     familiar: Familiar
     head: Any  # Probabilities or Quantities.
@@ -35,7 +35,7 @@ class Fitted(NamedTuple):
     doubts: np.ndarray  # How wrong each row's label looks. From 1 up, it is suspect.
 
 
-def to_contents(fitted: Fitted, metric: Metric, header: dict[str, Any]) -> Contents:
+def to_contents(fitted: PredictorState, metric: Metric, header: dict[str, Any]) -> Contents:
     """The file of a predictor, with more JSON values in its `header`."""
     rows, smoother = fitted.rows, fitted.smoother
     arrays: dict[str, Any] = {"labels": rows.target.values, "cases": rows.cases}
@@ -62,7 +62,7 @@ def to_contents(fitted: Fitted, metric: Metric, header: dict[str, Any]) -> Conte
     return Contents(header | names | {"unit": smoother.unit}, present, files)
 
 
-def from_contents(contents: Contents) -> Fitted:
+def from_contents(contents: Contents) -> PredictorState:
     """The predictor that gave these contents."""
     header, arrays = contents.header, contents.arrays
     metric = load(io.BytesIO(gzip.decompress(contents.files["distance.metric.gz"])))
@@ -75,16 +75,16 @@ def from_contents(contents: Contents) -> Fitted:
         features.check_format(full_check=True)  # SciPy's loops trust the indices.
     table = _table(contents.files["rows.parquet"]) if "rows.parquet" in contents.files else None
     ids, weights, groups = _unlisted(header["ids"]), arrays["weights"], arrays.get("groups")
-    rows = Rows(features, table, ids, target, arrays["cases"], weights, groups)
+    rows = TrainingRows(features, table, ids, target, arrays["cases"], weights, groups)
 
-    cells = _part(Cells, "cells", arrays)
+    cells = _part(CellTree, "cells", arrays)
     ends = np.cumsum(cells.sizes())
     descends = (cells.children < 0) | (cells.children > np.arange(len(cells.cuts))[:, None])
     if ends[-1] != len(arrays["coefficients"]) or not descends.all():
         raise ValueError("its cells do not fit its rows")
     coefficients = np.split(arrays["coefficients"], ends[:-1])
     kernel, unit = _part(Kernel, "kernel", arrays), float(header["unit"])
-    return Fitted(
+    return PredictorState(
         rows,
         Smoother(rows.known()[0], metric, unit, kernel, cells, coefficients),
         _part(Familiar, "familiar", arrays),

@@ -1,14 +1,12 @@
 """The two weighted sums over training rows: kernel ridge regression, and a vote of the nearest."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from nearwise._core import cholesky
 from nearwise._core.blocks import iter_blocks, map_blocks, row_slices
 from nearwise._core.memory import ensure_fits
 from nearwise._core.nearest import class_members
@@ -16,7 +14,8 @@ from nearwise._core.sphere import with_pole
 from nearwise._metric import views
 from nearwise._metric.value import Metric
 from nearwise._objectives.leave_one_out import Kernel, squared_distances
-from nearwise._predict.cells import Cells
+from nearwise._predict.cells import CellTree
+from nearwise._solvers.kernel_ridge import KernelRidgeSystem
 
 VOTERS = 32
 BLENDS = (0.0, 0.15, 0.3, 0.5, 0.75, 1.0)  # The shares that the vote may have in an answer.
@@ -92,7 +91,7 @@ class Smoother:
     metric: Metric
     unit: float  # The root mean square of the distances between training rows.
     kernel: Kernel
-    cells: Cells
+    cells: CellTree
     coefficients: list[np.ndarray] = field(default_factory=list)
     _cache: dict[int, tuple[np.ndarray, Any, Any]] = field(default_factory=dict)
 
@@ -113,10 +112,10 @@ class Smoother:
             order, first = np.argsort(last, kind="stable"), int(np.sum(~last))
             members, asked = members[order], asked[order][first:]
             Z = self._centred(members)[0].astype(np.float32)
-            factor = self._factor(Z, members)
-            alpha = cholesky.solve(factor, self.known.outputs[members] - middle)
+            system = self._system(Z, members)
+            alpha = system.solve(self.known.outputs[members] - middle)
             if asked.any():
-                sums = self._left_out(Z, members, first, factor, alpha)
+                sums = self._left_out(Z, members, first, system, alpha)
                 into.put(members[first:][asked], sums.take(asked))
             return np.asarray(alpha[np.argsort(order)])
 
@@ -147,12 +146,12 @@ class Smoother:
         """
         for cell, queries, Z in self._by_cell(features):
             members, reference, _ = self._cell(cell)
-            factor = self._factor(reference.astype(np.float32), members)
+            system = self._system(reference.astype(np.float32), members)
             for at in row_slices(len(queries), _BLOCK_ROWS):
                 squared = squared_distances(Z[at], reference)
                 distances = self.unit * np.sqrt(squared)
                 voters, votes, _ = self._nearest(squared, members)
-                ridge = cholesky.solve(factor, self.kernel.similarities(squared).T).T
+                ridge = system.solve(self.kernel.similarities(squared).T).T
                 weights = (1 - blend) * ridge.astype(np.float64)
                 places = np.arange(len(votes))[:, None], np.searchsorted(members, voters)
                 np.add.at(weights, places, blend * votes)
@@ -198,13 +197,12 @@ class Smoother:
                 Z = placed(self.metric, features[queries[at]]) / self.unit
                 yield cell, queries[at], Z if middle is None else Z - middle
 
-    def _factor(self, Z: Any, members: np.ndarray) -> np.ndarray:
-        """The lower Cholesky factor of the members' covariance."""
+    def _system(self, Z: Any, members: np.ndarray) -> KernelRidgeSystem:
+        """The members' covariance, factorised."""
         n, (_, _, weights, groups) = len(members), self.known
         ensure_fits(8 * n * n, "Fitting the predictor", "Use fewer threads (n_jobs), or rows.")
-        noise = self.kernel.noise / weights[members]
-        # Rounding can spoil a covariance that has almost no noise. More noise mends it.
-        for extra in (0, 1e-3, 1e-2, 1e-1, 1):
+
+        def kernel_matrix() -> np.ndarray:
             K = np.zeros((n, n), np.float32)
             for at in row_slices(n, _BLOCK_ROWS):
                 block = self.kernel.similarities(squared_distances(Z[at], Z[at.start :]))
@@ -212,22 +210,18 @@ class Smoother:
                     together = groups[members[at], None] == groups[members[at.start :]]
                     block[together] += self.kernel.shared
                 K[at, at.start :] = block
-            K[np.diag_indices(n)] += noise + extra
-            with suppress(np.linalg.LinAlgError):
-                return cholesky.factorise(K)
-        raise ValueError("The distances between the rows overflowed. Rescale the features.")
+            return K
+
+        return KernelRidgeSystem(kernel_matrix, self.kernel.noise / weights[members])
 
     def _left_out(
-        self, Z: Any, members: np.ndarray, first: int, factor: np.ndarray, alpha: np.ndarray
+        self, Z: Any, members: np.ndarray, first: int, system: KernelRidgeSystem, alpha: np.ndarray
     ) -> Sums:
         """The sums for the members from `first` on, each without the rows of its own group."""
         rows, groups = members[first:], self.known.groups
-        inverse = cholesky.invert(factor[first:, first:])
-        residuals = alpha[first:] / np.einsum("ij,ij->j", inverse, inverse)[:, None]
-        for together in class_members(groups[rows]) if groups is not None else ():
-            if len(together) > 1:
-                block = inverse[:, together].astype(np.float64)
-                residuals[together] = np.linalg.solve(block.T @ block, alpha[first + together])
+        residuals = system.held_out_residuals(
+            alpha, first, None if groups is None else groups[rows]
+        )
         found = Sums.empty(len(rows), alpha.shape[1])
         units = members if groups is None else groups[members]
         for at in row_slices(len(rows), _BLOCK_ROWS):

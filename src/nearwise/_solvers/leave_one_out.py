@@ -22,7 +22,7 @@ _MOST_UNLEARNED = 0.2
 
 
 @dataclass(frozen=True, eq=False)
-class Examples:
+class KernelTargets:
     """What is known of some rows, apart from their features."""
 
     outputs: np.ndarray  # float32 columns to predict, with a mean variance of one.
@@ -30,9 +30,9 @@ class Examples:
     groups: np.ndarray | None  # Rows of one group never predict each other.
     chances: np.ndarray  # How often each row is drawn, relative to the others.
 
-    def __getitem__(self, rows: np.ndarray) -> "Examples":
+    def __getitem__(self, rows: np.ndarray) -> "KernelTargets":
         groups = None if self.groups is None else self.groups[rows]
-        return Examples(self.outputs[rows], self.weights[rows], groups, self.chances[rows])
+        return KernelTargets(self.outputs[rows], self.weights[rows], groups, self.chances[rows])
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -49,7 +49,7 @@ class Examples:
         return gradient(squared, kernel, centred, self.weights, self.groups, marginal)
 
 
-class Learned(NamedTuple):
+class BasisWeights(NamedTuple):
     """The distance ``|δ · scales|² + |δ @ mixtures|²``, of mean square one, and its kernel."""
 
     scales: np.ndarray
@@ -100,7 +100,7 @@ def mean_kernel(kernels: list[Kernel]) -> Kernel:
     return _kernel(np.log(kernels).mean(axis=0))
 
 
-def learn_kernel(squared: np.ndarray, examples: Examples, rng: np.random.Generator) -> Kernel:
+def learn_kernel(squared: np.ndarray, examples: KernelTargets, rng: np.random.Generator) -> Kernel:
     """The kernel for given float32 squared distances, whose mean is one."""
     logarithms = _Adam(np.log(_START), rate=1.5)
     for rate in _rates(30):
@@ -113,12 +113,12 @@ def learn_kernel(squared: np.ndarray, examples: Examples, rng: np.random.Generat
 
 def learn_distance(
     columns: np.ndarray,
-    examples: Examples,
+    examples: KernelTargets,
     families: Any,
     details: Any,
     marginal: bool,
     rng: np.random.Generator,
-) -> Learned:
+) -> BasisWeights:
     """A weight for each of some centred float32 `columns`, a few mixtures of them, and a kernel.
 
     The logarithms of the weights are ``families @ a + details @ b``, for two sparse matrices.
@@ -164,7 +164,7 @@ def learn_distance(
     kernel = _kernel(logarithms.value)
     unlearned = _MOST_UNLEARNED * min(error or 0.0, 1.0)
     kept = (1 - unlearned) / mean_square
-    return Learned(np.sqrt(kept * weights + unlearned), np.sqrt(kept) * mixtures, kernel)
+    return BasisWeights(np.sqrt(kept * weights + unlearned), np.sqrt(kept) * mixtures, kernel)
 
 
 def _effort(n_rows: int) -> tuple[int, int]:

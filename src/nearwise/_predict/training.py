@@ -9,7 +9,7 @@ from nearwise._core.linalg import column_moments
 from nearwise._core.memory import ensure_fits
 from nearwise._predict.quantities import powers_for
 from nearwise._predict.smoother import Known
-from nearwise._solvers.leave_one_out import Examples
+from nearwise._solvers.leave_one_out import KernelTargets
 from nearwise.tables._table import Table
 from nearwise.tables._target import Target
 
@@ -17,7 +17,7 @@ _LEAST_CLASS_SHARE = 0.2  # Of an even share. Rarer classes are drawn more often
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class TrainingRows:
     """What a predictor keeps of its training rows.
 
     A *case* is a row that counts: it has a label and a weight, and is no copy of an earlier one.
@@ -63,7 +63,7 @@ class Rows:
         known = Known(self.features[self.cases], outputs, self.weights, self.groups)
         return known, np.column_stack([powers, middles, spreads])
 
-    def examples(self, outputs: np.ndarray) -> Examples:
+    def examples(self, outputs: np.ndarray) -> KernelTargets:
         """The cases as the distance learns from them."""
         chances = np.ones(len(outputs))
         if self.target.classes is None:
@@ -75,7 +75,7 @@ class Rows:
             outputs = outputs[:, :1] if len(counts) == 2 else outputs
         spread = np.sqrt(outputs.var(axis=0).mean()) or 1.0
         outputs, weights = (a.astype(np.float32) for a in (outputs / spread, self.weights))
-        return Examples(outputs, weights, self.groups, chances)
+        return KernelTargets(outputs, weights, self.groups, chances)
 
 
 def in_own_order(features: Any, labels: np.ndarray, cases: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from nearwise._core.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from nearwise import constraints, evaluation, exceptions, export, io, plot, report  # noqa: F401
+    from nearwise._core.notes import collected_notes
     from nearwise._index.index import NeighborIndex
     from nearwise._index.kernel import KernelKNNClassifier
     from nearwise._index.tuples import PairClassifier
@@ -80,6 +81,7 @@ _HOMES = {
     "Teacher": "_teach.teacher",
     "Triplets": "constraints",
     "UnboundedProblemError": "exceptions",
+    "collected_notes": "_core.notes",
     "graphical_lasso": "_solvers.glasso",
     "graphical_lasso_from_data": "_solvers.glasso",
     "graphical_lasso_path": "_solvers.glasso",
@@ -121,6 +123,7 @@ __all__ = [
     "Teacher",
     "Triplets",
     "UnboundedProblemError",
+    "collected_notes",
     "graphical_lasso",
     "graphical_lasso_from_data",
     "graphical_lasso_path",

@@ -25,12 +25,12 @@ BUMPS = AXES, X[:5] @ AXES
 def case(request):
     """A non-linear metric, and its transform by another route."""
     ramps = None if request.param == "kernel" else RAMPS
-    bumps = None if request.param == "ramps" else BUMPS
+    kernel_features = None if request.param == "ramps" else BUMPS
 
     def hidden(x):
         steps = [np.interp(x[j], [a, b], [0, 1]) for j, a, b in zip(*RAMPS, strict=True)]
         hills = [np.exp(-np.linalg.norm(x @ AXES - centre)) for centre in BUMPS[1]]
-        return np.array([*x, *(steps if ramps else []), *(hills if bumps else [])])
+        return np.array([*x, *(steps if ramps else []), *(hills if kernel_features else [])])
 
     center = np.mean([hidden(x) for x in X], axis=0)
     L = np.random.default_rng(1).normal(size=(6, len(center)))
@@ -41,7 +41,9 @@ def case(request):
         return Z / np.linalg.norm(Z, axis=1, keepdims=True) if cosine else Z
 
     linear = nw.Metric(L, center=center, cosine=cosine)
-    return views.with_feature_map(linear, FeatureMap(4, ramps=ramps, kernel=bumps), X), transform
+    return views.with_feature_map(
+        linear, FeatureMap(4, ramps=ramps, kernel=kernel_features), X
+    ), transform
 
 
 def test_coordinates_and_distances(case):
@@ -119,6 +121,6 @@ def test_what_needs_a_matrix_says_so(case):
         {"kernel": (AXES, np.ones((2, 2)))},
     ],
 )
-def test_a_malformed_bend_is_refused(parts):
-    with pytest.raises(ValueError, match=r"ramp|Bumps"):
+def test_a_malformed_feature_map_is_refused(parts):
+    with pytest.raises(ValueError, match=r"ramp|kernel"):
         FeatureMap(4, **parts)

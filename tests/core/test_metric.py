@@ -127,7 +127,7 @@ def test_columns_are_matched_by_name():
     assert metric.transform(table).tolist() == [[2, 10], [3, 20]]
     rows = table[["b", "a"]]
     assert_allclose(metric.explain(rows.iloc[0], rows.iloc[1], squared=True), [1, 100])
-    with pytest.raises(ValueError, match="lacks the columns 'a'"):
+    with pytest.raises(ValueError, match="needs the column 'a'"):
         metric.transform(table[["b"]])
 
 

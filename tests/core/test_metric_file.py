@@ -79,7 +79,7 @@ def test_a_corrupt_file_gives_an_error_or_the_right_metric(saved):
 @pytest.mark.parametrize(
     ("header", "members", "cause"),
     [
-        ({"version": 3}, {}, "version 3, newer.*Upgrade"),
+        ({"version": 4}, {}, "version 4, newer.*Upgrade"),
         ({"format": "other"}, {}, "not a nearwise metric"),
         ({"arrays": {"data": [10**12]}}, {}, "declares 8.0 TB"),
         ({"feature_names": ["a"]}, {}, "1 feature names for 3"),

@@ -207,29 +207,24 @@ def test_a_file_of_format_2_gives_the_same_coordinates():
     assert_allclose(metric.transform(case["X"]), case["Z"])
 
 
-def test_a_table_may_lack_a_column_of_a_kind_that_was_once_left_out(run, hotel):
+@pytest.mark.parametrize("column", ["arrival", "meal", "nights"])
+def test_a_table_that_lacks_a_column_is_refused_and_the_near_miss_is_named(hotel, column):
     frame, y = hotel
     metric = nw.LFDA().fit(frame, y).metric_
-    with pytest.warns(DataWarning, match="lacks 'arrival'"):
-        found = metric.transform(frame.drop(columns="arrival"))
-    assert_array_equal(found, metric.transform(frame.assign(arrival=None)))
-    metric.save("h.metric")
-    frame.drop(columns="arrival").to_csv("new.csv", index=False)
-    assert "lacks 'arrival'" in run("transform h.metric new.csv").err
-    with pytest.raises(ValueError, match="needs the column 'meal'"):
-        metric.transform(frame.drop(columns="meal"))
+    with pytest.raises(ValueError, match=f"needs the column '{column}'.*Is '{column}_on' meant"):
+        metric.transform(frame.rename(columns={column: f"{column}_on"}))
 
 
-def test_the_numbers_of_a_table_with_a_date_are_still_taken_as_a_matrix(hotel):
+def test_a_matrix_cannot_stand_for_a_table_with_a_date(hotel):
     numbers = hotel[0][["nights", "latitude"]]
     metric = nw.LFDA().fit(numbers.assign(arrival=hotel[0].arrival), hotel[1]).metric_
-    with pytest.warns(DataWarning, match="lacks 'arrival'"):
-        assert_array_equal(metric.transform(numbers.to_numpy()), metric.transform(numbers))
+    with pytest.raises(ValueError, match="Pass a table"):
+        metric.transform(numbers.to_numpy())
 
 
-def test_a_numeric_frame_keeps_its_raw_columns(hotel):
-    frame = hotel[0][["nights", "latitude", "longitude"]].assign(id=np.arange(360))
-    learner = nw.AutoMetric().fit(frame, hotel[1])
+def test_a_numeric_frame_keeps_its_raw_columns_and_new_rows_need_no_id(hotel):
+    frame = hotel[0][["nights", "latitude", "longitude"]]
+    learner = nw.AutoMetric().fit(frame.assign(id=np.arange(360)), hotel[1])
     assert learner.metric_.feature_names == tuple(frame)
     Z, product = learner.transform(frame), frame.to_numpy() @ learner.components_.T
     assert_allclose(Z - Z[0], product - product[0], atol=1e-8)

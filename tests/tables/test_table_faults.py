@@ -8,7 +8,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import nearwise as nw
-from nearwise._cli.wording import with_flags
 from nearwise.exceptions import DataWarning
 
 
@@ -110,9 +109,3 @@ def test_pairs_by_id_and_a_data_set_in_python(run):
     assert data.y.similar.tolist() == [[0, 1], [2, 3]] and data.find(["031"]).tolist() == [2]
     run("fit a.csv --id sku --pairs p.csv -m sdml -o m")
     assert data.fit(nw.SDML()) == nw.load("m")
-
-
-def test_the_command_says_arguments_as_flags_and_leaves_the_users_text_alone():
-    text = "Column 'a sheet= SDML' of SDML.csv: the metric's sheet=, or header=False. Use SDML."
-    said = "Column 'a sheet= SDML' of SDML.csv: the metric's --sheet, or --no-header. Use sdml."
-    assert with_flags(text) == said

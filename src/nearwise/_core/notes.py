@@ -95,6 +95,18 @@ def collected() -> Iterator[list[Note]]:
         _collector.reset(token)
 
 
+@contextmanager
+def collected_notes() -> Iterator[list[Message]]:
+    """Gather this thread's warnings and routine notes about the data, in place of showing them.
+
+    The list is filled, with each note once, when the block ends.
+    """
+    messages: list[Message] = []
+    with collected() as notes:
+        yield messages
+    messages += [Message.of(told.text) for told in merged(notes)]
+
+
 def merged(notes: Iterable[Note]) -> list[Note]:
     """Each note once, with the cells of all its repeats added up."""
     totals: dict[str, Note] = {}

@@ -32,8 +32,9 @@ from nearwise._metric.why import (
     shares_of,
     squared_alone,
 )
-from nearwise.tables._rows import Partitions, RowsLike, as_rows, in_memory, row_or_rows
+from nearwise.tables._rows import Matrix, Partitions, RowsLike, as_rows, in_memory, row_or_rows
 from nearwise.tables._schema import Schema
+from nearwise.tables._table import Table
 
 _FILE = Format("metric", 3, "`nearwise fit` or Metric.save")
 
@@ -276,8 +277,11 @@ class Metric:
 
         Either may be a single row, which is then compared with all of the other's.
         """
-        rows = [row_or_rows(X)[0], row_or_rows(Y, "Y")[0]]
+        rows = [in_memory(row_or_rows(X)[0]), in_memory(row_or_rows(Y, "Y")[0], "Y")]
         features = [self._features(rows[0]), self._features(rows[1], "Y")]
+        return self._why(rows, features)
+
+    def _why(self, rows: list[Table | Matrix], features: list[Features]) -> Explanation:
         for side in (0, 1):
             if len(rows[side]) == 1:
                 copies = np.zeros(len(rows[1 - side]), np.intp)

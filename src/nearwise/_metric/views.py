@@ -13,10 +13,11 @@ from nearwise._core.notes import Note
 from nearwise._metric import distances
 from nearwise._metric.feature_map import FeatureMap
 from nearwise._metric.value import Metric, require_linear, revised
-from nearwise._metric.why import column_spans, feature_spans, squared_alone
+from nearwise._metric.why import Explanation, column_spans, feature_spans, squared_alone
 from nearwise.tables._encoding import Encoding
 from nearwise.tables._features import FeatureSpace
-from nearwise.tables._rows import Rows
+from nearwise.tables._rows import Matrix, Rows
+from nearwise.tables._table import Table
 from nearwise.tables._text import as_text
 
 # Interactions are sought among this many of the strongest features, as their matrix is quadratic.
@@ -33,6 +34,11 @@ def space(metric: Metric) -> FeatureSpace:
 def features(metric: Metric, rows: Rows) -> tuple[Features, list[Note]]:
     """`Metric.encode`, with the notes returned to the caller and not told."""
     return metric._state.space.read(rows)
+
+
+def why(metric: Metric, first: Table | Matrix, second: Table | Matrix) -> Explanation:
+    """`Metric.why`, for rows whose notes the user has had already."""
+    return metric._why([first, second], [features(metric, rows)[0] for rows in (first, second)])
 
 
 def feature_names(metric: Metric) -> tuple[str, ...]:

@@ -36,7 +36,7 @@ class FeatureSpace:
             return self._from_matrix(rows.matrix(name), name), []
         if isinstance(rows, Table) and self.encoding is not None:
             return self.encoding.features(rows)
-        values = rows.values if isinstance(rows, Matrix) else self._numbers(rows)
+        values = rows.values if isinstance(rows, Matrix) else self._numbers(rows, name)
         features = self._from_matrix(values, name)
         check_finite(features, name)
         return features, []
@@ -53,33 +53,37 @@ class FeatureSpace:
 
     def _from_matrix(self, X: Features, name: str) -> Features:
         """A matrix holds features already, or else the columns of a numeric table."""
-        encoding, expected, remedy = self.encoding, self.width, "the columns that it was learned on"
-        if encoding is not None and not encoding.is_numeric:
-            remedy = "a table"
-        elif encoding is not None and encoding.changes_numbers:
+        encoding, expected = self.encoding, self.width
+        if encoding is not None and encoding.is_numeric and encoding.changes_numbers:
             expected = len(encoding.columns)
             if X.shape[1] == expected:
                 return map_rows(self._of_columns, X, n_columns=self.width)
-        if X.shape[1] != self.width:
-            raise ValueError(
-                f"{name} has {X.shape[1]} features, but the metric is expecting {expected} "
-                f"features as input. Pass {remedy}."
-            )
+        self._check_width(X.shape[1], expected, name)
         return X
+
+    def _check_width(self, width: int, expected: int, name: str) -> None:
+        if width != self.width:
+            is_mixed = self.encoding is not None and not self.encoding.is_numeric
+            remedy = "a table" if is_mixed else "the columns that it was learned on"
+            raise ValueError(
+                f"{name} has {width} features, but the metric is expecting {expected} features as "
+                f"input. Pass {remedy}."
+            )
 
     def _of_columns(self, X: Features) -> np.ndarray:
         assert self.encoding is not None
         return self._of_part(as_table(dict(zip(self.encoding.columns, dense(X).T, strict=True))))
 
-    def _numbers(self, table: Table) -> np.ndarray:
+    def _numbers(self, table: Table, name: str = "X") -> np.ndarray:
         """A table's numbers, for a metric that was learned from a matrix and cannot fill blanks."""
         if self.names is not None and table.source.has_header:
             table = select_columns(table, list(map(as_text, self.names)))
+        self._check_width(table.shape[1], self.width, name)
         if (X := table.numbers()) is not None:
             return X
         X = np.empty(table.shape, order="F")
-        for j, name in enumerate(table.columns):
-            X[:, j] = Number.numbers_as_spelled(cells := Cells(table, name))
+        for j, column in enumerate(table.columns):
+            X[:, j] = Number.numbers_as_spelled(cells := Cells(table, column))
             remedy = "This metric has no value to fill it with, so fill it in."
             cells.check(np.isnan(X[:, j]), "is empty or NaN", remedy)
         return X

@@ -185,14 +185,27 @@ def as_table(X: RowsLike, name: str = "X") -> Table:
     return as_table(dict(enumerate(cells.T))).with_source(has_header=False)
 
 
-def row_or_rows(X: RowsLike, name: str = "X") -> tuple[Table | Matrix, bool]:
-    """`in_memory`, where a single flat row is allowed too; and whether `X` was one."""
+def row_or_rows(X: RowsLike, name: str = "X") -> tuple[Rows, bool]:
+    """`as_rows`, where a single flat row is allowed too; and whether `X` was one."""
     given: Any = X
     if isinstance(X, Rows) or not is_one_row(given):
-        return in_memory(X, name), False
+        return as_rows(X, name), False
     if hasattr(given, "iloc"):
         return in_memory(given.to_frame().T.infer_objects(), name), True
     return in_memory([given.toarray() if sparse.issparse(given) else given], name), True
+
+
+def subset(X: RowsLike, positions: np.ndarray) -> Any:
+    """Some rows in a type that any estimator takes. A pandas frame stays one, for its pipelines."""
+    given: Any = X
+    if hasattr(given, "iloc"):
+        return given.iloc[positions]
+    if isinstance(given, Table | Matrix):
+        rows = in_memory(given)[positions]
+        return rows.values if isinstance(rows, Matrix) else rows
+    if (table := table_of(given)) is not None:
+        return table.frame[positions]
+    return (sparse.csr_array(given) if sparse.issparse(given) else np.asarray(given))[positions]
 
 
 def _survey(part: Any) -> tuple[int, bool]:

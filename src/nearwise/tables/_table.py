@@ -84,6 +84,10 @@ class Table:
             matrix=None if self.matrix is None else self.matrix[key],
         )
 
+    def find(self, name: str, argument: str) -> str:
+        """The exact name of the column that `name` means. An error blames the `argument`."""
+        return require_column(argument, name, self.columns)
+
     def drop(self, *names: str) -> Table:
         """The table without these columns."""
         found = {require_column("names", name, self.columns) for name in names}

@@ -21,7 +21,7 @@ from nearwise.exceptions import Message
         ("{regression=False}", "--classes"),
         ('{decimal=","}', "--decimal comma"),
         ("{learner:SDMLCV}", "sdml-cv"),
-        ("{alpha=0.1}", "alpha=0.1"),
+        ("{alpha=0.1} or {pairs='all'}", "alpha=0.1 or pairs='all'"),
     ],
 )
 def test_arguments_become_flags(template, said):

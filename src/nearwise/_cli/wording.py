@@ -19,15 +19,16 @@ def worded(said: BaseException | str) -> str:
 def _in_command_terms(named: Argument | LearnerName) -> str:
     if isinstance(named, LearnerName):
         return _METHOD_OF_LEARNER.get(named.name, named.name)
-    if named.name not in FLAG_OF_ARGUMENT:
-        # Such an argument is a learner's parameter, and --set takes it as Python spells it.
-        return str(named)
-    on, _, off = FLAG_OF_ARGUMENT[named.name].partition("/")
-    if named.value in ("", "True"):
+    on, _, off = FLAG_OF_ARGUMENT.get(named.name, "").partition("/")
+    value = _SPELLED.get(str(named), named.value)
+    if on and value in ("", "True"):
         return on
-    if named.value == "False":
-        return off or f"no {on}"
-    return f"{on} {_SPELLED.get(str(named), named.value)}"
+    if off and value == "False":
+        return off
+    if on and value.isalnum() and value != "False":
+        return f"{on} {value}"
+    # What is left is a learner's parameter, such as pairs='all', which --set takes as it stands.
+    return str(named)
 
 
 # An argument that is not listed here has the flag of its own name, so sheet= becomes --sheet.

@@ -7,8 +7,8 @@ import pytest
 from scipy import sparse
 
 from nearwise._core.kernels.edits import count_edits
-from nearwise._index.postings import row_dots, search_postings
 from nearwise._link.decisions import clusters
+from nearwise._link.postings import row_dots, search_postings
 
 
 def sparse_rows(n, seed):

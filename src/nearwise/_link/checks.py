@@ -6,22 +6,22 @@ import numpy as np
 
 from nearwise._core.notes import note
 from nearwise._link.records import Records
-from nearwise.tables._frames import as_table, is_table
+from nearwise.tables._rows import RowsLike, in_memory
 from nearwise.tables._table import Table
 
 
-def as_tables(left: Any, right: Any) -> list[Table]:
+def as_tables(left: RowsLike, right: RowsLike | None) -> list[Table]:
     """One table, or two. A table that is given twice is searched for duplicates."""
     given = {"left": left} if right is None or right is left else {"left": left, "right": right}
     tables = []
-    for name, table in given.items():
-        if not is_table(table):
+    for name, rows in given.items():
+        if not isinstance(table := in_memory(rows, name), Table):
             raise ValueError(
                 f"{name} must be a table with named columns, such as a DataFrame; got "
-                f"{type(table).__name__}."
+                f"{type(rows).__name__}."
             )
-        tables.append(as_table(table))
-        if 0 in tables[-1].shape:
+        tables.append(table)
+        if 0 in table.shape:
             raise ValueError(f"The {name} table is empty, so there is nothing to link.")
     return tables
 

@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from nearwise._link.model import N_PENALTIES, Scored, Stage, Standings
 from nearwise._link.records import Records
-from nearwise._link.regression import Examples, fit_stage
+from nearwise._link.regression import TrainingPairs, fit_stage
 
 _FARTHEST = 20.0
 _RIVALS = np.array([0.15, 0.15, 0.55, 0.55])
@@ -47,7 +47,7 @@ def guess_stages(records: Records) -> tuple[Stage, Stage]:
         is_rival &= (alone < np.quantile(alone[sure], 0.8)) & ~leads.all(axis=1)
         chosen = np.append(sure, np.flatnonzero(is_rival))
         same = np.arange(len(chosen)) < len(sure)
-        examples = Examples.of(Scored.start(candidates.take(chosen)), same)
+        examples = TrainingPairs.of(Scored.start(candidates.take(chosen)), same)
         weights = fit_stage(start._replace(constant=-line), examples).weights
     first = start._replace(constant=-line, weights=weights)
     return first, first._replace(rivals=_RIVALS)

@@ -8,7 +8,7 @@ from scipy.special import expit
 from nearwise._link.guess import guess_stages
 from nearwise._link.model import Model, Scored, Stage, Standings
 from nearwise._link.records import Records
-from nearwise._link.regression import Examples, fit_stage
+from nearwise._link.regression import TrainingPairs, fit_stage
 from nearwise._link.tokens import Bags
 
 FEWEST_MATCHES = 5
@@ -42,7 +42,7 @@ def learn(
     chosen = _telling_words(bags, pairs)
     words = tuple(bags.vocabulary.gather(chosen))
 
-    def fit(prior: Stage, examples: Examples) -> Stage:
+    def fit(prior: Stage, examples: TrainingPairs) -> Stage:
         return fit_stage(prior, examples, bags.lacking(examples.scored.compared.pairs)[:, chosen])
 
     stages: list[Stage] = []
@@ -52,7 +52,7 @@ def learn(
             candidates, judged = (e.under(stages[-1], records, words) for e in (candidates, judged))
             standings = Standings(records, candidates.scores)
             candidates, judged = candidates.against(standings), judged.against(standings)
-        examples = Examples.of(judged, same)
+        examples = TrainingPairs.of(judged, same)
         if by_matches:
             examples = examples.joined(_unjudged(records, candidates, judged, share))
         guessed = start.stages[0 if place == 0 else 1]  # Only the first stage has no rivals.
@@ -91,7 +91,7 @@ def _known_share(records: Records, candidates: Scored, matches: Scored) -> float
     return float(0.65 * known / (known + others))
 
 
-def _unjudged(records: Records, candidates: Scored, judged: Scored, share: float) -> Examples:
+def _unjudged(records: Records, candidates: Scored, judged: Scored, share: float) -> TrainingPairs:
     """A sample of the other candidates. They are unmarked, although some are matches."""
     keys = records.keys(candidates.compared.pairs)
     others = np.flatnonzero(~np.isin(keys, records.keys(judged.compared.pairs)))
@@ -101,15 +101,15 @@ def _unjudged(records: Records, candidates: Scored, judged: Scored, share: float
     strides = len(parts[0]) // _SAMPLE + 1, 10 * (len(parts[1]) // (10 * _SAMPLE) + 1)
     parts = [part[::stride] for part, stride in zip(parts, strides, strict=True)]
     counts = np.repeat(strides, list(map(len, parts)))
-    return Examples.of(candidates.take(np.concatenate(parts)), False, counts, share)
+    return TrainingPairs.of(candidates.take(np.concatenate(parts)), False, counts, share)
 
 
-def _unmatched(records: Records, candidates: Scored, examples: Examples) -> Examples:
+def _unmatched(records: Records, candidates: Scored, examples: TrainingPairs) -> TrainingPairs:
     """The non-matches as they would look if their records had no match to beat them."""
     standings = Standings(records, np.where(candidates.scores > 0, -np.inf, candidates.scores))
     is_other = ~examples.same & ((examples.known_share == 1) | (examples.scored.scores < 0))
     scored = examples.scored.take(is_other).against(standings)
-    return Examples.of(scored, False, _UNMATCHED * examples.counts[is_other])
+    return TrainingPairs.of(scored, False, _UNMATCHED * examples.counts[is_other])
 
 
 def _finished(

@@ -15,14 +15,14 @@ from nearwise._teach.lesson import Lesson
 _MOST_SHOWN = 4
 
 
-class Learned(NamedTuple):
+class ScoredModel(NamedTuple):
     """A model, and the scores that it gives the candidates."""
 
     model: Model
     scores: np.ndarray
 
 
-class LinkLesson(Lesson[Learned]):
+class LinkLesson(Lesson[ScoredModel]):
     """What `Linker.lesson` gives. It has the methods of `Teacher`, and "alike" means a match.
 
     Attributes
@@ -33,7 +33,7 @@ class LinkLesson(Lesson[Learned]):
 
     def __init__(self, records: Records, as_linker: Callable[[Model], Any]) -> None:
         self._records, self._as_linker = records, as_linker
-        self.columns = {field.name: field.columns for field in records.fields}
+        self.columns = {field.name: tuple(field.columns) for field in records.fields}
         super().__init__(
             self._scored(learning.guess(records)),
             n_rows=len(records.tables[0]),
@@ -49,16 +49,16 @@ class LinkLesson(Lesson[Learned]):
         """Write `linker_`."""
         self.linker_.save(path)
 
-    def _scored(self, model: Model) -> Learned:
-        return Learned(model, model.score(self._records).scores)
+    def _scored(self, model: Model) -> ScoredModel:
+        return ScoredModel(model, model.score(self._records).scores)
 
-    def _fit(self, pairs: np.ndarray, alike: np.ndarray) -> Learned:
+    def _fit(self, pairs: np.ndarray, alike: np.ndarray) -> ScoredModel:
         records, start = self._records, self._start.model
         return self._scored(
             learning.learn(records, start, records.numbered(pairs), alike, asked=True)
         )
 
-    def _choose(self, model: Learned, n: int) -> tuple[int, np.ndarray] | None:
+    def _choose(self, model: ScoredModel, n: int) -> tuple[int, np.ndarray] | None:
         records, pairs = self._records, self._records.candidates.pairs
         seen = records.numbered(np.array(list(self._answers), np.int64).reshape(-1, 2))
         unseen = np.flatnonzero(~np.isin(records.keys(pairs), records.keys(seen)))
@@ -73,13 +73,13 @@ class LinkLesson(Lesson[Learned]):
         shown = np.append(doubtful, others)[: min(n, _MOST_SHOWN)]
         return int(row), self._partners(model, row, shown)
 
-    def _partners(self, model: Learned, row: int, places: np.ndarray) -> np.ndarray:
+    def _partners(self, model: ScoredModel, row: int, places: np.ndarray) -> np.ndarray:
         """The positions of the other records of these candidate pairs, the likeliest first."""
         places = places[np.argsort(-model.scores[places], kind="stable")]
         first, second = self._records.candidates.pairs[places].T
         return np.where(first == row, second, first) - self._records.offset
 
-    def _chances(self, model: Learned, row: int, candidates: np.ndarray) -> np.ndarray:
+    def _chances(self, model: ScoredModel, row: int, candidates: np.ndarray) -> np.ndarray:
         records = self._records
         pairs = records.numbered(np.column_stack([np.full(len(candidates), row), candidates]))
         keys, wanted = records.keys(records.candidates.pairs), records.keys(pairs)
@@ -87,9 +87,9 @@ class LinkLesson(Lesson[Learned]):
             return expit(model.scores[np.searchsorted(keys, wanted)])
         return expit(model.model.score(records, pairs).scores)
 
-    def _nearest(self, model: Learned, row: int, k: int) -> np.ndarray:
+    def _nearest(self, model: ScoredModel, row: int, k: int) -> np.ndarray:
         own = np.flatnonzero((self._records.candidates.pairs == row).any(axis=1))
         return self._partners(model, row, own)[:k]
 
-    def _shares(self, model: Learned) -> dict[str, float]:
+    def _shares(self, model: ScoredModel) -> dict[str, float]:
         return model.model.shares()

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from nearwise._core.archive import Contents, Place
 from nearwise._core.checks import check_number
+from nearwise._core.messages import Message
 from nearwise._core.notes import note
 from nearwise._link import decisions, learning
 from nearwise._link.checks import as_judged, as_pairs, as_tables
@@ -20,14 +21,16 @@ from nearwise._link.lesson import LinkLesson
 from nearwise._link.model import FILE, Model, Scored
 from nearwise._link.records import Records
 from nearwise.tables._names import require_column
+from nearwise.tables._rows import RowsLike
 from nearwise.tables._table import Table
 
 if TYPE_CHECKING:
     import polars as pl
 
-_GUESS = (
-    f"The probabilities are a guess, because fewer than {learning.FEWEST_MATCHES} matches were "
-    "known. Give some with pairs=, or judge some with `nearwise teach`."
+_GUESS = Message(
+    "The probabilities are a guess, because fewer than {fewest} matches were known. Give some "
+    "with {pairs=}, or judge some with `nearwise teach`.",
+    fewest=learning.FEWEST_MATCHES,
 )
 
 
@@ -85,7 +88,9 @@ class Linker(BaseEstimator):
         self.kinds = kinds
         self.n_candidates = n_candidates
 
-    def fit(self, left: Any, right: Any = None, pairs: Any = None, same: Any = None) -> Self:
+    def fit(
+        self, left: RowsLike, right: RowsLike | None = None, pairs: Any = None, same: Any = None
+    ) -> Self:
         """Learn from the tables, and from any `pairs`: positions in `left` and `right`, from 0.
 
         `same` says whether each pair is a match. Without it, all are.
@@ -97,11 +102,11 @@ class Linker(BaseEstimator):
         self._last = records, self._model
         return self
 
-    def predict(self, left: Any, right: Any, pairs: Any) -> np.ndarray:
+    def predict(self, left: RowsLike, right: RowsLike | None, pairs: Any) -> np.ndarray:
         """Whether each pair of positions is more likely a match than not."""
         return self.predict_proba(left, right, pairs)[:, 1] >= 0.5
 
-    def predict_proba(self, left: Any, right: Any, pairs: Any) -> np.ndarray:
+    def predict_proba(self, left: RowsLike, right: RowsLike | None, pairs: Any) -> np.ndarray:
         """For each pair, the probabilities of no match and of a match, as in scikit-learn."""
         records, model = self._prepared(left, right)
         scores = model.score(records, as_pairs(records, pairs)).scores
@@ -109,8 +114,8 @@ class Linker(BaseEstimator):
 
     def link(
         self,
-        left: Any,
-        right: Any = None,
+        left: RowsLike,
+        right: RowsLike | None = None,
         *,
         threshold: float = 0.5,
         one_to_one: bool = False,
@@ -149,7 +154,7 @@ class Linker(BaseEstimator):
         return pl.DataFrame(result | dict(zip(names, reasons.T, strict=True)))
 
     def cluster(
-        self, table: Any, *, threshold: float = 0.5, pairs: Any = None, same: Any = None
+        self, table: RowsLike, *, threshold: float = 0.5, pairs: Any = None, same: Any = None
     ) -> np.ndarray:
         """A number for each row, which its duplicates share. The arguments are those of `link`.
 
@@ -163,7 +168,7 @@ class Linker(BaseEstimator):
         reach = max(2, self.n_candidates // 2)
         return decisions.clusters(records.count, compared.pairs, chances, threshold, reach)
 
-    def lesson(self, left: Any, right: Any = None) -> LinkLesson:
+    def lesson(self, left: RowsLike, right: RowsLike | None = None) -> LinkLesson:
         """What `Teacher` is to a metric: it asks about doubtful pairs, and learns from answers."""
         return LinkLesson(self._survey(left, right), lambda model: clone(self)._adopt(model))
 
@@ -191,14 +196,15 @@ class Linker(BaseEstimator):
     def _ids(self, tables: Any) -> list[str | None]:
         names = self.id if isinstance(self.id, list | tuple) else (self.id, self.id)
         if len(names) != 2:
-            raise ValueError("id must be one column, or the left table's and the right table's.")
+            text = "{id=} must be one column, or the left table's and the right table's."
+            raise ValueError(Message(text))
         found = [
             require_column("id", name, table.columns) if name else None
             for name, table in zip(names, tables, strict=False)
         ]
         return [found[0], found[-1]]  # One table is both the left and the right.
 
-    def _survey(self, left: Any, right: Any) -> Records:
+    def _survey(self, left: RowsLike, right: RowsLike | None) -> Records:
         """The records, under the columns that this linker's parameters choose."""
         tables = as_tables(left, right)
         ignore = [self.ignore] if isinstance(self.ignore, str) else list(self.ignore)
@@ -213,7 +219,7 @@ class Linker(BaseEstimator):
         check_number("n_candidates", self.n_candidates, at_least=1, at_most=1000, integer=True)
         return Records(fields, tables, self.n_candidates)
 
-    def _prepared(self, left: Any, right: Any) -> tuple[Records, Model]:
+    def _prepared(self, left: RowsLike, right: RowsLike | None) -> tuple[Records, Model]:
         """The records, and the model for them. The last are kept, as reading them is slow."""
         check_is_fitted(self, "columns_")
         if self.is_guess_:

@@ -7,7 +7,7 @@ elsewhere, so scores are found in stages, each of which takes its rivals from th
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,9 +15,9 @@ from scipy.special import expit
 
 from nearwise._core.archive import Contents, Format
 from nearwise._link.fields import Field
-from nearwise._link.records import Compared, Records, field_of_differences
+from nearwise._link.records import Differences, Records, field_of_differences
 
-FILE = Format("linker", 1, "`nearwise link --save` or Linker.save")
+FILE = Format("linker", 2, "`nearwise link --save` or Linker.save")
 N_PENALTIES = 4
 # A few records say little about the share that has a match, so this many matches are added to
 # both those found and those expected.
@@ -62,12 +62,12 @@ class Stage(NamedTuple):
 class Scored(NamedTuple):
     """Pairs, their scores at some stage, and the penalties that went into them."""
 
-    compared: Compared
+    compared: Differences
     scores: np.ndarray
     penalties: np.ndarray
 
     @classmethod
-    def start(cls, compared: Compared) -> Scored:
+    def start(cls, compared: Differences) -> Scored:
         """The pairs before the first stage, which has no rivals."""
         n = len(compared.pairs)
         return cls(compared, np.zeros(n), np.zeros((n, N_PENALTIES)))
@@ -85,7 +85,9 @@ class Scored(NamedTuple):
         pairs = np.concatenate([self.compared.pairs, other.compared.pairs])
         steps = np.concatenate([self.compared.steps, other.compared.steps])
         scores = np.concatenate([self.scores, other.scores])
-        return Scored(Compared(pairs, steps), scores, np.vstack([self.penalties, other.penalties]))
+        return Scored(
+            Differences(pairs, steps), scores, np.vstack([self.penalties, other.penalties])
+        )
 
     def against(self, standings: Standings) -> Scored:
         """The pairs with the penalties for the next stage."""
@@ -161,7 +163,10 @@ class Model:
 
     def contents(self, settings: dict) -> Contents:
         """The model as it is saved, beside the linker's `settings`. The wary stage comes last."""
-        header: dict[str, Any] = {"settings": settings, "fields": list(map(asdict, self.fields))}
+        header: dict[str, Any] = {
+            "settings": settings,
+            "fields": [f.to_json() for f in self.fields],
+        }
         header |= {"vocabulary": self.words, "is_guess": self.is_guess}
         parts = zip(*self.stages, self.wary, strict=True)
         arrays = {name: np.array(part) for name, part in zip(Stage._fields, parts, strict=True)}
@@ -171,7 +176,7 @@ class Model:
     def from_contents(cls, contents: Contents) -> Model:
         """The model that gave these `contents`."""
         header, arrays = contents.header, contents.arrays
-        fields = tuple(Field(**each) for each in header["fields"])
+        fields = tuple(map(Field.from_json, header["fields"]))
         words, n = tuple(header["vocabulary"]), max(2, len(arrays["constant"]))
         shapes = {
             "constant": (n,),

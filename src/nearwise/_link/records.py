@@ -12,8 +12,9 @@ from scipy import sparse
 
 from nearwise._core.blocks import map_blocks, row_slices
 from nearwise._core.memory import ensure_fits
-from nearwise._index.postings import search_postings
+from nearwise._core.messages import Message
 from nearwise._link.fields import Field
+from nearwise._link.postings import search_postings
 from nearwise._link.tokens import VIEWS, Bags, plain, squeezed
 from nearwise.tables._table import Table
 
@@ -31,15 +32,15 @@ _BLOCK = 2**14
 _STEPS = 255
 
 
-class Compared(NamedTuple):
+class Differences(NamedTuple):
     """Pairs of record numbers, and their differences, each from 0 to 1 and kept in a byte."""
 
     pairs: np.ndarray
     steps: np.ndarray
 
-    def take(self, which: np.ndarray | slice) -> Compared:
+    def take(self, which: np.ndarray | slice) -> Differences:
         """Some of the pairs."""
-        return Compared(self.pairs[which], self.steps[which])
+        return Differences(self.pairs[which], self.steps[which])
 
     def differences(self) -> np.ndarray:
         """One row for each pair."""
@@ -79,7 +80,7 @@ class Records:
         # The cells were read a field at a time, but are kept a record at a time.
         by_record = np.arange(len(fields) * self.count).reshape(len(fields), -1).T.ravel()
         texts = plain(pl.concat([texts for texts, _ in read])[by_record])
-        remedy = "Leave out long columns with ignore=, or link the tables in parts."
+        remedy = Message("Leave out long columns with {ignore=}, or link the tables in parts.")
         ensure_fits(150 * int(texts.str.len_bytes().cast(pl.Int64).sum()), "Linking", remedy)
         self.bags = {name: Bags(view, texts, len(fields)) for name, view in VIEWS.items()}
         starts = squeezed(texts).str.slice(0, _LETTERS_EDITED)
@@ -104,7 +105,7 @@ class Records:
         return pairs[:, 0] * self.count + pairs[:, 1]
 
     @cached_property
-    def candidates(self) -> Compared:
+    def candidates(self) -> Differences:
         """Each record with the most alike of the other table, or of its own. They are sorted."""
         parts = [self.bags[name].vectors() for name in _SEARCHED_VIEWS]
         for field, values in zip(self.fields, self._values.T, strict=True):
@@ -123,17 +124,18 @@ class Records:
         keys = np.unique(self.keys(self.numbered(found)))
         return self.compare(np.column_stack(np.divmod(keys, self.count)))
 
-    def compare(self, pairs: np.ndarray) -> Compared:
+    def compare(self, pairs: np.ndarray) -> Differences:
         """The differences of any pairs of record numbers."""
         shape = len(pairs), len(field_of_differences(self.fields))
-        ensure_fits(shape[0] * shape[1], "Comparing the pairs", "Drop columns with ignore=.")
+        remedy = Message("Drop columns with {ignore=}.")
+        ensure_fits(shape[0] * shape[1], "Comparing the pairs", remedy)
         steps = np.empty(shape, np.uint8)
 
         def fill(rows: slice) -> None:
             steps[rows] = np.rint(self._differences(*pairs[rows].T) * _STEPS).T
 
         map_blocks(fill, row_slices(len(pairs), _BLOCK), None)
-        return Compared(pairs, steps)
+        return Differences(pairs, steps)
 
     def starting_weights(self) -> np.ndarray:
         """Weights under which wholly different records are 1 apart. Rare words count for more."""
@@ -176,7 +178,7 @@ class Records:
             both_ways = np.where(np.isnan(both_ways), missing["spelling"], both_ways)
             # The lesser share is 0 if one cell only says less than the other.
             for share in (np.fmin(*both_ways), np.fmax(*both_ways)):
-                # The second form is near 1 as soon as anything is amiss.
+                # 1 − (1 − share)⁴ rises steeply, so it flags even a small mismatch.
                 differences += [share, 1 - np.square(np.square(1 - share))]
         words = self.bags["words"]
         cells = np.array([words.cells_of(i), words.cells_of(j)])

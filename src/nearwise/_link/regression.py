@@ -15,7 +15,7 @@ _HOLD_CONSTANT, _HOLD_WEIGHT, _HOLD_RIVALS, _HOLD_WORD = 0.5, 1.0, 2.0, 6.0
 _HOLD_SCALE = 4.0
 
 
-class Examples(NamedTuple):
+class TrainingPairs(NamedTuple):
     """Pairs to learn from, whether each is marked as a match, and how many pairs it stands for.
 
     Where `known_share` is below 1, only that share of the true matches is marked, so that an
@@ -28,18 +28,22 @@ class Examples(NamedTuple):
     known_share: np.ndarray
 
     @classmethod
-    def of(cls, scored: Scored, same: Any, counts: Any = 1.0, known_share: float = 1.0) -> Examples:
-        """Examples in which one value may hold for all pairs."""
+    def of(
+        cls, scored: Scored, same: Any, counts: Any = 1.0, known_share: float = 1.0
+    ) -> TrainingPairs:
+        """Training pairs, for all of which one value may be given."""
         n = len(scored.scores)
         return cls(scored, np.full(n, same), np.full(n, counts), np.full(n, known_share))
 
-    def joined(self, other: Examples) -> Examples:
+    def joined(self, other: TrainingPairs) -> TrainingPairs:
         """These examples, and then the other's."""
         marks = map(np.concatenate, zip(self[1:], other[1:], strict=True))
-        return Examples(self.scored.joined(other.scored), *marks)
+        return TrainingPairs(self.scored.joined(other.scored), *marks)
 
 
-def fit_stage(start: Stage, examples: Examples, lacking: sparse.csr_array | None = None) -> Stage:
+def fit_stage(
+    start: Stage, examples: TrainingPairs, lacking: sparse.csr_array | None = None
+) -> Stage:
     """The stage near `start` that best foretells the marks. `lacking` has a column a word."""
     scored, same, counts, known_share = examples
     X = np.hstack([scored.compared.differences(), scored.penalties], dtype=np.float32)

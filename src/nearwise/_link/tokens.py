@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import sparse
 
-from nearwise._index.postings import row_dots
+from nearwise._link.postings import row_dots
 
 if TYPE_CHECKING:
     import polars as pl

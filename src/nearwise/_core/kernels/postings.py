@@ -4,11 +4,11 @@ import numpy as np
 
 from nearwise._core.kernels.jit import kernel
 
-Rows = tuple[np.ndarray, np.ndarray, np.ndarray]  # A CSR matrix's indptr, indices and data.
+CSR = tuple[np.ndarray, np.ndarray, np.ndarray]  # A CSR matrix's indptr, indices and data.
 
 
 @kernel
-def paired_dots(a: Rows, b: Rows, width: int, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+def paired_dots(a: CSR, b: CSR, width: int, i: np.ndarray, j: np.ndarray) -> np.ndarray:
     """The dot product of ``a[i[p]]`` and ``b[j[p]]`` for each p. Sorting `i` makes it quicker."""
     (a_starts, a_columns, a_values), (b_starts, b_columns, b_values) = a, b
     dots = np.zeros(len(i), np.float32)
@@ -28,7 +28,7 @@ def paired_dots(a: Rows, b: Rows, width: int, i: np.ndarray, j: np.ndarray) -> n
 
 
 @kernel
-def read_postings(queries: Rows, postings: Rows, n_rows: int, budget: int, k: int) -> np.ndarray:
+def read_postings(queries: CSR, postings: CSR, n_rows: int, budget: int, k: int) -> np.ndarray:
     """Each query's `k` best rows by the dot product over its rarest columns, padded with −1.
 
     `postings` lists each column's rows. A query reads at most `budget` of those entries.

@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose
 import nearwise as nw
 from nearwise._cli.main import main
 from nearwise.io import _cluster
-from nearwise.io._datasets import on_cluster, parquet_folder
+from nearwise.io._datasets import parquet_folder
+from nearwise.tables import _partitions
 
 pd = pytest.importorskip("pandas")
 pytest.importorskip("pyarrow")
@@ -73,7 +74,7 @@ def test_fit_and_transform_run_at_a_schedulers_address(command, table, cluster):
 
 
 def test_a_large_folder_is_sampled_for_its_recipe_and_read_in_full(command, table, monkeypatch):
-    monkeypatch.setattr(on_cluster, "SAMPLE_ROWS", 100)
+    monkeypatch.setattr(_partitions, "SAMPLE_ROWS", 100)
     monkeypatch.setattr(parquet_folder, "_PIECE_CELLS", 50)
     assert "100 of the 240 rows" in command("fit rows --label kind -m rca -o m --scheduler threads")
     metric = nw.load("m")

@@ -8,7 +8,7 @@ from typing import Any
 import nearwise as nw
 from nearwise._cli import console
 from nearwise._cli.interrupts import unwind_first
-from nearwise._cli.options import Judged
+from nearwise._cli.options import JudgedFlags
 
 Columns = Mapping[str, Any]
 
@@ -21,7 +21,7 @@ def read(path: str, *flags: Any, **options: Any) -> Any:
         )
 
 
-def read_collection(path: str, judged: Judged, *flags: Any, **options: Any) -> Any:
+def read_collection(path: str, judged: JudgedFlags, *flags: Any, **options: Any) -> Any:
     """`read_collection`, with arguments as for `read`."""
     with console.working(f"Reading {path}"):
         options = _arguments(flags) | options

@@ -1,10 +1,11 @@
 """The files that a command names: checked before the work starts, and "-" as a pipe."""
 
+from __future__ import annotations
+
 import io
 import os
 import sys
 from pathlib import Path
-from typing import Any
 
 import nearwise as nw
 from nearwise._cli.interrupts import unwind_first
@@ -42,12 +43,12 @@ def is_index(path: str) -> bool:
     return listing.is_file() and b'"nearwise-index"' in listing.read_bytes()
 
 
-def load_metric(path: str) -> Any:
+def load_metric(path: str) -> nw.Metric:
     """A metric from a file or a pipe."""
     return nw.load(sys.stdin.buffer if path == "-" else path)
 
 
-def save_metric(metric: Any, path: str) -> None:
+def save_metric(metric: nw.Metric, path: str) -> None:
     """Write a metric to a file or a pipe."""
     with unwind_first():
         if path != "-":

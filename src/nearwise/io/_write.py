@@ -19,7 +19,7 @@ import numpy as np
 
 from nearwise._core.atomic import atomic_write
 from nearwise._core.optional import require
-from nearwise.tables._frames import as_table
+from nearwise.tables._rows import as_table
 from nearwise.tables._table import Table
 from nearwise.tables._text import as_text
 

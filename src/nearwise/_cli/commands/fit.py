@@ -26,9 +26,9 @@ def fit(
     method: o.Method = None,
     report: o.Report = None,
     scheduler: o.Scheduler = None,
-    training: o.Training,
+    training: o.TrainingFlags,
     learning: o.Learning,
-    judged: o.Judged,
+    judged: o.JudgedFlags,
     files: o.Files,
     as_json: o.Json = False,
 ) -> None:
@@ -55,6 +55,7 @@ def fit(
 
     results, scoring = None, o.Scoring()
     if report is not None:
+        # There cannot be more folds than rows, or than groups where those must stay together.
         units = scores.labelled_rows(rows) if rows.groups is None else len(set(rows.groups))
         scoring = o.Scoring(folds=max(2, min(units, scoring.folds)))
         results = scores.cross_validated(rows, learners, scoring, learning)
@@ -66,7 +67,7 @@ def fit(
         console.print_json(result | ({"results": scores.plain_scores(results)} if results else {}))
         return
     if output != "-":
-        print_leaderboard(metric.info)
+        print_leaderboard(dict(metric.provenance.details))
         if results is not None:
             scores.print_scores(results, rows, scoring)
     saved = "" if output == "-" else f" Saved to {output}."
@@ -76,18 +77,18 @@ def fit(
     )
 
 
-def _summary(metric: Any) -> dict[str, Any]:
-    info = metric.info
+def _summary(metric: nw.Metric) -> dict[str, Any]:
+    origin = metric.provenance
     sizes = {"features": metric.n_features, "components": metric.n_components}
-    keys = ("parameters", "summary", "leaderboard", "validation")
-    recorded = {key: info[key] for key in keys if key in info}
-    return {"rows": info["n_samples"], **sizes, **recorded}
+    shown = ("summary", "leaderboard", "validation")
+    details = {key: origin.details[key] for key in shown if key in origin.details}
+    return {"rows": origin.n_samples, **sizes, "parameters": origin.parameters, **details}
 
 
-def _learned_from(data: Any, training: o.Training, metric: Any) -> str:
+def _learned_from(data: Any, training: o.TrainingFlags, metric: nw.Metric) -> str:
     if isinstance(data, nw.io.Collection):
         return f"{len(data.queries):,} queries and {len(data.documents):,} documents"
-    rows = f"{metric.info['n_samples']:,} rows"
+    rows = f"{metric.provenance.n_samples:,} rows"
     if data.label is None and not any(training.paths()):
         return rows
     if not isinstance(data.y, nw.io.Target):

@@ -5,10 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from nearwise._core.notes import collected, note
+from nearwise._core.messages import LearnerName, Message
+from nearwise._core.notes import collected, note, tell
 from nearwise._core.sphere import with_pole
-from nearwise._metric.value import Metric, revised
-from nearwise.io._datasets.dataset import Dataset, recorded
+from nearwise._metric import views
+from nearwise._metric.provenance import training_hashes
+from nearwise._metric.value import Metric, with_provenance
+from nearwise.io._datasets.dataset import Dataset
+from nearwise.tables._rows import as_rows
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,8 +44,10 @@ class Collection:
         if not hasattr(learner, "fit_queries"):
             if get_tags(learner).target_tags.required:
                 raise ValueError(
-                    f"{type(learner).__name__} cannot learn from judged queries. "
-                    "Use EmbeddingAdapter."
+                    Message(
+                        "{name} cannot learn from judged queries. Use {learner:EmbeddingAdapter}.",
+                        name=LearnerName(type(learner).__name__),
+                    )
                 )
             return self._recorded(self.documents.fit(learner))
         learner = clone(learner)
@@ -55,12 +61,15 @@ class Collection:
             weights=self.grades[present & good],
             irrelevant=self.judged[present & ~good],
         )
-        metric = self.documents.with_layout(learner.metric_)
-        return self._recorded(metric, queries=self.queries._fingerprint(metric))
+        # Any score searches the same documents. It is too good only if it asks the same queries.
+        hashes = training_hashes(views.space(learner.metric_), as_rows(self.queries.X))
+        metric = with_provenance(learner.metric_, hashes=hashes)
+        return self._recorded(self.documents.with_layout(metric))
 
-    def _recorded(self, metric: Metric, **more: str) -> Metric:
-        record = metric.info["table"] | {"titled": self._titled, **more}
-        return revised(metric, info=metric.info | {"table": record})
+    def _recorded(self, metric: Metric) -> Metric:
+        return with_provenance(
+            metric, layout=replace(metric.provenance.layout, titled=self._titled)
+        )
 
     def evaluate(
         self, learner: Any, *, k: int = 10, cv: int = 5, random_state: Any = 0, n_jobs: Any = None
@@ -80,7 +89,7 @@ class Collection:
         if not isinstance(learner, Metric) and not hasattr(learner, "fit_queries"):
             learner = self.fit(learner)
         if isinstance(learner, Metric):
-            if recorded(learner, "queries", str) == self.queries._fingerprint(learner):
+            if learner.provenance.learner != "Baseline" and learner.learned_from(self.queries.X):
                 note(
                     "The metric was learned from these queries, so its scores are too good. "
                     "Score it on other queries."
@@ -91,9 +100,7 @@ class Collection:
             with collected() as notes:
                 folds.append(self._of(test)._scores(self._of(train).fit(learner), k, n_jobs))
             # Every fold would say much the same, so the first speaks for all.
-            if len(folds) == 1:
-                for told in notes:
-                    note(told)
+            tell(notes if len(folds) == 1 else [])
             shares.append(len(test) / len(self.queries))
         return {
             side: {name: float(np.dot(shares, [f[side][name] for f in folds])) for name in scores}
@@ -108,6 +115,7 @@ class Collection:
 
         def scores(each: Metric) -> dict[str, float]:
             sides = [each.transform(rows) for rows in features]
+            # The extra coordinate puts a row of zeros at right angles to all others.
             queries, documents = map(with_pole, sides) if each.cosine else sides
             return graded_scores(queries, documents, self.judged, self.grades, k=k, n_jobs=n_jobs)
 

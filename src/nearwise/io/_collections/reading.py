@@ -6,17 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearwise._core.notes import collected, inform, note
-from nearwise._metric import views
+from nearwise._core.messages import Message
+from nearwise._core.notes import inform, note
 from nearwise._metric.value import as_metric
 from nearwise.io._collections.collection import Collection
 from nearwise.io._collections.judgements import DOCUMENT_IDS, QUERY_IDS, read_judgements
 from nearwise.io._collections.trec import read_documents
-from nearwise.io._datasets.dataset import Dataset, recorded
-from nearwise.io._datasets.for_learning import to_learn_from
-from nearwise.io._datasets.for_metric import for_metric, reading_for
+from nearwise.io._datasets.dataset import Dataset
+from nearwise.io._datasets.for_metric import for_metric, has_titles, reading_for, with_titles
+from nearwise.io._datasets.reading import to_learn_from
 from nearwise.io._datasets.roles import Roles, file_column
-from nearwise.io._datasets.titles import has_titles, with_titles
 from nearwise.io._errors import FilePath, naming
 from nearwise.tables._names import find_columns, locate
 from nearwise.tables._table import Table
@@ -59,7 +58,7 @@ def read_collection(
     judged = read_judgements(judgements, options.get("encoding"))
     if metric is not None:
         options = reading_for(metric, roles) | options
-        roles = replace(roles, id=roles.id or recorded(metric, "id", str))
+        roles = replace(roles, id=roles.id or metric.provenance.layout.id)
     searched = _side(documents, roles, DOCUMENT_IDS, options)
     asked = _side(queries, roles, QUERY_IDS, options)
 
@@ -102,13 +101,18 @@ def _paths(documents: Any, queries: Any, judgements: Any, split: str) -> tuple[A
         if judgements is None and not (judgements := folder / "qrels" / f"{split}.tsv").exists():
             others = sorted(path.name for path in folder.glob("qrels/*"))
             raise ValueError(
-                f"There is no {judgements}. Name a file with judgements=."
-                + (f" The folder qrels has {listed(others)}." if others else "")
+                Message(
+                    "There is no {path}. Name a file with {judgements=}.{hint}",
+                    path=judgements,
+                    hint=f" The folder qrels has {listed(others)}." if others else "",
+                )
             )
     if queries is None or judgements is None:
         raise ValueError(
-            "Give both queries= and judgements=, or a folder that holds corpus.jsonl, "
-            "queries.jsonl and qrels."
+            Message(
+                "Give both {queries=} and {judgements=}, or a folder that holds corpus.jsonl, "
+                "queries.jsonl and qrels."
+            )
         )
     return documents, queries, judgements
 
@@ -132,22 +136,25 @@ def _positions(side: Side, wanted: np.ndarray, what: str, first: int) -> np.ndar
     places: dict[str, int] = {}
     for place, name in enumerate(ids.tolist()):
         if places.setdefault(name, place) != place:
+            told = (
+                "rows {a} and {b} both have the id {name}. Make the ids unique, or choose another "
+                "column with {id=}."
+            )
             raise table.error(
-                f"rows {table.rows[places[name]]} and {table.rows[place]} both have the id "
-                f"{shown(name)}. Make the ids unique, or choose another column with id=."
+                Message(told, a=table.rows[places[name]], b=table.rows[place], name=shown(name))
             )
     found = np.array([places.get(name, -1) for name in wanted])
-    if column is None and (found < 0).any():
-        raise table.error(
-            f"the judgements name the {what} {shown(wanted[found < 0][0])}, but there is no column "
-            f"of ids, and it is not a row number from {first} to {ids[-1]}. Head the ids' column "
-            "'id', or name it with id=."
+    if (found < 0).any() if column is None else (found < 0).all():
+        told = (
+            "there is no column of ids, and it is not a row number from {first} to {last}. "
+            "Head the ids' column 'id', or name it with {id=}."
+            if column is None
+            else "the ids here are {ids}. Check the order of the files, or name the ids' column "
+            "with {id=}."
         )
-    if (found < 0).all():
-        raise table.error(
-            f"the judgements name the {what} {shown(wanted[0])}, but the ids here are "
-            f"{listed(ids[:4], 3)}. Check the order of the files, or name the ids' column with id=."
-        )
+        absent = f"the judgements name the {what} {shown(wanted[found < 0][0])}, but"
+        cause = Message(told, first=first, last=ids[-1], ids=listed(ids[:4], 3))
+        raise table.error(Message.joined(absent, cause))
     if column is None:
         note(f"{table.source.path} has no column of ids, so its rows are numbered from {first}.")
     return found
@@ -164,26 +171,28 @@ def _datasets(searched: Side, asked: Side, roles: Roles, metric: Any) -> tuple[D
     )
     documents, queries = _alike(*contents)
 
-    def dataset(content: Table, whole: Table, column: str | None) -> Dataset:
-        if column is not None:
-            content = replace(content, frame=content.frame.hstack([whole.frame[column]]))
-        own = replace(roles, id=column, ignore=())
+    def dataset(content: Table, side: Side, like: Dataset | None = None) -> Dataset:
+        if side.id is not None:
+            content = replace(content, frame=content.frame.hstack([side.table.frame[side.id]]))
+        own = replace(roles, id=side.id, ignore=())
         with naming(content.source.path):
-            if metric is None:
+            if metric is not None:
+                return for_metric(content, own, metric)
+            if like is None or like.encoder is None:
                 return to_learn_from(content, own)
-            return for_metric(content, own, metric)
+        # The queries are encoded as the documents are, whatever they look like.
+        pictures = [name for name, kind in (like.encoder.kinds or {}).items() if kind == "picture"]
+        return Dataset(content, content, own, like.encoder, pictures=pictures)
 
-    first = dataset(documents, *searched)
-    with collected():  # The queries are encoded as the documents are, whatever they look like.
-        return first, dataset(queries, *asked)
+    first = dataset(documents, searched)
+    return first, dataset(queries, asked, like=first)
 
 
 def _content(table: Table, left_out: list[str | None], metric: Any) -> Table:
     """The columns to compare. BEIR's metadata is about the data set, and is not searched."""
     metadata = [name for name in table.columns if name.partition(".")[0] == "metadata"]
     table = table.drop(*(name for name in table.columns if name in (*left_out, *metadata)))
-    encoding = None if metric is None else views.encoding(metric)
-    if has_titles(table) and not (encoding and "title" in encoding.columns):
+    if has_titles(table) and not (metric and metric.schema and "title" in metric.schema.kinds):
         return with_titles(table).drop("title")
     return table
 
@@ -197,8 +206,7 @@ def _alike(documents: Table, queries: Table) -> tuple[Table, Table]:
         if shapes[0] != shapes[1]:
             raise queries.error(
                 f"its vectors are not like those of {documents.source.path}. "
-                "Embed both with one model, "
-                "and save them in one format."
+                "Embed both with one model, and save them in one format."
             )
         return replace(documents, frame=pl.DataFrame()), replace(queries, frame=pl.DataFrame())
     twins = find_columns(documents.columns, queries.columns)

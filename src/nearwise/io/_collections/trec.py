@@ -4,7 +4,7 @@ import gzip
 import html
 import re
 from collections.abc import Callable, Iterator
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -48,19 +48,15 @@ def _read(path: FilePath, layouts: Layouts, options: dict[str, Any]) -> Table:
         return read_table(path, **options)
     opener: Any = gzip.open if Path(path).suffix == ".gz" else open
     with naming(path), opener(path, "rb") as stream:
+        # Binary formats have control bytes near their start. So has UTF-16, after its own mark.
         if _TEXT_START.fullmatch(start := stream.read(256)) or start[:2] == b"\xff\xfe":
             stream.seek(0)
-            lines, seen = text_lines(stream, options.get("encoding")), []
-            for line in lines:
-                seen.append(line)
-                if line.strip():
-                    break
-            for suits, parse in layouts.items():
-                if seen and suits(seen[-1].strip()):
-                    rows, cells = zip(*parse(chain(seen, lines)), strict=True)
-                    return Table(
-                        pl.DataFrame(cells), np.array(rows), source=Source(path=display_name(path))
-                    )
+            lines = text_lines(stream, options.get("encoding"))
+            seen = list(islice(lines, 100))
+            first = next(filter(None, map(str.strip, seen)), "")
+            for parse in (parse for suits, parse in layouts.items() if suits(first)):
+                rows, cells = zip(*parse(chain(seen, lines)), strict=True)
+                return Table(pl.DataFrame(cells), np.array(rows), source=Source(display_name(path)))
     return read_table(path, **options)
 
 

@@ -1,17 +1,21 @@
 """`Dataset`: a file's rows, with their ids and whatever there is to learn from."""
 
-import hashlib
+from __future__ import annotations
+
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import sparse
 
-from nearwise._core.notes import collected, note
+from nearwise._core.checks import Features
+from nearwise._core.messages import Message
+from nearwise._core.notes import note
 from nearwise._index.index import NeighborIndex
-from nearwise._metric.value import Metric, as_metric, revised
+from nearwise._metric.provenance import Layout
+from nearwise._metric.value import Metric, as_metric, with_provenance
 from nearwise.constraints._tuples import Pairs
 from nearwise.io._datasets.roles import Roles, target_from_file
 from nearwise.io._errors import naming
@@ -24,6 +28,9 @@ from nearwise.tables._table import Table
 from nearwise.tables._target import read_target
 from nearwise.tables._text import shown
 from nearwise.tables.kinds.picture import with_full_paths
+
+if TYPE_CHECKING:
+    from nearwise.tables._encoder import TableEncoder
 
 
 class Dataset(NamedRows):
@@ -41,22 +48,26 @@ class Dataset(NamedRows):
         For a table to learn from: the kind of each column, and those to leave out.
     id, label : str or None
         The columns that name the rows, and that label them.
+    ignored : list of str
+        The columns that `ignore` named.
     """
 
     def __init__(
         self,
         table: Table,
-        X: Any,
+        X: Table | Features,
         roles: Roles,
-        encoder: Any = None,
+        encoder: TableEncoder | None = None,
         first_place: int = 1,
         pictures: Sequence[str] = (),
     ) -> None:
         super().__init__(table, roles.id, first_place)
+        self.X: Any = X
+        # A picture's path is relative to the table's file, of which a metric knows nothing.
         for name in pictures:
-            table, X = with_full_paths(table, name), with_full_paths(X, name)
-        self.table, self.X, self.encoder = table, X, encoder
-        self.label, self._roles = roles.label_column, roles
+            self.table, self.X = with_full_paths(self.table, name), with_full_paths(self.X, name)
+        self.encoder, self._roles = encoder, roles
+        self.label, self.ignored = roles.label_column, list(roles.ignore)
 
     @property
     def kept(self) -> dict[str, np.ndarray]:
@@ -78,8 +89,10 @@ class Dataset(NamedRows):
         with naming(self.name):
             if self.label is None:
                 raise ValueError(
-                    "there are no labels. Name the column of classes or quantities with label=, "
-                    "or give labels=, pairs= or triplets=."
+                    Message(
+                        "there are no labels. Name the column of classes or quantities with "
+                        "{label=}, or give {labels=}, {pairs=} or {triplets=}."
+                    )
                 )
             return read_target(Cells(self.table, self.label), roles.regression, roles.unlabeled)
 
@@ -113,16 +126,13 @@ class Dataset(NamedRows):
 
     def with_layout(self, metric: Metric, y: Any = None) -> Metric:
         """A metric that was learned from these rows and perhaps `y`, with the record of `fit`."""
-        record: dict[str, Any] = {"id": self.id, "label": self.label, "columns": self.table.columns}
+        layout = Layout(self.id, self.label, self.table.columns)
         if y is not None and not self._roles.has_tuples:
             markers = None if self._roles.unlabeled is None else list(self._roles.unlabeled)
-            record |= {"regression": y.regression, "unlabeled": markers}
-        # svmlight files count their features from 0 or from 1, and do not say which.
-        skipped = (
-            self.table.matrix.shape[1] - self.X.shape[1] if self.table.source.open_ended else 0
-        )
-        record |= {"first_index": skipped, "rows": self._fingerprint(metric)}
-        return revised(metric, info=metric.info | {"table": record})
+            layout = replace(layout, regression=y.regression, unlabeled=markers)
+        if self.table.source.open_ended:  # If the file counts from 1, X lacks its empty column 0.
+            layout = replace(layout, first_index=self.table.matrix.shape[1] - self.X.shape[1])
+        return with_provenance(metric, layout=layout)
 
     def _learn(self, learner: Any, y: Any) -> Metric:
         from sklearn.utils.validation import has_fit_parameter
@@ -155,7 +165,9 @@ class Dataset(NamedRows):
 
         if isinstance(target, NeighborIndex):
             if approximate:
-                raise ValueError("approximate= applies only when an index is first built.")
+                raise ValueError(
+                    Message("{approximate=} applies only when an index is first built.")
+                )
             add_rows(target, self.rows_for(target), self, replace)
             return target
         metric = as_metric(target)
@@ -163,22 +175,7 @@ class Dataset(NamedRows):
         return new_index(metric, rows, self, approximate)
 
     def was_learned_by(self, metric: Metric) -> bool:
-        """Whether `fit` made the metric from these very rows, which then flatter it."""
-        return recorded(metric, "rows", str) == self._fingerprint(metric)
-
-    def _fingerprint(self, metric: Metric) -> str:
-        with collected():
-            sample = metric.encode(self.X[:: max(1, len(self) // 100)])
-        values = np.asarray(sample.data if sparse.issparse(sample) else sample, "<f4", order="C")
-        shape = (len(self), metric.n_features)
-        return hashlib.sha256(f"{shape}".encode() + values.tobytes()).hexdigest()[:16]
+        return metric.learned_from(self.X)
 
     def __repr__(self) -> str:
         return f"Dataset({self.name!r}, {len(self):,} rows, id={self.id!r}, label={self.label!r})"
-
-
-def recorded(metric: Metric, key: str, kind: type) -> Any:
-    """What `Dataset.fit` noted about its file, or None."""
-    record = metric.info.get("table")
-    value = record.get(key) if isinstance(record, dict) else None
-    return value if isinstance(value, kind) else None

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from nearwise._core.blocks import row_slices
-from nearwise._core.notes import Note, collected, merged, note
+from nearwise._core.notes import Note, collected, merged, tell
 from nearwise._metric.value import Metric, as_metric
 from nearwise.io._chunks import chunk_rows
 from nearwise.io._datasets.dataset import Dataset
@@ -70,8 +70,7 @@ def map_dataset(
         else:
             chunks = read_chunks(path, **reading_for(metric, roles) | options)
         write_table(output, job.results(chunks, tally, progress), as_json=as_json)
-    for told in tally.notes:
-        note(told)
+    tell(tally.notes)
     return tally.n_rows, tally.names
 
 
@@ -104,6 +103,7 @@ class _Job:
         size = chunk_rows(self.metric.n_components)
         for chunk in chunks:
             for rows in row_slices(len(chunk), size):
+                # Each piece has much the same to say, so the notes are added up and told once.
                 with naming(chunk.source.path), collected() as notes:
                     data = for_metric(chunk[rows], self.roles, self.metric, before + rows.start + 1)
                     columns = self.function(data)

@@ -13,22 +13,22 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from nearwise._core.optional import require
+from nearwise.tables._rows import Partitions
+from nearwise.tables._table import Table
 
 if TYPE_CHECKING:
     from nearwise.io._formats.parquet import Piece
 
 R = TypeVar("R")
 
-_PIECE_CELLS = 2**23  # 64 MB of float64.
+# 64 MB of float64: enough to outweigh a task's overhead, with room for several on each worker.
+_PIECE_CELLS = 2**23
 
 
 class Folder:
-    """The rows of a Parquet folder or file, in the order of the files' names.
+    """The rows of a Parquet folder or file, in the order of the files' names."""
 
-    Parquet stores each column's type, so the columns named in `text` are as typed already.
-    """
-
-    def __init__(self, path: str | os.PathLike[str], text: Sequence[str] = ()) -> None:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
         from nearwise.io._formats.folders import folder_contents
         from nearwise.io._formats.parquet import find_pieces
 
@@ -50,16 +50,21 @@ class Folder:
 
         return dask_graphs.compute(dask_graphs.call_on(function, self.pieces))
 
-    def array(
-        self, function: Callable[[Piece], np.ndarray], sizes: Sequence[int], empty: np.ndarray
-    ) -> Any:
-        """A lazy stack of the pieces' results, which have `sizes` rows and are like `empty`."""
+    def rows(self, read: Callable[[Piece], Table], sizes: Sequence[int] = ()) -> Partitions:
+        """What `read` gives of each piece, left on the workers: all its rows, or else `sizes`."""
+        from nearwise._core import dask_graphs
+
+        sizes = sizes or [piece.n_rows for piece in self.pieces]
+        parts = dask_graphs.call_on(read, self.pieces)
+        return Partitions(parts, list(self.pieces[0].schema), sizes)
+
+    def array(self, function: Callable[[Piece], np.ndarray], dtype: np.dtype) -> Any:
+        """A Dask array of the pieces' results, which have one value for each row."""
         from nearwise._core import dask_graphs
 
         da = require("dask.array", "dask")
-        tasks = zip(dask_graphs.call_on(function, self.pieces), sizes, strict=True)
-        shape = empty.shape[1:]
-        return da.concatenate([da.from_delayed(t, (n, *shape), meta=empty) for t, n in tasks if n])
+        tasks = zip(dask_graphs.call_on(function, self.pieces), self.pieces, strict=True)
+        return da.concatenate([da.from_delayed(task, (p.n_rows,), dtype) for task, p in tasks])
 
     def write(self, path: str | os.PathLike[str], function: Callable[[Piece, str], R]) -> list[R]:
         """Have ``function(piece, file name)`` write each file of a new folder, all or none."""
@@ -69,6 +74,7 @@ class Folder:
         if not target.parent.is_dir():
             raise ValueError(f"Cannot write {path}: create the folder {target.parent} first.")
         draft = target.with_name(f".{target.name[:40]}.{secrets.token_hex(4)}.tmp")
+        # The names are padded with zeros, so that any program lists the files in the rows' order.
         digits = len(str(self.n_rows))
         draft.mkdir()
         try:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from nearwise._core.messages import Message
 from nearwise._core.notes import inform
 from nearwise.io._errors import naming
 from nearwise.io._options import as_names
@@ -41,9 +42,11 @@ class Roles:
 
     def __post_init__(self) -> None:
         if self.pairs is not None and self.triplets is not None:
-            raise ValueError("Give pairs= or triplets=, not both.")
+            raise ValueError(Message("Give {pairs=} or {triplets=}, not both."))
         if self.has_tuples and (self.label is not None or self.labels is not None):
-            raise ValueError("Learn from labels or from tuples. Pass the label column to ignore=.")
+            raise ValueError(
+                Message("Learn from labels or from tuples. Pass the label column to {ignore=}.")
+            )
 
     @classmethod
     def taken_from(cls, options: dict[str, Any]) -> tuple["Roles", dict[str, Any]]:
@@ -71,6 +74,7 @@ class Roles:
         ]
         labels = USUAL_LABELS if self.label is None else [self.label]
         names = [*labels, self.id, self.group, *self.keep, *texts]
+        # Until the header is read, "a,b" could be one name or two.
         return [part for name in names if name for part in (name, *str(name).split(","))]
 
     def reach_into(self, table: Table) -> bool:
@@ -95,14 +99,17 @@ class Roles:
             label=one("label", self.label) if self.labels is None else self.label,
             id=one("id", self.id),
             group=one("group", self.group),
-            ignore=[name for each in self.ignore for name in several("ignore", each)],
             keep=[name for each in self.keep for name in several("keep", each)],
+            ignore=[name for each in self.ignore for name in several("ignore", each)],
             kinds={n: kind for each, kind in self.kinds.items() for n in several("kinds", each)},
             weights={n: w for each, w in self.weights.items() for n in several("weights", each)},
         )
         if roles.label_column is not None and roles.label_column in (roles.id, *roles.ignore):
             raise ValueError(
-                f"column {shown(roles.label)} is the label, so not for id= or ignore=."
+                Message(
+                    "column {name} is the label, so not for {id=} or {ignore=}.",
+                    name=shown(roles.label),
+                )
             )
         return roles
 
@@ -113,7 +120,11 @@ def usual_label(table: Table, taken: Collection[str | None] = ()) -> str | None:
     usual = USUAL_LABELS if table.matrix is None else (*USUAL_LABELS, "y")
     name = next(filter(None, (locate(name, free) for name in usual)), None)
     if name is not None and table.matrix is None:
-        inform(f"Column {shown(name)} is taken as the label; label= names another.")
+        inform(
+            Message(
+                "Column {name} is taken as the label; {label=} names another.", name=shown(name)
+            )
+        )
     return name
 
 
@@ -130,13 +141,11 @@ def target_from_file(roles: Roles, n_rows: int) -> Target:
         names = table.columns
         column = require_column("label", roles.label, names) if roles.label else usual_label(table)
         if column is None and len(names) > 1:
-            raise ValueError(f"choose the label among {listed(names)} with label=.")
-        if (
-            len(table) == n_rows - 1
-            and len(names) == 1
-            and table.source.has_header
-            and not roles.label
-        ):
+            raise ValueError(
+                Message("choose the label among {names} with {label=}.", names=listed(names))
+            )
+        is_one_short = table.shape == (n_rows - 1, 1)
+        if is_one_short and table.source.has_header and not roles.label:
             # In a bare list of words, the first one was taken for a header.
             table, column = read_table(roles.labels, header=False, text=["1"]), None
         if len(table) != n_rows:

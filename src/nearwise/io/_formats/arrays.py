@@ -16,8 +16,8 @@ from nearwise._core.messages import Message
 from nearwise.io._chunks import chunk_rows, in_chunks
 from nearwise.io._formats.text import batch_of
 from nearwise.io._options import ReadOptions
-from nearwise.tables._frames import as_table
 from nearwise.tables._names import numbered
+from nearwise.tables._rows import as_table
 from nearwise.tables._table import Source, Table
 from nearwise.tables._text import listed, shown
 

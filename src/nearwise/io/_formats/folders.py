@@ -12,7 +12,7 @@ import polars as pl
 from nearwise._core.messages import Message
 from nearwise._core.notes import collected, note
 from nearwise.io import _chunks
-from nearwise.io._formats.text import text_lines
+from nearwise.io._formats.text import file_lines
 from nearwise.tables._table import Source, Table
 from nearwise.tables._text import listed
 from nearwise.tables.kinds.media.picture_files import SUFFIXES
@@ -104,8 +104,8 @@ def read_texts(folder: Path, paths: list[Path], encoding: str | None) -> Iterato
     texts, size, guessed = [], 0, []
     for count, (path, name) in enumerate(zip(paths, listing["file"], strict=True), 1):
         try:
-            with path.open("rb") as stream, collected() as notes:
-                texts.append("".join(text_lines(stream, encoding)))
+            with collected() as notes:
+                texts.append("".join(file_lines(path, encoding)))
         except ValueError as error:
             raise ValueError(Message.joined(name, Message.of(error), separator=": ")) from None
         if notes:  # One note names all such files, in place of a note for each.

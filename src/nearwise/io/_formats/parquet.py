@@ -51,26 +51,21 @@ class Piece:
     n_rows: int
     _file: _File
     _start: int
-    _schema: pl.Schema
+    schema: pl.Schema
 
-    def read(self, rows: np.ndarray | None = None, only: str | None = None) -> Table:
-        """All its rows or those at these places, numbered as in the whole folder.
-
-        With `only`, the other columns may be left unread.
-        """
-        schema = {only: self._schema[only]} if only and only in self._schema else self._schema
-        numbers = self.first_row + 1 + np.arange(self.n_rows)
+    def read(self, only: str | None = None) -> Table:
+        """Its rows, numbered as in the whole folder. With `only`, other columns may be left out."""
+        schema = {only: self.schema[only]} if only and only in self.schema else self.schema
         with _explained(self._file.path):
             frame = self._file.read(self._start, self.n_rows, only if len(schema) == 1 else None)
             if len(frame) != self.n_rows:
                 raise OSError("it has fewer rows than it declares")
-            if frame.schema != schema:
+            if frame.schema != schema:  # Other files have more columns, or wider types.
                 stored, blank = frame.to_dict(), pl.Series([None] * self.n_rows)
                 frame = pl.DataFrame(
                     {name: _cast(stored.get(name, blank), dtype) for name, dtype in schema.items()}
                 )
-        table = Table(frame, numbers)
-        return table if rows is None else table[rows]
+        return Table(frame, self.first_row + 1 + np.arange(self.n_rows))
 
 
 def _cast(column: pl.Series, dtype: pl.DataType) -> pl.Series:

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator
+from pathlib import Path
 from typing import IO
 
 from nearwise._core.messages import Message
@@ -49,6 +50,12 @@ def text_lines(stream: IO[bytes], encoding: str | None) -> Iterator[str]:
         ) from None
     finally:
         text.close()
+
+
+def file_lines(path: Path, encoding: str | None) -> Iterator[str]:
+    """The lines of a file, which stays open until they have all been taken."""
+    with path.open("rb") as stream:
+        yield from text_lines(stream, encoding)
 
 
 def batch_of(lines: Iterator[str], least: int = 1) -> list[str]:

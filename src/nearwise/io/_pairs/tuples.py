@@ -14,9 +14,9 @@ from nearwise.io._errors import FilePath, naming
 from nearwise.io._pairs.answers import read_answers
 from nearwise.io._pairs.ids import IdLookup, NamedRows, find_places, read_id_table
 from nearwise.io._saved import saved_kind
-from nearwise.tables._frames import as_table
 from nearwise.tables._names import name_key
 from nearwise.tables._numbers import decimal_mark, readings
+from nearwise.tables._rows import as_table
 from nearwise.tables._table import Table
 from nearwise.tables._text import listed, shown
 

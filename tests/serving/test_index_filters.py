@@ -96,7 +96,7 @@ def test_cells_compare_by_what_they_mean(cells, asked, where, expected):
 
 def test_numbers_with_a_stray_word_are_text_with_a_warning():
     index = nw.NeighborIndex(METRIC, {"x": [0, 1, 2], "y": [0, 0, 0], "v": ["2", "4", "more"]})
-    with pytest.warns(nw.exceptions.DataWarning, match="as text.*'more'"):
+    with pytest.warns(nw.exceptions.DataWarning, match="'more'"):
         assert index.search(ids=[0], where="v = 'more'").ids.tolist() == [[2, -1]]
 
 
@@ -145,7 +145,7 @@ def test_anything_but_a_condition_is_refused_before_polars_sees_it(where, tmp_pa
         ("beds >", "cannot be read"),
         ("beds > 1 city", "stray word"),
         ("beds > 1 & beds < 3", "AND"),
-        ("beds IN (3from t)", "neither a column nor SQL"),
+        ("beds IN (3from t)", "cannot be read"),
         ("", "must be text"),
         ("(" * 600 + "table" + ")" * 600, "operators"),
     ],

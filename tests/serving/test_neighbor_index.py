@@ -43,12 +43,12 @@ def test_sparse_rows_stay_sparse_and_mix_with_dense_queries(assert_nearest):
 
 
 def test_without_queries_a_row_is_never_its_own_neighbour(approximate):
-    X = np.repeat(LINE, 30, axis=0)
+    X = np.repeat(LINE, 300, axis=0)  # Enough rows for the approximate index to have a graph.
     ids, distances = nw.NeighborIndex(PLAIN, X, approximate=approximate).search(n_neighbors=5)
-    assert ids.shape == (120, 5)
-    assert (ids != np.arange(120)[:, None]).all()
+    assert ids.shape == (1200, 5)
+    assert (ids != np.arange(1200)[:, None]).all()
     assert_array_equal(distances, np.abs(X - X[ids, 0]))
-    assert approximate or not distances.any()
+    assert not distances.any()
 
 
 def test_ties_come_in_row_order_whatever_the_batch():

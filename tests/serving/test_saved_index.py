@@ -118,7 +118,7 @@ def test_other_files_and_newer_formats_are_left_alone(path, tmp_path):
         with pytest.raises(ValueError, match="cannot be saved"):
             nw.NeighborIndex(METRIC, [[0]], ids=[id_]).save(path)
     assert revision(nw.NeighborIndex.load(path)) == 0
-    listing.write_text(listing.read_text().replace('"version": 1', '"version": 2'))
+    listing.write_text(listing.read_text().replace('"version": 2', '"version": 3'))
     with pytest.raises(MetricFileError, match="Upgrade nearwise"):
         nw.NeighborIndex.load(path)
 

@@ -11,6 +11,7 @@ import os
 import re
 import secrets
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -27,10 +28,12 @@ from nearwise._index.part_files import (
     read_part,
 )
 from nearwise._index.store import Store
+from nearwise._index.updates import with_schema
 from nearwise._metric.value import load
 from nearwise.exceptions import MetricFileError, TooLargeError
+from nearwise.tables._schema import Schema
 
-_FORMAT, _VERSION = "nearwise-index", 1
+_FORMAT, _VERSION = "nearwise-index", 2
 _LIST, _LOCK = "index.json", "nearwise.lock"
 _OWN_FILE = re.compile(r"[0-9a-f]{16}\.[a-z.]+|\.index\.json\.\w+\.tmp")
 
@@ -68,6 +71,7 @@ def load_store(folder: Path) -> tuple[Store, str]:
         except TooLargeError:
             raise
         except (FileNotFoundError, *DAMAGE) as error:
+            # A writer may have deleted the files of this list, and then the next list is tried.
             if _listing(folder)["revision"] == listing["revision"]:
                 raise damaged(folder, error) from None
 
@@ -156,6 +160,7 @@ def _write(store: Store, folder: Path, written: dict[str, int]) -> str:
             key: getattr(store, key)
             for key in ("approximate", "keeps_rows", "id_column", "next_id")
         },
+        "schema": store.schema.to_json(),
         "parts": [part_entry(part) for part in store.parts],
         "files": {name: (folder / name).stat().st_size for name in writers},
     }
@@ -188,6 +193,9 @@ def _read(folder: Path, listing: dict[str, Any]) -> Store:
             raise ValueError(f"{name} is not as it was written")
         paths[name] = folder / name
     metric, keeps_rows = load(paths[listing["metric"]]), bool(listing["keeps_rows"])
+    if listing["version"] == 1:
+        for entry in listing["parts"]:
+            entry["source"] = {key.lstrip("_"): value for key, value in entry["habits"].items()}
     parts = tuple(read_part(entry, paths, keeps_rows) for entry in listing["parts"])
     removed = np.load(paths[listing["removed"]], allow_pickle=False).astype(np.int64)
     if any(part.reference.rows.shape[1] != metric.n_components + metric.cosine for part in parts):
@@ -195,4 +203,7 @@ def _read(folder: Path, listing: dict[str, Any]) -> Store:
     if (np.diff([-1, *removed, sum(map(len, parts))]) <= 0).any():
         raise ValueError("its list of removed rows is out of order")
     settings = listing["id_column"], listing["next_id"]
-    return Store(metric, bool(listing["approximate"]), keeps_rows, parts, removed, *settings)
+    store = Store(metric, bool(listing["approximate"]), keeps_rows, parts, removed, *settings)
+    if listing["version"] == 1:
+        return with_schema(store)
+    return replace(store, schema=Schema.from_json(listing["schema"]))

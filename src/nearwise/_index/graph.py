@@ -10,8 +10,8 @@ from nearwise._core.blocks import row_slices, thread_count
 from nearwise._core.exact import Reference
 from nearwise._core.optional import require
 
-_LINKS = 32
-_BUILD_EFFORT = 100
+# HNSW's M and efConstruction. More of either misses fewer neighbours, and takes longer to build.
+_LINKS, _BUILD_EFFORT = 32, 100
 _LARGEST = 1e15  # Sums of the squares of such numbers still fit in float32.
 
 
@@ -42,6 +42,7 @@ def walk_graph(
             single = _single(reference, queries[rows])
             near = graph.search(single, k if wanted is None else effort, params=settings)[1]
             if wanted is not None:
+                # The wanted rows move to the front, and a stable sort keeps them in order.
                 near[~wanted[near]] = -1
                 near = np.take_along_axis(near, np.argsort(near < 0, axis=1, kind="stable"), axis=1)
             found[rows] = near[:, :k]
@@ -49,11 +50,13 @@ def walk_graph(
 
 
 def _single(reference: Reference, rows: np.ndarray) -> np.ndarray:
+    """Rows in single precision, centred and scaled so that an offset costs them no digits."""
     return np.clip(reference.rounded(rows)[0], -_LARGEST, _LARGEST)
 
 
 @contextmanager
 def _faiss(n_jobs: int | None) -> Iterator[Any]:
+    """The FAISS module, whose own number of threads is put back afterwards."""
     faiss = require("faiss", "faiss")
     before = faiss.omp_get_max_threads()
     faiss.omp_set_num_threads(thread_count(n_jobs))

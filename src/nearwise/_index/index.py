@@ -7,14 +7,17 @@ from typing import Any, Self
 import numpy as np
 
 from nearwise._core.blocks import thread_count
-from nearwise._core.checks import check_choice, check_number, is_dask, lazy_array, listed
+from nearwise._core.checks import check_choice, check_number, listed
+from nearwise._core.messages import Message
 from nearwise._core.optional import require
 from nearwise._index import updates
 from nearwise._index.folder import load_store, save_store
 from nearwise._index.matches import Matches, id_list
-from nearwise._index.search import Search
+from nearwise._index.search import Queries, Search
 from nearwise._index.store import Store
 from nearwise._metric.value import Metric, as_metric
+from nearwise.tables._rows import Matrix, Partitions, RowsLike, as_rows, in_memory
+from nearwise.tables._schema import Schema
 from nearwise.tables._table import Table
 
 
@@ -52,10 +55,10 @@ class NeighborIndex:
     def __init__(
         self,
         metric: Any,
-        X: Any,
+        X: RowsLike,
         *,
         ids: Any = None,
-        columns: Any = None,
+        columns: RowsLike | None = None,
         approximate: bool = False,
         keep_rows: bool = True,
         n_jobs: int | None = None,
@@ -65,17 +68,18 @@ class NeighborIndex:
         thread_count(n_jobs)
         if approximate:
             require("faiss", "faiss")
-        keep_rows = keep_rows and not is_dask(lazy_array(X))
+        metric, rows = as_metric(metric), as_rows(X)
         self._store = Store(
-            as_metric(metric),
+            metric,
             bool(approximate),
-            bool(keep_rows),
+            bool(keep_rows) and not isinstance(rows, Partitions),
             id_column=ids if isinstance(ids, str) else None,
             next_id=0 if ids is None or isinstance(ids, range) else None,
+            schema=metric.schema or Schema(),
         )
         self._n_jobs = n_jobs
         self._revisions: dict[Path, str] = {}  # What each folder held when this last saw it.
-        if len(self.add(X, ids=ids, columns=columns)) == 0:
+        if len(self.add(rows, ids=ids, columns=columns)) == 0:
             raise ValueError("X has no rows, so there is nothing to search.")
 
     def __len__(self) -> int:
@@ -99,17 +103,40 @@ class NeighborIndex:
         """The column that the ids come from, if ``ids=`` named one."""
         return self._store.id_column
 
+    @property
+    def schema(self) -> Schema:
+        """How the cells of each kept column are read."""
+        return self._store.schema
+
     def rows(self, ids: Any = None) -> Table:
         """The rows with these ids, or all, as they were given. An array is the table's `matrix`."""
         store = self._store.with_rows("Giving rows back")
         return store.rows_at(store.find(ids)).table()
 
-    def add(self, X: Any, *, ids: Any = None, columns: Any = None, replace: bool = False) -> Self:
+    def add(
+        self,
+        X: RowsLike,
+        *,
+        ids: Any = None,
+        columns: RowsLike | None = None,
+        replace: bool = False,
+    ) -> Self:
         """Index more rows, at a cost in proportion to their number.
 
         An id that is in the index already is an error, unless its row is to be replaced.
         """
-        self._store = updates.added(self._store, X, ids, columns, replace, self._n_jobs)
+        rows = as_rows(X)
+        if columns is not None:
+            self._store.with_rows(Message("{columns=}"))
+            if not isinstance(rows, Matrix):
+                raise ValueError(
+                    "columns is for a matrix X. Put a table's further columns into it."
+                )
+            beside = in_memory(columns, "columns")
+            if not isinstance(beside, Table) or len(beside) != len(rows):
+                raise ValueError(f"columns must be a table with a row for each of X's {len(rows)}.")
+            rows = Matrix(rows.values, beside)
+        self._store = updates.added(self._store, rows, ids, replace, self._n_jobs)
         return self
 
     def remove(self, ids: Any) -> Self:
@@ -124,7 +151,7 @@ class NeighborIndex:
 
     def search(
         self,
-        X: Any = None,
+        X: Queries | None = None,
         n_neighbors: int = 10,
         *,
         ids: Any = None,
@@ -157,7 +184,7 @@ class NeighborIndex:
     def search_within(
         self,
         radius: float,
-        X: Any = None,
+        X: Queries | None = None,
         n_neighbors: int | None = None,
         *,
         ids: Any = None,
@@ -190,7 +217,7 @@ class NeighborIndex:
         search = Search(self._store, n_neighbors, effort, self._n_jobs)
         return search.of_examples(liked, disliked, where)
 
-    def rerank(self, X: Any, candidates: Any, n_neighbors: int | None = None) -> Matches:
+    def rerank(self, X: RowsLike, candidates: Any, n_neighbors: int | None = None) -> Matches:
         """Order another system's candidates by this metric.
 
         Parameters
@@ -209,7 +236,7 @@ class NeighborIndex:
         """
         check_number("n_neighbors", n_neighbors, at_least=1, integer=True, optional=True)
         store = self._store
-        queries = store.embed(X)
+        queries = store.embed(as_rows(X))
         lists = list(candidates.to_numpy() if hasattr(candidates, "to_numpy") else candidates)
         if len(lists) != queries.shape[0] or any(map(np.isscalar, lists)):
             raise ValueError(
@@ -221,10 +248,11 @@ class NeighborIndex:
         if unknown := [
             every[at] for at in np.flatnonzero(found < 0) if every[at] not in (None, -1)
         ]:
-            raise ValueError(
-                f"These candidates are not in the index: {listed(unknown)}. Add their rows, "
-                "or pass the other system's ids as ids=."
+            text = (
+                "These candidates are not in the index: {unknown}. Add their rows, or pass the "
+                "other system's ids as {ids=}."
             )
+            raise ValueError(Message(text, unknown=listed(unknown)))
         sizes = np.array([len(ids) for ids in lists], np.int64)
         places = np.full((len(lists), sizes.max(initial=0)), -1)
         places[np.arange(places.shape[1]) < sizes[:, None]] = found

@@ -9,7 +9,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from nearwise._core.blocks import map_blocks, row_slices
-from nearwise._core.checks import as_matrix, check_choice, check_number, is_dask
+from nearwise._core.checks import Features, as_matrix, check_choice, check_finite, check_number
 from nearwise._core.copies import originals
 from nearwise._core.labels import as_column, encode, marked
 from nearwise._core.linalg import dense, squared_norms
@@ -18,9 +18,10 @@ from nearwise._learners.shared.row_weights import refuses_row_weights
 from nearwise._metric.value import Metric
 from nearwise._objectives.softmax import strip_rows
 from nearwise._solvers.softmax_start import neighbor_gap
-from nearwise.tables._frames import as_table, is_table
+from nearwise.tables._rows import Matrix, RowsLike, in_memory
+from nearwise.tables._table import Table
 
-_VALIDATION_ROWS = 1000
+_VALIDATION_ROWS = 1000  # More choose the bandwidth a little better, at a cost in proportion.
 _WIDTHS = 2.0 ** np.arange(2, -6, -1)  # Times the gap between near neighbours, widest first.
 
 
@@ -54,7 +55,9 @@ class KernelKNNClassifier(ClassifierMixin, BaseEstimator):
         self.n_jobs = n_jobs
 
     @refuses_row_weights
-    def fit(self, X: Any, y: Any, *, X_unlabeled: Any = None, unlabeled: Any = None) -> Self:
+    def fit(
+        self, X: RowsLike, y: Any, *, X_unlabeled: RowsLike | None = None, unlabeled: Any = None
+    ) -> Self:
         """Learn the distance and the bandwidth, and keep the labelled rows.
 
         `X_unlabeled`, and the rows whose label is `unlabeled`, go to the learner and do not vote.
@@ -87,7 +90,7 @@ class KernelKNNClassifier(ClassifierMixin, BaseEstimator):
         order = np.argsort(labels, kind="stable")
         Z, labels = self._embed(X, rows)[known[order]], labels[order]
         if isinstance(self.bandwidth, str):
-            # A row's copy would vouch for it, and so for the narrowest kernel.
+            # A duplicate of a held-out row would make the narrowest kernel look best.
             first = originals(Z, labels, np.ones(len(labels), bool))
             distinct = np.unique(first)
             self._keep(Z[distinct], labels[distinct])
@@ -98,7 +101,7 @@ class KernelKNNClassifier(ClassifierMixin, BaseEstimator):
         self.bandwidth_ = bandwidth
         return self
 
-    def _keep(self, Z: Any, labels: np.ndarray) -> None:
+    def _keep(self, Z: Features, labels: np.ndarray) -> None:
         """Make these rows, which are sorted by class, the voters."""
         # An offset would cancel the digits of the distances.
         self._center = None if sparse.issparse(Z) else Z.mean(axis=0)
@@ -106,44 +109,47 @@ class KernelKNNClassifier(ClassifierMixin, BaseEstimator):
         self._norms = squared_norms(self._reference)
         self._starts = np.searchsorted(labels, np.arange(len(self.classes_)))
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: RowsLike) -> np.ndarray:
         """Each class's share of the vote. Far from all training rows, the nearest one decides."""
         check_is_fitted(self, "bandwidth_")
         Z = self._embed(X, self._check_rows(X, reset=False))
         return self._vote(Z, np.array([self.bandwidth_]), None)[0]
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: RowsLike) -> np.ndarray:
         """The class with the largest share."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
-    def _check_rows(self, X: Any, *, reset: bool) -> Any:
-        if is_dask(X):
-            raise ValueError("KernelKNNClassifier needs X in memory. Call X.compute().")
-        if self.learner is not None and is_table(X):
-            table = as_table(X)
+    def _check_rows(self, X: RowsLike, *, reset: bool) -> Table | Matrix:
+        """The rows, with the checks and the wording that scikit-learn's conventions ask for."""
+        rows = in_memory(X)
+        if isinstance(rows, Table) and self.learner is not None:
             if reset:
-                validate_data(self, table.frame, skip_check_array=True)
-            return table  # The metric reads its text and blanks, and checks its columns.
-        rows = as_matrix(X)
-        if rows.shape[0] == 0:
+                validate_data(self, rows.frame, skip_check_array=True)
+            return rows  # The metric reads its text and blanks, and checks its columns.
+        values = rows.values if isinstance(rows, Matrix) else as_matrix(rows.frame)
+        check_finite(values, "X")
+        if len(rows) == 0:
             raise ValueError("X has no rows (0 samples). Pass at least one.")
         if rows.shape[1] == 0:
             raise ValueError(
                 f"X has 0 feature(s) (shape={rows.shape}) while a minimum of 1 is required."
             )
-        validate_data(
-            self, X if hasattr(X, "columns") else rows, reset=reset, skip_check_array=True
-        )
-        return rows
+        named = rows.frame if isinstance(rows, Table) and not rows.is_unnamed else values
+        validate_data(self, named, reset=reset, skip_check_array=True)
+        return Matrix(values)
 
-    def _embed(self, X: Any, rows: Any) -> Any:
-        Z = rows if self.learner_ is None else as_matrix(self.learner_.transform(X))
+    def _embed(self, X: RowsLike, rows: Table | Matrix) -> Features:
+        # The learner may be any scikit-learn transformer, so it gets `X` as the user gave it.
+        if self.learner_ is None and isinstance(rows, Matrix):
+            Z = rows.values
+        else:
+            Z = as_matrix(self.learner_.transform(X))
         Z = Z.astype(np.float64, copy=False)
         metric = getattr(self.learner_, "metric_", self.learner_)
         return with_pole(Z) if isinstance(metric, Metric) and metric.cosine else Z
 
-    def _vote(self, Z: Any, bandwidths: np.ndarray, own: np.ndarray | None) -> np.ndarray:
+    def _vote(self, Z: Features, bandwidths: np.ndarray, own: np.ndarray | None) -> np.ndarray:
         """Shares by (bandwidth, row, class). With `own`, Z holds those reference rows."""
         shares = np.empty((len(bandwidths), Z.shape[0], len(self.classes_)))
         reference = self._reference.T
@@ -175,7 +181,7 @@ class KernelKNNClassifier(ClassifierMixin, BaseEstimator):
     def _validated_bandwidth(self, labels: np.ndarray) -> float:
         n = len(labels)
         own = np.linspace(0, n - 1, min(n, _VALIDATION_ROWS)).round().astype(np.intp)
-        # A learner has seen these rows. Where they are few, that flatters sharp kernels.
+        # A learner has fitted these rows. Where they are few, narrow kernels then score too well.
         learned = not (self.learner is None or isinstance(self.learner, Metric))
         widths = _WIDTHS[_WIDTHS >= 0.25] if learned and n < 50 * self.n_features_in_ else _WIDTHS
         bandwidths = widths * neighbor_gap(self._reference, self.n_jobs)

@@ -8,14 +8,19 @@ from typing import Any
 
 import numpy as np
 
+from nearwise._core.checks import Features
 from nearwise._core.exact import Neighbors, Reference, pair_distances
 from nearwise._core.nearest import nearest
 from nearwise._index.graph import build_graph, walk_graph
 from nearwise._index.ids import Ids
-from nearwise._index.rows import Rows
+from nearwise._index.rows import StoredRows
 
-SMALL = 1024  # Parts up to this size are quick to copy, and need no graph.
-_WALK_COST = 100  # A scan reads at least this many rows while a walk weighs one candidate.
+# Parts up to this size get no graph, and are merged at every addition. A larger value means fewer
+# parts to search, and more rows to copy when one is added.
+SMALL = 1024
+# A scan reads at least this many rows while a graph search weighs one candidate. Below it, the
+# scan is both exact and quicker.
+_WALK_COST = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,13 +29,18 @@ class Part:
 
     reference: Reference
     ids: Ids
-    rows: Rows | None
+    rows: StoredRows | None
     graph: Any
     name: str = field(default_factory=lambda: secrets.token_hex(8))
 
     @classmethod
     def of(
-        cls, vectors: Any, ids: np.ndarray, rows: Rows | None, approximate: bool, n_jobs: int | None
+        cls,
+        vectors: Features,
+        ids: np.ndarray,
+        rows: StoredRows | None,
+        approximate: bool,
+        n_jobs: int | None,
     ) -> Part:
         """Prepare transformed rows to be searched."""
         reference = Reference.of(vectors, packed=True)
@@ -41,7 +51,7 @@ class Part:
         return len(self.reference.norms)
 
     def nearest(
-        self, queries: Any, k: int, wanted: np.ndarray | None, effort: int, n_jobs: int | None
+        self, queries: Features, k: int, wanted: np.ndarray | None, effort: int, n_jobs: int | None
     ) -> Neighbors:
         """The `k` nearest of the wanted rows. Those from the graph are not in order."""
         count = len(self) if wanted is None else int(np.count_nonzero(wanted))
@@ -61,7 +71,7 @@ class Part:
         return found
 
     def _scan(
-        self, queries: Any, k: int, wanted: np.ndarray | None, count: int, n_jobs: int | None
+        self, queries: Features, k: int, wanted: np.ndarray | None, count: int, n_jobs: int | None
     ) -> Neighbors:
         if wanted is None or count == len(self):
             return self.reference.search(queries, k, None, n_jobs)

@@ -12,10 +12,14 @@ from nearwise._core.exact import Reference
 from nearwise._core.optional import require
 from nearwise._index.ids import Ids
 from nearwise._index.part import Part
-from nearwise._index.rows import Rows
+from nearwise._index.rows import StoredRows
 from nearwise.exceptions import MetricFileError
+from nearwise.tables._table import Source
 
 _SPARSE = ("data", "indices", "indptr")
+# The fields of a table's source on which the meaning of its cells depends. The path is private.
+_SOURCE = ("decimal", "usually_point", "has_header")
+# What reading a file of the right size but with other contents can raise.
 DAMAGE = (ArithmeticError, EOFError, LookupError, RuntimeError, TypeError, ValueError)
 
 Writer = Callable[[IO[bytes]], object]
@@ -44,13 +48,13 @@ def npy_writer(array: np.ndarray) -> Writer:
 
 def part_entry(part: Part) -> dict[str, Any]:
     """What the list of files says about a part."""
-    matrix = None if part.rows is None else part.rows.matrix
+    rows = part.rows or StoredRows(0)
     return {
         "name": part.name,
         "shape": part.reference.rows.shape,
         "scale": part.reference.scale,
-        "matrix_shape": None if matrix is None else matrix.shape,
-        "habits": {} if part.rows is None else dict(part.rows.habits),
+        "matrix_shape": None if rows.matrix is None else rows.matrix.shape,
+        "source": {key: getattr(rows.source, key) for key in _SOURCE},
     }
 
 
@@ -68,15 +72,15 @@ def part_writers(part: Part) -> Iterator[tuple[str, Writer]]:
             )
         elif array is not None:
             yield f"{key}.npy", npy_writer(array)
-    if rows is not None and rows.frame is not None:
-        yield "rows.parquet", lambda stream: stream.write(_parquet(rows))
+    if rows is not None and (frame := rows.frame) is not None:
+        yield "rows.parquet", lambda stream: stream.write(_parquet(frame))
     if part.graph is not None:
         yield "faiss", lambda s: s.write(require("faiss", "faiss").serialize_index(part.graph))
 
 
-def _parquet(rows: Rows) -> memoryview:
+def _parquet(frame: Any) -> memoryview:
     # Small row groups let a search read its few matches without the rest.
-    rows.frame.collect().write_parquet(stream := io.BytesIO(), row_group_size=2**14)
+    frame.collect().write_parquet(stream := io.BytesIO(), row_group_size=2**14)
     return stream.getbuffer()
 
 
@@ -112,7 +116,7 @@ def read_part(entry: dict[str, Any], paths: dict[str, Path], keeps_rows: bool) -
     if keeps_rows:
         matrix = entry["matrix_shape"] and array("matrix", entry["matrix_shape"])
         frame = _scan(own["rows.parquet"], m) if "rows.parquet" in own else None
-        rows = Rows(m, frame, matrix, dict(entry["habits"]))
+        rows = StoredRows(m, frame, matrix, Source(**entry["source"]))
     if "faiss" in own:
         faiss = require("faiss", "faiss")
         graph = faiss.read_index(str(own["faiss"]), faiss.IO_FLAG_MMAP_IFC)

@@ -1,5 +1,6 @@
 """Searching a store: under a filter, within a radius, and past the queries' own rows."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -7,48 +8,40 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearwise._core.checks import check_number
+from nearwise._core.checks import Features, check_number
 from nearwise._core.exact import Neighbors
 from nearwise._core.linalg import EPS, squared_norms, unit_rows
 from nearwise._core.memory import ensure_fits
+from nearwise._core.messages import Message
+from nearwise._core.notes import tell
 from nearwise._index.matches import Matches
-from nearwise._index.rows import Rows, as_rows
+from nearwise._index.rows import StoredRows
 from nearwise._index.store import Store
-from nearwise._index.values import column_reader
 from nearwise._index.where import Filter
+from nearwise.tables._rows import Partitions, Rows, RowsLike, as_rows
 
-_FIRST_TRY = 10  # Neighbours to look for, where only a radius limits them.
+# Neighbours to look for at first, where only a radius limits them. More costs time for the queries
+# that have few, and saves a further pass for those that have many.
+_FIRST_TRY = 10
 _PUSH = 0.5  # How far the point of `search_like` moves from the liked rows, away from the disliked.
 
+Queries = RowsLike | os.PathLike[str]
 # Some of the queries, and a mask of the rows that they may find, or None for all.
-Group = tuple[np.ndarray, np.ndarray | None]
+QueryGroup = tuple[np.ndarray, np.ndarray | None]
 
 
-def _qualifying(
-    store: Store, where: str | None, n: int, X: Any = None, own: np.ndarray | None = None
-) -> Iterable[Group]:
-    """What a filter lets `n` queries find. They are the rows `X`, or those at the places `own`."""
+def as_queries(X: Queries) -> Rows:
+    """`as_rows`, where one text or one picture's path is a row too."""
+    return as_rows([X] if isinstance(X, str | os.PathLike) else X)
+
+
+def _qualifying(store: Store, where: str | None, asked: StoredRows) -> Iterable[QueryGroup]:
+    """What a filter lets each of the `asked` rows find."""
     if where is None or len(store) == 0:
-        return [(np.arange(n), None)]
-    metric, names = store.metric, store.with_rows("where=").columns
-    # Only a filter that names the query needs a look at the queries' cells.
-    asked = Rows.of(X) if X is not None and "query" in str(where).lower() else None
-    query_names = names if own is not None else asked.filterable(metric) if asked else []
-
-    def of_rows(name: str) -> Any:
-        return store.reader(name).values
-
-    def of_queries(name: str) -> Any:
-        if own is not None:
-            return of_rows(name).gather(own - store.removed.searchsorted(own))
-        assert asked is not None
-        table = asked.column(name, metric).table()
-        if name not in names:
-            return column_reader(table, name, metric).values
-        # A lone 01/02/2024 or 1.850 cannot show how it is meant, but the indexed rows can.
-        return store.reader(name).read(table)
-
-    return Filter(where, names, query_names).masks(len(store), n, of_rows, of_queries)
+        return [(np.arange(asked.count), None)]
+    condition = Filter(where, store.with_rows(Message("{where=}")).columns, store.typed([asked]))
+    tell(condition.notes)
+    return condition.masks()
 
 
 def _point_of(store: Store, liked: Any, disliked: Any) -> tuple[Any, np.ndarray]:
@@ -73,7 +66,7 @@ def _examples(store: Store, given: Any) -> tuple[np.ndarray | None, np.ndarray]:
         by_id = len(getattr(given, "shape", ())) < 2 and not isinstance(given, Mapping)
     if by_id:
         places = np.unique(store.find(given))
-    Z = store.vectors_at(places) if by_id else store.embed(given)
+    Z = store.vectors_at(places) if by_id else store.embed(as_rows(given))
     return (np.asarray(Z.mean(axis=0)).reshape(1, -1) if Z.shape[0] else None), places
 
 
@@ -92,40 +85,48 @@ class Search:
         check_number("n_neighbors", self.n_neighbors, at_least=1, integer=True, optional=has_radius)
         check_number("effort", self.effort, at_least=1, integer=True)
 
-    def of_rows(self, X: Any, ids: Any, where: str | None) -> Matches:
+    def of_rows(self, X: Queries | None, ids: Any, where: str | None) -> Matches:
         """The matches of raw rows, or else of the indexed rows that have these ids."""
         if X is not None and ids is not None:
             raise ValueError("Give the queries as X or as ids, not both.")
-        X = as_rows(X)
+        store = self.store
         if X is None:
-            own = self.store.find(ids)
-            queries, passed_over = self.store.vectors_at(own), own[:, None]
+            own = store.find(ids)
+            queries, excluded = store.vectors_at(own), own[:, None]
         else:
-            own, queries = None, self.store.embed(X)
-            passed_over = np.empty((queries.shape[0], 0), np.int64)
-        groups = _qualifying(self.store, where, len(passed_over), X, own)
-        return self._run(queries, passed_over, groups)
+            queries = store.embed(rows := as_queries(X))
+            excluded = np.empty((queries.shape[0], 0), np.int64)
+        # Only a filter that names the query needs the queries' cells.
+        asked = StoredRows(len(excluded))
+        if "query" in str(where).lower():
+            if X is None:
+                asked = store.rows_at(own)
+            elif not isinstance(rows, Partitions):
+                asked = StoredRows.of(rows)
+        return self._run(queries, excluded, _qualifying(store, where, asked))
 
     def of_examples(self, liked: Any, disliked: Any, where: str | None) -> Matches:
         """The matches of the one query that stands for some examples."""
         query, named = _point_of(self.store, liked, disliked)
-        return self._run(query, named[None], _qualifying(self.store, where, 1))
+        return self._run(query, named[None], _qualifying(self.store, where, StoredRows(1)))
 
-    def _run(self, queries: Any, passed_over: np.ndarray, groups: Iterable[Group]) -> Matches:
-        """The matches of each query, other than the places in its row of `passed_over`."""
-        k = int(min(self.n_neighbors or _FIRST_TRY, max(len(self.store) - passed_over.shape[1], 0)))
-        _check_room(len(passed_over), k)
+    def _run(
+        self, queries: Features, excluded: np.ndarray, groups: Iterable[QueryGroup]
+    ) -> Matches:
+        """The matches of each query, other than the places in its row of `excluded`."""
+        k = int(min(self.n_neighbors or _FIRST_TRY, max(len(self.store) - excluded.shape[1], 0)))
+        _check_room(len(excluded), k)
         results = [
             result
             for rows, wanted in groups
-            for result in self._deepen(queries, passed_over, rows, wanted, k)
+            for result in self._deepen(queries, excluded, rows, wanted, k)
         ]
         if len(results) == 1:  # It has every query, in order.
             return self._matches(results[0][1])
         if self.n_neighbors is None:
             k = max((found.indices.shape[1] for _, found in results), default=0)
-            _check_room(len(passed_over), k)
-        best = Neighbors.absent(len(passed_over), k)
+            _check_room(len(excluded), k)
+        best = Neighbors.absent(len(excluded), k)
         for rows, found in results:
             width = found.indices.shape[1]
             best.indices[rows, :width], best.squared[rows, :width] = found
@@ -135,11 +136,16 @@ class Search:
         return Matches(self.store.ids_at(found.indices), np.sqrt(found.squared))
 
     def _deepen(
-        self, queries: Any, passed_over: np.ndarray, rows: np.ndarray, wanted: Any, k: int
+        self,
+        queries: Features,
+        excluded: np.ndarray,
+        rows: np.ndarray,
+        wanted: np.ndarray | None,
+        k: int,
     ) -> Iterator[tuple[np.ndarray, Neighbors]]:
         """Find `k` rows. With no limit but a radius, go on for the queries that may have more."""
         while len(rows):
-            places, squared = found = self._nearest(queries[rows], passed_over[rows], wanted, k)
+            places, squared = found = self._nearest(queries[rows], excluded[rows], wanted, k)
             if self.n_neighbors is not None:
                 yield rows, found
                 return
@@ -149,20 +155,23 @@ class Search:
             yield rows[done], Neighbors(places[done, :width], squared[done, :width])
             rows, k = rows[~done], min(8 * k, len(self.store))
 
-    def _nearest(self, queries: Any, passed_over: np.ndarray, wanted: Any, k: int) -> Neighbors:
-        n, spare = passed_over.shape
+    def _nearest(
+        self, queries: Features, excluded: np.ndarray, wanted: np.ndarray | None, k: int
+    ) -> Neighbors:
+        # A query's own row is among its nearest, so as many more are found as will be dropped.
+        n, spare = excluded.shape
         _check_room(n, k + spare)
         places, squared = self.store.nearest(queries, k + spare, wanted, self.effort, self.n_jobs)
         if self.radius is None and not spare:
             return Neighbors(places, squared)
         unwanted = squared > self._reach(queries)
-        for column in passed_over.T:
+        for column in excluded.T:
             unwanted |= places == column[:, None]
         places[unwanted], squared[unwanted] = -1, np.inf
         order = np.argsort(unwanted, axis=1, kind="stable")[:, :k]
         return Neighbors(*(np.take_along_axis(each, order, axis=1) for each in (places, squared)))
 
-    def _reach(self, queries: Any) -> Any:
+    def _reach(self, queries: Features) -> Any:
         """The largest squared distance that counts as within the radius."""
         if self.radius is None:
             return np.inf

@@ -14,16 +14,22 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearwise._core.checks import is_dask, listed
+from nearwise._core.checks import Features, listed
 from nearwise._core.exact import Neighbors, pair_distances
 from nearwise._core.linalg import dense
 from nearwise._core.memory import ensure_fits
+from nearwise._core.messages import Message
 from nearwise._core.sphere import with_pole
 from nearwise._index.matches import id_list
 from nearwise._index.part import Part
-from nearwise._index.rows import Rows, stack_matrices, stack_rows
-from nearwise._index.values import Reader, column_reader
+from nearwise._index.rows import StoredRows, stack_matrices, stack_rows
+from nearwise._index.where import TypedColumns
+from nearwise._metric import views
 from nearwise._metric.value import Metric
+from nearwise.tables._names import numbered
+from nearwise.tables._rows import Rows
+from nearwise.tables._schema import Schema
+from nearwise.tables._table import Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +44,8 @@ class Store:
     # The column that holds the ids, or else the next id if the rows are numbered.
     id_column: str | None = None
     next_id: int | None = None
+    # The metric's own schema, extended by the other columns that are kept.
+    schema: Schema = field(default_factory=Schema)
 
     @cached_property
     def starts(self) -> np.ndarray:
@@ -73,23 +81,23 @@ class Store:
             return np.flatnonzero(self.present)
         places = self.places(ids := id_list(ids))
         if unknown := [ids[at] for at in np.flatnonzero(places < 0)]:
-            raise ValueError(
-                f"These ids are not in the index: {listed(unknown)}.{self._hint(unknown[0])}"
-            )
+            hint = self._id_type_hint(unknown[0])
+            raise ValueError(f"These ids are not in the index: {listed(unknown)}.{hint}")
         return places
 
-    def _hint(self, unknown: Any) -> str:
+    def _id_type_hint(self, unknown: Any) -> str:
         """The type of the ids, if this one has another."""
         for known in self.ids_at(self.find(None)[:1]).tolist():
             if type(known) is not type(unknown):
                 return f" Its ids are of type {type(known).__name__}, such as {known!r}."
         return ""
 
-    def embed(self, X: Any) -> Any:
+    def embed(self, rows: Rows) -> Features:
         """Raw rows, transformed and in memory: sparse or dense as the stored ones are."""
-        Z = self.metric.transform(X)
+        Z = self.metric.transform(rows)
+        # The first rows decide. FAISS has no graphs of sparse rows.
         if self.is_sparse if self.parts else sparse.issparse(Z) and not self.approximate:
-            Z = sparse.csr_array(Z.compute() if is_dask(Z) else Z)
+            Z = sparse.csr_array(Z if sparse.issparse(Z) else dense(Z))
         elif not isinstance(Z, np.ndarray):
             remedy = "Use fewer rows, or shorten them with Metric.truncate."
             ensure_fits(8 * Z.shape[0] * Z.shape[1], "Holding the transformed rows", remedy)
@@ -99,32 +107,45 @@ class Store:
     def with_rows(self, what: str) -> Store:
         """This store, if it has the rows that something needs."""
         if not self.keeps_rows:
-            raise ValueError(
-                f"{what} needs the rows themselves, which this index did not keep. Build it from "
-                "rows in memory, with keep_rows=True."
+            text = (
+                "{what} needs the rows themselves, which this index did not keep. Build it from "
+                "rows in memory, with {keep_rows=True}."
             )
+            raise ValueError(Message(text, what=what))
         return self
 
-    @cached_property
-    def columns(self) -> list[str]:
-        """The names that a filter can read."""
-        each = (part.rows.filterable(self.metric) for part in self.parts if part.rows)
-        return list(dict.fromkeys(name for names in each for name in names))
+    def matrix_names(self, matrix: Features | None) -> list[str]:
+        """What a filter calls the columns of a matrix. Those of a sparse one cannot be named."""
+        if not isinstance(matrix, np.ndarray):
+            return []
+        width, encoding = matrix.shape[1], views.encoding(self.metric)
+        # A matrix holds the metric's features, or else the columns of its numeric table.
+        for names in (self.metric.feature_names, encoding and encoding.columns):
+            if names and len(names) == width:
+                return list(names)
+        return [numbered(j) for j in range(width)]
 
-    def reader(self, name: str) -> Reader:
-        """One column of the rows that are present, as values that compare well."""
-        if name not in self._readers:
-            pieces = [part.rows.column(name, self.metric) for part in self.parts if part.rows]
-            table = stack_rows(pieces, self.metric).table()
-            table = table[self.present] if len(self.removed) else table
-            self._readers[name] = column_reader(table, name, self.metric)
-        return self._readers[name]
+    def typed(self, batches: list[StoredRows], wanted: np.ndarray | None = None) -> TypedColumns:
+        """Some rows as a filter reads them: all, or those that the mask `wanted` marks."""
+        in_matrix = self.matrix_names(batches[0].matrix if batches else None)
+        names = list(dict.fromkeys([*(n for batch in batches for n in batch.names), *in_matrix]))
+        schema = self.schema  # If `fetch` held the store, its files would stay open for longer.
+
+        def fetch(name: str) -> Table:
+            table = stack_rows([batch.column(name, in_matrix) for batch in batches], schema).table()
+            return table if wanted is None else table[wanted]
+
+        count = sum(batch.count for batch in batches) if wanted is None else int(wanted.sum())
+        return TypedColumns(schema, count, names, fetch)
 
     @cached_property
-    def _readers(self) -> dict[str, Reader]:
-        return {}
+    def columns(self) -> TypedColumns:
+        """The rows that are present, as a filter reads them."""
+        batches = [part.rows for part in self.parts if part.rows]
+        return self.typed(batches, self.present if len(self.removed) else None)
 
     def __reduce__(self) -> tuple[Any, ...]:
+        # This leaves out the cached properties.
         return Store, tuple(getattr(self, each.name) for each in fields(self))
 
     def _by_part(self, places: np.ndarray) -> Iterator[tuple[Part, np.ndarray, np.ndarray]]:
@@ -141,26 +162,26 @@ class Store:
             ids[inside] = part.ids.at(positions)
         return ids
 
-    def vectors_at(self, places: np.ndarray) -> Any:
+    def vectors_at(self, places: np.ndarray) -> Features:
         """The transformed rows at these places."""
         pieces = [part.reference.rows[positions] for part, _, positions in self._by_part(places)]
         if len(pieces) == 1:
             return pieces[0]
         return stack_matrices(pieces)[self._unsorted(places)] if pieces else np.empty((0, 1))
 
-    def rows_at(self, places: np.ndarray) -> Rows:
+    def rows_at(self, places: np.ndarray) -> StoredRows:
         """The rows at these places, as they were given."""
         pieces = [part.rows.take(at) for part, _, at in self._by_part(places) if part.rows]
         if len(pieces) <= 1:
-            return pieces[0] if pieces else Rows(0)
-        return stack_rows(pieces, self.metric).take(self._unsorted(places))
+            return pieces[0] if pieces else StoredRows(0)
+        return stack_rows(pieces, self.schema).take(self._unsorted(places))
 
     def _unsorted(self, places: np.ndarray) -> np.ndarray:
         """The order that takes rows which were gathered part by part back to that of `places`."""
         return np.argsort(np.argsort(self.starts.searchsorted(places, "right"), kind="stable"))
 
     def nearest(
-        self, queries: Any, k: int, wanted: np.ndarray | None, effort: int, n_jobs: int | None
+        self, queries: Features, k: int, wanted: np.ndarray | None, effort: int, n_jobs: int | None
     ) -> Neighbors:
         """The places of the `k` nearest rows. `wanted` marks those to search, among the rows."""
         if len(self.removed) and wanted is None:
@@ -170,6 +191,7 @@ class Store:
             mask[self.present] = wanted
             wanted = mask
         elif wanted is None and len(self.parts) == 1 and not self.approximate and k <= len(self):
+            # One part's result needs no merging, which is much of the time of a single query.
             return _finite(self.parts[0].reference.search(queries, k, None, n_jobs))
         found = [Neighbors.absent(queries.shape[0], k)]
         for start, part in zip(self.starts, self.parts, strict=False):
@@ -179,7 +201,7 @@ class Store:
         places, squared = (np.hstack(arrays) for arrays in zip(*found, strict=True))
         return _in_order(places, squared, k)
 
-    def ranked(self, queries: Any, places: np.ndarray, k: int | None) -> Neighbors:
+    def ranked(self, queries: Features, places: np.ndarray, k: int | None) -> Neighbors:
         """Each query's own candidates, nearest first."""
         squared = np.full(places.shape, np.inf)
         for part, inside, positions in self._by_part(places):

@@ -15,7 +15,7 @@ from nearwise._objectives.scores import pair_distances
 from nearwise._solvers.threshold import best_threshold, check_strategy
 from nearwise.constraints._split import tuple_folds
 from nearwise.constraints._tuples import Pairs
-from nearwise.tables._frames import row_indexable
+from nearwise.tables._rows import RowsLike, subset
 
 
 class PairClassifier(BaseEstimator):
@@ -62,7 +62,7 @@ class PairClassifier(BaseEstimator):
         self.random_state = random_state
 
     @refuses_row_weights
-    def fit(self, X: Any, y: Pairs) -> Self:
+    def fit(self, X: RowsLike, y: Pairs) -> Self:
         """Learn the metric and the threshold from the `Pairs` `y`."""
         check_strategy(self.strategy, self.beta, self.min_rate)
         pairs = _marked(y)
@@ -72,16 +72,15 @@ class PairClassifier(BaseEstimator):
         self.learner_ = clone(self.learner).fit(X, pairs)
         typical = self.distances(X, pairs).mean()
         held_out = []
-        rows = row_indexable(X)
         for train, known, test, tested in tuple_folds(pairs, self.cv, None, self.random_state):
-            Z = as_matrix(clone(self.learner).fit(rows[train], known).transform(X))
+            Z = as_matrix(clone(self.learner).fit(subset(X, train), known).transform(X))
             # Each fit has its own overall scale, which the same pairs' mean distance reveals.
             unit = pair_distances(Z, pairs.indices).mean() or 1.0
             distances = pair_distances(Z[test], tested.indices) * (typical / unit)
             held_out.append((distances, tested.is_similar, tested.weights))
         return self._calibrate(*map(np.concatenate, zip(*held_out, strict=True)))
 
-    def calibrate(self, X: Any, y: Pairs) -> Self:
+    def calibrate(self, X: RowsLike, y: Pairs) -> Self:
         """Set the threshold and the probabilities again, from pairs new to the metric."""
         return self._calibrate(self.distances(X, _marked(y)), y.is_similar, y.weights)
 
@@ -103,7 +102,7 @@ class PairClassifier(BaseEstimator):
         self._logit = (slope, curve.intercept_[0] - slope * middle)
         return self
 
-    def distances(self, X: Any, pairs: Any) -> np.ndarray:
+    def distances(self, X: RowsLike, pairs: Any) -> np.ndarray:
         """Learned distances of `pairs`: row numbers of shape (n, 2), or `Pairs`' ``indices``."""
         check_is_fitted(self, "learner_")
         Z = as_matrix(X if self.learner_ is None else self.learner_.transform(X))
@@ -112,20 +111,20 @@ class PairClassifier(BaseEstimator):
         pairs._check_rows(Z.shape[0])
         return pair_distances(Z, pairs.indices)
 
-    def decision_function(self, X: Any, pairs: Any) -> np.ndarray:
+    def decision_function(self, X: RowsLike, pairs: Any) -> np.ndarray:
         """The threshold less the distance: not negative for a similar pair."""
         return -self.distances(X, pairs) + self.threshold_
 
-    def predict(self, X: Any, pairs: Any) -> np.ndarray:
+    def predict(self, X: RowsLike, pairs: Any) -> np.ndarray:
         """Whether each pair is similar."""
         return self.decision_function(X, pairs) >= 0
 
-    def predict_proba(self, X: Any, pairs: Any) -> np.ndarray:
+    def predict_proba(self, X: RowsLike, pairs: Any) -> np.ndarray:
         """Probabilities of (dissimilar, similar), from a logistic curve of the distance."""
         logit = self.distances(X, pairs) * self._logit[0] + self._logit[1]
         return np.column_stack([expit(-logit), expit(logit)])
 
-    def score(self, X: Any, y: Pairs) -> float:
+    def score(self, X: RowsLike, y: Pairs) -> float:
         """The weighted share of pairs classified rightly."""
         return float(np.average(self.predict(X, _marked(y)) == y.is_similar, weights=y.weights))
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import base64
-import io
 import os
 from collections.abc import Callable
 from itertools import islice
@@ -12,38 +10,37 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearwise._core.linalg import column_moments
-from nearwise._core.notes import collected
 from nearwise._index.index import NeighborIndex
 from nearwise._index.matches import Matches, as_objects, id_list
-from nearwise._index.rows import Rows, as_rows
+from nearwise._index.rows import StoredRows
+from nearwise._index.search import Queries, as_queries
 from nearwise._metric import views
 from nearwise._metric.value import Metric, revised
-from nearwise.report._html import write_page
+from nearwise.report._html import Thumbnail, thumbnail, write_page
 from nearwise.tables._cells import Cells
 from nearwise.tables._names import find_columns, require_column
+from nearwise.tables._rows import as_rows, in_memory
 from nearwise.tables._table import Table
 from nearwise.tables._target import read_target
 from nearwise.tables._text import as_text, is_missing, readable
-from nearwise.tables.kinds.media.picture_files import read_picture
 from nearwise.tables.kinds.picture import picture_paths
 
 _MOST_QUERIES, _MOST_NEIGHBORS, _MOST_COLUMNS = 30, 50, 8
-_PICTURE_SIDE = 240
 
 
-class _Card(NamedTuple):
+class _ShownRow(NamedTuple):
     """A row as the page shows it."""
 
     name: str
     label: str
-    pictures: list[str]
+    pictures: list[Thumbnail]
     cells: list[str]
 
 
 def write_matches(
     path: str | os.PathLike[str],
     index: NeighborIndex,
-    X: Any = None,
+    X: Queries | None = None,
     n_neighbors: int = 5,
     *,
     ids: Any = None,
@@ -80,19 +77,18 @@ def write_matches(
     if X is None:
         names = index.ids if ids is None else as_objects(id_list(ids))
     else:
-        queries = X if isinstance(X, Table) else Rows.of(as_rows(X)).table()
+        queries = StoredRows.of(in_memory(as_queries(X))).table()
         names = np.array([f"Query {place + 1:,}" for place in range(len(queries))])
     shown = np.linspace(0, len(names) - 1, min(len(names), _MOST_QUERIES)).astype(int)
     queries = index.rows(names[shown]) if X is None else queries[shown]
     asked = {"ids": names[shown]} if X is None else {"X": queries}
 
     after = index.search(**asked, n_neighbors=n_neighbors, where=where)
-    with collected():  # Indexing and searching have said what there is to say about these cells.
-        features = metric.encode(rows)
-        plain = NeighborIndex(_unlearned(metric, features), rows, ids=index.ids)
-        before = plain.search(**asked, n_neighbors=n_neighbors, where=where)
-        has_classes = label is not None and _holds_classes(rows, label, metric)
-    cards = _Cards(metric, id, label)
+    features, _ = views.features(metric, as_rows(rows))
+    plain = NeighborIndex(_unlearned(metric, features), rows, ids=index.ids)
+    before = plain.search(**asked, n_neighbors=n_neighbors, where=where)
+    has_classes = label is not None and _holds_classes(rows, label, metric)
+    cards = _RowShower(metric, id, label)
     sides = {"Before": cards.of_matches(index, before), "After": cards.of_matches(index, after)}
     subjects = cards.of_rows(queries, names[shown])
     write_page(
@@ -127,15 +123,17 @@ def _unlearned(metric: Metric, features: Any) -> Metric:
 
 
 def _holds_classes(rows: Table, label: str, metric: Metric) -> bool:
-    record = metric.info.get("table", {})
-    regression = record.get("regression") if record.get("label") == label else None
+    layout = metric.provenance.layout
+    regression = layout.regression if layout.label == label else None
     try:
         return not read_target(Cells(rows, label), regression, None).regression
     except ValueError:  # Any column can be shown, even one that nothing could be learned from.
         return False
 
 
-def _agreement(queries: list[_Card], sides: dict[str, list[list[_Card]]]) -> dict[str, float]:
+def _agreement(
+    queries: list[_ShownRow], sides: dict[str, list[list[_ShownRow]]]
+) -> dict[str, float]:
     """For each side, the share of the labelled queries' matches that have their query's label."""
     same = {
         side: [
@@ -149,7 +147,7 @@ def _agreement(queries: list[_Card], sides: dict[str, list[list[_Card]]]) -> dic
     return {side: float(np.mean(each)) for side, each in same.items()} if all(same.values()) else {}
 
 
-class _Cards:
+class _RowShower:
     """Makes the cards of rows. They show the pictures, the texts, and the weightiest columns."""
 
     def __init__(self, metric: Metric, id: str | None, label: str | None) -> None:
@@ -164,32 +162,30 @@ class _Cards:
         self._features = [] if encoding else views.strongest(metric, _MOST_COLUMNS).tolist()
         self.columns += [views.feature_names(metric)[j] for j in self._features]
 
-    def of_matches(self, index: NeighborIndex, found: Matches) -> list[list[_Card]]:
+    def of_matches(self, index: NeighborIndex, found: Matches) -> list[list[_ShownRow]]:
         """For each query, the cards of its matches."""
         exist = np.isfinite(found.distances)
         cards = iter(self.of_rows(index.rows(found.ids[exist]), found.ids[exist]))
         return [list(islice(cards, count)) for count in exist.sum(axis=1).tolist()]
 
-    def of_rows(self, rows: Table, names: np.ndarray) -> list[_Card]:
+    def of_rows(self, rows: Table, names: np.ndarray) -> list[_ShownRow]:
         """The cards of some rows, under these names unless their id column has others."""
         if len(rows) == 0:
             return []
         own_names, labels = _texts(rows, self._id, as_text), _texts(rows, self._label)
         if (encoding := views.encoding(self._metric)) is not None and rows.matrix is None:
-            with collected():
-                rows = encoding.select(rows)
+            rows = encoding.select(rows)
         pictures = [_thumbnails(rows, name) for name in self.pictures]
         if self._features:
-            with collected():
-                features = self._metric.encode(rows)
+            features, _ = views.features(self._metric, as_rows(rows))
             cells = [[readable(features[i, j]) for i in range(len(rows))] for j in self._features]
         else:
             cells = [_texts(rows, name) for name in self.columns]
         return [
-            _Card(
+            _ShownRow(
                 own_names[i] or as_text(name),
                 labels[i],
-                [column[i] for column in pictures if column[i]],
+                [each for column in pictures if isinstance(each := column[i], Thumbnail)],
                 [column[i] for column in cells],
             )
             for i, name in enumerate(names)
@@ -203,14 +199,9 @@ def _texts(rows: Table, name: str | None, form: Callable[[Any], str] = readable)
     return [form(cell) for cell in rows[found].to_list()]
 
 
-def _thumbnails(rows: Table, name: str) -> list[str]:
-    """Each row's picture as a data address, or an empty text if it has none."""
+def _thumbnails(rows: Table, name: str) -> list[Thumbnail | str]:
+    """Each row's picture, or an empty text if it has none."""
     cells = Cells(rows, require_column("picture", name, rows.columns))
     (texts, places), paths = cells.distinct, picture_paths(cells)
-    addresses = ["" if is_missing(text) else _address(paths[text]) for text in texts]
-    return [addresses[place] for place in places]
-
-
-def _address(path: os.PathLike[str]) -> str:
-    read_picture(path, _PICTURE_SIDE).save(drawn := io.BytesIO(), "JPEG", quality=80)
-    return f"data:image/jpeg;base64,{base64.b64encode(drawn.getvalue()).decode()}"
+    pictures = ["" if is_missing(text) else thumbnail(paths[text]) for text in texts]
+    return [pictures[place] for place in places]

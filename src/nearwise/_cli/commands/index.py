@@ -9,7 +9,7 @@ from nearwise._cli import options as o
 from nearwise._cli.app import command
 from nearwise._cli.data import read
 from nearwise._cli.interrupts import unwind_first
-from nearwise._cli.paths import check_paths, is_index, load_metric
+from nearwise._cli.paths import check_paths, load_metric
 
 
 @command(
@@ -42,7 +42,10 @@ def index(
 ) -> None:
     """Save rows as an index that `search` opens at once; add, replace, remove or re-embed."""
     check_paths([source, data], [])
-    updates, reembeds = Path(source).is_dir(), data is not None and is_index(data)
+    updates, reembeds = (
+        Path(source).is_dir(),
+        data is not None and nw.io.saved_kind(data) == "index",
+    )
     if updates and reembeds:
         raise ValueError("Both are indexes. Give a file of rows to add, or put a metric first.")
     if data is None and not (updates and (remove or output)):

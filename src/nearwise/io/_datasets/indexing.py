@@ -2,29 +2,31 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 import polars as pl
 
+from nearwise._core.messages import Message
 from nearwise._index.index import NeighborIndex
 from nearwise._metric.value import Metric
 from nearwise.io._pairs.ids import NamedRows
+from nearwise.tables._rows import RowsLike
 from nearwise.tables._table import Table
 
 
-def whole_rows(table: Table, X: Any, metric: Metric, *, may_blank: bool) -> Table:
+def whole_rows(table: Table, X: RowsLike, metric: Metric, *, may_blank: bool) -> Table:
     """One table with all of a file's columns, from which the metric takes what it would from `X`.
 
     `X` differs from the table if it is a matrix, or if ignore= has dropped or blanked columns.
     """
-    if getattr(X, "columns", None) == table.columns:
+    if isinstance(X, Table) and X.columns == table.columns:
         if X.frame.equals(table.frame):
             return table
         if not may_blank:  # Saved rows and later queries must be read alike.
-            raise ValueError(
+            text = (
                 "A saved index uses all of its metric's columns. To leave one out, fit with "
-                "ignore=, or search the metric and the file in place of an index."
+                "{ignore=}, or search the metric and the file in place of an index."
             )
+            raise ValueError(Message(text))
     return replace(table, matrix=metric.encode(X))
 
 

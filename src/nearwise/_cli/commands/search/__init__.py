@@ -14,7 +14,7 @@ from nearwise._cli import options as o
 from nearwise._cli.app import command
 from nearwise._cli.commands.search.rows import FileRows, SavedRows, TypedRows
 from nearwise._cli.data import Columns, deliver, read, side_by_side, working
-from nearwise._cli.paths import check_paths, is_index, load_metric
+from nearwise._cli.paths import check_paths, load_metric
 
 _SHARE = "share:"
 _CELLS_AT_ONCE = 2**18
@@ -138,7 +138,7 @@ def _known(
         if data is None and (id or ignore):
             raise ValueError("With an index, --id and --ignore apply only to a file of queries.")
         return SavedRows(nw.NeighborIndex.load(source), label), data
-    if data is None or is_index(data):
+    if data is None or nw.io.saved_kind(data) == "index":
         raise ValueError("Give a metric and the rows to search, or an index in place of both.")
     metric = load_metric(source)
     rows = read(data, files, metric=metric, id=id, label=label, ignore=ignore)

@@ -53,12 +53,8 @@ class SavedRows:
     def __init__(self, index: Any, label: str | None) -> None:
         self.index, self.id, self.label = index, index.id_column, None
         if label is not None:
-            table = index.rows([])
-            try:
-                self.label = table[label].name
-            except ValueError as error:
-                raise ValueError(str(error).replace("key=", "label=", 1)) from None
-        elif usual := index.metric.info.get("table", {}).get("label"):
+            self.label = index.rows([]).find(label, "label")
+        elif usual := index.metric.provenance.layout.label:
             with suppress(ValueError):  # These rows may lack the column that was learned from.
                 self.label = index.rows([])[usual].name
 
@@ -88,7 +84,7 @@ class TypedRows:
         import numpy as np
         import polars as pl
 
-        kinds = {} if metric.encoder is None else metric.encoder.kinds_
+        kinds = {} if metric.schema is None else metric.schema.kinds
         self.columns = [name for name in kinds if kinds[name] == "text"]
         if not self.columns:
             raise ValueError("--text needs a metric that was learned from text. Give a file.")

@@ -29,11 +29,11 @@ def test_predict_gives_the_regressors_answers_and_saves_them(run, flats):
     known, held = flats
     outcome = run("predict flats.csv held.csv -l price --save f.predictor --coverage 0.8 --json")
     result = pd.DataFrame(outcome.json())
-    assert list(result) == ["id", "prediction", "spread", "low", "high", "unusual"]
+    assert list(result) == ["id", "prediction", "low", "high", "unusual"]
     model = nw.NeighborRegressor().fit(known[["area", "<i>view"]], known.price)
     np.testing.assert_allclose(result.prediction, model.predict(held))
     np.testing.assert_allclose(result[["low", "high"]], model.predict_interval(held, 0.8))
-    assert result.spread.median() == pytest.approx(2000, rel=0.3)
+    assert (result.high - result.low).median() == pytest.approx(2 * 1.28 * 2000, rel=0.3)
     assert "80% of rows" in outcome.err
     assert "holds the known rows" in outcome.err
 
@@ -48,23 +48,13 @@ def test_predict_gives_the_regressors_answers_and_saves_them(run, flats):
 def test_predict_under_a_saved_metric(run, plants, fitted):
     known = plants[plants.species != ""]
     classifier = nw.NeighborClassifier(nw.load("p.metric")).fit(known, known.species)
-    outcome = run("predict p.metric plants.csv plants.csv -k 3 --json")
+    outcome = run("predict p.metric plants.csv plants.csv --json")
     result = pd.DataFrame(outcome.json())
     shares = result[["p(ash)", "p(elm)", "p(oak)"]]
     np.testing.assert_allclose(shares, classifier.predict_proba(plants), atol=1e-6)
     assert result.probability.tolist() == shares.max(axis=1).tolist()
-    assert "-k has no effect" in outcome.err
     blanks = run("predict p.metric plants.csv").rows()
     assert [(row["tag"], row["prediction"]) for row in blanks] == [("011", "elm"), ("012", "oak")]
-
-
-def test_k_still_gives_the_plain_mean_of_the_nearest(run, flats):
-    known, held = flats
-    run("fit flats.csv -l price -m standardised -o f.metric")
-    result = pd.DataFrame(run("predict f.metric flats.csv held.csv -k 4 --json").json())
-    order = nw.load("f.metric").pairwise(held, known).argsort(kind="stable")
-    expected = known.price.to_numpy()[order[:, :4]].mean(axis=1)
-    assert np.isclose(result.prediction, expected).mean() > 0.95  # Some rows tie for fourth.
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ Coverage = Annotated[
 
 
 @dataclass
-class Known(o.Labelled):
+class PredictorFlags(o.LabelledFlags):
     """How to learn a predictor from a file of labelled rows."""
 
     jobs: Annotated[int | None, o.flag("--jobs", "N", "Threads. By default, all.")] = None
@@ -24,27 +24,22 @@ class Known(o.Labelled):
 
     def refuse_learning(self, path: str) -> None:
         """Fail if a flag is about learning, since `path` has learned all it will."""
-        if self != Known(id=self.id, ignore=self.ignore, jobs=self.jobs):
+        if self != PredictorFlags(id=self.id, ignore=self.ignore, jobs=self.jobs):
             raise ValueError(
                 f"{path} is already learned, so flags such as --label, --kind and --group cannot "
                 "change it. Leave them out, or name a file of labelled rows."
             )
 
 
-def saved_kind(path: str) -> str | None:
-    """Whether a file is a saved "metric" or "predictor". A pipe is taken for a metric."""
-    if path == "-":
-        return "metric"
-    start = b""
-    if Path(path).is_file():
-        with open(path, "rb") as file:
-            start = file.read(64)  # A ZIP file begins with the name of its first member.
-    for kind in ("metric", "predictor"):
-        if (start.startswith(b"PK") and f"{kind}.json".encode() in start) or (
-            Path(path).suffix == f".{kind}"
-        ):
-            return kind
-    return None if Path(path).is_file() or Path(path).is_dir() else "metric"
+def kind_of_input(path: str) -> str | None:
+    """What a command's first file is: "predictor", "metric", or None for rows.
+
+    Only a metric is read from a pipe there. A damaged file is known by its extension, so that the
+    error is about the damage.
+    """
+    if (suffix := Path(path).suffix) in (".metric", ".predictor"):
+        return nw.io.saved_kind(path) or suffix[1:]
+    return nw.io.saved_kind(path) if Path(path).is_file() or Path(path).is_dir() else "metric"
 
 
 def load_predictor(path: str, jobs: int | None) -> Any:
@@ -52,7 +47,9 @@ def load_predictor(path: str, jobs: int | None) -> Any:
     return nw.NeighborClassifier.load(path).set_params(n_jobs=jobs)
 
 
-def read_known(metric_path: str | None, path: str, known: Known, files: o.Files) -> tuple[Any, Any]:
+def read_known(
+    metric_path: str | None, path: str, known: PredictorFlags, files: o.Files
+) -> tuple[Any, Any]:
     """The saved metric, if one is named, and the labelled rows."""
     if metric_path is None:
         return None, read(path, known, files)
@@ -71,7 +68,7 @@ def new_predictor(data: Any, metric: Any, seed: int, jobs: int | None) -> Any:
     return kind(metric, encoder=data.encoder, random_state=seed, n_jobs=jobs)
 
 
-def fit_predictor(data: Any, metric: Any, known: Known) -> Any:
+def fit_predictor(data: Any, metric: Any, known: PredictorFlags) -> Any:
     """A predictor of the data's label, whose metric knows the file's id and label columns."""
     model = new_predictor(data, metric, known.seed, known.jobs)
     with console.working("Learning from the known rows"):

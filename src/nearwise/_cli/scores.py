@@ -1,7 +1,6 @@
 """Cross-validating for ``fit``, ``evaluate`` and ``compare``, and showing the scores."""
 
 import importlib.util
-import statistics
 from pathlib import Path
 from typing import Any
 
@@ -92,7 +91,7 @@ def print_scores(results: dict[str, Any], data: Any, scoring: Scoring) -> None:
         return
     keys = [key for key in names if key in _MAIN_SCORES] or list(names)
     rows = (
-        [name, *(_with_spread(r, key) for key in keys), f"{statistics.median(r.fit_seconds):.2f} s"]
+        [name, *(_with_spread(r, key) for key in keys), f"{r.median_seconds:.2f} s"]
         for name, r in results.items()
     )
     console.print_table(["", *(names[key] for key in keys), "fit time"], rows)

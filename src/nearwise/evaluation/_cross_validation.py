@@ -1,34 +1,36 @@
 """Scores of a learner that is fitted afresh inside each fold."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import has_fit_parameter
 
-from nearwise._core.checks import as_matrix, check_choice, check_number
+from nearwise._core.checks import Features, as_matrix, check_choice, check_number
 from nearwise._core.labels import as_column, looks_continuous
+from nearwise._core.messages import Message
 from nearwise._core.nearest import neighbor_means
 from nearwise._core.notes import collected, note
 from nearwise._core.progress import reporter
 from nearwise._core.sphere import with_pole
+from nearwise._index.kernel import KernelKNNClassifier
+from nearwise._learners.baseline import Baseline
 from nearwise._learners.shared.base import MetricLearner
 from nearwise._metric.value import Metric
 from nearwise._objectives.scores import tuple_score
 from nearwise.constraints._tuples import Pairs, Tuples
-from nearwise.evaluation._baselines import unlearned_distances
-from nearwise.evaluation._leaks import folds_with_copies, warn_of_leaks
+from nearwise.evaluation._leaks import warn_of_label_leakage
 from nearwise.evaluation._retrieval import Ranking
-from nearwise.evaluation._splits import Split, fair_split, make_splits
+from nearwise.evaluation._splits import Split, make_splits, notes_of_fold
 from nearwise.evaluation._ties import vote_accuracy
-from nearwise.tables._frames import as_table, is_table, row_indexable
+from nearwise.tables._rows import Matrix, RowsLike, as_table, in_memory, subset
+from nearwise.tables._table import Table
 from nearwise.tables._target import Target, looks_like_amounts
-
-Judge = Callable[[Any, Any, Any, Any], tuple[dict[str, float], np.ndarray]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,13 +60,18 @@ class Evaluation:
         ddof = min(1, len(self.fit_seconds) - 1)
         return {name: float(values.std(ddof=ddof)) for name, values in self.scores.items()}
 
+    @property
+    def median_seconds(self) -> float:
+        """The time of a typical fit. The first is often far slower, since it compiles."""
+        return float(np.median(self.fit_seconds))
+
     def __repr__(self) -> str:
         return "\n".join(f"{n:<18}{m:.3f} ± {self.std[n]:.3f}" for n, m in self.mean.items())
 
 
 def cross_validate(
     learner: Any,
-    X: Any,
+    X: RowsLike,
     y: Any,
     *,
     cv: Any = 5,
@@ -119,7 +126,7 @@ def cross_validate(
 
 def compare(
     learners: Mapping[str, Any],
-    X: Any,
+    X: RowsLike,
     y: Any,
     *,
     cv: Any = 5,
@@ -143,41 +150,35 @@ def compare(
     check_choice("split", split, ("rows", "tuples", "auto"))
     check_number("n_neighbors", n_neighbors, at_least=1, integer=True)
     check_number("k", k, at_least=1, integer=True)
-    X = X if hasattr(X, "shape") else row_indexable(X)
-    n = X.shape[0]
-    groups = None if groups is None else as_column(groups, n, "groups")
-    judge: Judge = _judge_tuples
+    rows: Table | Matrix
+    try:
+        rows = in_memory(X)
+    except ValueError:  # An array of objects is no matrix, but a pipeline may know how to read it.
+        rows = as_table(X)
+    groups = None if groups is None else as_column(groups, len(rows), "groups")
     if isinstance(y, Tuples):
-        y._check_rows(n)
+        y._check_rows(len(rows))
     else:
-        y = y if isinstance(y, Target) else _target(as_column(y, n), regression)
-        as_column(y.values, n)
-        judge = _target_judge(n_neighbors, n_jobs)
-        if not y.regression:
-            judge = _label_judge(n_neighbors, k, n_jobs)
-            if len(np.unique(y.values[y.known])) < 2:
-                raise ValueError("y has only one class, and neighbour scores need at least two.")
-        if groups is None and is_table(X):
-            warn_of_leaks(as_table(X), y)
-    if split == "auto":
-        split = fair_split(y, cv, groups)
-    if groups is None and isinstance(y, Target):
-        cv = folds_with_copies(X, y, cv, random_state)
-    splits = make_splits(y, cv, groups, split, random_state)
-    results, failed = {}, 0
-    if baselines:
-        rows, unlearned = unlearned_distances(learners, X)
-        results = {
-            k: _evaluate(b, rows, splits, groups, judge, False) for k, b in unlearned.items()
-        }
+        y = y if isinstance(y, Target) else _target(as_column(y, len(rows)), regression)
+        as_column(y.values, len(rows))
+        if not y.regression and len(np.unique(y.values[y.known])) < 2:
+            raise ValueError("y has only one class, and neighbour scores need at least two.")
+        if groups is None and isinstance(rows, Table):
+            warn_of_label_leakage(rows, y)
+    splits = make_splits(rows, y, cv, groups, random_state, split)
+    validation = _CrossValidation(splits, groups, n_neighbors, k, n_jobs)
+    results, n_failed = _baselines(learners, rows, validation) if baselines else {}, 0
     for name, learner in learners.items():
+        # A scikit-learn pipeline may pick columns by name, so it gets the user's own kind of frame.
+        own = rows if isinstance(learner, MetricLearner | Metric) else X
         try:
-            results[name] = _evaluate(learner, X, splits, groups, judge, verbose and name)
+            results[name] = validation.of(learner, own, name if verbose else "")
         except (ValueError, MemoryError) as error:
-            failed += 1
-            if not skip_failures or failed == len(learners):
+            n_failed += 1
+            if not skip_failures or n_failed == len(learners):
                 raise
-            note(f"{name} is left out, because it failed: {error}")
+            text = "{name} is left out, because it failed: {cause}"
+            note(Message(text, name=name, cause=Message.of(error)))
     return results
 
 
@@ -185,95 +186,101 @@ def _target(y: np.ndarray, regression: bool | None) -> Target:
     if regression is None:
         regression = looks_continuous(y)
         if not regression and looks_like_amounts(y):
-            note(
-                "y holds whole numbers that look like amounts, but each is scored as a class. "
-                "For a quantity, pass regression=True."
-            )
+            text = "y holds whole numbers that look like amounts, but each is scored as a class."
+            note(Message(text + " For a quantity, pass {regression=True}."))
     return Target.of(y, regression=regression)
 
 
-def _evaluate(
-    learner: Any, X: Any, splits: list[Split], groups: Any, judge: Judge, name: Any
-) -> Evaluation:
-    rows, progress = row_indexable(X), reporter(bool(name), name)
-    scores: list[dict[str, float]] = []
-    curves, seconds = [], []
-    for train, y_train, test, y_test in splits:
-        started = time.perf_counter()
-        with collected() as notes:
-            model = _fitted(
-                learner, rows[train], y_train, None if groups is None else groups[train]
-            )
-        seconds.append(time.perf_counter() - started)
-        # Every fold would say much the same, so the first speaks for all. Its routine counts of
-        # cells are left out, since they would be taken for those of the whole table.
-        for told in notes if not scores else ():
-            if not (told.routine and told.cells):
-                note(told)
-        if isinstance(y_train, Target):
-            train = train[y_train.known]
-            y_train, y_test = y_train.values[y_train.known], y_test.values
-        with collected():  # A fold's test rows often have a category that its training rows lack.
+@dataclass(frozen=True)
+class _CrossValidation:
+    """The folds and the settings that all learners of a comparison are scored with."""
+
+    splits: list[Split]
+    groups: np.ndarray | None
+    n_neighbors: int
+    k: int
+    n_jobs: int | None
+
+    def of(self, learner: Any, X: RowsLike, title: str = "") -> Evaluation:
+        """One learner's scores. With a `title`, progress is shown under it."""
+        progress = reporter(bool(title), title)
+        scores, curves, seconds = [], [], []
+        for number, split in enumerate(self.splits):
+            started = time.perf_counter()
+            with notes_of_fold(number):
+                model = self._fitted(learner, X, split)
+            seconds.append(time.perf_counter() - started)
+            # Rows without a label may be learned from, but cannot vote.
+            voters = split.y_train.known if isinstance(split.y_train, Target) else slice(None)
             Z_train, Z_test = (
-                as_matrix(rows[side] if model is None else model.transform(rows[side]))
-                for side in (train, test)
+                _coordinates(model, X, at) for at in (split.train[voters], split.test)
             )
-        if isinstance(metric := getattr(model, "metric_", model), Metric) and metric.cosine:
-            Z_train, Z_test = with_pole(Z_train), with_pole(Z_test)
-        fold, curve = judge(Z_train, y_train, Z_test, y_test)
-        scores.append(fold)
-        curves.append(curve)
-        progress(len(scores), 1 - next(iter(fold.values())))
-    depth = min(map(len, curves))
-    return Evaluation(
-        {score: np.array([fold[score] for fold in scores]) for score in scores[0]},
-        np.array([curve[:depth] for curve in curves]),
-        np.array(seconds),
-    )
+            fold, curve = self._scores(Z_train, Z_test, split)
+            scores.append(fold)
+            curves.append(curve)
+            progress(number + 1, 1 - next(iter(fold.values())))
+        # A small fold has fewer than k rows to rank.
+        depth = min(map(len, curves))
+        return Evaluation(
+            {score: np.array([fold[score] for fold in scores]) for score in scores[0]},
+            np.array([curve[:depth] for curve in curves]),
+            np.array(seconds),
+        )
 
+    def _fitted(self, learner: Any, X: RowsLike, split: Split) -> Any:
+        if learner is None or isinstance(learner, Metric):
+            return learner
+        y, extra = split.y_train, {}
+        # Other estimators, and learners of the other kind of label, judge y for themselves.
+        if isinstance(y, Target) and not (isinstance(learner, MetricLearner) and learner._takes(y)):
+            y = np.asarray(y)
+        if self.groups is not None and has_fit_parameter(learner, "groups"):
+            extra = {"groups": self.groups[split.train]}
+        return clone(learner).fit(subset(X, split.train), y, **extra)
 
-def _fitted(learner: Any, X: Any, y: Any, groups: Any) -> Any:
-    if learner is None or isinstance(learner, Metric):
-        return learner
-    # Other estimators, and those that learn from the other kind of label, judge y for themselves.
-    if isinstance(y, Target) and not (isinstance(learner, MetricLearner) and learner._takes(y)):
-        y = np.asarray(y)
-    extra = (
-        {"groups": groups} if groups is not None and has_fit_parameter(learner, "groups") else {}
-    )
-    return clone(learner).fit(X, y, **extra)
-
-
-def _judge_tuples(
-    Z_train: Any, train: Any, Z_test: Any, test: Any
-) -> tuple[dict[str, float], np.ndarray]:
-    name = "pair_auc" if isinstance(test, Pairs) else "tuple_accuracy"
-    return {name: tuple_score(Z_test, test)}, np.empty(0)
-
-
-def _target_judge(n_neighbors: int, n_jobs: int | None) -> Judge:
-    def judge(Z_train: Any, y_train: Any, Z_test: Any, y_test: Any) -> Any:
-        predicted = neighbor_means(Z_test, Z_train, y_train, n_neighbors, n_jobs=n_jobs)
-        return {"knn_r2": r2_score(y_test, predicted)}, np.empty(0)
-
-    return judge
-
-
-def _label_judge(n_neighbors: int, k: int, n_jobs: int | None) -> Judge:
-    from nearwise._index.kernel import KernelKNNClassifier
-
-    def judge(Z_train: Any, y_train: Any, Z_test: Any, y_test: Any) -> Any:
-        ranking = Ranking(Z_test, y_test, Z_train, y_train)
-        known, truth = ranking.reference_labels, ranking.labels
+    def _scores(
+        self, Z_train: Features, Z_test: Features, split: Split
+    ) -> tuple[dict[str, float], np.ndarray]:
+        """A fold's scores, the main one first, and its precision curve if it has classes."""
+        if isinstance(split.y_test, Tuples):
+            name = "pair_auc" if isinstance(split.y_test, Pairs) else "tuple_accuracy"
+            return {name: tuple_score(Z_test, split.y_test)}, np.empty(0)
+        known, truth = split.y_train.values[split.y_train.known], split.y_test.values
+        if split.y_test.regression:
+            predicted = neighbor_means(Z_test, Z_train, known, self.n_neighbors, n_jobs=self.n_jobs)
+            return {"knn_r2": r2_score(truth, predicted)}, np.empty(0)
         if known.min() == known.max():
             raise ValueError("A fold's training rows hold one class. Use fewer folds or groups.")
-        retrieval, curve = ranking.scores(k, n_jobs)
-        kernel = KernelKNNClassifier(n_jobs=n_jobs).fit(Z_train, known)
-        return {
-            "knn_accuracy": vote_accuracy(Z_test, truth, Z_train, known, n_neighbors, n_jobs),
-            "kernel_accuracy": np.mean(kernel.predict(Z_test) == truth),
-            **retrieval,
-            "pair_auc": ranking.pair_auc(),
-        }, curve
+        ranking = Ranking(Z_test, truth, Z_train, known)
+        retrieval, curve = ranking.scores(self.k, self.n_jobs)
+        votes = vote_accuracy(Z_test, truth, Z_train, known, self.n_neighbors, self.n_jobs)
+        kernel = KernelKNNClassifier(n_jobs=self.n_jobs).fit(Z_train, known).predict(Z_test)
+        scores = {"knn_accuracy": votes, "kernel_accuracy": np.mean(kernel == truth)}
+        return scores | retrieval | {"pair_auc": ranking.pair_auc()}, curve
 
-    return judge
+
+def _coordinates(model: Any, X: RowsLike, positions: np.ndarray) -> Features:
+    """Some rows, placed so that Euclidean distance among them is the model's distance."""
+    rows = subset(X, positions)
+    # Test rows often have a category that the fold's training rows lack. That is an effect of
+    # splitting them, and no fault of the user's table.
+    with collected():
+        Z = as_matrix(rows if model is None else model.transform(rows))
+    metric = getattr(model, "metric_", model)
+    return with_pole(Z) if isinstance(metric, Metric) and metric.cosine else Z
+
+
+def _baselines(
+    learners: Mapping[str, Any], rows: Table | Matrix, validation: _CrossValidation
+) -> dict[str, Evaluation]:
+    """The distances that somebody would use without learning, on the columns that learners see."""
+    names = ["euclidean", "standardised"]
+    is_sparse = isinstance(rows, Matrix) and sparse.issparse(rows.values)
+    if is_sparse or any(getattr(each, "cosine", False) for each in learners.values()):
+        names.append("cosine")
+    first = next(iter(learners.values()), None)
+    if isinstance(first, Metric):
+        features = first.encode(rows)
+        return {name: validation.of(Baseline(name), features) for name in names}
+    encoder = getattr(first, "encoder", None)
+    return {name: validation.of(Baseline(name, encoder=encoder), rows) for name in names}

@@ -6,19 +6,22 @@ from typing import Any
 import numpy as np
 
 from nearwise._core.copies import originals
+from nearwise._core.messages import Message
 from nearwise._core.notes import inform, note
 from nearwise.constraints._folds import row_folds
-from nearwise.tables._frames import as_table, is_table, row_indexable
+from nearwise.tables._rows import Matrix
 from nearwise.tables._schema import Schema
 from nearwise.tables._table import Table
 from nearwise.tables._target import Target
 from nearwise.tables._text import shown
 
+# Fewer groups than this can share their labels by chance.
 _FEWEST_GROUPS = 10
+# Every column is sorted, so more rows would cost time, and a leak shows in far fewer.
 _MOST_ROWS = 20_000
 
 
-def warn_of_leaks(table: Table, target: Target) -> None:
+def warn_of_label_leakage(table: Table, target: Target) -> None:
     """Suggest groups if some column has many values, and each value's rows have one label."""
     rows = np.flatnonzero(target.known)[:_MOST_ROWS]
     # Copies share every column, and `folds_with_copies` already keeps them together.
@@ -38,24 +41,23 @@ def warn_of_leaks(table: Table, target: Target) -> None:
         changes = (np.diff(labels[order]) != 0)[~same_value]
         is_name = not column.dtype.is_numeric() or changes.mean() > (1 - chance) / 2
         if is_name and len(agree) >= _FEWEST_GROUPS and 1 - agree.mean() <= (1 - chance) / 20:
-            note(
-                f"Rows with the same {shown(column.name)} have the same label, so a fold's rows "
-                "can find their own twins, and the scores may be too good. To keep such rows in "
-                "one fold, name that column with groups=."
+            text = (
+                "Rows with the same {name} have the same label, so a fold's rows can find their "
+                "own twins, and the scores may be too good. To keep such rows in one fold, name "
+                "that column with {groups=}."
             )
+            note(Message(text, name=shown(column.name)))
             return
 
 
-def folds_with_copies(X: Any, target: Target, cv: Any, random_state: Any) -> Any:
+def folds_with_copies(rows: Table | Matrix, target: Target, cv: Any, random_state: Any) -> Any:
     """Folds of the labelled rows in which each row stays with its copies.
 
     It is `cv` itself if no row was entered twice, or if the caller has chosen the folds.
     """
     if not isinstance(cv, Integral):
         return cv
-    values = _cell_numbers(as_table(X)) if is_table(X) else row_indexable(X)
-    if values.ndim != 2 or values.dtype.kind not in "biuf":  # Only some pipeline can read these.
-        return cv
+    values = _cell_numbers(rows) if isinstance(rows, Table) else rows.values
     first = originals(values, target.values, target.known)[target.known]
     distinct, which = np.unique(first, return_inverse=True)
     if not int(cv) <= len(distinct) < len(first):

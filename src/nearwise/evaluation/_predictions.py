@@ -9,20 +9,21 @@ from sklearn.metrics import r2_score, roc_auc_score
 from nearwise._core.checks import check_number
 from nearwise._core.labels import as_column
 from nearwise._core.notes import collected, note
-from nearwise.evaluation._leaks import folds_with_copies
-from nearwise.evaluation._splits import make_splits
-from nearwise.tables._frames import row_indexable
+from nearwise.evaluation._splits import make_splits, notes_of_fold
+from nearwise.tables._rows import RowsLike, in_memory
 from nearwise.tables._target import Target
 from nearwise.tables._text import listed
 
+# More bands of probability would show finer faults, but leave each band too few rows to trust.
 _BINS = 10
 _COVERAGES = (0.5, 0.8, 0.9, 0.95)
+# One sure but wrong answer would otherwise make the log loss infinite.
 _LEAST_PROBABILITY = 1e-12
 
 
 def prediction_scores(
     predictor: Any,
-    X: Any,
+    X: RowsLike,
     y: Any,
     *,
     cv: Any = 5,
@@ -56,8 +57,8 @@ def prediction_scores(
     """
     check_number("coverage", coverage, above=0, below=1)
     target = Target.of(y, regression=is_regressor(predictor))
-    rows = row_indexable(X)
-    as_column(target.values, (X if hasattr(X, "shape") else rows).shape[0])
+    rows = in_memory(X)
+    as_column(target.values, len(rows))
     coverages = sorted({*_COVERAGES, coverage})
 
     def answers(model: Any, test: np.ndarray) -> np.ndarray:
@@ -74,19 +75,14 @@ def prediction_scores(
             note(f"The predictor never saw the class {listed(sorted(map(str, new)))}.")
     else:
         groups = None if groups is None else as_column(groups, len(target), "groups")
-        cv = folds_with_copies(X, target, cv, random_state) if groups is None else cv
-        splits = make_splits(target, cv, groups, "rows", random_state)
-        parts: list[np.ndarray] = []
-        for train, y_train, test, _ in splits:
-            with collected() as notes:
+        splits, parts = make_splits(rows, target, cv, groups, random_state), []
+        for number, (train, y_train, test, _) in enumerate(splits):
+            with notes_of_fold(number):
                 own_groups = None if groups is None else groups[train]
                 model = clone(predictor).fit(rows[train], y_train, groups=own_groups)
-            # Every fold would say much the same, so the first speaks for all.
-            for told in notes if not parts else ():
-                note(told)
             with collected():  # Test rows often have a category that the training rows lack.
                 parts.append(answers(model, test))
-        tested, found = np.concatenate([split[2] for split in splits]), np.vstack(parts)
+        tested, found = np.concatenate([split.test for split in splits]), np.vstack(parts)
     if target.regression:
         return _of_quantities(found, target.values[tested], coverages, coverage)
     return _of_classes(found, target.values[tested])
@@ -125,7 +121,14 @@ def _of_classes(shares: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
         "balanced_accuracy": np.mean([right[labels == each].mean() for each in present]),
         "auc": np.mean(list(areas)) if len(present) > 1 else np.nan,
         "brier": ((shares - truth) ** 2).sum(axis=1).mean() / (2 if is_binary else 1),
-        "log_loss": -np.log(np.maximum(shares[truth], _LEAST_PROBABILITY)).mean(),
+        "log_loss": -np.log(
+            np.maximum(
+                shares[
+                    truth
+                ],  # One sure but wrong answer would otherwise make the log loss infinite.
+                _LEAST_PROBABILITY,
+            )
+        ).mean(),
         "calibration_error": sum(gaps) / len(labels),
     }
     return _result(len(labels), scores, calibration)

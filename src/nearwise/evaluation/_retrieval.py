@@ -8,12 +8,14 @@ from scipy import sparse
 from sklearn.metrics import roc_auc_score
 
 from nearwise._core.blocks import row_slices
-from nearwise._core.checks import as_matrix, check_number, column_names, listed
+from nearwise._core.checks import Features, as_matrix, check_number, column_names, listed
 from nearwise._core.labels import as_column, encode
 from nearwise._core.linalg import squared_norms
 from nearwise._core.nearest import ranked
 from nearwise.evaluation._ties import Ties
+from nearwise.tables._rows import RowsLike
 
+# So many pairs of each kind give the AUC to about 0.003, where all n² would take minutes.
 _AUC_PAIRS = 20_000
 _NAMES = (
     *("precision_at_1", "precision_at_k", "recall_at_k", "hit_rate_at_k"),
@@ -24,14 +26,12 @@ _NAMES = (
 class Ranking:
     """Queries against reference rows, or against each other, with classes as shared numbers."""
 
-    def __init__(self, Z: Any, y: Any, Z_reference: Any, y_reference: Any) -> None:
+    def __init__(self, Z: RowsLike, y: Any, Z_reference: RowsLike | None, y_reference: Any) -> None:
         if (Z_reference is None) != (y_reference is None):
             raise ValueError("Give the reference rows and their labels together, or neither.")
+        # Whether the queries search each other, so that each must not find itself.
         self.own = Z_reference is None
-        self.queries = as_matrix(Z, "Z")
-        self.reference = self.queries if self.own else _in_order_of(Z, Z_reference)
-        if self.queries.shape[1] != self.reference.shape[1]:
-            raise ValueError("Z and Z_reference differ in columns. Transform both alike.")
+        self.queries, self.reference = _aligned(Z, Z if Z_reference is None else Z_reference)
         n, m = self.queries.shape[0], self.reference.shape[0]
         both = [as_column(y, n), as_column(y if self.own else y_reference, m, "y_reference")]
         if len(kinds := {column.dtype.kind for column in both}) > 1 and kinds <= set("iuf"):
@@ -51,6 +51,7 @@ class Ranking:
                 "No query has another row of its class among the reference rows. If the folds' "
                 "groups are the classes, score each test fold alone with retrieval_scores(Z, y)."
             )
+        # MAP@R reads R ranks. `_first` asks for more where MRR has not found a hit by then.
         depth = min(max(k, self.relevant.max()), self.depth)
         sums: dict[str, float] = defaultdict(float)
         curve = np.zeros(min(k, depth))
@@ -72,6 +73,8 @@ class Ranking:
         if n * m <= 2 * _AUC_PAIRS:
             i, j = np.divmod(np.arange(n * m), m)
         else:
+            # With the reference rows sorted by class, a query's class is one stretch of them. A
+            # similar row is drawn from that stretch, and another from the rest, wrapping round.
             rng, size = np.random.default_rng(0), self.sizes[self.labels]
             start = (np.cumsum(self.sizes) - self.sizes)[self.labels]
             a = rng.choice(n, _AUC_PAIRS, p=size / size.sum())
@@ -89,17 +92,21 @@ class Ranking:
         return float(roc_auc_score(alike, -np.concatenate(squared)))
 
 
-def _in_order_of(Z: Any, Z_reference: Any) -> Any:
-    """The reference rows, with their columns matched to those of `Z` where both have names."""
-    reference = as_matrix(Z_reference, "Z_reference")
-    ours, theirs = column_names(Z), column_names(Z_reference)
-    if ours is None or theirs is None or ours == theirs or set(ours).isdisjoint(theirs):
-        return reference
-    if odd := sorted(set(ours) ^ set(theirs)):
-        raise ValueError(
-            f"Only one of Z and Z_reference has the columns {listed(odd)}. Transform both alike."
-        )
-    return reference[:, [theirs.index(name) for name in ours]]
+def _aligned(Z: RowsLike, Z_reference: RowsLike) -> tuple[Features, Features]:
+    """The queries and the reference rows, with their columns matched where both have names."""
+    queries = as_matrix(Z, "Z")
+    reference = queries if Z_reference is Z else as_matrix(Z_reference, "Z_reference")
+    ours, theirs = column_names(Z) or (), column_names(Z_reference) or ()
+    if ours != theirs and not set(ours).isdisjoint(theirs):
+        if odd := sorted(set(ours) ^ set(theirs)):
+            raise ValueError(
+                f"Only one of Z and Z_reference has the columns {listed(odd)}. "
+                "Transform both alike."
+            )
+        reference = reference[:, [theirs.index(name) for name in ours]]
+    if queries.shape[1] != reference.shape[1]:
+        raise ValueError("Z and Z_reference differ in columns. Transform both alike.")
+    return queries, reference
 
 
 def _first_hit(hits: np.ndarray) -> np.ndarray:
@@ -138,9 +145,9 @@ def _scores(
 
 
 def retrieval_scores(
-    Z: Any,
+    Z: RowsLike,
     y: Any,
-    Z_reference: Any = None,
+    Z_reference: RowsLike | None = None,
     y_reference: Any = None,
     *,
     k: int = 10,
@@ -162,9 +169,9 @@ def retrieval_scores(
 
 
 def precision_curve(
-    Z: Any,
+    Z: RowsLike,
     y: Any,
-    Z_reference: Any = None,
+    Z_reference: RowsLike | None = None,
     y_reference: Any = None,
     *,
     k: int = 20,
@@ -175,8 +182,8 @@ def precision_curve(
 
 
 def graded_scores(
-    Z: Any,
-    Z_reference: Any,
+    Z: RowsLike,
+    Z_reference: RowsLike,
     judged: Any,
     grades: Any = None,
     *,
@@ -199,9 +206,7 @@ def graded_scores(
         By default, all are 1.
     """
     check_number("k", k, at_least=1, integer=True)
-    queries, reference = as_matrix(Z, "Z"), _in_order_of(Z, Z_reference)
-    if queries.shape[1] != reference.shape[1]:
-        raise ValueError("Z and Z_reference differ in columns. Transform both alike.")
+    queries, reference = _aligned(Z, Z_reference)
     n, m = queries.shape[0], reference.shape[0]
     asker, document, grades = _checked_judgements(judged, grades, n, m)
     n_judged, good = len(np.unique(asker)), grades > 0
@@ -224,6 +229,7 @@ def graded_scores(
         each = _scores(gained > 0, ties, relevant[rows], top)[0]
         expected = ties.sums(gained)[1] / (ties.stop - ties.start)
         each["ndcg_at_k"] = expected[:, :top] @ _discount(np.arange(top)) / ideal[rows]
+        # trec_eval divides by k even if there are fewer documents.
         each["precision_at_k"] = each["precision_at_k"] * top / k
         for name, values in each.items():
             sums[name] += float(values.sum())

@@ -1,23 +1,48 @@
 """The folds that every learner of a comparison shares."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearwise._core.checks import as_generator
-from nearwise._core.notes import note
+from nearwise._core.notes import collected, note, tell
 from nearwise.constraints._folds import row_folds
 from nearwise.constraints._split import split_tuples
 from nearwise.constraints._tuples import Tuples
+from nearwise.evaluation._leaks import folds_with_copies
+from nearwise.tables._rows import Matrix
+from nearwise.tables._table import Table
+from nearwise.tables._target import Target
 
-# The rows and the supervision of the training side, then of the test side.
-Split = tuple[np.ndarray, Any, np.ndarray, Any]
-
+# With fewer test tuples than this, a fold's score is mostly noise. Asking for more would give up
+# the stricter test, of new rows, more often.
 _TUPLES_PER_FOLD = 30
 
 
-def fair_split(y: Any, cv: Any, groups: Any) -> str:
+class Split(NamedTuple):
+    """One fold: the positions of each side's rows, and each side's `Target` or tuples."""
+
+    train: np.ndarray
+    y_train: Any
+    test: np.ndarray
+    y_test: Any
+
+
+@contextmanager
+def notes_of_fold(number: int) -> Iterator[None]:
+    """Every fold's fit would say much the same, so only the first is heard.
+
+    Its routine counts of cells are left out, since they would be taken for the whole table's.
+    """
+    with collected() as notes:
+        yield
+    tell(told for told in notes if number == 0 and not (told.routine and told.cells))
+
+
+def _fair_split(y: Target | Tuples, cv: Any, groups: Any) -> str:
     """Whether to hold out "rows", which is the stricter test, or "tuples"."""
     if not isinstance(y, Tuples) or groups is not None or not isinstance(cv, Integral):
         return "rows"
@@ -31,21 +56,33 @@ def fair_split(y: Any, cv: Any, groups: Any) -> str:
     return "tuples"
 
 
-def make_splits(y: Any, cv: Any, groups: Any, split: str, random_state: Any) -> list[Split]:
-    """The folds of a `Target` or of tuples."""
+def make_splits(
+    rows: Table | Matrix,
+    y: Target | Tuples,
+    cv: Any,
+    groups: np.ndarray | None,
+    random_state: Any,
+    split: str = "rows",
+) -> list[Split]:
+    """The folds that `cv` asks for. Each row is on one side only, with its group or its copies."""
+    if split == "auto":
+        split = _fair_split(y, cv, groups)
+    if isinstance(y, Target) and groups is None:
+        cv = folds_with_copies(rows, y, cv, random_state)
     everything, rng = np.arange(len(y)), as_generator(random_state)
-    has_tuples = isinstance(y, Tuples)
     if split == "tuples":
-        if not has_tuples or groups is not None:
+        if isinstance(y, Target) or groups is not None:
             raise ValueError("split='tuples' needs tuples as y, and takes no groups.")
-        return [(everything, a, everything, b) for a, b in split_tuples(y, cv, random_state=rng)]
-    known = everything if has_tuples else np.flatnonzero(y.known)
+        halves = split_tuples(y, cv, random_state=rng)
+        return [Split(everything, train, everything, test) for train, test in halves]
+    # A splitter, and any folds that the caller lists, number the labelled rows only.
+    known = np.flatnonzero(y.known) if isinstance(y, Target) else everything
     known_groups = None if groups is None else groups[known]
     if isinstance(cv, Integral):
-        classes = None if has_tuples or y.regression else y.values[known]
+        classes = y.values[known] if isinstance(y, Target) and not y.regression else None
         cv = row_folds(len(known), int(cv), classes, known_groups, rng)
     elif hasattr(cv, "split"):
-        cv = cv.split(known, None if has_tuples else np.asarray(y[known]), known_groups)
+        cv = cv.split(known, np.asarray(y[known]) if isinstance(y, Target) else None, known_groups)
     folds = [(known[train], known[test]) for train, test in cv]
     if not folds:
         raise ValueError("cv gave no folds. Pass a number, a splitter or (train, test) rows.")
@@ -56,4 +93,4 @@ def make_splits(y: Any, cv: Any, groups: Any, split: str, random_state: Any) -> 
     # Rows without a label are never tested, but every fold may learn from them.
     if len(unlabelled := np.setdiff1d(everything, known)):
         folds = [(np.union1d(train, unlabelled), test) for train, test in folds]
-    return [(train, y[train], test, y[test]) for train, test in folds]
+    return [Split(train, y[train], test, y[test]) for train, test in folds]

@@ -1,10 +1,11 @@
 """Neighbours that are equally near. A score is its mean over all the orders they could come in."""
 
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from nearwise._core.checks import Features
 from nearwise._core.nearest import ranked
 
 
@@ -20,6 +21,7 @@ class Ties(NamedTuple):
         n, depth = squared.shape
         edge, ranks = np.ones((n, depth + 1), bool), np.arange(depth + 1)
         edge[:, 1:-1] = squared[:, 1:] != squared[:, :-1]
+        # Carry each edge forward to find where a run starts, and backward to find where it stops.
         start = np.maximum.accumulate(np.where(edge, ranks, 0), axis=1)
         stop = np.minimum.accumulate(np.where(edge, ranks, depth)[:, ::-1], axis=1)[:, ::-1]
         return cls(start[:, :-1], stop[:, 1:])
@@ -32,7 +34,12 @@ class Ties(NamedTuple):
 
 
 def vote_accuracy(
-    Z: Any, labels: np.ndarray, Z_known: Any, known: np.ndarray, k: int, n_jobs: int | None
+    Z: Features,
+    labels: np.ndarray,
+    Z_known: Features,
+    known: np.ndarray,
+    k: int,
+    n_jobs: int | None,
 ) -> float:
     """How often the commonest class of the `k` nearest known rows is right; classes are numbers.
 
@@ -42,6 +49,7 @@ def vote_accuracy(
     for rows, found in ranked(Z, Z_known, np.arange(len(labels)), k, n_jobs):
         votes, boundary = known[found.indices], found.squared[:, k - 1, None]
         nearer, tied = found.squared < boundary, found.squared == boundary
+        # Most queries have exactly k voters. For the rest, the last places are drawn by lot.
         plain = (nearer | tied).sum(axis=1) == k
         right += np.sum(_majority(votes[plain, :k]) == labels[rows[plain]])
         for i in np.flatnonzero(~plain):

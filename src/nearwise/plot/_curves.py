@@ -8,6 +8,7 @@ from scipy import sparse
 
 from nearwise.plot._style import COLORS, MARKERS, axes_or_new, legend, open_frame
 
+# More lines than this hide the strong ones, which are what a path is read for.
 _MOST_ENTRIES = 40
 
 
@@ -104,6 +105,7 @@ def _partial_correlations(precision: Any) -> sparse.csr_array:
 
 
 def _penalty_axis(ax: Any, alphas: Any) -> None:
+    # Penalties span decades, but a logarithmic axis has no place for a penalty of zero.
     if min(alphas) > 0:
         ax.set_xscale("log")
     elif max(alphas) > 0:

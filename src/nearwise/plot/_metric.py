@@ -10,6 +10,7 @@ from nearwise._metric import views
 from nearwise._metric.value import as_metric
 from nearwise.plot._style import COLORS, axes_or_new, label, open_frame
 
+# Beyond these, a cell would be smaller than a pixel, and the names along an axis would overlap.
 _MOST_CELLS = 300
 _MOST_NAMES = 30
 
@@ -61,6 +62,7 @@ def sparsity(metric: Any, *, ax: Any = None) -> Any:
     M.eliminate_zeros()
     span = (-0.5, d - 0.5)
     counts = np.histogram2d(M.row, M.col, min(d, _MOST_CELLS), (span, span))[0]
+    # A block with a single entry must still be visible, so the shades start well above white.
     shade = np.where(counts > 0, 0.35 + 0.65 * counts / max(counts.max(), 1), 0)
     ax.imshow(shade, cmap="Blues", vmin=0, vmax=1, extent=span + span[::-1], interpolation="none")
     share = np.count_nonzero(M.row != M.col) / max(d * (d - 1), 1)

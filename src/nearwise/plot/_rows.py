@@ -5,20 +5,23 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearwise._core.checks import check_number
+from nearwise._core.checks import Features, check_number
 from nearwise._core.labels import as_column, encode, looks_continuous
 from nearwise._core.linalg import dense
 from nearwise._metric.value import as_metric
 from nearwise._metric.views import standardised
 from nearwise.plot._style import COLORS, GREY, MARKERS, axes_or_new, label, legend
+from nearwise.tables._rows import RowsLike
 
+# With more cells to a side, a single large weight would be too small to see.
 _MOST_CELLS = 150
+# A legend of more classes would crowd out the points.
 _MOST_NAMES = 12
 
 
 def projection(
     metric: Any,
-    X: Any,
+    X: RowsLike,
     y: Any = None,
     *,
     max_rows: int = 2000,
@@ -41,16 +44,17 @@ def projection(
     """
     metric = as_metric(metric)
     check_number("max_rows", max_rows, at_least=2, integer=True)
-    X = metric.encode(X)
-    if X.shape[0] < 2:
+    features = metric.encode(X)
+    if (n := features.shape[0]) < 2:
         raise ValueError("A projection needs at least two rows.")
     # Shuffled, so that the last class does not cover the others.
-    rows = np.random.default_rng(0).permutation(X.shape[0])[:max_rows]
-    y = None if y is None else as_column(y, X.shape[0])[rows]
+    rows = np.random.default_rng(0).permutation(n)[:max_rows]
+    y = None if y is None else as_column(y, n)[rows]
     axes = axes_or_new(axes, (9, 4.4), 2)
-    views = {"Before: standardised": standardised(X), "After: learned": metric}
+    views = {"Before: standardised": standardised(features), "After: learned": metric}
     for ax, (title, view) in zip(axes, views.items(), strict=True):
-        points = _plane(view.transform(X[rows]))
+        points = _plane(view.transform(features[rows]))
+        # Dots shrink as they multiply, so that about the same area is covered.
         style = {"s": np.clip(7000 / len(rows), 8, 26), "alpha": 0.75, "linewidths": 0}
         if y is None:
             ax.scatter(*points.T, color=COLORS[0], **style)
@@ -66,10 +70,11 @@ def projection(
     return axes
 
 
-def _plane(Z: Any) -> np.ndarray:
+def _plane(Z: Features) -> np.ndarray:
     from sklearn.decomposition import PCA
 
     points = np.zeros((Z.shape[0], 2))
+    # PCA of sparse rows uses ARPACK, which fails on a matrix with only a few rows or columns.
     Z = Z if sparse.issparse(Z) and min(Z.shape) > 50 else dense(Z)
     with np.errstate(invalid="ignore", divide="ignore"):  # Identical rows explain 0 of 0.
         found = PCA(min(2, *Z.shape), random_state=0).fit_transform(Z)
@@ -81,6 +86,7 @@ def _by_class(
     ax: Any, points: np.ndarray, y: np.ndarray, style: dict[str, Any], *, with_legend: bool
 ) -> None:
     classes, codes = encode(y)
+    # Colours and markers cycle at different paces, so that up to 60 classes look different.
     looks = codes % (len(COLORS) * len(MARKERS))
     handles = [
         ax.scatter(
@@ -94,6 +100,7 @@ def _by_class(
     if with_legend and len(classes) <= _MOST_NAMES:
         longest = max(len(label(name)) for name in classes)
         placement = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "handletextpad": 0.1}
+        # About 56 small letters fit under the axes, and a marker with its gap takes four.
         placement |= {"ncols": min(len(classes), 56 // (longest + 4)), "columnspacing": 0.8}
         legend(ax, handles, list(classes), markerscale=(36 / style["s"]) ** 0.5, **placement)
 

@@ -3,13 +3,14 @@
 import io
 import warnings
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from nearwise import plot
+from nearwise._core.checks import Features
 from nearwise._metric.value import Metric
 from nearwise.evaluation import Evaluation
 from nearwise.plot._style import COLORS, label, open_frame
@@ -64,7 +65,7 @@ def of_scores(results: Mapping[str, Evaluation], key: str, name: str) -> list[Pl
     return plots
 
 
-def of_rows(metric: Metric, X: Any, target: Target | None) -> list[Plot]:
+def of_rows(metric: Metric, X: Features, target: Target | None) -> list[Plot]:
     """Before and after, apart, so that a phone can stack them."""
     figures = [new_figure(3.7), new_figure(3.7)]
     y = None if target is None else np.asarray(target)

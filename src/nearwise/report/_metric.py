@@ -1,29 +1,27 @@
 """The page about a metric: its scores before and after, its weights, and example neighbours."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from nearwise._core.checks import Features
 from nearwise._core.labels import as_column
-from nearwise._core.notes import collected
 from nearwise._core.optional import require
 from nearwise._index.index import NeighborIndex
 from nearwise._metric import views
 from nearwise._metric.value import Metric, as_metric
 from nearwise.constraints._tuples import Tuples
+from nearwise.evaluation import Evaluation, compare
 from nearwise.report._html import write_page
 from nearwise.report._scores import describe_scores
-from nearwise.tables._frames import row_indexable
+from nearwise.tables._rows import Matrix, RowsLike, in_memory
+from nearwise.tables._table import Table
 from nearwise.tables._target import Target
 from nearwise.tables._text import readable
 
-if TYPE_CHECKING:
-    from nearwise.evaluation import Evaluation
-
+# Enough rows, matches and columns to get a feel for the metric, on about one screen.
 _EXAMPLES, _MATCHES, _DIFFERENCES = 4, 3, 3
 _UNLEARNED = ("euclidean", "standardised", "cosine")
 
@@ -31,7 +29,7 @@ _UNLEARNED = ("euclidean", "standardised", "cosine")
 def write_report(
     path: str | os.PathLike[str],
     learner: Any,
-    X: Any,
+    X: RowsLike,
     y: Any,
     *,
     ids: Any = None,
@@ -67,11 +65,10 @@ def write_report(
         What ``evaluation.prediction_scores`` gave, for a section of its own.
     """
     require("matplotlib", "plot")
-    from nearwise.evaluation import compare
     from nearwise.report import _figures
 
     metric = as_metric(learner)
-    method = method or str(metric.info.get("learner", "the metric"))
+    method = method or metric.provenance.learner or "the metric"
     if not isinstance(y, Tuples):
         y = Target.of(y, regression=getattr(learner, "_regression", None))
     if results is None:
@@ -80,10 +77,9 @@ def write_report(
         raise ValueError(f"results must score {method!r} and a baseline. Use baselines=True.")
     shown = np.arange(len(y)) if isinstance(y, Tuples) else np.flatnonzero(y.known)
     ids = shown if ids is None else as_column(ids, len(y), "ids")[shown]
-    rows, target = row_indexable(X)[shown], None if isinstance(y, Tuples) else y[shown]
-    with collected():  # The fit has said what there is to say about these cells.
-        features = metric.encode(rows)
-        examples = _examples(metric, rows, features, ids, target)
+    rows, target = in_memory(X)[shown], None if isinstance(y, Tuples) else y[shown]
+    features, _ = views.features(metric, rows)  # Scoring the rows has told their notes.
+    examples = _examples(metric, rows, features, ids, target)
 
     described = describe_scores(results[method].mean, n_neighbors=n_neighbors)
     names = {key: name for key, (name, _, _) in described.items()}
@@ -91,7 +87,6 @@ def write_report(
     baselines = [each for each in results if each in _UNLEARNED and each != method]
     before = max(baselines, key=lambda each: results[each].mean[key])
     gains = results[method].scores[key] - results[before].scores[key]
-    parameters = metric.info.get("parameters")
     write_page(
         path,
         "metric.html",
@@ -110,8 +105,8 @@ def write_report(
         row_pictures=_figures.of_rows(metric, features, target),
         metric_pictures=_figures.of_metric(metric),
         examples=examples,
-        summary=str(metric.info.get("summary", "")),
-        settings=parameters if isinstance(parameters, dict) else {},
+        summary=metric.provenance.details.get("summary", ""),
+        settings=metric.provenance.parameters or {},
         notes=notes,
         predictions=predictions,
         prediction_lines=describe_scores(predictions["scores"]).values() if predictions else [],
@@ -132,7 +127,7 @@ def _cells(results: Mapping[str, Evaluation], key: str) -> list[tuple[float, flo
 
 
 def _examples(
-    metric: Metric, rows: Any, features: Any, ids: np.ndarray, target: Target | None
+    metric: Metric, rows: Table | Matrix, features: Features, ids: np.ndarray, target: Target | None
 ) -> list[dict[str, Any]]:
     """A fixed random few, so that the page cannot flatter the metric by its choice."""
     queries = np.sort(np.random.default_rng(0).permutation(len(ids))[:_EXAMPLES])
@@ -140,7 +135,7 @@ def _examples(
         side: NeighborIndex(view, features).search(features[queries], _MATCHES + 1)
         for side, view in {"before": views.standardised(features), "after": metric}.items()
     }
-    labels, take = None if target is None else np.asarray(target), row_indexable(rows)
+    labels = None if target is None else np.asarray(target)
     has_classes = target is not None and not target.regression
 
     def described(row: int, query: int) -> dict[str, Any]:
@@ -156,7 +151,7 @@ def _examples(
         for side, found in searches.items():
             near = [row for row in found.ids[place] if row != query][:_MATCHES]
             example[side] = [described(row, query) for row in near]
-        why = metric.why(take[np.array([query])], take[np.array(near)])
+        why = views.why(metric, rows[np.array([query])], rows[np.array(near)])
         for pair, match in enumerate(example["after"]):
             match["distance"] = readable(why.distances[pair], 3)
             match["differences"] = [d for d in why.differences(pair, _DIFFERENCES) if d.share]

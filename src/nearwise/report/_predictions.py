@@ -1,7 +1,5 @@
 """The page about some predictions: each query, its answer, and the known rows behind it."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -9,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from nearwise._core.labels import as_column
-from nearwise._core.notes import collected
 from nearwise._metric import views
 from nearwise.report._html import write_page
 from nearwise.report._scores import describe_scores
-from nearwise.tables._frames import row_indexable
+from nearwise.tables._rows import RowsLike, in_memory
 from nearwise.tables._text import readable
 
 _MOST_QUERIES, _COMPARABLES, _MOST_COLUMNS, _MOST_CLASSES = 200, 5, 12, 4
@@ -22,7 +19,7 @@ _MOST_QUERIES, _COMPARABLES, _MOST_COLUMNS, _MOST_CLASSES = 200, 5, 12, 4
 def write_predictions(
     path: str | os.PathLike[str],
     predictor: Any,
-    X: Any,
+    X: RowsLike,
     *,
     ids: Any = None,
     coverage: float = 0.9,
@@ -51,14 +48,13 @@ def write_predictions(
 
     from nearwise.evaluation._predictions import out_of_fold_scores
 
-    rows, regression = row_indexable(X), is_regressor(predictor)
-    n = (X if hasattr(X, "shape") else rows).shape[0]
+    rows, regression = in_memory(X), is_regressor(predictor)
+    n = len(rows)
     ids = np.arange(n) if ids is None else as_column(ids, n, "ids")
     shown = rows[np.arange(min(n, _MOST_QUERIES))]
     options = {"coverage": coverage} if regression else {}
     found = predictor.predict_columns(shown, **options)
-    with collected():  # Predicting has said what there is to say about these cells.
-        evidence = predictor.explain(shown, _COMPARABLES)
+    evidence = predictor.explain(shown, _COMPARABLES)
     columns = list(views.column_weights(predictor.metric_))
     queries = [
         {"name": str(ids[query]), "unusual": unusual}
@@ -66,12 +62,12 @@ def write_predictions(
         | _comparables(evidence, query, columns[:_MOST_COLUMNS])
         for query, unusual in enumerate(found["unusual"])
     ]
-    record, validation = predictor.metric_.info.get("table", {}), out_of_fold_scores(predictor)
+    validation = out_of_fold_scores(predictor)
     write_page(
         path,
         "predictions.html",
         name=title,
-        label=record.get("label") or ("value" if regression else "class"),
+        label=predictor.metric_.provenance.layout.label or ("value" if regression else "class"),
         regression=regression,
         coverage=f"{100 * coverage:.4g}%",
         n_queries=n,

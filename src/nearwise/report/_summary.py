@@ -8,6 +8,8 @@ from nearwise._core.checks import check_number
 from nearwise._metric import views
 from nearwise._metric.value import Metric, as_metric
 
+_RECORDED = ("parameters", "summary", "leaderboard")
+
 
 def describe(metric: Any, top: int = 10) -> dict[str, Any]:
     """A metric's settings and weights, as ``nearwise inspect --json`` gives them.
@@ -26,18 +28,19 @@ def describe(metric: Any, top: int = 10) -> dict[str, Any]:
     """
     metric = as_metric(metric)
     check_number("top", top, at_least=1, integer=True)
-    info, names, encoding = metric.info, views.feature_names(metric), views.encoding(metric)
-    steps = {", ".join(step.sources): step for step in encoding.steps} if encoding else {}
+    origin, names, encoding = metric.provenance, views.feature_names(metric), views.encoding(metric)
+    read_as = encoding.describe() if encoding else {}
+    recorded = {"parameters": origin.parameters, **origin.details}
     return {
-        "learner": info.get("learner"),
-        "rows": info.get("n_samples"),
+        "learner": origin.learner,
+        "rows": origin.n_samples,
         "features": metric.n_features,
         "components": metric.n_components,
         "form": _form(metric),
         "cosine": metric.cosine,
-        **{key: info[key] for key in ("parameters", "summary", "leaderboard") if key in info},
+        **{key: recorded[key] for key in _RECORDED if recorded.get(key) is not None},
         "columns": [
-            {"column": name, "weight": weight, "read_as": steps[name].describe() if steps else ""}
+            {"column": name, "weight": weight, "read_as": read_as.get(name, "")}
             for name, weight in views.column_weights(metric).items()
         ],
         "interactions": [
@@ -53,5 +56,6 @@ def _form(metric: Metric) -> str:
     if not metric.is_sparse:
         return "full" if metric.n_components >= metric.n_features else "low rank"
     M, d = metric.matrix(sparse=True), metric.n_features
+    # M is symmetric, so each interacting pair is stored twice.
     links = (M.nnz - np.count_nonzero(M.diagonal())) // 2
     return f"sparse: {links:,} of {d * (d - 1) // 2:,} pairs interact" if links else "diagonal"

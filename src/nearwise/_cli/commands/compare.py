@@ -26,7 +26,7 @@ def compare(
     ] = None,
     report: o.Report = None,
     scoring: o.Scoring,
-    training: o.Training,
+    training: o.TrainingFlags,
     learning: o.Learning,
     files: o.Files,
     as_json: o.Json = False,

@@ -28,13 +28,13 @@ def inspect(
     output: Annotated[
         o.Text, o.flag("--output -o", "FILE", "Write all rows whose labels look wrong.")
     ] = None,
-    roles: predictors.Known,
+    roles: predictors.PredictorFlags,
     files: o.Files,
     as_json: o.Json = False,
 ) -> None:
     """Show how much each column counts and, given labelled rows, whose labels look wrong."""
     check_paths([metric, data, roles.labels], [output])
-    kind, model = predictors.saved_kind(metric), None
+    kind, model = predictors.kind_of_input(metric), None
     if kind == "predictor" and data is not None:
         raise ValueError(f"{metric} has its own rows. To score it on others, use evaluate.")
     if kind is None or data is not None:

@@ -1,8 +1,8 @@
 """``nearwise predict``: the known rows are held, and the new ones stream past them."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from statistics import NormalDist
 from typing import Annotated, Any
 
 import nearwise as nw
@@ -39,13 +39,7 @@ def predict(
         o.Text, o.flag("--report", "FILE", "Write an HTML page of answers and comparable rows.")
     ] = None,
     coverage: predictors.Coverage = None,
-    neighbors: Annotated[
-        int | None,
-        o.flag(
-            "--neighbors -k", "N", "Give the plain mean of N nearest rows, and no range.", min=1
-        ),
-    ] = None,
-    roles: predictors.Known,
+    roles: predictors.PredictorFlags,
     files: o.Files,
     as_json: o.Json = False,
 ) -> None:
@@ -66,24 +60,17 @@ def predict(
         cause = f"Every row of {data.name} has a label" if known else f"{metric} is a predictor"
         raise ValueError(f"{cause}. After it, name a file of rows to predict.")
 
-    if neighbors is not None and metric_path is not None and data.y.regression:
-        if save or report or coverage:
-            raise ValueError("A plain mean has no range, page or file to save. Leave out -k.")
-        answer = _plain_mean(loaded, data, neighbors)
-    else:
-        if neighbors is not None:
-            console.note("-k has no effect: it is for a quantity, under a saved metric.")
-        if data is not None:
-            model = predictors.fit_predictor(data, loaded, roles)
-        if save is not None:
-            _save(model, save, as_json and not has_queries)
-        if not has_queries:
-            return
-        loaded, answer = model.metric_, _answers(model, coverage)
+    if data is not None:
+        model = predictors.fit_predictor(data, loaded, roles)
+    if save is not None:
+        _save(model, save, as_json and not has_queries)
+    if not has_queries:
+        return
+    answer = _answers(model, coverage)
 
     # Columns that a predictor's own distance ignored need not be among the new rows.
     ignore = roles.ignore if metric_path is not None or data is None else None
-    reading = {"metric": loaded, "id": roles.id, "ignore": ignore}
+    reading = {"metric": model.metric_, "id": roles.id, "ignore": ignore}
     if new is not None and report is None:
         stream(lambda rows: _named(rows, answer(rows.X)), new, output, as_json, files, **reading)
         return
@@ -103,7 +90,7 @@ def predict(
 
 def _sorted_out(first: str, second: o.Text, third: o.Text) -> tuple[o.Text, o.Text, o.Text]:
     """The saved metric, the known rows and the new rows. A saved predictor needs only the last."""
-    kind = predictors.saved_kind(first)
+    kind = predictors.kind_of_input(first)
     if kind == "predictor":
         if third is not None:
             raise ValueError(f"{first} has its own known rows. Name only the rows to predict.")
@@ -134,23 +121,4 @@ def _answers(model: Any, given: float | None) -> Callable[[Any], Columns]:
         return model.predict_columns
     coverage = predictors.checked_coverage(given)
     console.note(f"The truth lies between low and high in about {100 * coverage:.4g}% of rows.")
-    deviations = 2 * NormalDist().inv_cdf((1 + coverage) / 2)
-
-    def quantity(X: Any) -> Columns:
-        found = model.predict_columns(X, coverage)
-        # It is the standard deviation of a normal error that would have as wide a range.
-        spread = (found["high"] - found["low"]) / deviations
-        return {"prediction": found["prediction"], "spread": spread} | found
-
-    return quantity
-
-
-def _plain_mean(metric: Any, data: Any, neighbors: int) -> Callable[[Any], Columns]:
-    labelled = data.y.known
-    index, values = nw.NeighborIndex(metric, data.X[labelled]), data.y.values[labelled]
-
-    def quantity(X: Any) -> Columns:
-        near = values[index.search(X, neighbors).ids]
-        return {"prediction": near.mean(axis=1), "spread": near.std(axis=1)}
-
-    return quantity
+    return partial(model.predict_columns, coverage=coverage)

@@ -11,7 +11,7 @@ from nearwise._cli.commands.evaluate.searches import Searches, evaluate_search
 from nearwise._cli.data import read
 from nearwise._cli.methods import make_learners
 from nearwise._cli.paths import check_paths, load_metric
-from nearwise._cli.wording import with_flags
+from nearwise.exceptions import Message
 
 
 @command(
@@ -32,7 +32,7 @@ def evaluate(
     ] = True,
     coverage: predictors.Coverage = None,
     scoring: o.Scoring,
-    training: o.Training,
+    training: o.TrainingFlags,
     learning: o.Learning,
     searches: Searches,
     files: o.Files,
@@ -59,12 +59,12 @@ def evaluate(
         # Without a method, the predictor learns its own distance, as `predict` does.
         distance = next(iter(learners.values())) if is_chosen else None
     else:
-        if predictors.saved_kind(first) == "predictor":
+        if predictors.kind_of_input(first) == "predictor":
             saved = predictors.load_predictor(first, learning.jobs)
             training = replace(training, regression=isinstance(saved, nw.NeighborRegressor))
         distance = load_metric(first) if saved is None else saved.metric_
         learners, rows = {scores.SAVED: distance}, read(data, training, files, metric=distance)
-        if rows.was_learned_by(distance):
+        if distance.learned_from(rows.X):
             console.note(
                 "The metric was learned from these rows, so its scores are too good. For a fair "
                 f"estimate, leave the metric out: nearwise evaluate {rows.name} --method NAME."
@@ -92,5 +92,7 @@ def _predicted(
         with console.working("Scoring predictions"):
             return nw.evaluation.prediction_scores(model, rows.X, rows.y, **options)
     except (ValueError, MemoryError) as error:  # The neighbours' scores are still worth showing.
-        console.note(f"Predictions are left out, because they failed: {with_flags(str(error))}")
+        console.note(
+            Message.joined("Predictions are left out, because they failed:", Message.of(error))
+        )
         return None

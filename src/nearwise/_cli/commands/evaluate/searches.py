@@ -1,6 +1,5 @@
 """Scoring a search: on judged queries, or on rows that a column marks as queries."""
 
-import re
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -11,12 +10,14 @@ from nearwise._cli.data import read, read_collection
 from nearwise._cli.methods import make_learners
 from nearwise._cli.paths import load_metric
 from nearwise._cli.scores import SAVED
+from nearwise._cli.wording import worded
+from nearwise.exceptions import Argument, LearnerName, Message
 
 _SCORES = ("ndcg_at_k", "recall_at_k", "mrr", "precision_at_1", "map_at_r")
 
 
 @dataclass
-class Searches(o.Judged):
+class Searches(o.JudgedFlags):
     """Which searches to score."""
 
     test: Annotated[
@@ -42,7 +43,7 @@ def evaluate_search(
     searches: Searches,
     method: str | None,
     scoring: o.Scoring,
-    training: o.Training,
+    training: o.TrainingFlags,
     learning: o.Learning,
     files: o.Files,
     as_json: bool,
@@ -75,7 +76,7 @@ def evaluate_search(
 
 
 def _marked_rows(
-    path: str, test: str, training: o.Training, files: o.Files, reading: dict[str, Any]
+    path: str, test: str, training: o.TrainingFlags, files: o.Files, reading: dict[str, Any]
 ) -> tuple[Any, Any]:
     """The rows, and which of them --test names."""
     column, equals, value = (part.strip() for part in test.partition("="))
@@ -87,18 +88,21 @@ def _marked_rows(
     try:
         rows = read(path, training, files, keep=[column], ignore=ignore, **reading)
     except ValueError as error:
-        # The reader knows the column by its own arguments, which the user did not give.
-        named = rf"(ignore|keep)=(?= names the column {re.escape(repr(column))})"
-        raise ValueError(re.sub(named, "test=", str(error))) from error
+        raise ValueError(Message.of(error).worded(_as_flag)) from error
     (cells,) = rows.kept.values()
     if (tested := cells == value).all() or not tested.any():
         examples = ", ".join(map(repr, list(dict.fromkeys(cells))[:3]))
         raise ValueError(
             f"--test {test} must name some rows and not all, but the column holds {examples}."
         )
-    if reading and rows.was_learned_by(reading["metric"]):
+    if reading and reading["metric"].learned_from(rows.X[tested]):
         console.note("The metric was learned from the test rows too, so its scores are too good.")
     return rows, tested
+
+
+def _as_flag(named: Argument | LearnerName) -> str:
+    """The reader knows the column of --test as one to keep, which is not what the user typed."""
+    return "--test" if named.name == "keep" else worded(Message("{named}", named=named))
 
 
 def _on_marked_rows(

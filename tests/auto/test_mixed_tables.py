@@ -11,7 +11,7 @@ from sklearn.neighbors import KNeighborsRegressor, NearestNeighbors
 import nearwise as nw
 from nearwise._selection import auto, mixed
 from nearwise.tables._encoder import encode_for_learning
-from nearwise.tables._frames import as_table
+from nearwise.tables._rows import as_table
 from nearwise.tables._target import Target
 
 

@@ -71,10 +71,6 @@ class State:
         return State.from_parts, (self.header(), self.arrays())  # Arrays come back read-only.
 
     def replace(self, **changes: Any) -> "State":
-        if "info" in changes:
-            changes["provenance"] = Provenance.from_info(
-                changes.pop("info"), self.provenance.hashes
-            )
         return dataclasses.replace(self, **changes)
 
     def header(self) -> dict[str, Any]:

@@ -154,34 +154,3 @@ def _from_objects(name: str, cells: np.ndarray) -> pl.Series:
         return series
     texts = [cell if cell is None or type(cell) is str else as_text(cell) for cell in values]
     return pl.Series(name, texts, pl.String)
-
-
-def is_table(X: Any) -> bool:
-    """Superseded by `as_rows`."""
-    if isinstance(X, Table):
-        return X.matrix is None
-    from nearwise.tables._rows import Matrix, Partitions
-
-    if isinstance(X, Matrix | Partitions) or hasattr(X, "dask") or hasattr(X, "to_dask_array"):
-        return False
-    return _has_columns(X) or _is_text_column(X)
-
-
-def as_table(X: Any) -> Table:
-    """Superseded by `as_rows`."""
-    from nearwise.tables import _rows
-
-    return _rows.as_table(X)
-
-
-def row_indexable(X: Any) -> Any:
-    """Superseded by `as_rows`."""
-    from scipy import sparse
-
-    if hasattr(X, "iloc"):
-        return X.iloc
-    if isinstance(X, Table):
-        return X if X.matrix is None else X.matrix
-    if is_table(X):
-        return as_table(X).frame
-    return sparse.csr_array(X) if sparse.issparse(X) else np.asarray(X)

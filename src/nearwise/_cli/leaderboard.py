@@ -4,6 +4,7 @@ from typing import Any
 
 from nearwise._cli import console
 
+# The rest of the candidates seldom have any weight, and would fill the screen.
 _LEADERS = 8
 _HEADINGS = {
     "candidate": "candidate",
@@ -15,17 +16,16 @@ _HEADINGS = {
 }
 
 
-def print_leaderboard(info: dict[str, Any]) -> None:
-    """The best of AutoMetric's candidates, and any learner's verdict, if `info` records them."""
-    board = info.get("leaderboard")
-    if isinstance(board, list) and board and all(isinstance(row, dict) for row in board):
+def print_leaderboard(details: dict[str, Any]) -> None:
+    """The best of AutoMetric's candidates, and any learner's verdict, if `details` records them."""
+    if board := details.get("leaderboard"):
         keys = [key for key in _HEADINGS if key in board[0]]
         rows = ([_cell(row.get(key)) for key in keys] for row in board[:_LEADERS])
         console.print_table([_HEADINGS[key] for key in keys], rows)
         if len(board) > _LEADERS:
             console.say(f"... and {len(board) - _LEADERS:,} more; --json lists all.")
-    if "summary" in info:
-        console.say(str(info["summary"]))
+    if "summary" in details:
+        console.say(str(details["summary"]))
 
 
 def _cell(value: Any) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from nearwise._core.checks import check_choice, check_number
+from nearwise._core.messages import Message
 from nearwise._learners.shared.sdml_base import BaseSDML, is_full_matrix
 from nearwise._learners.shared.streaming import StreamingLearner
 from nearwise._learners.shared.training import Training
@@ -196,8 +197,10 @@ class SDML(BaseSDML, StreamingLearner):
         try:
             return problem.solve(weights, self.alpha_, stop, unit=unit, n_jobs=self.n_jobs)
         except UnboundedProblemError:
-            raise UnboundedProblemError(
-                f"SDML's problem is unbounded at eta={eta:.6g} and alpha={self.alpha_:.6g}: the "
-                f"dissimilar pairs outweigh the prior. Any eta below {self.eta_max_:.6g} is safe. "
-                "Or leave eta unset, and the weights are chosen safely."
-            ) from None
+            text = (
+                "{learner:SDML}'s problem is unbounded at eta={eta:.6g} and alpha={alpha:.6g}: the "
+                "dissimilar pairs outweigh the prior. Any eta below {safe:.6g} is safe. Or leave "
+                "eta unset, and the weights are chosen safely."
+            )
+            message = Message(text, eta=eta, alpha=self.alpha_, safe=self.eta_max_)
+            raise UnboundedProblemError(message) from None

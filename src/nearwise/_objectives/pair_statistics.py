@@ -131,8 +131,7 @@ def _ensure_room(size: int) -> None:
 
 
 def _class_relevance(between: np.ndarray, moments: Moments, n_classes: int) -> np.ndarray:
-    explained = np.zeros_like(between)
-    np.divide(between, moments.squares, out=explained, where=moments.spread > 0)
+    explained = ratio(between, moments.squares * (moments.spread > 0))
     chance = (n_classes - 1) / (moments.n_rows - 1)
     return column_relevance(explained, chance, np.sqrt(2 * (n_classes - 1)) / (moments.n_rows - 1))
 

@@ -102,45 +102,32 @@ def score_factors(Z: np.ndarray, Z_reference: np.ndarray) -> tuple[np.ndarray, n
 
 
 def block_terms(
-    L: np.ndarray,
-    X: np.ndarray,
-    y: np.ndarray,
-    loss: Loss,
-    *,
-    reference: tuple[np.ndarray, np.ndarray] | None = None,
-    own: np.ndarray | None = None,
-    n_jobs: int | None = 1,
+    L: np.ndarray, X: np.ndarray, y: np.ndarray, loss: Loss, *, n_jobs: int | None = 1
 ) -> Terms:
-    """Loss and gradient of the rows X, whose neighbours are each other or the `reference` (X, y).
+    """Loss and gradient of the rows X, whose neighbours are each other.
 
-    Terms of different blocks add up. The work is done in X's dtype, so centre all rows on one
-    point first. `y` holds integer class codes, or real targets for the squared loss. `own` gives
-    each row's position among the reference rows, and −1 (the default) where it is not one of them.
+    The work is done in X's dtype, so centre the rows first. `y` holds integer class codes, or real
+    targets for the squared loss.
     """
     from nearwise._core.kernels import softmax as kernels
 
-    X_ref, y_ref = (X, y) if reference is None else reference
-    n, m, dtype = len(X), len(X_ref), X.dtype
-    if own is None:
-        own = np.arange(n) if reference is None else np.full(n, -1)
-    own = np.ascontiguousarray(own, np.int64)
-    y, y_ref = (np.array(a, dtype if loss.kind == "squared" else np.int32) for a in (y, y_ref))
+    n, dtype, own = len(X), X.dtype, np.arange(len(X), dtype=np.int64)
+    y = np.array(y, dtype if loss.kind == "squared" else np.int32)
     Z = project(X, L)
-    Z_ref = Z if reference is None else project(X_ref, L)
-    left, right = score_factors(Z, Z_ref)
+    left, right = score_factors(Z, Z)
     # For a thin L, W Z and Wᵀ Z together cost less than W X.
     thin = L.ndim == 2 and 2 * L.shape[0] < L.shape[1]
-    carried = Z_ref if thin else X_ref
+    carried = Z if thin else X
     pulled = np.empty((n, carried.shape[1]), dtype)
     row_sums = np.empty(n, dtype)
-    height = strip_rows(m, dtype.itemsize)
+    height = strip_rows(n, dtype.itemsize)
 
     def task(strips: list[slice]) -> tuple[float, np.ndarray, np.ndarray | float]:
-        buffer = np.empty((min(height, n), m), dtype)
-        total, columns, pushed = 0.0, np.zeros(m, dtype), 0.0
+        buffer = np.empty((min(height, n), n), dtype)
+        total, columns, pushed = 0.0, np.zeros(n, dtype), 0.0
         for rows in strips:
             W = np.matmul(left[rows], right.T, out=buffer[: rows.stop - rows.start])
-            inputs, sums = (W, y[rows], y_ref, own[rows]), (row_sums[rows], columns)
+            inputs, sums = (W, y[rows], y, own[rows]), (row_sums[rows], columns)
             if loss.kind == "squared":
                 total += kernels.regression_strip(*inputs, *sums)
             elif loss.kind == "logistic":
@@ -153,38 +140,24 @@ def block_terms(
         return total, columns, pushed
 
     strips = row_slices(n, height)
-    tasks = [strips[s] for s in row_slices(len(strips), -(-_TASK_SCORES // (height * m)))]
-    value, column_sums, pushed = 0.0, np.zeros(m, dtype), 0.0
+    tasks = [strips[s] for s in row_slices(len(strips), -(-_TASK_SCORES // (height * n)))]
+    value, column_sums, pushed = 0.0, np.zeros(n, dtype), 0.0
     for total, columns, push in iter_blocks(task, tasks, n_jobs if len(tasks) > 1 else 1):
         value += total
         column_sums += columns
         pushed += push
 
     if thin:
-        by_row = pulled - row_sums[:, None] * Z
-        by_column = pushed - column_sums[:, None] * Z_ref
-        if reference is None:
-            gradient = 2 * (by_row + by_column).T @ X
-        else:
-            gradient = 2 * (by_row.T @ X + by_column.T @ X_ref)
+        by_row, by_column = pulled - row_sums[:, None] * Z, pushed - column_sums[:, None] * Z
+        gradient = 2 * (by_row + by_column).T @ X
     else:
-        inner = _column_products if L.ndim == 1 else _gram
-        if reference is None:
-            pulled -= (row_sums + column_sums)[:, None] / 2 * X
-            half = inner(X, pulled)
+        pulled -= (row_sums + column_sums)[:, None] / 2 * X
+        if L.ndim == 1:
+            gradient = 2 * np.einsum("ij,ij->j", X, pulled, dtype=np.float64)
         else:
-            pulled -= row_sums[:, None] / 2 * X
-            half = inner(X, pulled) - inner(X_ref, column_sums[:, None] / 2 * X_ref)
-        gradient = 2 * half if L.ndim == 1 else 2 * L.astype(dtype) @ (half + half.T)
+            half = X.T @ pulled
+            gradient = 2 * L.astype(dtype) @ (half + half.T)
     return Terms(value, gradient.astype(np.float64), float(row_sums.sum(dtype=np.float64)))
-
-
-def _gram(A: np.ndarray, B: np.ndarray) -> np.ndarray:
-    return A.T @ B
-
-
-def _column_products(A: np.ndarray, B: np.ndarray) -> np.ndarray:
-    return np.einsum("ij,ij->j", A, B, dtype=np.float64)
 
 
 class SoftmaxObjective(Objective):

@@ -1,5 +1,6 @@
 """The metrics that AutoMetric chooses among. It gains a method when a record is added here."""
 
+from collections import ChainMap
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -94,7 +95,5 @@ def map_candidates(
     def run(group: list[Candidate]) -> dict[Candidate, R]:
         return {candidate: function(candidate) for candidate in group}
 
-    results: dict[Candidate, R] = {}
-    for part in map_blocks(run, groups.values(), None):
-        results.update(part)
+    results = ChainMap(*map_blocks(run, groups.values(), None))
     return {candidate: results[candidate] for candidate in candidates}

@@ -57,8 +57,11 @@ def to_pgvector(
         approximate and k > _MOST_INDEXED_DIMENSIONS
     ):
         raise ValueError(
-            f"The metric has {k:,} components, but pgvector indexes at most 2,000, and stores at "
-            "most 16,000 with approximate=False. Use Metric.truncate first."
+            Message(
+                "The metric has {k:,} components, but pgvector indexes at most 2,000, and stores "
+                "at most 16,000 with {approximate=False}. Use Metric.truncate first.",
+                k=k,
+            )
         )
     rows = metric.encode(X)
     ids = as_ids(ids, rows.shape[0])
@@ -105,8 +108,11 @@ class PgvectorTable:
             raise ValueError(f"No table {database.name!r} was made by to_pgvector. Call it first.")
         if comment != _fingerprint(self._metric):
             raise ValueError(
-                f"The table {database.name!r} was filled under another metric. Load that metric, "
-                "or fill the table again with to_pgvector(..., replace=True)."
+                Message(
+                    "The table {name!r} was filled under another metric. Load that metric, or "
+                    "export the rows again with {replace=True}.",
+                    name=database.name,
+                )
             )
         cursor.execute(database.sql("SELECT id FROM {table} LIMIT 0"))
         return str(cursor.description[0].type_display).replace("int8", "bigint")

@@ -62,8 +62,6 @@ class SoftmaxLearner(MetricLearner):
         if self.regularization is not None:
             regularization = self.regularization
         check_number("regularization", regularization, at_least=0)
-        check_number("max_iter", self.max_iter, at_least=1, integer=True)
-        check_number("tol", self.tol, at_least=0)
         return {
             "regularization": regularization,
             "max_iter": self.max_iter,

@@ -1,12 +1,12 @@
 """What the graphical lasso returns."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from nearwise._core.notes import warn
 from nearwise._solvers.glasso.certificate import BlockSolution
 
 
@@ -55,16 +55,15 @@ def summarise(
 
 
 def warn_if_unfinished(result: GraphicalLassoResult, tol: float, max_iter: int) -> None:
-    """Warn the caller's caller if the gap is above the tolerance."""
+    """Warn if the gap is above the tolerance."""
     if result.converged:
         return
     from sklearn.exceptions import ConvergenceWarning
 
     remedy = "Raise max_iter" if result.n_iter >= max_iter else "Progress had stopped: raise alpha"
-    warnings.warn(
+    warn(
         f"The graphical lasso stopped after {result.n_iter} sweeps with a duality gap of "
         f"{result.gap:.3g}, above tol × d = {tol * result.precision.shape[0]:.3g}. The precision "
         f"is positive definite and usable. {remedy} or tol.",
         ConvergenceWarning,
-        stacklevel=3,
     )

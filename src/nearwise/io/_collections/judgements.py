@@ -1,15 +1,15 @@
 """Reading a file that grades documents for queries, and finding the rows that it names."""
 
-import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from nearwise._core.notes import note
 from nearwise.io._collections.trec import read_qrels
 from nearwise.io._errors import FilePath, naming
-from nearwise.io._pairs.ids import FIRST_COLUMNS, first_row, with_header
+from nearwise.io._pairs.ids import FIRST_COLUMNS, first_row, numbers_in, with_header
 from nearwise.tables._names import name_key
+from nearwise.tables._numbers import readings
 from nearwise.tables._table import Table
 from nearwise.tables._text import listed, shown
 
@@ -20,6 +20,7 @@ _NAMES = (
     {*DOCUMENT_IDS, "doc", "document", "passage", "item"},
     {"score", "grade", "relevance", "rel", "relevant", "label", "rating", "judgement", "judgment"},
 )
+_TRUTH = {"true": 1.0, "false": 0.0}
 
 
 class Judged(NamedTuple):
@@ -62,7 +63,9 @@ def _with_any_header(table: Table) -> Table:
     """Ids look like anything, so the first row is the header only if its words say so."""
     first = first_row(table)
     named = any(name_key(cell) in names for cell in first for names in _NAMES)
-    above_grades = len(first) == 3 and first[2] != "" and _number(first[2]) is None
+    above_grades = (
+        len(first) == 3 and first[2].lower() not in ("", *_TRUTH) and not readings(first[2])
+    )
     return with_header(table) if (named or above_grades) and not table.source.has_header else table
 
 
@@ -89,19 +92,11 @@ def _columns(table: Table) -> tuple[str, str, str | None]:
 def _grades(table: Table, column: str) -> np.ndarray:
     """The grades, with NaN for a blank."""
     texts = table.texts(column)
-    numbers = {text: _number(text) if text else math.nan for text in set(texts)}
-    for row, text in zip(table.rows, texts, strict=True):
-        if numbers[text] is None:
-            raise ValueError(
-                f"row {row} has the grade {shown(text)}. Write a plain number: 0 for a document "
-                "that is not relevant, and more for a better one."
-            )
-    return np.array([numbers[text] for text in texts])
-
-
-def _number(text: Any) -> float | None:
-    try:
-        value = float({"true": 1, "false": 0}.get(text.lower(), text))
-    except ValueError:
-        return None
-    return value if math.isfinite(value) else None
+    grades = np.array([_TRUTH.get(text.lower(), np.nan) for text in texts])
+    grades = np.fmax(grades, numbers_in(table, column))
+    if (bad := np.isnan(grades) & (texts != "")).any():
+        raise ValueError(
+            f"row {table.rows[bad][0]} has the grade {shown(texts[bad][0])}. Write a plain number: "
+            "0 for a document that is not relevant, and more for a better one."
+        )
+    return grades

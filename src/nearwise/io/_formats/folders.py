@@ -133,8 +133,6 @@ def _listing(folder: Path, paths: list[Path]) -> Table:
         frame = pl.DataFrame({"file": [place.as_posix().encode() for place in places]})
     except UnicodeEncodeError as error:
         raise ValueError(f"the name {error.object!a} is not valid text. Rename it.") from None
-    frame = frame.cast(pl.String)
-    labels = [place.parts[0] if len(place.parts) > 1 else None for place in places]
-    if any(labels):
-        frame = frame.with_columns(label=pl.Series(labels, dtype=pl.String))
-    return Table(frame, np.arange(len(paths)) + 1)
+    if any(labels := [place.parts[0] if len(place.parts) > 1 else None for place in places]):
+        frame = frame.with_columns(label=pl.Series(labels))
+    return Table(frame.cast(pl.String), np.arange(len(paths)) + 1)

@@ -12,8 +12,10 @@ from nearwise._core.messages import Message
 from nearwise._core.notes import note
 from nearwise.io._errors import FilePath, naming
 from nearwise.io._read import read_table
+from nearwise.tables._cells import Cells
 from nearwise.tables._table import Table
 from nearwise.tables._text import as_text, shown
+from nearwise.tables.kinds.number import Number
 
 FIRST_COLUMNS = range(1, 21)
 """The positions of the columns that are kept as typed, so that the id 007 does not become 7."""
@@ -154,6 +156,13 @@ def read_id_table(path: FilePath, known: IdLookup) -> Table:
     if not is_count and any(cell in known or cell.isdecimal() for cell in first):
         return table
     return with_header(table)
+
+
+def numbers_in(table: Table, name: str) -> np.ndarray:
+    """A column of weights or grades, with NaN wherever a cell is no finite number."""
+    cells = Cells(table, name)
+    values = Number.parse(cells.spelled(Number.spelling(cells))).cast(float).to_numpy()
+    return np.where(np.isfinite(values), values, np.nan)
 
 
 def first_row(table: Table) -> list[str]:

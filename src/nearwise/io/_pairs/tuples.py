@@ -12,10 +12,9 @@ import numpy as np
 from nearwise._core.notes import note
 from nearwise.io._errors import FilePath, naming
 from nearwise.io._pairs.answers import read_answers
-from nearwise.io._pairs.ids import IdLookup, NamedRows, find_places, read_id_table
+from nearwise.io._pairs.ids import IdLookup, NamedRows, find_places, numbers_in, read_id_table
 from nearwise.io._saved import saved_kind
 from nearwise.tables._names import name_key
-from nearwise.tables._numbers import decimal_mark, readings
 from nearwise.tables._rows import as_table
 from nearwise.tables._table import Table
 from nearwise.tables._text import listed, shown
@@ -62,8 +61,9 @@ def read_pairs(source: Any, ids: Sequence[Any] | int) -> Pairs:
                 f"rows {min(rows)} and {max(rows)} contradict each other: they mark one pair as "
                 "both alike and different. Remove one."
             )
-        weights = None if weight is None else _weights(table, weight)
-        return Pairs.from_labeled(pairs, alike, n_samples=known.count, weights=weights)
+        return Pairs.from_labeled(
+            pairs, alike, n_samples=known.count, weights=_weights(table, weight)
+        )
 
 
 def read_triplets(source: Any, ids: Sequence[Any] | int) -> Triplets:
@@ -86,8 +86,7 @@ def read_triplets(source: Any, ids: Sequence[Any] | int) -> Triplets:
                 f"row {table.rows[bad][0]}: the far row is also the anchor or the near row, "
                 "which no metric can satisfy. Remove it."
             )
-        weights = None if weight is None else _weights(table, weight)
-        return Triplets(rows, n_samples=known.count, weights=weights)
+        return Triplets(rows, n_samples=known.count, weights=_weights(table, weight))
 
 
 def read_links(
@@ -152,19 +151,12 @@ def _read(source: Any, known: IdLookup, content: str) -> tuple[Table, list[str],
     return table, names[:3], weight
 
 
-def _weights(table: Table, name: str) -> np.ndarray:
-    texts = table.texts(name)
-    options = {text: readings(text) for text in set(texts)}
-    mark = decimal_mark(options.values()) or ("." if table.source.usually_point else None)
-    weights = np.empty(len(texts))
-    for i, text in enumerate(texts):
-        values = [value for each, value in options[text].items() if mark in (each, None)]
-        if len(set(values)) != 1 or not 0 <= values[0] < np.inf:
-            raise ValueError(
-                f"row {table.rows[i]} needs a weight of 0 or more, written as plainly as 2 or 0.5, "
-                f"and has {shown(text)}."
-            )
-        weights[i] = values[0]
+def _weights(table: Table, name: str | None) -> np.ndarray | None:
+    weights = None if name is None else numbers_in(table, name)
+    if weights is not None and (bad := ~(weights >= 0)).any():
+        raise ValueError(
+            f"row {table.rows[bad][0]} needs a weight of 0 or more, written as plainly as 2 or 0.5."
+        )
     return weights
 
 
@@ -193,7 +185,5 @@ def _read_verdicts(table: Table, verdict: str) -> tuple[Table, np.ndarray]:
                 f"row {row}, column {shown(verdict)}: {shown(mark)} is not a verdict. Write 1, "
                 "yes or similar for rows that are alike, and 0, -1, no or different for others."
             )
-    alike = np.array([mark in _SIMILAR for mark in marks])
-    if name_key(verdict) in _OPPOSITE:
-        alike = ~alike
-    return table, alike
+    # Under the heading "different", a yes means that the rows are not alike.
+    return table, np.isin(marks, list(_DIFFERENT if name_key(verdict) in _OPPOSITE else _SIMILAR))

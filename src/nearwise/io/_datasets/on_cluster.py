@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
 from nearwise._core.messages import LearnerName, Message
 from nearwise._metric.value import Metric
@@ -16,6 +17,7 @@ from nearwise.io._datasets.reading import to_learn_from
 from nearwise.io._datasets.roles import Roles
 from nearwise.io._errors import FilePath, display_name, naming
 from nearwise.io._formats.parquet import Piece
+from nearwise.io._options import as_names
 from nearwise.tables._cells import Cells
 from nearwise.tables._partitions import sample
 from nearwise.tables._table import Table
@@ -44,10 +46,10 @@ class FolderDataset(Dataset):
                 "{learner:SDML} or {learner:LDM}."
             )
             raise ValueError(Message(told, name=LearnerName(type(learner).__name__)))
-        encoder = learner.encoder or self.encoder
+        encoder: Any = learner.encoder or self.encoder
         # The encoder leaves out the label, since the workers hand over each piece whole.
-        ignore = [*encoder.ignore, *filter(None, [self.label])]
-        whole = type(encoder)(**encoder.get_params() | {"ignore": ignore})
+        ignore = [*as_names(encoder.ignore), *filter(None, [self.label])]
+        whole = clone(encoder).set_params(ignore=ignore)
         rows = self._folder.rows(Piece.read)
         with naming(self.name):
             if y is None or self.label is None or not learner._accepted():

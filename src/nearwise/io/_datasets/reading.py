@@ -64,8 +64,9 @@ def read_dataset(
 
         return FolderDataset(path, roles)
     if metric is None:
+        options.setdefault("text", roles.as_typed())
         with naming(path):
-            return to_learn_from(read_table(path, **{"text": roles.as_typed()} | options), roles)
+            return to_learn_from(read_table(path, **options), roles)
     metric = as_metric(metric)
     if is_plain_text(path, metric, options.get("encoding")):
         table = joined(list(plain_texts(path, metric, options.get("encoding"))))
@@ -82,7 +83,8 @@ def read_records(path: FilePath, *, id: str | None = None, **options: Any) -> Da
     "sku", if no two rows share a value. Other `options` are those of `read_table`.
     """
     roles = Roles(id=id)
-    table = read_table(path, **{"text": roles.as_typed()} | options)
+    options.setdefault("text", roles.as_typed())
+    table = read_table(path, **options)
     with naming(path):
         table = table if table.matrix is None else table.as_columns()
         roles = roles.resolved(table.columns)

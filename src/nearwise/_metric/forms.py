@@ -72,6 +72,7 @@ class SparseMatrix:
     def __init__(self, M: Any) -> None:
         M = sparse.csr_array(as_matrix(M, "M"), dtype=np.float64, copy=True)
         diagonal = M.diagonal()
+        # A diagonal matrix is symmetric already, and checking a huge one would take long.
         if M.shape != (len(diagonal),) * 2 or np.count_nonzero(M.data) > np.count_nonzero(diagonal):
             M = check_symmetric(M)
         M.eliminate_zeros()
@@ -111,6 +112,7 @@ class SparseMatrix:
                 np.diag(np.sqrt(self.diagonal())) if self._is_diagonal else _dense_cholesky(self._M)
             )
         L = self._M.sqrt() if self._is_diagonal else _cholesky(self._M)
+        # Above about 3% of its entries, a dense product beats a sparse one.
         return frozen(L.toarray()) if L.nnz > 0.03 * d * d else L
 
     def apply(self, X: np.ndarray) -> np.ndarray:
@@ -127,6 +129,7 @@ def check_symmetric(M: Any) -> Any:
 
 
 def _cholesky(M: sparse.csr_array) -> sparse.csr_array:
+    """The factor of each connected block of features, by whichever method suits the block."""
     from scipy.sparse.csgraph import connected_components
 
     _, component = connected_components(M, directed=False)
@@ -168,6 +171,7 @@ def _sparse_cholesky(M: sparse.csr_array) -> Any:
         return _dense_cholesky(M)
     U = sparse.csr_array(lu.U)
     pivots = U.diagonal()
+    # SciPy has no sparse Cholesky. LU without row exchanges is one, scaled by its pivots.
     if (pivots <= 0).any() or (lu.perm_r != lu.perm_c).any():
         return _dense_cholesky(M)
     return sparse.csr_array(sparse.diags_array(pivots**-0.5) @ U)[lu.perm_c][:, lu.perm_c]

@@ -115,12 +115,6 @@ def with_feature_map(linear: Metric, step: FeatureMap, features: Features) -> Me
     return revised(metric, reach=reach, spread=column_moments(features).spread)
 
 
-def times(metric: Metric, X: Features) -> Any:
-    """``X M``, for rows of features."""
-    require_linear(metric, "The matrix M")
-    return metric._state.form.times(X)
-
-
 def spread(metric: Metric) -> np.ndarray | None:
     """The features' standard deviations among the training rows, if they are known."""
     return metric._state.spread

@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sized
+from collections.abc import Iterable, Sized
 from numbers import Real
 from typing import Any
 
@@ -66,8 +66,3 @@ def shown(cell: Any) -> str:
 def listed(names: Iterable[Any], limit: int = 6) -> str:
     """Quote the first few of some cells or names for a message."""
     return checks.listed(list(names), limit, shown)
-
-
-def counted(counts: Mapping[str, int], what: str) -> str:
-    """The first few columns, each with a count, for a message."""
-    return checks.listed(counts, 8, lambda name: f"{shown(name)} ({counts[name]:,} {what})")

@@ -59,8 +59,8 @@ class Duration(Measured):
             return len(units) > 1 or all(text.startswith("p") for text in spans)
         if units or _SPAN_NAME.search(cells.name):
             return True
-        beyond_a_day = any(text[0] == "-" or int(text.partition(":")[0]) > 24 for text in spans)
-        return beyond_a_day
+        # Cells such as 9:30 are times of day, unless some could not be one.
+        return any(text[0] == "-" or int(text.partition(":")[0]) > 24 for text in spans)
 
     @classmethod
     def parse(cls, cells: Cells) -> pl.Series:

@@ -33,3 +33,9 @@ def test_warnings_and_routine_notes_keep_their_templates(capsys):
         warn(Message("Try {skip=2}."))
         logging.getLogger("nearwise").info(Message("100% need {skip=3}."))
     assert capsys.readouterr().err == "Note: Try --skip 2.\nNote: 100% need --skip 3.\n"
+
+
+def test_the_users_own_text_is_left_alone():
+    cell = "sheet= {header=False} SDML"
+    assert worded(ValueError(cell)) == cell
+    assert worded(Message("{cell}: use {sheet=}.", cell=cell)) == f"{cell}: use --sheet."

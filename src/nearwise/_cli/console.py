@@ -26,7 +26,7 @@ def _one_line(text: str) -> str:
 
 def message(text: str) -> None:
     """One line on standard error."""
-    if _progress:
+    if _progress:  # The spinner's own console writes above it, and does not tear its line.
         _progress[-1].console.out(_one_line(text), highlight=False)
     else:
         print(_one_line(text), file=sys.stderr, flush=True)

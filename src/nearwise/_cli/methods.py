@@ -14,6 +14,7 @@ _CONSTANTS = {"true": True, "false": False, "none": None, "null": None}
 def make_learners(methods: Sequence[str], learning: Learning) -> dict[str, Any]:
     """Unfitted learners by name. A flag goes to each that has it, and must reach at least one."""
     learners = {}
+    # These apply to the whole run, so a learner that lacks one is no error.
     shared = {
         "random_state": learning.seed,
         "n_jobs": learning.jobs,

@@ -1,13 +1,14 @@
 """Flags that several commands share."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+# Learners are named here and not imported, since --help must not wait for NumPy to load.
 METHODS = {
     "auto": "AutoMetric",
     "sdml": "SDML",
@@ -31,6 +32,7 @@ METHODS = {
 UNLEARNED = ("euclidean", "standardised", "cosine")
 METHOD_HELP = f"{', '.join(METHODS)}; or, unlearned, {', '.join(UNLEARNED)}."
 
+# The headings under which the help groups flags.
 COLUMNS, LEARNING, SEARCH = "Columns", "Learning", "Tuning a search"
 FILES = "Reading files (worked out unless given)"
 
@@ -99,8 +101,8 @@ _KINDS = (
 )
 
 
-class Mark(StrEnum):
-    """A decimal mark."""
+class DecimalMark(StrEnum):
+    """Typer offers the members of an enum as a flag's choices."""
 
     point = "point"
     comma = "comma"
@@ -112,7 +114,7 @@ class Files:
 
     separator: Annotated[Text, flag("--separator", "CHAR", "Such as ';' or tab.", FILES)] = None
     decimal: Annotated[
-        Mark | None, flag("--decimal", "point|comma", "The decimal mark.", FILES)
+        DecimalMark | None, flag("--decimal", "point|comma", "The decimal mark.", FILES)
     ] = None
     encoding: Annotated[Text, flag("--encoding", "NAME", "Such as cp1250.", FILES)] = None
     header: Annotated[
@@ -129,33 +131,6 @@ class Files:
     def arguments(self) -> dict[str, Any]:
         """As `read_table` takes them."""
         return vars(self) | {"decimal": {None: None, "point": ".", "comma": ","}[self.decimal]}
-
-
-@dataclass
-class RoleFlags:
-    """Which columns label and name the rows."""
-
-    label: Annotated[
-        Text,
-        flag("--label -l", "COLUMN", "The class or target: a name, a position or 'last'.", COLUMNS),
-    ] = None
-    labels: Annotated[
-        Text, flag("--labels", "FILE", "Take the labels, row by row, from this file.", COLUMNS)
-    ] = None
-    regression: Annotated[
-        bool | None,
-        flag("--regression/--classes", "", "Whether the label is a quantity.", COLUMNS),
-    ] = None
-    unlabeled: Annotated[
-        Texts,
-        flag("--unlabeled", "TEXT", "A label that means none. By default NA, ? and such.", COLUMNS),
-    ] = None
-    id: Id = None
-    ignore: Ignore = None
-
-    def arguments(self) -> dict[str, Any]:
-        """As `read_dataset` takes them."""
-        return {each.name: getattr(self, each.name) for each in fields(RoleFlags)}
 
 
 @dataclass
@@ -196,9 +171,26 @@ class Shaping:
 
 
 @dataclass
-class LabelledFlags(Shaping, RoleFlags):
+class LabelledFlags(Shaping):
     """What to learn from a file of labelled rows."""
 
+    label: Annotated[
+        Text,
+        flag("--label -l", "COLUMN", "The class or target: a name, a position or 'last'.", COLUMNS),
+    ] = None
+    labels: Annotated[
+        Text, flag("--labels", "FILE", "Take the labels, row by row, from this file.", COLUMNS)
+    ] = None
+    regression: Annotated[
+        bool | None,
+        flag("--regression/--classes", "", "Whether the label is a quantity.", COLUMNS),
+    ] = None
+    unlabeled: Annotated[
+        Texts,
+        flag("--unlabeled", "TEXT", "A label that means none. By default NA, ? and such.", COLUMNS),
+    ] = None
+    id: Id = None
+    ignore: Ignore = None
     group: Annotated[
         Text,
         flag(
@@ -208,7 +200,8 @@ class LabelledFlags(Shaping, RoleFlags):
 
     def arguments(self) -> dict[str, Any]:
         """As `read_dataset` takes them."""
-        return super().arguments() | self.shaping() | {"group": self.group}
+        roles = ("label", "labels", "regression", "unlabeled", "id", "ignore", "group")
+        return {name: getattr(self, name) for name in roles} | self.shaping()
 
 
 @dataclass
@@ -228,6 +221,7 @@ class TrainingFlags(LabelledFlags):
 
     def for_methods(self, methods: Collection[str]) -> "TrainingFlags":
         """These flags, for methods of which one may learn only from a quantity."""
+        # MLKR is that method. Without this, a label with few values would be read as classes.
         unsaid = self.regression is None and "mlkr" in methods
         return replace(self, regression=True) if unsaid else self
 
@@ -263,6 +257,7 @@ def typed_ids(index: Any, texts: list[str]) -> list[Any]:
 
 
 def _by_column(name: str, example: str, given: Texts) -> list[tuple[str, str]]:
+    """The columns and the value of each COLUMNS=VALUE. A column's name may itself hold "="."""
     parts = [text.rpartition("=") for text in given or []]
     if bad := ["".join(part) for part in parts if not part[0].strip()]:
         raise ValueError(f"{name} takes COLUMNS=VALUE, such as {example}; got {bad[0]!r}.")
@@ -332,6 +327,3 @@ class Scoring:
 
     folds: Annotated[int, flag("--folds", "N", "Folds of cross-validation.", min=2)] = 5
     neighbors: Annotated[int, flag("--neighbors -k", "N", "Neighbours that vote.", min=1)] = 3
-
-
-Judged, Labelled, Training = JudgedFlags, LabelledFlags, TrainingFlags

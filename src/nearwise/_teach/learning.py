@@ -53,13 +53,6 @@ class FeatureGroups(NamedTuple):
     is_category: np.ndarray
 
 
-class LinearMap(NamedTuple):
-    """Rows are compared as ``rows @ mapping``, and by their angles if `cosine`."""
-
-    mapping: np.ndarray
-    cosine: bool
-
-
 def learn_from_columns(
     sample: np.ndarray,
     judged: np.ndarray,
@@ -67,8 +60,8 @@ def learn_from_columns(
     columns: FeatureGroups,
     *,
     mixed: bool,
-) -> LinearMap:
-    """Learn from standardised rows, whose features belong to the user's `columns`.
+) -> tuple[np.ndarray, bool]:
+    """A map for standardised rows, and whether to compare them by their angles after it.
 
     `sample` stands for all the rows, and `judged` holds those that `implied` speaks of. Rows are
     `mixed` if categories are among their columns. Those have no meaningful angles. And as
@@ -80,19 +73,19 @@ def learn_from_columns(
         other_weights, other_loss = _weigh_columns(judged, implied, columns, cosine=True)
         if other_loss < loss - _COSINE_MARGIN * implied.weights.sum():
             weights, cosine = other_weights, True
-    found = learn_from_space(sample * weights, judged * weights, implied, cosine, mixed=mixed)
-    return LinearMap(weights[:, None] * found.mapping, cosine)
+    mapping = learn_from_space(sample * weights, judged * weights, implied, cosine, mixed=mixed)
+    return weights[:, None] * mapping, cosine
 
 
 def learn_from_space(
     sample: np.ndarray, judged: np.ndarray, implied: ImpliedPairs, cosine: bool, *, mixed: bool
-) -> LinearMap:
-    """Learn from rows whose coordinates are not the user's columns, and so get no weights."""
+) -> np.ndarray:
+    """A map for rows whose coordinates are not the user's columns, and so get no weights."""
     axes = np.eye(sample.shape[1]) if sample.shape[1] <= _MOST_AXES else _leading_axes(sample)
     sample, judged = sample @ axes, judged @ axes
     mapping = np.eye(sample.shape[1]) if mixed else _whitening(sample, judged, implied, cosine)
     mapping = mapping @ _adjustment(judged @ mapping, implied, cosine)
-    return LinearMap(axes @ _shrunk_to_start(mapping, judged, implied), cosine)
+    return np.asarray(axes @ _shrunk_to_start(mapping, judged, implied))
 
 
 def _leading_axes(sample: np.ndarray) -> np.ndarray:

@@ -106,7 +106,8 @@ class Teacher(Lesson[TaughtMetric]):
         if self._is_standardised:
             mapping, cosine = learn_from_columns(*given, _columns(start), mixed=self._is_mixed)
         else:
-            mapping, cosine = learn_from_space(*given, start.cosine, mixed=self._is_mixed)
+            cosine = start.cosine
+            mapping = learn_from_space(*given, cosine, mixed=self._is_mixed)
         metric = revised(
             start,
             form=Factor(mapping.T @ views.factor(start)),

@@ -12,7 +12,7 @@ from nearwise._cli.leaderboard import print_leaderboard
 from nearwise._cli.paths import check_paths, load_metric
 
 _FACTS = ("learner", "rows", "features", "components", "form", "cosine")
-_LONGEST_BAR = 24
+_LONGEST_BAR = 24  # In characters. It leaves room for the other columns on a line of 80.
 
 
 @command(
@@ -37,6 +37,7 @@ def inspect(
     kind, model = predictors.kind_of_input(metric), None
     if kind == "predictor" and data is not None:
         raise ValueError(f"{metric} has its own rows. To score it on others, use evaluate.")
+    # Wrong labels are those that a predictor, fitted on the other rows, disagrees with.
     if kind is None or data is not None:
         given, rows = predictors.read_known(metric if data else None, data or metric, roles, files)
         model = predictors.fit_predictor(rows, given, roles)

@@ -96,6 +96,7 @@ def teach(
     output = output or f"{stem}-taught.{'linker' if is_linking else 'metric'}"
     check_paths([data, right, columns.start], [answers, output])
 
+    # The lock and the port come first, so that a refusal does not wait for the rows to be encoded.
     with server.reserved(answers), server.listen(port) as listener:
         if is_linking:
             course = _linker_course(data, right, columns, linking, files)
@@ -103,7 +104,7 @@ def teach(
             course = _metric_course(data, columns, linking, files, seed)
         with console.working("Preparing the page"):
             file = nw.io.AnswerFile(answers, *course.sides)
-            file.rewrite()
+            file.rewrite()  # The rows may have been sorted or renumbered since the last sitting.
             shown = cards.Cards(course.sides, course.columns, course.kinds)
             count = candidates or shown.per_screen
             sitting = session.Session(course.lesson, file, lambda: course.save(output), count)

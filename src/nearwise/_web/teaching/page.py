@@ -125,7 +125,7 @@ class Page:
             cards=[self._cards.candidate(each, screen.row) for each in screen.chances],
             verdicts=_VERDICTS,
             marks=session.marks(screen),
-            can_undo=session.can_undo,
+            can_undo=bool(session.steps),
             n_alike=verdicts.count(True),
             n_different=verdicts.count(False),
             n_aside=session.file.n_aside,

@@ -38,7 +38,7 @@ class Session:
         self.trouble: str | None = None
         self.was_told = False
         self._n_candidates = n_candidates
-        self._steps: list[Step] = []
+        self.steps: list[Step] = []
         self._lock = threading.Lock()
         self._news, self._closed = threading.Event(), False
         self._resume()
@@ -70,17 +70,13 @@ class Session:
                 self.latest = self._ask(wait=False)
             return self.latest
 
-    @property
-    def can_undo(self) -> bool:
-        return bool(self._steps)
-
     def undo(self) -> Screen:
         """Take back the last action, and give the screen on which it was made."""
         with self._lock:
-            if not self._steps:
+            if not self.steps:
                 return self.latest
-            self._record(*self._steps[-1])
-            return self._steps.pop().screen
+            self._record(*self.steps[-1])
+            return self.steps.pop().screen
 
     def close(self) -> None:
         """Wait until what the last answers teach has been saved."""
@@ -94,7 +90,7 @@ class Session:
             answers = {answer.candidate: answer for answer in group}
             chances = {each: (answer.before, answer.after) for each, answer in answers.items()}
             screen = self._add_screen(row, chances)
-            self._steps += [Step(screen, {candidate: None}) for candidate in answers]
+            self.steps += [Step(screen, {candidate: None}) for candidate in answers]
             self._tell(row, answers)
 
     def _ask(self, *, wait: bool) -> Screen:
@@ -114,7 +110,7 @@ class Session:
         earlier = {each: self.file.get(screen.row, each) for each in candidates}
         answers = [Answer(screen.row, each, verdict, *screen.chances[each]) for each in candidates]
         self._record(screen, dict(zip(candidates, answers, strict=True)))
-        self._steps.append(Step(screen, earlier))
+        self.steps.append(Step(screen, earlier))
 
     def _record(self, screen: Screen, answers: Mapping[int, Answer | None]) -> None:
         # The disk comes first: if it fails, nothing has changed.

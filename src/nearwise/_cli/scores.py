@@ -14,9 +14,9 @@ _MAIN_SCORES = ("knn_accuracy", "precision_at_1", "map_at_r")
 
 
 def cross_validated(
-    data: Any, learners: dict[str, Any], scoring: Scoring, learning: Learning
+    data: Any, learners: dict[str, Any], scoring: Scoring, learning: Learning, **options: Any
 ) -> dict[str, Any]:
-    """The unlearned distances and the learners, on the same folds."""
+    """The unlearned distances and the learners, on the same folds. `options` go to `compare`."""
     for learner in learners.values():
         if not isinstance(learner, nw.Metric):
             learner.set_params(encoder=data.encoder)
@@ -25,7 +25,6 @@ def cross_validated(
             learners,
             data.X,
             data.y,
-            cv=scoring.folds,
             groups=data.groups,
             split="auto",
             n_neighbors=scoring.neighbors,
@@ -34,6 +33,7 @@ def cross_validated(
             verbose=console.shows_progress(),
             baselines=True,
             skip_failures=True,
+            **{"cv": scoring.folds} | options,
         )
 
 

@@ -1,6 +1,6 @@
 """Ranking scores, where the relevant rows are those of a query's class, or those judged so."""
 
-from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -40,7 +40,6 @@ class Ranking:
         self.labels, self.reference_labels = labels[:n], labels[n:]
         self.sizes = np.bincount(self.reference_labels, minlength=len(classes))
         self.relevant = self.sizes[self.labels] - self.own
-        self.depth = m - self.own
 
     def scores(self, k: int, n_jobs: int | None) -> tuple[dict[str, float], np.ndarray]:
         """Mean scores, and the precision at ranks 1 to `k`."""
@@ -51,21 +50,15 @@ class Ranking:
                 "No query has another row of its class among the reference rows. If the folds' "
                 "groups are the classes, score each test fold alone with retrieval_scores(Z, y)."
             )
-        # MAP@R reads R ranks. `_first` asks for more where MRR has not found a hit by then.
-        depth = min(max(k, self.relevant.max()), self.depth)
-        sums: dict[str, float] = defaultdict(float)
-        curve = np.zeros(min(k, depth))
-        reference = None if self.own else self.reference
-        for rows, found in ranked(self.queries, reference, answerable, depth, n_jobs, self._first):
-            hits = self.reference_labels[found.indices] == self.labels[rows, None]
-            each, precision = _scores(hits, Ties.of(found.squared), self.relevant[rows], len(curve))
-            curve += precision.sum(axis=0)
-            for name, values in each.items():
-                sums[name] += float(values.sum())
-        return {name: sums[name] / len(answerable) for name in sums}, curve / len(answerable)
 
-    def _first(self, rows: np.ndarray, indices: np.ndarray) -> np.ndarray:
-        return _first_hit(self.reference_labels[indices] == self.labels[rows, None])
+        def hits(rows: np.ndarray, indices: np.ndarray) -> np.ndarray:
+            return self.reference_labels[indices] == self.labels[rows, None]
+
+        reference, found = None if self.own else self.reference, np.minimum(self.relevant, k)
+        ideal = np.cumsum(_discount(np.arange(found.max())))[found - 1]
+        sums = _summed(self.queries, reference, answerable, hits, self.relevant, ideal, k, n_jobs)
+        means = sums / len(answerable)
+        return dict(zip(_NAMES, means.tolist(), strict=False)), means[len(_NAMES) :]
 
     def pair_auc(self) -> float:
         """AUC of query-reference pairs: all of them, or a fixed sample of each kind if many."""
@@ -109,20 +102,44 @@ def _aligned(Z: RowsLike, Z_reference: RowsLike) -> tuple[Features, Features]:
     return queries, reference
 
 
-def _first_hit(hits: np.ndarray) -> np.ndarray:
-    """The rank of each query's first relevant row, or one past the end."""
-    return np.where(hits.any(axis=1), hits.argmax(axis=1), hits.shape[1]) + 1
-
-
 def _discount(places: np.ndarray) -> np.ndarray:
     """nDCG's weight for each place in a ranking, counted from 0."""
     return 1 / np.log2(places + 2)
 
 
-def _scores(
-    hits: np.ndarray, ties: Ties, R: np.ndarray, k: int
-) -> tuple[dict[str, np.ndarray], np.ndarray]:
-    """Each query's scores, and its precision at ranks 1 to `k`, as means over orders of ties."""
+def _summed(
+    queries: Features,
+    reference: Features | None,
+    asked: np.ndarray,
+    gains_of: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    relevant: np.ndarray,
+    ideal: np.ndarray,
+    k: int,
+    n_jobs: int | None,
+) -> np.ndarray:
+    """`_scores`, summed over the queries that are `asked`.
+
+    `gains_of` takes some queries and their ranked rows. For every query, `relevant` counts the
+    rows that have a gain, and `ideal` is the best discounted gain that `k` of them could give.
+    """
+
+    def first_hit(rows: np.ndarray, indices: np.ndarray) -> np.ndarray:
+        hits = gains_of(rows, indices) > 0
+        return np.where(hits.any(axis=1), hits.argmax(axis=1), hits.shape[1]) + 1
+
+    # MAP@R reads R ranks, and MRR reads on until the first hit, however deep that is.
+    most = queries.shape[0] - 1 if reference is None else reference.shape[0]
+    depth, top = min(max(k, relevant.max()), most), min(k, most)
+    sums = np.zeros(len(_NAMES) + top)
+    for rows, found in ranked(queries, reference, asked, depth, n_jobs, first_hit):
+        gains, ties = gains_of(rows, found.indices), Ties.of(found.squared)
+        sums += _scores(gains, ties, relevant[rows], ideal[rows], top).sum(axis=0)
+    return sums
+
+
+def _scores(gains: np.ndarray, ties: Ties, R: np.ndarray, ideal: np.ndarray, k: int) -> np.ndarray:
+    """Each query's `_NAMES`, then its precision at ranks 1 to `k`, as means over orders of ties."""
+    hits = gains > 0
     ranks = np.arange(1, hits.shape[1] + 1)
     before, within = ties.sums(hits)
     size, earlier = ties.stop - ties.start, ranks - 1 - ties.start
@@ -132,16 +149,19 @@ def _scores(
     # The chance of no relevant row up to each rank. A miss leaves a run's hits to its later ranks.
     none_yet = np.cumprod(np.maximum(1 - within / (size - earlier), 0), axis=1)
     first_here = -np.diff(none_yet, axis=1, prepend=1)
-    precision, discount = np.cumsum(chance[:, :k], axis=1) / ranks[:k], _discount(np.arange(k))
-    return {
+    precision = np.cumsum(chance[:, :k], axis=1) / ranks[:k]
+    # Hits are their own gains, which saves a pass over rankings that can be thousands deep.
+    gained = chance if gains.dtype == bool else ties.sums(gains)[1] / size
+    scores = {
         "precision_at_1": precision[:, 0],
         "precision_at_k": precision[:, -1],
         "recall_at_k": chance[:, :k].sum(axis=1) / R,
         "hit_rate_at_k": 1 - none_yet[:, k - 1],
         "map_at_r": (chance * so_far / ranks * (ranks <= R[:, None])).sum(axis=1) / R,
         "mrr": first_here @ (1 / ranks),
-        "ndcg_at_k": chance[:, :k] @ discount / np.cumsum(discount)[np.minimum(R, k) - 1],
-    }, precision
+        "ndcg_at_k": gained[:, :k] @ _discount(np.arange(k)) / ideal,
+    }
+    return np.column_stack([*(scores[name] for name in _NAMES), precision])
 
 
 def retrieval_scores(
@@ -218,22 +238,12 @@ def graded_scores(
     def gains_of(rows: np.ndarray, indices: np.ndarray) -> np.ndarray:
         return gains[rows[:, None], indices].toarray()
 
-    def first(rows: np.ndarray, indices: np.ndarray) -> np.ndarray:
-        return _first_hit(gains_of(rows, indices) > 0)
-
-    # A query with nothing to find scores 0 throughout.
-    sums, answerable = dict.fromkeys(_NAMES, 0.0), np.unique(asker[present])
-    depth, top = min(max(k, relevant.max()), m), min(k, m)
-    for rows, found in ranked(queries, reference, answerable, depth, n_jobs, first):
-        gained, ties = gains_of(rows, found.indices), Ties.of(found.squared)
-        each = _scores(gained > 0, ties, relevant[rows], top)[0]
-        expected = ties.sums(gained)[1] / (ties.stop - ties.start)
-        each["ndcg_at_k"] = expected[:, :top] @ _discount(np.arange(top)) / ideal[rows]
-        # trec_eval divides by k even if there are fewer documents.
-        each["precision_at_k"] = each["precision_at_k"] * top / k
-        for name, values in each.items():
-            sums[name] += float(values.sum())
-    return {name: total / n_judged for name, total in sums.items()}
+    # A query with nothing to find scores 0 throughout, but it counts in the means.
+    asked = np.unique(asker[present])
+    sums = _summed(queries, reference, asked, gains_of, relevant, ideal, k, n_jobs)
+    means = dict(zip(_NAMES, (sums / n_judged).tolist(), strict=False))
+    # trec_eval divides by k even if there are fewer documents.
+    return means | {"precision_at_k": means["precision_at_k"] * min(k, m) / k}
 
 
 def _ideal_gains(asker: np.ndarray, grades: np.ndarray, n: int, k: int) -> np.ndarray:

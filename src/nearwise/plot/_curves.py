@@ -40,8 +40,7 @@ def retrieval_curves(results: Mapping[str, Any], *, ax: Any = None) -> Any:
     ax.set(title="Neighbours of the same class", xlabel="nearest k rows", ylabel="precision")
     ax.locator_params(axis="x", integer=True)
     ax.grid(axis="y", alpha=0.25)
-    open_frame(ax)
-    return ax
+    return open_frame(ax)
 
 
 def regularization_path(path: Any, *, ax: Any = None) -> Any:
@@ -67,10 +66,7 @@ def regularization_path(path: Any, *, ax: Any = None) -> Any:
         values = [matrix[total.row[k], total.col[k]] for matrix in matrices]
         ax.plot(alphas, values, color=COLORS[int(values[0] < 0)], linewidth=1, alpha=0.7)
     ax.axhline(0, color="black", linewidth=0.8)
-    _penalty_axis(ax, alphas)
-    ax.set_ylabel("partial correlation")
-    _mark_density(ax, alphas, [f"{matrix.nnz:,}" for matrix in matrices])
-    return ax
+    return _penalty_axes(ax, alphas, "partial correlation", [f"{m.nnz:,}" for m in matrices])
 
 
 def _validated_path(search: Any, ax: Any) -> Any:
@@ -83,18 +79,8 @@ def _validated_path(search: Any, ax: Any) -> Any:
     lines = ax.plot(alphas, mean, color=COLORS[0], marker="o", markersize=4)
     lines.append(ax.axvline(search.alpha_, color=COLORS[1], linestyle="--"))
     legend(ax, lines, ["mean ± standard error", "chosen"])
-    _penalty_axis(ax, alphas)
-    ax.set_ylabel("validation score")
-    _mark_density(ax, alphas, [f"{share:.0%}" for share in search.path_density_.mean(1)])
-    return ax
-
-
-def _mark_density(ax: Any, alphas: Any, texts: list[str]) -> None:
-    # As text, since a secondary axis does not follow a scale that is linear near zero.
-    above = {"xytext": (0, 2), "textcoords": "offset points", "ha": "center", "va": "bottom"}
-    for k in np.unique(np.linspace(0, len(alphas) - 1, 6).round().astype(int)):
-        ax.annotate(texts[k], (alphas[k], 1), xycoords=ax.get_xaxis_transform(), **above)
-    ax.set_title("pairs of features that interact", fontsize="medium", pad=20)
+    densities = [f"{share:.0%}" for share in search.path_density_.mean(1)]
+    return _penalty_axes(ax, alphas, "validation score", densities)
 
 
 def _partial_correlations(precision: Any) -> sparse.csr_array:
@@ -104,7 +90,8 @@ def _partial_correlations(precision: Any) -> sparse.csr_array:
     return upper
 
 
-def _penalty_axis(ax: Any, alphas: Any) -> None:
+def _penalty_axes(ax: Any, alphas: Any, ylabel: str, densities: list[str]) -> Any:
+    """Mark the penalties below the plot, and above it how dense each leaves the matrix."""
     # Penalties span decades, but a logarithmic axis has no place for a penalty of zero.
     if min(alphas) > 0:
         ax.set_xscale("log")
@@ -116,5 +103,10 @@ def _penalty_axis(ax: Any, alphas: Any) -> None:
         ax.set_xticks(alphas)
     ax.xaxis.set_major_formatter("{x:.2g}")
     ax.minorticks_off()
-    ax.set_xlabel("penalty α")
-    open_frame(ax)
+    ax.set(xlabel="penalty α", ylabel=ylabel)
+    # As text, since a secondary axis does not follow a scale that is linear near zero.
+    above = {"xytext": (0, 2), "textcoords": "offset points", "ha": "center", "va": "bottom"}
+    for k in np.unique(np.linspace(0, len(alphas) - 1, 6).round().astype(int)):
+        ax.annotate(densities[k], (alphas[k], 1), xycoords=ax.get_xaxis_transform(), **above)
+    ax.set_title("pairs of features that interact", fontsize="medium", pad=20)
+    return open_frame(ax)

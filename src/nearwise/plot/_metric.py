@@ -96,5 +96,4 @@ def feature_weights(metric: Any, *, max_features: int = 20, ax: Any = None) -> A
     ax.set_xlabel(f"distance per {step}")
     whole = len(names) == len(weights)
     ax.set_title("Feature weights" if whole else f"Top {len(names)} of {len(weights):,} weights")
-    open_frame(ax)
-    return ax
+    return open_frame(ax)

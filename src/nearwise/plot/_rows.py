@@ -8,6 +8,7 @@ from scipy import sparse
 from nearwise._core.checks import Features, check_number
 from nearwise._core.labels import as_column, encode, looks_continuous
 from nearwise._core.linalg import dense
+from nearwise._core.optional import require
 from nearwise._metric.value import as_metric
 from nearwise._metric.views import standardised
 from nearwise.plot._style import COLORS, GREY, MARKERS, axes_or_new, label, legend
@@ -127,8 +128,9 @@ def pair_weights(weights: Any, y: Any = None, *, ax: Any = None) -> Any:
         place = np.argsort(np.argsort(codes, kind="stable"))
     cells = np.zeros((size, size))
     np.maximum.at(cells, (place[phi.row] * size // n, place[phi.col] * size // n), phi.data)
-    image = ax.imshow(cells, cmap="Blues", norm=_root_scale(cells), extent=(0, n, n, 0))
-    image.set_interpolation("none")
+    # A few weights are near 1 and most are small, so a linear scale would show only the few.
+    scale = require("matplotlib.colors", "plot").PowerNorm(0.5, 0, cells.max() or 1)
+    image = ax.imshow(cells, cmap="Blues", norm=scale, extent=(0, n, n, 0), interpolation="none")
     ax.figure.colorbar(image, ax=ax, shrink=0.8, label="φ")
     ax.set(title="Pair weights φ", xlabel="similar row", ylabel="row")
     if y is not None and len(classes) <= 30:
@@ -140,10 +142,3 @@ def pair_weights(weights: Any, y: Any = None, *, ax: Any = None) -> Any:
         ax.hlines(ends[:-1], 0, n, color=GREY, linewidth=0.5)
         ax.vlines(ends[:-1], 0, n, color=GREY, linewidth=0.5)
     return ax
-
-
-def _root_scale(cells: np.ndarray) -> Any:
-    """A few weights are near 1 and most are small, so a linear scale would show only the few."""
-    from matplotlib.colors import PowerNorm
-
-    return PowerNorm(0.5, 0, cells.max() or 1)

@@ -27,9 +27,10 @@ def label(name: Any, width: int = 24) -> str:
     return (text if len(text) <= width else text[: width - 1] + "…").replace("$", r"\$")
 
 
-def open_frame(ax: Any) -> None:
+def open_frame(ax: Any) -> Any:
     """Leave only the two axes of the frame."""
     ax.spines[["top", "right"]].set_visible(False)
+    return ax
 
 
 def legend(owner: Any, handles: list[Any], names: list[Any], **placement: Any) -> None:

@@ -9,7 +9,7 @@ from nearwise._cli import options as o
 from nearwise._cli.data import read, read_collection
 from nearwise._cli.methods import make_learners
 from nearwise._cli.paths import load_metric
-from nearwise._cli.scores import SAVED
+from nearwise._cli.scores import SAVED, cross_validated
 from nearwise._cli.wording import worded
 from nearwise.exceptions import Argument, LearnerName, Message
 
@@ -59,16 +59,20 @@ def evaluate_search(
         name, learner = SAVED, load_metric(first)
         reading = {"metric": learner}
     k, path = searches.cutoff or 10, data or first
-    options = {"k": k, "random_state": learning.seed, "n_jobs": learning.jobs}
     if searches.test:
         rows, tested = _marked_rows(path, searches.test, training, files, reading)
-        results = _on_marked_rows(rows, tested, name, learner, options)
+        # Folds that are given as positions count the labelled rows only.
+        cv = [tuple(side[rows.y.known].nonzero()[0] for side in (~tested, tested))]
+        found = cross_validated(rows, {name: learner}, scoring, learning, cv=cv, k=k)
+        results = {name: result.mean for name, result in found.items()}
         sizes = {"queries": int(tested.sum()), "documents": int((~tested).sum())}
     else:
         collection = read_collection(path, searches, training, files, split="test", **reading)
         with console.working("Scoring"):
-            found = collection.evaluate(learner, cv=scoring.folds, **options)
-        results = {"cosine": found["before"], name: found["after"]}
+            both = collection.evaluate(
+                learner, k=k, cv=scoring.folds, random_state=learning.seed, n_jobs=learning.jobs
+            )
+        results = {"cosine": both["before"], name: both["after"]}
         sizes = {"queries": len(collection.queries), "documents": len(collection.documents)}
         if hasattr(learner, "fit_queries"):
             console.note(f"Each query was held out of one of {scoring.folds} fits.")
@@ -103,25 +107,6 @@ def _marked_rows(
 def _as_flag(named: Argument | LearnerName) -> str:
     """The reader knows the column of --test as one to keep, which is not what the user typed."""
     return "--test" if named.name == "keep" else worded(Message("{named}", named=named))
-
-
-def _on_marked_rows(
-    rows: Any, tested: Any, name: str, learner: Any, options: dict[str, Any]
-) -> dict[str, dict[str, float]]:
-    if not isinstance(learner, nw.Metric):
-        learner.set_params(encoder=rows.encoder)
-    tested = tested[rows.y.known]
-    with console.working("Scoring"):
-        results = nw.evaluation.compare(
-            {name: learner},
-            rows.X,
-            rows.y,
-            cv=[((~tested).nonzero()[0], tested.nonzero()[0])],
-            groups=rows.groups,
-            baselines=True,
-            **options,
-        )
-    return {name: result.mean for name, result in results.items()}
 
 
 def _show(path: str, results: dict[str, Any], sizes: dict[str, int], k: int, as_json: bool) -> None:

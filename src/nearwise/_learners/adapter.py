@@ -2,6 +2,7 @@
 
 import math
 import sys
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -36,6 +37,7 @@ from nearwise.tables._rows import RowsLike, in_memory
 _TEMPERATURE, _SOFT_TEMPERATURE = 0.1, 0.2
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class EmbeddingAdapter(MetricLearner):
     """Adapt frozen embeddings to your own idea of relevance, and shorten them.
 
@@ -91,34 +93,18 @@ class EmbeddingAdapter(MetricLearner):
         The steps taken, whether they reached `tol`, and the mean loss after each.
     """
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        cosine: bool = True,
-        regularization: float | str = "auto",
-        closed: bool = False,
-        temperature: float | str = "auto",
-        n_negatives: int = 1,
-        max_iter: int = 300,
-        tol: float = 1e-4,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        encoder: Any = None,
-    ) -> None:
-        self.n_components = n_components
-        self.cosine = cosine
-        self.regularization = regularization
-        self.closed = closed
-        self.temperature = temperature
-        self.n_negatives = n_negatives
-        self.max_iter = max_iter
-        self.tol = tol
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.encoder = encoder
+    n_components: int | None = field(default=None, kw_only=False)
+    cosine: bool = True
+    regularization: float | str = "auto"
+    closed: bool = False
+    temperature: float | str = "auto"
+    n_negatives: int = 1
+    max_iter: int = 300
+    tol: float = 1e-4
+    random_state: Any = 0
+    n_jobs: int | None = None
+    verbose: bool = False
+    encoder: Any = None
 
     def fit_queries(
         self,

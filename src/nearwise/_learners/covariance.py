@@ -6,35 +6,20 @@ import numpy as np
 
 from nearwise._core.checks import check_choice
 from nearwise._core.linalg import varying_columns
+from nearwise._learners.shared.classic import ShrinkageLearner, check_shrinkage, note_shrinkage
 from nearwise._learners.shared.space import Space
 from nearwise._learners.shared.streaming import StreamingLearner
 from nearwise._learners.shared.training import Training
-from nearwise._learners.shared.tuple_inputs import check_shrinkage, note_shrinkage
 from nearwise._metric.value import Metric, with_provenance
 from nearwise._objectives.scatter import Scatters, class_scatters, merge
 from nearwise._solvers.whitening import Whitening, whiten
 
 
-class WhiteningLearner(StreamingLearner):
+class WhiteningLearner(ShrinkageLearner, StreamingLearner):
     """A metric that is the inverse of some shrunk covariance."""
 
     _takes_dask = True
     _needs_pair_scatters = False
-
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        shrinkage: float | str = "auto",
-        scale: bool = True,
-        n_jobs: int | None = None,
-        encoder: Any = None,
-    ) -> None:
-        self.n_components = n_components
-        self.shrinkage = shrinkage
-        self.scale = scale
-        self.n_jobs = n_jobs
-        self.encoder = encoder
 
     def _groups(self, data: Training) -> np.ndarray | None:
         """The code of each row's group, about whose mean it varies."""

@@ -1,22 +1,22 @@
 """Distance metric learning through maximisation of the Jeffrey divergence."""
 
-from typing import Any
+from dataclasses import dataclass
 
 from nearwise._core.linalg import pair_scatter
-from nearwise._learners.shared.base import MetricLearner
-from nearwise._learners.shared.space import Space
-from nearwise._learners.shared.training import Training
-from nearwise._learners.shared.tuple_inputs import (
+from nearwise._learners.shared.classic import (
+    ShrinkageLearner,
     check_shrinkage,
-    ensure_dense_fit,
+    dense_rows,
     local_pairs,
     note_shrinkage,
 )
+from nearwise._learners.shared.training import Training
 from nearwise._metric.value import Metric
 from nearwise._solvers.discriminant import jeffrey_axes
 
 
-class DMLMJ(MetricLearner):
+@dataclass(eq=False, repr=False, kw_only=True)
+class DMLMJ(ShrinkageLearner):
     """Whiten the differences to near classmates, and rank directions by how other classes differ.
 
     The closed form of Nguyen, Morell and De Baets (2017). With constraints, the similar and the
@@ -45,27 +45,11 @@ class DMLMJ(MetricLearner):
         The shrinkage used.
     """
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        n_neighbors: int = 5,
-        shrinkage: float | str = "auto",
-        scale: bool = True,
-        n_jobs: int | None = None,
-        encoder: Any = None,
-    ) -> None:
-        self.n_components = n_components
-        self.n_neighbors = n_neighbors
-        self.shrinkage = shrinkage
-        self.scale = scale
-        self.n_jobs = n_jobs
-        self.encoder = encoder
+    n_neighbors: int = 5
 
     def _learn(self, data: Training) -> Metric:
         check_shrinkage(self.shrinkage)
-        space, Z = Space.fit(data, scale=self.scale, n_jobs=self.n_jobs)
-        ensure_dense_fit(Z)
+        space, Z = dense_rows(data, self.scale, self.n_jobs)
         pairs = local_pairs(data, Z, self.n_neighbors, self.n_jobs)
         near, far = (
             pair_scatter(Z, pairs.indices[kind], pairs.weights[kind] / pairs.weights[kind].sum())

@@ -1,18 +1,18 @@
 """Information-theoretic metric learning."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from nearwise._core.checks import as_generator, check_choice, check_number
-from nearwise._learners.shared.base import MetricLearner
-from nearwise._learners.shared.space import Space
-from nearwise._learners.shared.training import Training
-from nearwise._learners.shared.tuple_inputs import (
-    ensure_dense_fit,
+from nearwise._learners.shared.classic import (
+    IterativeLearner,
+    dense_rows,
     prior_factor,
     separable,
 )
+from nearwise._learners.shared.training import Training
 from nearwise._metric.value import Metric
 from nearwise._objectives.pair_distances import PairDistances
 from nearwise._solvers.itml import itml_by_descent, itml_by_projections, squared_percentiles
@@ -21,7 +21,8 @@ from nearwise.constraints._sampling import sample_pairs
 from nearwise.constraints._tuples import Pairs
 
 
-class ITML(MetricLearner):
+@dataclass(eq=False, repr=False, kw_only=True)
+class ITML(IterativeLearner):
     """The metric nearest a prior that keeps similar pairs close and dissimilar pairs far.
 
     The method of Davis, Kulis, Jain, Sra and Dhillon (2007), with slack on each constraint.
@@ -69,40 +70,19 @@ class ITML(MetricLearner):
         Steps taken, whether `tol` was met, and the loss after each step.
     """
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        regularization: float = 1.0,
-        bounds: tuple[float, float] | None = None,
-        prior: Any = "identity",
-        n_constraints: int | None = None,
-        solver: str = "lbfgs",
-        scale: bool = True,
-        max_iter: int = 1000,
-        tol: float = 1e-4,
-        random_state: Any = 0,
-        verbose: bool = False,
-        encoder: Any = None,
-    ) -> None:
-        self.n_components = n_components
-        self.regularization = regularization
-        self.bounds = bounds
-        self.prior = prior
-        self.n_constraints = n_constraints
-        self.solver = solver
-        self.scale = scale
-        self.max_iter = max_iter
-        self.tol = tol
-        self.random_state = random_state
-        self.verbose = verbose
-        self.encoder = encoder
+    regularization: float = 1.0
+    bounds: tuple[float, float] | None = None
+    prior: Any = "identity"
+    n_constraints: int | None = None
+    solver: str = "lbfgs"
+    max_iter: int = 1000
+    tol: float = 1e-4
+    random_state: Any = 0
 
     def _learn(self, data: Training) -> Metric:
         self._check_settings()
         rng = as_generator(self.random_state)
-        space, Z = Space.fit(data, scale=self.scale)
-        ensure_dense_fit(Z)
+        space, Z = dense_rows(data, self.scale)
         factor, self.shrinkage_ = prior_factor(self.prior, space, Z)
         mapped = Z if factor is None else Z @ factor.T
         pairs = separable(Z, self._pairs(data, rng))
@@ -118,9 +98,7 @@ class ITML(MetricLearner):
             np.where(similar, 1.0, -1.0),
             self.bounds_[np.where(similar, 0, 1)],
             weights / self.regularization if self.regularization else weights * np.inf,
-            max_iter=self.max_iter,
-            tol=self.tol,
-            progress=self._progress(),
+            **self._stopping(),
         )
         self._record(solution)
         L = solution.x if factor is None else solution.x @ factor

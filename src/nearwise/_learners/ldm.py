@@ -1,5 +1,6 @@
 """Local distance metric learning."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from nearwise.constraints._convert import as_pairs
 from nearwise.tables._rows import RowsLike
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class LDM(SoftmaxLearner):
     """Maximise the leave-one-out likelihood of the kernel nearest-neighbour classifier.
 
@@ -86,40 +88,10 @@ class LDM(SoftmaxLearner):
         With a basis: its vectors v, as rows on raw features, and the γ in ``M = Σ γ v vᵀ``.
     """
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        basis: Any = "auto",
-        solver: str = "lbfgs",
-        init: Any = "auto",
-        regularization: float | None = None,
-        floor: float | None = None,
-        scale: bool = True,
-        batch_size: int | None = None,
-        max_iter: int = 200,
-        tol: float = 1e-4,
-        dtype: Any = None,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        encoder: Any = None,
-    ) -> None:
-        self.n_components = n_components
-        self.basis = basis
-        self.solver = solver
-        self.init = init
-        self.regularization = regularization
-        self.floor = floor
-        self.scale = scale
-        self.batch_size = batch_size
-        self.max_iter = max_iter
-        self.tol = tol
-        self.dtype = dtype
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.encoder = encoder
+    basis: Any = "auto"
+    solver: str = "lbfgs"
+    init: Any = "auto"
+    floor: float | None = None
 
     def _learn(self, data: Training) -> Metric:
         check_choice("solver", self.solver, ("lbfgs", "bound"))

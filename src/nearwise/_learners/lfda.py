@@ -1,21 +1,21 @@
 """Local Fisher discriminant analysis."""
 
-from typing import Any
+from dataclasses import dataclass
 
 from nearwise._core.checks import check_choice
-from nearwise._learners.shared.base import MetricLearner
-from nearwise._learners.shared.space import Space
-from nearwise._learners.shared.training import Training
-from nearwise._learners.shared.tuple_inputs import (
+from nearwise._learners.shared.classic import (
+    ShrinkageLearner,
     check_shrinkage,
-    ensure_dense_fit,
+    dense_rows,
     note_shrinkage,
 )
+from nearwise._learners.shared.training import Training
 from nearwise._metric.value import Metric
 from nearwise._solvers.discriminant import EMBEDDINGS, embed, fisher_axes, local_fisher_scatters
 
 
-class LFDA(MetricLearner):
+@dataclass(eq=False, repr=False, kw_only=True)
+class LFDA(ShrinkageLearner):
     """Discriminant analysis that only draws nearby classmates together, so classes may be split.
 
     The closed form of Sugiyama (2007). It learns from labels. Two classmates have the affinity
@@ -50,31 +50,14 @@ class LFDA(MetricLearner):
 
     _supervision = ("labels",)
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        n_neighbors: int = 7,
-        embedding: str = "weighted",
-        shrinkage: float | str = "auto",
-        scale: bool = True,
-        n_jobs: int | None = None,
-        encoder: Any = None,
-    ) -> None:
-        self.n_components = n_components
-        self.n_neighbors = n_neighbors
-        self.embedding = embedding
-        self.shrinkage = shrinkage
-        self.scale = scale
-        self.n_jobs = n_jobs
-        self.encoder = encoder
+    n_neighbors: int = 7
+    embedding: str = "weighted"
 
     def _learn(self, data: Training) -> Metric:
         check_choice("embedding", self.embedding, EMBEDDINGS)
         check_shrinkage(self.shrinkage)
         assert data.labels is not None
-        space, Z = Space.fit(data, scale=self.scale, n_jobs=self.n_jobs)
-        ensure_dense_fit(Z)
+        space, Z = dense_rows(data, self.scale, self.n_jobs)
         within, between = local_fisher_scatters(Z, data.labels, self.n_neighbors, self.n_jobs)
         n, d = len(Z), len(space.columns)
         values, (axes, shrinkage) = fisher_axes(within / n, between / n, n, d, self.shrinkage)

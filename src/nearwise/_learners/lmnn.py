@@ -1,5 +1,6 @@
 """Large-margin nearest neighbours."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -7,18 +8,17 @@ import numpy as np
 from nearwise._core.checks import check_choice, check_number
 from nearwise._core.linalg import eigh_descending
 from nearwise._core.nearest import class_neighbors
-from nearwise._learners.shared.base import MetricLearner
 from nearwise._learners.shared.basis import given_factor
-from nearwise._learners.shared.space import Space
+from nearwise._learners.shared.classic import IterativeLearner, dense_rows
 from nearwise._learners.shared.training import Training
-from nearwise._learners.shared.tuple_inputs import ensure_dense_fit
 from nearwise._metric.value import Metric
 from nearwise._objectives.margin import ComparisonLoss, ImpostorLoss
 from nearwise._solvers.lmnn import scale_to_margin, solve_lmnn
 from nearwise.constraints._convert import as_quadruplets
 
 
-class LMNN(MetricLearner):
+@dataclass(eq=False, repr=False, kw_only=True)
+class LMNN(IterativeLearner):
     """Pull each row's nearest classmates in, and push other classes a margin beyond them.
 
     The method of Weinberger and Saul (2009). Constraints are read as comparisons: each near pair
@@ -56,37 +56,15 @@ class LMNN(MetricLearner):
         Steps taken, whether `tol` was met, and the loss after each step.
     """
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        n_neighbors: int = 3,
-        push: float = 0.5,
-        regularization: float = 10.0,
-        init: Any = "identity",
-        scale: bool = True,
-        max_iter: int = 500,
-        tol: float = 1e-3,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        encoder: Any = None,
-    ) -> None:
-        self.n_components = n_components
-        self.n_neighbors = n_neighbors
-        self.push = push
-        self.regularization = regularization
-        self.init = init
-        self.scale = scale
-        self.max_iter = max_iter
-        self.tol = tol
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.encoder = encoder
+    n_neighbors: int = 3
+    push: float = 0.5
+    regularization: float = 10.0
+    init: Any = "identity"
+    n_jobs: int | None = None
 
     def _learn(self, data: Training) -> Metric:
         check_number("push", self.push, above=0, at_most=1)
-        space, Z = Space.fit(data, scale=self.scale, n_jobs=self.n_jobs)
-        ensure_dense_fit(Z)
+        space, Z = dense_rows(data, self.scale, self.n_jobs)
         if isinstance(self.init, str):
             check_choice("init", self.init, ("identity",))
             L, seen = np.eye(Z.shape[1]), Z
@@ -113,13 +91,6 @@ class LMNN(MetricLearner):
         return ComparisonLoss(Z, comparisons.indices, comparisons.weights, self.push)
 
     def _solve(self, loss: ImpostorLoss | ComparisonLoss, start: np.ndarray) -> np.ndarray:
-        solution = solve_lmnn(
-            loss,
-            start,
-            regularization=self.regularization,
-            max_iter=self.max_iter,
-            tol=self.tol,
-            progress=self._progress(),
-        )
+        solution = solve_lmnn(loss, start, regularization=self.regularization, **self._stopping())
         self._record(solution)
         return solution.x

@@ -1,25 +1,26 @@
 """Least squared-residual metric learning."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from nearwise._core.checks import check_number
-from nearwise._learners.shared.base import MetricLearner
-from nearwise._learners.shared.space import Space
-from nearwise._learners.shared.training import Training
-from nearwise._learners.shared.tuple_inputs import (
+from nearwise._learners.shared.classic import (
+    IterativeLearner,
     by_contrast,
-    ensure_dense_fit,
+    dense_rows,
     prior_factor,
 )
+from nearwise._learners.shared.training import Training
 from nearwise._metric.value import Metric
 from nearwise._solvers.lsml import solve_lsml
 from nearwise.constraints._convert import as_quadruplets
 from nearwise.constraints._sampling import mine_triplets
 
 
-class LSML(MetricLearner):
+@dataclass(eq=False, repr=False, kw_only=True)
+class LSML(IterativeLearner):
     """The metric nearest a prior under which comparisons of distances are least broken.
 
     The method of Liu, Guo, Zhang, Jojic and Wang (2012), for quadruplets. Triplets and pairs are
@@ -59,35 +60,15 @@ class LSML(MetricLearner):
         Steps taken, whether `tol` was met, and the loss after each step.
     """
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        regularization: float = 3.0,
-        prior: Any = "identity",
-        n_neighbors: int = 3,
-        scale: bool = True,
-        max_iter: int = 500,
-        tol: float = 1e-2,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        encoder: Any = None,
-    ) -> None:
-        self.n_components = n_components
-        self.regularization = regularization
-        self.prior = prior
-        self.n_neighbors = n_neighbors
-        self.scale = scale
-        self.max_iter = max_iter
-        self.tol = tol
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.encoder = encoder
+    regularization: float = 3.0
+    prior: Any = "identity"
+    n_neighbors: int = 3
+    tol: float = 1e-2
+    n_jobs: int | None = None
 
     def _learn(self, data: Training) -> Metric:
         check_number("regularization", self.regularization, above=0)
-        space, Z = Space.fit(data, scale=self.scale)
-        ensure_dense_fit(Z)
+        space, Z = dense_rows(data, self.scale)
         factor, self.shrinkage_ = prior_factor(self.prior, space, Z)
         tuples, k = data.constraints, self.n_neighbors
         if tuples is None:
@@ -97,9 +78,7 @@ class LSML(MetricLearner):
             Z if factor is None else Z @ factor.T,
             comparisons.indices,
             comparisons.weights / self.regularization,
-            max_iter=self.max_iter,
-            tol=self.tol,
-            progress=self._progress(),
+            **self._stopping(),
         )
         self._record(solution)
         L = solution.x if factor is None else solution.x @ factor

@@ -1,25 +1,26 @@
 """The Mahalanobis metric for clustering."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
 from nearwise._core.checks import check_choice
-from nearwise._learners.shared.base import MetricLearner
-from nearwise._learners.shared.space import Space
-from nearwise._learners.shared.training import Training
-from nearwise._learners.shared.tuple_inputs import (
+from nearwise._learners.shared.classic import (
+    IterativeLearner,
     by_contrast,
     ensure_dense_fit,
     local_pairs,
     separable,
 )
+from nearwise._learners.shared.space import Space
+from nearwise._learners.shared.training import Training
 from nearwise._metric.value import Metric
 from nearwise._objectives.pair_distances import PairDistances
 from nearwise._solvers.mmc import solve_mmc
 
 
-class MMC(MetricLearner):
+@dataclass(eq=False, repr=False, kw_only=True)
+class MMC(IterativeLearner):
     """Draw similar pairs together while the dissimilar pairs, in sum, stay apart.
 
     The method of Xing, Ng, Jordan and Russell (2002). With s the sum of d² over similar pairs, and
@@ -57,30 +58,11 @@ class MMC(MetricLearner):
         Steps taken, whether `tol` was met, and the loss after each step.
     """
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        diagonal: bool = False,
-        regularization: float = 1.0,
-        n_neighbors: int = 3,
-        scale: bool = True,
-        max_iter: int = 500,
-        tol: float = 1e-5,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        encoder: Any = None,
-    ) -> None:
-        self.n_components = n_components
-        self.diagonal = diagonal
-        self.regularization = regularization
-        self.n_neighbors = n_neighbors
-        self.scale = scale
-        self.max_iter = max_iter
-        self.tol = tol
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.encoder = encoder
+    diagonal: bool = False
+    regularization: float = 1.0
+    n_neighbors: int = 3
+    tol: float = 1e-5
+    n_jobs: int | None = None
 
     def _learn(self, data: Training) -> Metric:
         check_choice("diagonal", self.diagonal, (True, False))
@@ -95,9 +77,7 @@ class MMC(MetricLearner):
             pairs.weights,
             np.ones(d) if self.diagonal else np.eye(d),
             regularization=self.regularization / d,
-            max_iter=self.max_iter,
-            tol=self.tol,
-            progress=self._progress(),
+            **self._stopping(),
         )
         self._record(solution)
         if not self.diagonal:

@@ -1,5 +1,6 @@
 """Probabilistic global distance metric learning."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from nearwise.tables._rows import RowsLike
 _STARTING_DISTANCE = 4.0  # The mean d² at the start: the logistic curve's own scale.
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class PGDM(SoftmaxLearner):
     """Fit ``Pr(similar) = σ(threshold − d²)`` to all pairs: a convex, global counterpart of `LDM`.
 
@@ -63,34 +65,10 @@ class PGDM(SoftmaxLearner):
         The basis vectors v as rows on raw features, and their weights γ in ``M = Σ γ v vᵀ``.
     """
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        basis: Any = "pca",
-        regularization: float = 0.1,
-        scale: bool = True,
-        batch_size: int | None = None,
-        max_iter: int = 500,
-        tol: float = 1e-7,
-        dtype: Any = None,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        encoder: Any = None,
-    ) -> None:
-        self.n_components = n_components
-        self.basis = basis
-        self.regularization = regularization
-        self.scale = scale
-        self.batch_size = batch_size
-        self.max_iter = max_iter
-        self.tol = tol
-        self.dtype = dtype
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.encoder = encoder
+    basis: Any = "pca"
+    regularization: float = 0.1
+    max_iter: int = 500
+    tol: float = 1e-7
 
     def _learn(self, data: Training) -> Metric:
         if isinstance(self.basis, str):

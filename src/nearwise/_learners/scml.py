@@ -1,20 +1,20 @@
 """Sparse compositional metric learning."""
 
+from dataclasses import dataclass
 from typing import Any
 
 from nearwise._core.checks import as_generator, check_choice, check_number
 from nearwise._core.linalg import unit_rows
-from nearwise._learners.shared.base import MetricLearner
-from nearwise._learners.shared.space import Space
+from nearwise._learners.shared.classic import IterativeLearner, dense_rows
 from nearwise._learners.shared.training import Training
-from nearwise._learners.shared.tuple_inputs import ensure_dense_fit
 from nearwise._metric.value import Metric
 from nearwise._solvers.scml import compose, difference_bases, local_fisher_bases, solve_scml
 from nearwise.constraints._convert import as_quadruplets
 from nearwise.constraints._sampling import mine_triplets
 
 
-class SCML(MetricLearner):
+@dataclass(eq=False, repr=False, kw_only=True)
+class SCML(IterativeLearner):
     """A sparse, non-negative mix of rank-one metrics that puts triplets in order by a margin.
 
     The global method of Shi, Bellet and Sha (2014). Quadruplets and pairs serve as triplets do.
@@ -54,41 +54,19 @@ class SCML(MetricLearner):
         Steps taken, whether `tol` was met, and the loss after each step.
     """
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        alpha: float = 1e-2,
-        basis: Any = "auto",
-        n_bases: int = 400,
-        n_neighbors: int = 3,
-        n_negatives: int = 10,
-        scale: bool = True,
-        max_iter: int = 1000,
-        tol: float = 1e-3,
-        random_state: Any = 0,
-        verbose: bool = False,
-        encoder: Any = None,
-    ) -> None:
-        self.n_components = n_components
-        self.alpha = alpha
-        self.basis = basis
-        self.n_bases = n_bases
-        self.n_neighbors = n_neighbors
-        self.n_negatives = n_negatives
-        self.scale = scale
-        self.max_iter = max_iter
-        self.tol = tol
-        self.random_state = random_state
-        self.verbose = verbose
-        self.encoder = encoder
+    alpha: float = 1e-2
+    basis: Any = "auto"
+    n_bases: int = 400
+    n_neighbors: int = 3
+    n_negatives: int = 10
+    max_iter: int = 1000
+    random_state: Any = 0
 
     def _learn(self, data: Training) -> Metric:
         check_number("alpha", self.alpha, at_least=0)
         check_number("n_bases", self.n_bases, at_least=1, integer=True)
         rng = as_generator(self.random_state)
-        space, Z = Space.fit(data, scale=self.scale)
-        ensure_dense_fit(Z)
+        space, Z = dense_rows(data, self.scale)
         tuples = data.constraints
         if tuples is None:
             tuples = mine_triplets(
@@ -104,14 +82,7 @@ class SCML(MetricLearner):
             else:
                 bases = difference_bases(Z, comparisons.indices, self.n_bases, rng)
         solution = solve_scml(
-            Z,
-            comparisons.indices,
-            comparisons.weights,
-            bases,
-            alpha=self.alpha,
-            max_iter=self.max_iter,
-            tol=self.tol,
-            progress=self._progress(),
+            Z, comparisons.indices, comparisons.weights, bases, alpha=self.alpha, **self._stopping()
         )
         self._record(solution)
         self.basis_weights_ = solution.x

@@ -1,15 +1,16 @@
 """Sparse distance metric learning (Qi, Tang, Zha, Chua and Zhang, 2009)."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from nearwise._core.checks import check_choice, check_number
 from nearwise._core.messages import Message
+from nearwise._learners.shared.classic import check_auto
 from nearwise._learners.shared.sdml_base import BaseSDML, is_full_matrix
 from nearwise._learners.shared.streaming import StreamingLearner
 from nearwise._learners.shared.training import Training
-from nearwise._learners.shared.tuple_inputs import check_auto
 from nearwise._metric.value import Metric
 from nearwise._objectives import pair_statistics
 from nearwise._objectives.pair_statistics import PairStatistics
@@ -19,6 +20,7 @@ from nearwise._solvers.sdml import REGULARIZATIONS, SDMLProblem, SDMLSolution, u
 from nearwise.exceptions import UnboundedProblemError
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class SDML(BaseSDML, StreamingLearner):
     """A sparse metric, from the graphical lasso on ``P = M0⁻¹ + a Σ_S − b Σ_D``.
 
@@ -93,48 +95,13 @@ class SDML(BaseSDML, StreamingLearner):
         As in `GraphicalLassoResult`.
     """
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        alpha: float | str = "auto",
-        pairs: str = "all",
-        n_neighbors: int = 5,
-        prior: Any = "auto",
-        regularization: float | str = "auto",
-        strength: float = 0.7,
-        dissimilar_weight: float | None = None,
-        eta: float | None = None,
-        scale: bool = True,
-        shrinkage: float | str = "auto",
-        cosine: bool | str = "auto",
-        max_features: int | str | None = "auto",
-        max_iter: int = 1000,
-        tol: float | None = None,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        encoder: Any = None,
-    ) -> None:
-        self.n_components = n_components
-        self.alpha = alpha
-        self.pairs = pairs
-        self.n_neighbors = n_neighbors
-        self.prior = prior
-        self.regularization = regularization
-        self.strength = strength
-        self.dissimilar_weight = dissimilar_weight
-        self.eta = eta
-        self.scale = scale
-        self.shrinkage = shrinkage
-        self.cosine = cosine
-        self.max_features = max_features
-        self.max_iter = max_iter
-        self.tol = tol
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.encoder = encoder
+    alpha: float | str = "auto"
+    pairs: str = "all"
+    prior: Any = "auto"
+    regularization: float | str = "auto"
+    strength: float = 0.7
+    dissimilar_weight: float | None = None
+    eta: float | None = None
 
     def _check_settings(self) -> StoppingRule:
         check_auto("alpha", self.alpha, at_least=0)

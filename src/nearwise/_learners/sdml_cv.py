@@ -1,6 +1,7 @@
 """SDML with its settings chosen by cross-validation along warm-started paths."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
 from operator import methodcaller
@@ -40,6 +41,7 @@ class Setting(NamedTuple):
     alpha: float
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class SDMLCV(BaseSDML):
     """`SDML`, with its pairs, prior, regularization, strength and alpha cross-validated.
 
@@ -88,46 +90,12 @@ class SDMLCV(BaseSDML):
         Of the final fit, as in `SDML`.
     """
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        alphas: Sequence[float] = (0.4, 0.2, 0.1, 0.03, 0),
-        regularizations: Sequence[float] = (10, 2, 0.4, 0.1, 0.02),
-        strengths: Sequence[float] = (0, 0.4, 0.7, 0.9),
-        pairs: Sequence[str] = ("all", "local"),
-        priors: Sequence[Any] = ("relevance", "identity"),
-        cv: Any = 3,
-        n_neighbors: int = 5,
-        scale: bool = True,
-        shrinkage: float | str = "auto",
-        cosine: bool | str = "auto",
-        max_features: int | str | None = "auto",
-        max_iter: int = 1000,
-        tol: float | None = None,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        encoder: Any = None,
-    ) -> None:
-        self.n_components = n_components
-        self.alphas = alphas
-        self.regularizations = regularizations
-        self.strengths = strengths
-        self.pairs = pairs
-        self.priors = priors
-        self.cv = cv
-        self.n_neighbors = n_neighbors
-        self.scale = scale
-        self.shrinkage = shrinkage
-        self.cosine = cosine
-        self.max_features = max_features
-        self.max_iter = max_iter
-        self.tol = tol
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.encoder = encoder
+    alphas: Sequence[float] = (0.4, 0.2, 0.1, 0.03, 0)
+    regularizations: Sequence[float] = (10, 2, 0.4, 0.1, 0.02)
+    strengths: Sequence[float] = (0, 0.4, 0.7, 0.9)
+    pairs: Sequence[str] = ("all", "local")
+    priors: Sequence[Any] = ("relevance", "identity")
+    cv: Any = 3
 
     def _learn(self, data: Training) -> Metric:
         stop = self._check_shared()

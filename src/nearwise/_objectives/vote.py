@@ -1,4 +1,4 @@
-"""A smooth score of held-out rows, which separates metrics that accuracy would tie."""
+"""Smooth scores of held-out rows, which separate metrics that accuracy would tie."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -32,3 +32,9 @@ def vote_errors(misses: np.ndarray, votes: np.ndarray) -> np.ndarray:
 def kernel_errors(misses: np.ndarray, beyond: np.ndarray, sharpness: Sequence[float]) -> np.ndarray:
     """The same for votes of ``exp(−s · beyond)``, at the s that suits the rows best overall."""
     return min((vote_errors(misses, np.exp(-s * beyond)) for s in sharpness), key=np.sum)
+
+
+def average_precision(relevant: np.ndarray, ranks: np.ndarray, R: np.ndarray) -> np.ndarray:
+    """Each query's MAP@R, from which of its neighbours are `relevant`, and their `ranks` from 1."""
+    hits = relevant & (ranks <= R[:, None])
+    return (hits * np.cumsum(hits, axis=1) / ranks).sum(axis=1) / R

@@ -8,10 +8,10 @@ import numpy as np
 from scipy import sparse
 from sklearn import datasets
 
-Rows = tuple[Any, np.ndarray]
+LabelledData = tuple[Any, np.ndarray]
 
 
-def read(folder: Path, name: str) -> Rows:
+def read(folder: Path, name: str) -> LabelledData:
     """Features and class codes of "iris", "wine", or a file whose labels are `label` or `y`."""
     if name in ("iris", "wine"):
         return getattr(datasets, f"load_{name}")(return_X_y=True)
@@ -43,7 +43,7 @@ def five_classes(y: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, n
     return np.concatenate(rows), rng.permutation(np.flatnonzero(~np.isin(y, chosen)))[:1500]
 
 
-def multimodal_toy(n: int, rng: np.random.Generator) -> Rows:
+def multimodal_toy(n: int, rng: np.random.Generator) -> LabelledData:
     """Two classes whose four modes alternate along the first column.
 
     The second column has a wide spread and a weak class shift, which tempts a global criterion.

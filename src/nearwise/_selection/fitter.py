@@ -15,7 +15,6 @@ from nearwise._selection.projections import (
     Projection,
     center_for,
     column_metric,
-    computed_once,
     once,
     principal_metric,
 )
@@ -89,9 +88,9 @@ class Fitter:
     def _columns(self, scaling: str) -> Metric:
         gain = np.ones(len(self._scale)) if scaling == "raw" else self._scale.copy()
         if scaling == "weighted":
-            gain *= np.sqrt(self._statistics.relevance + 0.5)
+            gain *= np.sqrt(self._statistics().relevance + 0.5)
         elif scaling == "selected":
-            gain *= self._selection
+            gain *= self._selection()
         return column_metric(self.X, self.moments, gain)
 
     @property
@@ -102,7 +101,7 @@ class Fitter:
     @once
     def _selection(self) -> np.ndarray:
         """Column weights that all but drop the useless ones: fitted together, or scored singly."""
-        alone = self._statistics.relevance
+        alone = self._statistics().relevance
         if not self._is_tall:
             return alone
         rows, task = subsample(self.task, _SELECTION_ROWS, np.random.default_rng(0))
@@ -112,15 +111,12 @@ class Fitter:
             return alone
         return np.sqrt(alone + 0.5) * relevance(objective, Z.var(axis=0))
 
+    @once
     def projection(self, scaling: str) -> Projection:
         """The leading principal axes of the scaled columns."""
-
-        def make() -> Projection:
-            most = max(DIMENSIONS, self.n_components or 0)
-            metric = principal_metric(self.X, self.moments, self._columns(scaling), most)
-            return Projection(metric, self.X, self.task)
-
-        return computed_once(self, f"_projection of {scaling}", make)
+        most = max(DIMENSIONS, self.n_components or 0)
+        metric = principal_metric(self.X, self.moments, self._columns(scaling), most)
+        return Projection(metric, self.X, self.task)
 
     def columns(self, scaling: str) -> CandidateFit:
         """A weight for each column, and no interactions."""
@@ -135,13 +131,13 @@ class Fitter:
     def local(self, scaling: str, shrinkage: float, power: float = 1.0) -> CandidateFit:
         """Discriminants of the differences to near neighbours, stretched by their gains."""
         projection = self.projection(scaling)
-        gains, axes = discriminants(*projection.local, shrinkage)
+        gains, axes = discriminants(*projection.local(), shrinkage)
         return CandidateFit(projection, axes.T * gains ** (power / 2))
 
     def overall(self, scaling: str, shrinkage: float) -> CandidateFit:
         """Fisher's discriminants. The other directions keep a little weight, `rest`."""
         projection = self.projection(scaling)
-        gains, axes = discriminants(*projection.overall, shrinkage)
+        gains, axes = discriminants(*projection.overall(), shrinkage)
         # Gains saturate, since a direction that parts classes already needs no more stretching.
         rest = 0.03 if self.task.refinable else 0.001
         return CandidateFit(projection, axes.T * np.sqrt(gains / (1 + gains) + rest))
@@ -150,7 +146,7 @@ class Fitter:
         """The directions in which a kernel model's predictions change."""
         projection, outputs = self.projection(scaling), self.task.outputs()
         assert outputs is not None
-        A = discriminants(*projection.local, shrinkage)[1].T
+        A = discriminants(*projection.local(), shrinkage)[1].T
         rows = np.random.default_rng(0).permutation(len(outputs))[:_KERNEL_ROWS]
         gains, axes = gradient_axes(
             CandidateFit(projection, A).project(projection.Z[rows]), outputs[rows]
@@ -168,12 +164,14 @@ class Fitter:
 
     @once
     def _sdml(self) -> tuple[SDMLProblem, Any]:
-        problem = SDMLProblem(self._statistics, named_prior("relevance", self._statistics, True))
+        problem = SDMLProblem(
+            self._statistics(), named_prior("relevance", self._statistics(), True)
+        )
         return problem, problem.safe_weights(problem.best_regularization(0.03), 0.7, None)
 
     def sdml(self, _scaling: str, alpha: float) -> CandidateFit:
         """SDML standardises the columns itself."""
-        problem, weights = self._sdml
+        problem, weights = self._sdml()
         # A loose gap is enough: validation judges the matrix as it stands.
         self._last_sdml = problem.solve(
             weights, alpha, StoppingRule.of(1e-3, 50), warm=self._last_sdml

@@ -1,7 +1,7 @@
 """Projections to a few principal axes, in which the candidates are cheap to learn."""
 
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -21,19 +21,14 @@ DIMENSIONS = 128
 _FARTHEST = 1e6
 
 
-class once(Generic[T]):
-    """As `functools.cached_property`, but a thread waits for a value that another is computing."""
+def once(method: Callable[..., T]) -> Callable[..., T]:
+    """Keep a method's results. A thread waits for one that another is computing, and helps it."""
 
-    def __init__(self, method: Callable[[Any], T]) -> None:
-        self._method = method
+    def kept(self: Any, *arguments: str) -> T:
+        key = f"_result of {method.__name__}{arguments}"
+        return once_for_all(vars(self), key, lambda: method(self, *arguments), thread_count(None))
 
-    def __get__(self, instance: Any, owner: type) -> T:
-        return computed_once(instance, self._method.__name__, lambda: self._method(instance))
-
-
-def computed_once(instance: Any, name: str, compute: Callable[[], T]) -> T:
-    """The attribute `name`, which only the first thread to ask for it computes."""
-    return once_for_all(instance.__dict__, f"_task of {name}", compute, thread_count(None))
+    return kept
 
 
 class Projection:

@@ -15,7 +15,7 @@ from nearwise._objectives.scores import margins, pair_distances
 from nearwise._objectives.softmax import Loss, Objective, SoftmaxObjective
 from nearwise._objectives.softmax_batches import BatchObjective, make_batches
 from nearwise._objectives.softmax_pairs import relative_objective
-from nearwise._objectives.vote import kernel_errors, vote_errors
+from nearwise._objectives.vote import average_precision, kernel_errors, vote_errors
 from nearwise._solvers.softmax_start import neighbor_gap, typical_gap
 from nearwise.constraints._convert import as_pairs
 from nearwise.constraints._tuples import Pairs, Tuples
@@ -129,8 +129,7 @@ class LabelTask:
         if self.retrieval:
             sizes = np.bincount(labels, minlength=held_out.labels.max() + 1) - unseen
             R, ranks = np.clip(sizes[held_out.labels], 1, depth), np.arange(1, depth + 1)
-            precision = np.cumsum(hits, axis=1) / ranks
-            return 1 - (precision * (hits & (ranks <= R[:, None]))).sum(axis=1) / R, gap
+            return 1 - average_precision(hits, ranks, R), gap
         misses = 1.0 - hits
         if self.targets is not None and held_out.targets is not None:
             misses = self.targets[found.indices] - held_out.targets[:, None]

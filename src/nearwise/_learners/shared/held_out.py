@@ -12,6 +12,7 @@ from scipy.sparse.csgraph import connected_components
 from nearwise._core.nearest import class_members, nearest
 from nearwise._learners.shared.adaptation import Relevance
 from nearwise._objectives.contrastive_batches import Judgements
+from nearwise._objectives.vote import average_precision
 
 # Each fold holds out a third of the topics, and costs a solve for every strength that is tried.
 N_FOLDS = 3
@@ -44,9 +45,8 @@ class HeldOutSearches:
         marks = self.marks[np.arange(n)[:, None], found].toarray()
         ranks = np.maximum(np.cumsum(marks >= 0, axis=1), 1)
         R = np.minimum((self.marks > 0).sum(axis=1), ranks[:, -1])
-        hits = (marks > 0) & (ranks <= R[:, None])
-        precisions = hits * np.cumsum(hits, axis=1) / ranks
-        return np.column_stack([(hits & (ranks == 1)).any(axis=1), precisions.sum(axis=1) / R])
+        first = ((marks > 0) & (ranks == 1)).any(axis=1)
+        return np.column_stack([first, average_precision(marks > 0, ranks, R)])
 
     @property
     def rows(self) -> np.ndarray:

@@ -1,6 +1,6 @@
 """What SDML and SDMLCV share: from checked input to a problem, and from its fit to a `Metric`."""
 
-import dataclasses
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -17,9 +17,13 @@ from nearwise._core.checks import (
 from nearwise._core.linalg import WIDE, column_moments, dense, squared_norms
 from nearwise._core.memory import ensure_fits
 from nearwise._core.nearest import class_members, class_neighbors
-from nearwise._learners.shared.base import MetricLearner
+from nearwise._learners.shared.classic import (
+    ShrinkageLearner,
+    check_auto,
+    check_shrinkage,
+    note_shrinkage,
+)
 from nearwise._learners.shared.training import Training
-from nearwise._learners.shared.tuple_inputs import check_auto, check_shrinkage, note_shrinkage
 from nearwise._metric.forms import check_symmetric
 from nearwise._metric.value import Metric, revised
 from nearwise._objectives import pair_statistics
@@ -39,23 +43,23 @@ _LOCAL_ROWS = 10_000  # Neighbour search is quadratic, so more rows than this ar
 _TEXT_DENSITY = 0.05
 
 
-class BaseSDML(MetricLearner):
+@dataclass(eq=False, repr=False, kw_only=True)
+class BaseSDML(ShrinkageLearner):
     """The steps of a fit, which SDMLCV repeats in each fold."""
 
     _takes_dask = True
     _text = False
-    n_components: int | None
-    n_neighbors: int
-    scale: bool
-    shrinkage: float | str
-    cosine: bool | str
-    max_features: int | str | None
-    max_iter: int
-    tol: float | None
-    random_state: Any
-    n_jobs: int | None
+
+    n_neighbors: int = 5
+    cosine: bool | str = "auto"
+    max_features: int | str | None = "auto"
+    max_iter: int = 1000
+    tol: float | None = None
+    random_state: Any = 0
+    verbose: bool = False
 
     def _check_shared(self) -> StoppingRule:
+        # partial_fit does not pass through the checks that all learners share.
         check_number("n_neighbors", self.n_neighbors, at_least=1, integer=True)
         check_choice("scale", self.scale, (True, False))
         check_choice("cosine", self.cosine, ("auto", True, False))
@@ -92,7 +96,7 @@ class BaseSDML(MetricLearner):
             return map_rows(unit_length, rows, n_columns=len(gain), n_jobs=self.n_jobs)
 
         unlabeled = None if data.unlabeled is None else whole(data.unlabeled)
-        return dataclasses.replace(data, X=whole(X), unlabeled=unlabeled)
+        return replace(data, X=whole(X), unlabeled=unlabeled)
 
     def _statistics(self, data: Training, limit: int) -> PairStatistics:
         """The statistics of the given tuples, or of all pairs of labelled rows."""

@@ -1,6 +1,7 @@
 """What LDM, NCA, MLKR and PGDM share: a start, a bandwidth, and batches that are checked."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,8 +10,8 @@ from nearwise._core.checks import as_generator, check_choice, check_number
 from nearwise._core.memory import ensure_fits
 from nearwise._core.messages import LearnerName, Message
 from nearwise._core.notes import warn
-from nearwise._learners.shared.base import MetricLearner
 from nearwise._learners.shared.basis import default_rank, discriminant_frame, given_factor
+from nearwise._learners.shared.classic import IterativeLearner
 from nearwise._learners.shared.softmax_problem import SoftmaxProblem
 from nearwise._learners.shared.training import Training
 from nearwise._metric.value import Metric
@@ -31,20 +32,19 @@ _PROBE_ROWS = 512
 _PROBE_SHARPNESS = np.array([1.0, 2.0, 4.0, 16.0, 256.0])
 
 
-class SoftmaxLearner(MetricLearner):
+@dataclass(eq=False, repr=False, kw_only=True)
+class SoftmaxLearner(IterativeLearner):
     """A learner whose loss is a sum over all pairs of rows, or over those within batches."""
 
     _takes_dask = True
 
-    n_components: int | None
-    regularization: float | None
-    scale: bool
-    batch_size: int | None
-    max_iter: int
-    tol: float
-    dtype: Any
-    random_state: Any
-    n_jobs: int | None
+    regularization: float | None = None
+    batch_size: int | None = None
+    max_iter: int = 200
+    tol: float = 1e-4
+    dtype: Any = None
+    random_state: Any = 0
+    n_jobs: int | None = None
 
     def _problem(self, data: Training) -> SoftmaxProblem:
         check_number("batch_size", self.batch_size, at_least=64, integer=True, optional=True)
@@ -62,12 +62,7 @@ class SoftmaxLearner(MetricLearner):
         if self.regularization is not None:
             regularization = self.regularization
         check_number("regularization", regularization, at_least=0)
-        return {
-            "regularization": regularization,
-            "max_iter": self.max_iter,
-            "tol": self.tol,
-            "progress": self._progress(),
-        }
+        return {"regularization": regularization, **self._stopping()}
 
     def _learn_factor(
         self, data: Training, loss: Loss, init: Any, options: dict[str, Any]
@@ -130,39 +125,14 @@ class SoftmaxLearner(MetricLearner):
             problem.rebatch(self.batch_size_)
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class FactorLearner(SoftmaxLearner):
     """NCA and MLKR, which differ only in their loss."""
 
     _loss: ClassVar[Loss]
 
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        init: Any = "auto",
-        regularization: float = 5.0,
-        scale: bool = True,
-        batch_size: int | None = None,
-        max_iter: int = 200,
-        tol: float = 1e-4,
-        dtype: Any = None,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-        encoder: Any = None,
-    ) -> None:
-        self.n_components = n_components
-        self.init = init
-        self.regularization = regularization
-        self.scale = scale
-        self.batch_size = batch_size
-        self.max_iter = max_iter
-        self.tol = tol
-        self.dtype = dtype
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.encoder = encoder
+    init: Any = "auto"
+    regularization: float = 5.0
 
     def _learn(self, data: Training) -> Metric:
         return self._learn_factor(data, self._loss, self.init, self._options())

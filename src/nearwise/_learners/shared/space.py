@@ -1,6 +1,6 @@
 """The coordinates in which dense learners work, and the way back to raw features."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from nearwise._core.linalg import (
 )
 from nearwise._core.memory import ensure_fits
 from nearwise._core.messages import Message
+from nearwise._learners.shared.base import MetricLearner
 from nearwise._learners.shared.training import Training
 from nearwise._metric.forms import check_symmetric
 from nearwise._metric.value import Metric, revised
@@ -27,6 +28,19 @@ USE_SDML = Message("Use {learner:SDML}.")
 _AVOID_COPY = Message(
     "Use {learner:SDML}, which keeps X sparse or streams it, or pass fewer rows or columns."
 )
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class ScaledLearner(MetricLearner):
+    """The parameters of every learner that may standardise its columns.
+
+    The learners are dataclasses, so that a parameter that several share is declared once. Their
+    `repr` and equality stay scikit-learn's.
+    """
+
+    n_components: int | None = field(default=None, kw_only=False)
+    scale: bool = True
+    encoder: Any = None
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from sklearn.utils import check_random_state
 
 from nearwise._core.checks import as_matrix, check_choice, check_number
 from nearwise._core.linalg import EPS, column_moments, dense, principal_axes, psd_factor
-from nearwise._learners.shared.tuple_inputs import ensure_dense_fit
+from nearwise._learners.shared.classic import ensure_dense_fit
 from nearwise._metric.forms import check_symmetric
 from nearwise._objectives.scatter import class_scatters
 from nearwise._solvers.result import Solution

@@ -7,7 +7,7 @@ import numpy as np
 from nearwise._core.blocks import block_threads
 from nearwise._core.checks import check_number
 from nearwise._core.nearest import class_neighbors
-from nearwise._learners.shared.tuple_inputs import ensure_dense_fit
+from nearwise._learners.shared.classic import ensure_dense_fit
 from nearwise._objectives.margin import ImpostorLoss
 from nearwise._solvers.lmnn import scale_to_margin, solve_lmnn
 from nearwise.compat.metric_learn._inputs import (

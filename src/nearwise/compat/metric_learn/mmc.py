@@ -6,7 +6,7 @@ import numpy as np
 
 from nearwise._core.blocks import block_threads
 from nearwise._core.checks import check_number
-from nearwise._learners.shared.tuple_inputs import ensure_dense_fit
+from nearwise._learners.shared.classic import ensure_dense_fit
 from nearwise._objectives.pair_distances import PairDistances
 from nearwise._solvers.mmc import solve_mmc
 from nearwise._solvers.result import Solution

@@ -1,5 +1,6 @@
-"""What the classic learners share in preparing a fit: tuples, prior and shrinkage."""
+"""What the classic learners share: their parameters, tuples, prior and shrinkage."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from nearwise._core.memory import ensure_fits
 from nearwise._core.messages import Message
 from nearwise._core.nearest import class_neighbors
 from nearwise._core.notes import warn
-from nearwise._learners.shared.space import Space
+from nearwise._learners.shared.space import ScaledLearner, Space
 from nearwise._learners.shared.training import Training
 from nearwise._objectives.pair_distances import PairDistances
 from nearwise._solvers.whitening import whiten
@@ -26,6 +27,34 @@ def ensure_dense_fit(Z: np.ndarray) -> None:
         f"A full metric on {d:,} features",
         Message("Reduce the features first, or use {learner:SDML}."),
     )
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class ShrinkageLearner(ScaledLearner):
+    """A closed form that whitens some scatter, after shrinking it towards a sphere."""
+
+    shrinkage: float | str = "auto"
+    n_jobs: int | None = None
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class IterativeLearner(ScaledLearner):
+    """A learner whose solver takes steps until they gain less than `tol`."""
+
+    max_iter: int = 500
+    tol: float = 1e-3
+    verbose: bool = False
+
+    def _stopping(self) -> dict[str, Any]:
+        """The arguments that every such solver takes."""
+        return {"max_iter": self.max_iter, "tol": self.tol, "progress": self._progress()}
+
+
+def dense_rows(data: Training, scale: bool, n_jobs: int | None = None) -> tuple[Space, np.ndarray]:
+    """`Space.fit`, for a learner of a full matrix."""
+    space, Z = Space.fit(data, scale=scale, n_jobs=n_jobs)
+    ensure_dense_fit(Z)
+    return space, Z
 
 
 def local_pairs(data: Training, Z: np.ndarray, k: int, n_jobs: int | None) -> Pairs:

@@ -115,6 +115,11 @@ def with_feature_map(linear: Metric, step: FeatureMap, features: Features) -> Me
     return revised(metric, reach=reach, spread=column_moments(features).spread)
 
 
+def times(metric: Metric, X: Features) -> Features:
+    """``X M``, for rows of features under a linear metric."""
+    return metric._state.form.times(X)
+
+
 def spread(metric: Metric) -> np.ndarray | None:
     """The features' standard deviations among the training rows, if they are known."""
     return metric._state.spread

@@ -104,7 +104,7 @@ def test_pieces_cover_the_rows_in_order(tmp_path, monkeypatch):
     assert len(chunks) > 4
     assert pl.concat(chunk.frame for chunk in chunks).equals(frame)
     piece = parquet_folder.Folder(tmp_path).pieces[-1]
-    table = piece.read(np.array([0, 3]), only="x")
+    table = piece.read(only="x")[np.array([0, 3])]
     assert table.frame.rows() == [(piece.first_row,), (piece.first_row + 3,)]
     assert table.rows.tolist() == [piece.first_row + 1, piece.first_row + 4]
 

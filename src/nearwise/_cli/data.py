@@ -63,17 +63,9 @@ def deliver(
     output: str, chunks: Iterable[Columns], as_json: bool, n_rows: int | None = None
 ) -> None:
     """Write the chunks. `n_rows`, if it is known, lets a format refuse too many rows at once."""
-    count, names = 0, list[str]()
-
-    def counted() -> Iterator[Columns]:
-        nonlocal count, names
-        for chunk in chunks:
-            names = list(chunk)
-            count += len(chunk[names[0]])
-            yield chunk
-
     with unwind_first():
-        nw.io.write_table(output, counted(), as_json=as_json and output == "-", n_rows=n_rows)
+        to_json = as_json and output == "-"
+        count, names = nw.io.write_table(output, chunks, as_json=to_json, n_rows=n_rows)
     _announce(output, count, names, as_json)
 
 

@@ -37,12 +37,6 @@ def _same(first: Path, second: Path) -> bool:
     return first.samefile(second) if both else first.resolve() == second.resolve()
 
 
-def is_index(path: str) -> bool:
-    """Whether a path is a saved index, and not some other folder."""
-    listing = Path(path) / "index.json"
-    return listing.is_file() and b'"nearwise-index"' in listing.read_bytes()
-
-
 def load_metric(path: str) -> nw.Metric:
     """A metric from a file or a pipe."""
     return nw.load(sys.stdin.buffer if path == "-" else path)

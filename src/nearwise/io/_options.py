@@ -7,7 +7,7 @@ from numbers import Integral
 from nearwise._core.messages import Message
 from nearwise.tables._names import locate, name_key
 from nearwise.tables._numbers import readings
-from nearwise.tables._text import as_text
+from nearwise.tables._text import as_text, listed, shown
 
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " ", "pipe": "|"}
 
@@ -43,6 +43,13 @@ class ReadOptions:
     def as_typed(self, names: Sequence[str]) -> set[str]:
         """Those of these columns that must not become numbers."""
         return {name for wanted in as_names(self.text) if (name := locate(wanted, names))}
+
+    def named_sheet(self, titles: Sequence[str]) -> str:
+        """The one of a workbook's sheets, or of an archive's arrays, that `sheet` names."""
+        if (title := locate(self.sheet, titles)) is None:
+            told = "{sheet=} names {name}, not one of {names}."
+            raise ValueError(Message(told, name=shown(self.sheet), names=listed(titles, 12)))
+        return title
 
     def known_names(self) -> set[str]:
         """The keys of the names that a header may hold. A position is not a name."""

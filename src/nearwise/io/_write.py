@@ -11,7 +11,6 @@ import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, cast
 
@@ -20,7 +19,6 @@ import numpy as np
 from nearwise._core.atomic import atomic_write
 from nearwise._core.optional import require
 from nearwise.tables._rows import as_table
-from nearwise.tables._table import Table
 from nearwise.tables._text import as_text
 
 if TYPE_CHECKING:
@@ -41,7 +39,7 @@ def printable(text: str) -> str:
 
 def write_table(
     path: str | os.PathLike[str], table: Any, *, as_json: bool = False, n_rows: int | None = None
-) -> None:
+) -> tuple[int, list[str]]:
     """Write a table in the format of the file's extension.
 
     Parameters
@@ -55,6 +53,10 @@ def write_table(
         Write JSON, whatever the name.
     n_rows : int, optional
         How many rows are to come, so that a format too small for them is refused at once.
+
+    Returns
+    -------
+    The number of rows written, and the names of their columns.
     """
     suffixes = [suffix.lower() for suffix in Path(path).suffixes]
     packed = suffixes[-1:] == [".gz"]
@@ -63,18 +65,27 @@ def write_table(
     if writer is _workbook:
         _check_sheet(n_rows or 0, 0)
     is_whole = isinstance(table, Mapping) or hasattr(table, "columns")
-    frames = map(_as_frame, [table] if is_whole else table)
+    sizes, names = list[int](), list[str]()
+
+    def frames() -> Iterator[pl.DataFrame]:
+        for frame in map(_as_frame, [table] if is_whole else table):
+            if sizes and frame.columns != names:
+                raise ValueError("Every chunk of a table must have the same columns, in one order.")
+            sizes.append(len(frame))
+            names[:] = frame.columns
+            yield frame
+        if not sizes:
+            raise ValueError("There is nothing to write: the table has no chunks.")
+
     with ExitStack() as stack:
         stream: IO[bytes]
         stream = sys.stdout.buffer if path == "-" else stack.enter_context(atomic_write(path))
-        if (
-            packed
-        ):  # Level 3 is far quicker than 9. With no name or time, equal rows give equal bytes.
+        # Level 3 is far quicker than 9. With no name or time, equal rows give equal bytes.
+        if packed:
             stream = cast(IO[bytes], stack.enter_context(gzip.GzipFile("", "wb", 3, stream, 0)))
-        if (first := next(frames, None)) is None:
-            raise ValueError("There is nothing to write: the table has no chunks.")
-        writer(stream, _alike(chain([first], frames), first.columns))
+        writer(stream, frames())
         stream.flush()
+    return sum(sizes), names
 
 
 def _writer(suffix: str, packed: bool) -> _Writer:
@@ -91,28 +102,19 @@ def _writer(suffix: str, packed: bool) -> _Writer:
 def _as_frame(chunk: Any) -> pl.DataFrame:
     import polars as pl
 
-    if isinstance(chunk, Table):
-        return chunk.frame if chunk.matrix is None else chunk.as_columns().frame
-    if isinstance(chunk, pl.DataFrame):
-        return chunk
-    if not isinstance(chunk, Mapping):
-        return as_table(chunk).frame
-    columns = []
-    for name, cells in chunk.items():
-        if isinstance(cells, np.ndarray) and cells.dtype.kind in "OU":
-            cells = cells.tolist()
-        column = pl.Series(str(name), cells, strict=False)
-        if column.dtype == pl.Object:
-            column = pl.Series(str(name), [as_text(cell) for cell in cells], pl.String)
-        columns.append(column)
-    return pl.DataFrame(columns)
+    if isinstance(chunk, Mapping):
+        return pl.DataFrame([_as_column(str(name), cells) for name, cells in chunk.items()])
+    table = as_table(chunk)
+    return table.frame if table.matrix is None else table.as_columns().frame
 
 
-def _alike(frames: Iterator[pl.DataFrame], names: list[str]) -> Iterator[pl.DataFrame]:
-    for frame in frames:
-        if frame.columns != names:
-            raise ValueError("Every chunk of a table must have the same columns, in one order.")
-        yield frame
+def _as_column(name: str, cells: Any) -> pl.Series:
+    import polars as pl
+
+    # Polars finds a type for the items of a list, but not for those of an array of objects.
+    cells = cells.tolist() if isinstance(cells, np.ndarray) and cells.dtype.kind in "OU" else cells
+    column = pl.Series(name, cells, strict=False)
+    return pl.Series(name, list(map(as_text, cells))) if column.dtype == pl.Object else column
 
 
 def _with_texts(frame: pl.DataFrame, guard: Callable[[str], str]) -> pl.DataFrame:
@@ -171,11 +173,10 @@ def _check_sheet(n_rows: int, n_columns: int) -> None:
 def _workbook(stream: IO[bytes], frames: Iterator[pl.DataFrame]) -> None:
     openpyxl, cells = require("openpyxl", "excel"), require("openpyxl.cell", "excel")
     # Writing is slow, so it starts only when the whole result is known to fit.
-    held, n_rows = [], 0
+    held = []
     for frame in frames:
-        n_rows += len(frame)
-        _check_sheet(n_rows, frame.width)
         held.append(frame)
+        _check_sheet(sum(map(len, held)), frame.width)
     book = openpyxl.Workbook(write_only=True)
     sheet = book.create_sheet("nearwise")
 

@@ -7,7 +7,13 @@ import numpy as np
 from nearwise._core.notes import note
 from nearwise.io._collections.trec import read_qrels
 from nearwise.io._errors import FilePath, naming
-from nearwise.io._pairs.ids import FIRST_COLUMNS, first_row, numbers_in, with_header
+from nearwise.io._pairs.ids import (
+    FIRST_COLUMNS,
+    columns_by_role,
+    first_row,
+    numbers_in,
+    with_header,
+)
 from nearwise.tables._names import name_key
 from nearwise.tables._numbers import readings
 from nearwise.tables._table import Table
@@ -38,11 +44,19 @@ def read_judgements(path: FilePath, encoding: str | None) -> Judged:
         table = _with_any_header(table.as_columns() if table.matrix is not None else table)
         if len(table) == 0:
             raise ValueError("there is a header, but no judgement.")
-        query, document, grade = _columns(table)
-        queries, documents = table.texts(query), table.texts(document)
+        names, unread = columns_by_role(table, *_NAMES)
+        # Among other columns, as in a TREC run, only the names can tell which three are meant.
+        is_named = all(name_key(name) in role for name, role in zip(names, _NAMES, strict=False))
+        if len(names) < 2 or (unread and not is_named):
+            raise ValueError(
+                f"the first row is {listed(table.frame.row(0))}. Each row needs a query's id, a "
+                "document's id and a grade. Among other columns, name them query, document and "
+                "grade."
+            )
+        queries, documents = table.texts(names[0]), table.texts(names[1])
         if (blank := (queries == "") | (documents == "")).any():
             raise ValueError(f"row {table.rows[blank][0]} lacks an id. Fill it in, or remove it.")
-        grades = np.ones(len(table)) if grade is None else _grades(table, grade)
+        grades = _grades(table, names[2]) if len(names) == 3 else np.ones(len(table))
         if ungraded := int(np.isnan(grades).sum()):
             note(f"Judgements without a grade were passed over: {ungraded:,}.")
         firsts: dict[tuple[str, str], int] = {}
@@ -67,26 +81,6 @@ def _with_any_header(table: Table) -> Table:
         len(first) == 3 and first[2].lower() not in ("", *_TRUTH) and not readings(first[2])
     )
     return with_header(table) if (named or above_grades) and not table.source.has_header else table
-
-
-def _columns(table: Table) -> tuple[str, str, str | None]:
-    """The columns of the query, the document and the grade: by name, or else by place."""
-    # A separator at the end of every line makes an empty column that nobody meant.
-    columns = [n for n in table.columns if any(table.texts(n)) or name_key(n) in _NAMES[2]]
-    query, document, grade = (
-        next((name for name in columns if name_key(name) in names), None) for names in _NAMES
-    )
-    others = [name for name in columns if name not in (query, document, grade)]
-    if query and document and grade:
-        return query, document, grade
-    if len(columns) not in (2, 3) or len(others) < [query, document].count(None):
-        raise ValueError(
-            f"the first row is {listed(table.frame.row(0))}. Each row needs a query's id, a "
-            "document's id and a grade. Among other columns, name them query, document and grade."
-        )
-    query = query or others.pop(0)
-    document = document or others.pop(0)
-    return query, document, grade or next(iter(others), None)
 
 
 def _grades(table: Table, column: str) -> np.ndarray:

@@ -174,8 +174,5 @@ class Dataset(NamedRows):
         rows = whole_rows(self.table, self.X, metric, may_blank=False)
         return new_index(metric, rows, self, approximate)
 
-    def was_learned_by(self, metric: Metric) -> bool:
-        return metric.learned_from(self.X)
-
     def __repr__(self) -> str:
         return f"Dataset({self.name!r}, {len(self):,} rows, id={self.id!r}, label={self.label!r})"

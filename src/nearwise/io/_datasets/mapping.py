@@ -1,14 +1,14 @@
 """Applying a function to a file a piece at a time, here or on a cluster."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
-from nearwise._core.blocks import row_slices
 from nearwise._core.notes import Note, collected, merged, tell
 from nearwise._metric.value import Metric, as_metric
-from nearwise.io._chunks import chunk_rows
+from nearwise.io._chunks import in_chunks
 from nearwise.io._datasets.dataset import Dataset
 from nearwise.io._datasets.for_metric import for_metric, reading_for
 from nearwise.io._datasets.parquet_folder import Folder
@@ -56,66 +56,52 @@ def map_dataset(
     """
     metric = as_metric(metric)
     roles, options = Roles.taken_from(options)
-    job, tally = _Job(function, roles, metric), _Tally()
+    job = _Job(function, roles, metric)
     if distributed:
         if output == "-":
             raise ValueError("On a cluster the result is a Parquet folder. Give it a name.")
         with naming(path):
             folder = Folder(path)
-        for each in folder.write(output, partial(job.write_piece, display_name(path))):
-            tally.add(each)
+        parts = folder.write(output, partial(job.write_piece, display_name(path)))
+        counts, names, notes = zip(*parts, strict=True)
+        tell(merged(chain(*notes)))
+        return sum(counts), names[0]
+    if is_plain_text(path, metric, options.get("encoding")):
+        chunks = plain_texts(path, metric, options.get("encoding"))
     else:
-        if is_plain_text(path, metric, options.get("encoding")):
-            chunks = plain_texts(path, metric, options.get("encoding"))
-        else:
-            chunks = read_chunks(path, **reading_for(metric, roles) | options)
-        write_table(output, job.results(chunks, tally, progress), as_json=as_json)
-    tell(tally.notes)
-    return tally.n_rows, tally.names
+        chunks = read_chunks(path, **reading_for(metric, roles) | options)
+    written = write_table(output, job.results(chunks, progress), as_json=as_json)
+    tell(job.notes)
+    return written
 
 
 @dataclass
-class _Tally:
-    """The rows and columns of a result so far, and what there is to say about them."""
-
-    n_rows: int = 0
-    names: list[str] = field(default_factory=list)
-    notes: list[Note] = field(default_factory=list)
-
-    def add(self, other: "_Tally") -> None:
-        self.n_rows += other.n_rows
-        self.names, self.notes = other.names, merged([*self.notes, *other.notes])
-
-
-@dataclass(frozen=True)
 class _Job:
     """What is done to each piece. On a cluster, this is what the workers are sent."""
 
     function: Callable[[Dataset], Columns]
     roles: Roles
     metric: Metric
+    # Each piece has much the same to say, so the notes are added up and told once.
+    notes: list[Note] = field(default_factory=list)
 
     def results(
-        self, chunks: Iterable[Table], tally: _Tally, progress: Any = None, before: int = 0
+        self, chunks: Iterable[Table], progress: Any = None, before: int = 0
     ) -> Iterator[Columns]:
         """The results of some chunks, which have `before` rows of the file above them."""
-        # A few sparse or text columns can become a great many features.
-        size = chunk_rows(self.metric.n_components)
         for chunk in chunks:
-            for rows in row_slices(len(chunk), size):
-                # Each piece has much the same to say, so the notes are added up and told once.
+            # A few sparse or text columns can become a great many features.
+            for rows in in_chunks(chunk, self.metric.n_components):
                 with naming(chunk.source.path), collected() as notes:
-                    data = for_metric(chunk[rows], self.roles, self.metric, before + rows.start + 1)
-                    columns = self.function(data)
-                names = list(columns)
-                tally.add(_Tally(len(columns[names[0]]), names, notes))
+                    columns = self.function(for_metric(rows, self.roles, self.metric, before + 1))
+                self.notes, before = merged(self.notes + notes), before + len(rows)
                 yield columns
-            before += len(chunk)
             if progress is not None:
                 progress(before, chunk.source.done)
 
-    def write_piece(self, folder: str, piece: Any, output: str) -> _Tally:
+    def write_piece(
+        self, folder: str, piece: Any, output: str
+    ) -> tuple[int, list[str], list[Note]]:
         """On a worker: write the result of one piece of a Parquet folder."""
-        tally, chunk = _Tally(), piece.read().with_source(path=folder)
-        write_table(output, self.results([chunk], tally, before=piece.first_row))
-        return tally
+        own, chunk = replace(self), piece.read().with_source(path=folder)  # Threads share the job.
+        return *write_table(output, own.results([chunk], before=piece.first_row)), own.notes

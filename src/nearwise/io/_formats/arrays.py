@@ -19,7 +19,7 @@ from nearwise.io._options import ReadOptions
 from nearwise.tables._names import numbered
 from nearwise.tables._rows import as_table
 from nearwise.tables._table import Source, Table
-from nearwise.tables._text import listed, shown
+from nearwise.tables._text import listed
 
 _SUBSET = "Use fewer rows, or a machine with more memory."
 _SPARSE_PARTS = {"format", "shape", "data", "indices", "indptr", "row", "col", "offsets", "coords"}
@@ -57,8 +57,7 @@ def _header(stream: IO[bytes], size: int) -> _Header:
 def _read(stream: IO[bytes], header: _Header, shape: tuple[int, ...]) -> np.ndarray:
     size = math.prod(shape) * header.dtype.itemsize
     ensure_fits(2 * size, "Reading the array", _SUBSET)
-    data = stream.read(size)
-    if len(data) < size:
+    if len(data := stream.read(size)) < size:
         raise ValueError("an array is cut short. Save the file again.")
     return np.frombuffer(data, header.dtype).reshape(shape, order="F" if header.by_column else "C")
 
@@ -66,11 +65,9 @@ def _read(stream: IO[bytes], header: _Header, shape: tuple[int, ...]) -> np.ndar
 def read_npy(stream: IO[bytes], size: int) -> Iterator[Table]:
     """Chunks of a matrix, of a record array, or of a vector as one column."""
     header = _header(stream, size)
-    if len(header.shape) not in (1, 2):
+    if len(header.shape) not in (1, 2) or header.shape[1:] == (0,):
         raise ValueError(f"the array has the shape {header.shape}. Reshape it to rows by features.")
     n, *rest = header.shape
-    if rest == [0]:
-        raise ValueError("the array has no columns.")
     # In a column-major file the cells of one row lie far apart, so it cannot be streamed.
     whole = _read(stream, header, header.shape) if header.by_column else None
     step = chunk_rows(math.prod(rest))
@@ -106,15 +103,11 @@ def read_npz(stream: IO[bytes], options: ReadOptions) -> Iterator[Table]:
     """Chunks of an archive's matrix, with each vector of the same length as a column."""
     with zipfile.ZipFile(stream) as archive:
         parts = {p.filename[:-4]: p for p in archive.infolist() if p.filename.endswith(".npy")}
-        headers = {}
-        for name, part in parts.items():
-            with archive.open(part) as member:
-                headers[name] = _header(member, part.file_size)
+        headers = {name: _header(archive.open(p), p.file_size) for name, p in parts.items()}
 
         def whole(name: str) -> np.ndarray:
             with archive.open(parts[name]) as member:
-                header = _header(member, parts[name].file_size)
-                return _read(member, header, header.shape)
+                return _read(member, _header(member, parts[name].file_size), headers[name].shape)
 
         if {"format", "shape", "data"} <= parts.keys():
             ensure_fits(2 * sum(p.file_size for p in parts.values()), "The matrix", _SUBSET)
@@ -134,22 +127,13 @@ def read_npz(stream: IO[bytes], options: ReadOptions) -> Iterator[Table]:
         }
         for chunk in chunks:
             frame = _frame({name: cells[chunk.rows - 1] for name, cells in vectors.items()})
-            chunk = replace(chunk, frame=frame) if vectors else chunk
-            yield chunk.with_source(has_header=True)
+            yield (replace(chunk, frame=frame) if vectors else chunk).with_source(has_header=True)
 
 
 def _main_array(headers: dict[str, _Header], options: ReadOptions) -> str:
     arrays = [name for name, header in headers.items() if header.shape]
     if options.sheet is not None:
-        if (name := str(options.sheet)) not in arrays:
-            raise ValueError(
-                Message(
-                    "{sheet=} names {name}, not one of {names}.",
-                    name=shown(name),
-                    names=listed(arrays),
-                )
-            )
-        return name
+        return options.named_sheet(arrays)
     matrices = [name for name in arrays if len(headers[name].shape) > 1]
     # The first of these rules that leaves one array decides.
     for candidates in (

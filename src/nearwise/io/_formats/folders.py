@@ -26,12 +26,12 @@ _OF_PROGRAMS = {"__MACOSX", "_temporary", "_delta_log", "_spark_metadata"}
 
 def folder_contents(folder: Path) -> tuple[str, list[Path]]:
     """What a folder holds, "parquet", "picture" or "text", and those files in natural order."""
-    paths, hidden = _walk(folder)
+    paths = _walk(folder)
     kinds = [_kind(path) for path in paths]
     # Pictures and tables often come with notes or captions, so a text counts for less.
     weights = {"parquet": 1, "picture": 1, "text": 0.4}
     kind = max(weights, key=lambda each: weights[each] * kinds.count(each))
-    names = {path: path.relative_to(folder).as_posix() for path in paths + hidden}
+    names = {path: path.relative_to(folder).as_posix() for path in paths}
     strays = [path for path, each in zip(paths, kinds, strict=True) if each != kind]
     if phone := [names[path] for path in strays if path.suffix.lower() in PHONE_PICTURES]:
         note(f"HEIC pictures cannot be read, so convert these to JPEG: {listed(phone)}.")
@@ -41,25 +41,25 @@ def folder_contents(folder: Path) -> tuple[str, list[Path]]:
             + (f", but {listed(names.values(), 3)}. Name one file." if paths else ".")
         )
     if kind == "parquet":  # Spark's markers and checksums are expected there.
-        strays, hidden = [path for path in strays if path.name[0] != "_"], []
-    if others := [names[p] for p in strays + hidden if p.suffix.lower() not in PHONE_PICTURES]:
+        strays = [path for path in strays if path.name[0] not in "._"]
+    if others := [names[p] for p in strays if p.suffix.lower() not in PHONE_PICTURES]:
         note(f"These are hidden or not {kind} files, and were passed over: {listed(others)}.")
     return kind, [path for path, each in zip(paths, kinds, strict=True) if each == kind]
 
 
-def _walk(folder: Path) -> tuple[list[Path], list[Path]]:
-    """The files under a folder, and the hidden files and folders that were not entered."""
-    paths, hidden = [], []
+def _walk(folder: Path) -> list[Path]:
+    """The files under a folder, and the hidden folders, which are not entered."""
+    paths = []
     for path in sorted(folder.iterdir(), key=lambda path: _natural_order(path.name)):
-        if path.name.startswith(".") or path.name in _OF_PROGRAMS:
-            hidden.append(path)
-        elif not path.is_dir():
+        if path.is_dir() and not _is_hidden(path):
+            paths += [] if _leads_back(path) else _walk(path)
+        else:
             paths.append(path)
-        elif not _leads_back(path):
-            more, more_hidden = _walk(path)
-            paths += more
-            hidden += more_hidden
-    return paths, hidden
+    return paths
+
+
+def _is_hidden(path: Path) -> bool:
+    return path.name.startswith(".") or path.name in _OF_PROGRAMS
 
 
 def _natural_order(name: str) -> tuple[list[Any], str]:
@@ -75,9 +75,9 @@ def _leads_back(path: Path) -> bool:
 
 def _kind(path: Path) -> str | None:
     suffix = path.suffix.lower()
-    if suffix in PICTURES:
+    if suffix in PICTURES and not _is_hidden(path):
         return "picture"
-    if not path.is_file() or path.stem.lower() in _ABOUT_THE_FOLDER:
+    if _is_hidden(path) or not path.is_file() or path.stem.lower() in _ABOUT_THE_FOLDER:
         return None
     if suffix in TEXTS:
         return "text"

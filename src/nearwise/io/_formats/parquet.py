@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -20,44 +21,21 @@ _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 @dataclass(frozen=True)
-class _File:
-    """One file, with the values that its path gives it, as in year=2024/part-0.parquet."""
-
-    path: Path
-    partitions: dict[str, str | int | None]
-
-    def read(self, start: int, n_rows: int, only: str | None = None) -> pl.DataFrame:
-        scan = self.scan().slice(start, n_rows)
-        if only is not None and only in scan.collect_schema():
-            scan = scan.select(pl.nth(scan.collect_schema().names().index(only)))
-        about = json.loads(pl.read_parquet_metadata(self.path).get("pandas", "{}"))
-        frame = restored(scan.collect(), about.get("columns", []))
-        return frame.with_columns(
-            pl.Series(name, [value]).new_from_index(0, len(frame))
-            for name, value in self.partitions.items()
-            if name not in frame
-        )
-
-    def scan(self) -> pl.LazyFrame:
-        # A name with * or [ is no pattern, and the partitions are read from the path above.
-        return pl.scan_parquet(self.path, glob=False, hive_partitioning=False)
-
-
-@dataclass(frozen=True)
 class Piece:
     """Some rows of one file. It is small, so it travels to a worker in place of the rows."""
 
-    first_row: int
+    path: Path
+    root: Path  # The folder, below which a path such as year=2024/part-0.parquet gives columns.
+    start: int  # The place of its first row in the file, and
+    first_row: int  # among the rows of all the files.
     n_rows: int
-    _file: _File
-    _start: int
-    schema: pl.Schema
+    schema: pl.Schema  # The columns and types that all the files are given.
 
     def read(self, only: str | None = None) -> Table:
         """Its rows, numbered as in the whole folder. With `only`, other columns may be left out."""
         schema = {only: self.schema[only]} if only and only in self.schema else self.schema
-        with _explained(self._file.path):
-            frame = self._file.read(self._start, self.n_rows, only if len(schema) == 1 else None)
+        with _explained(self.path):
+            frame = _stored_rows(self.path, self.root, self.start, self.n_rows, only)
             if len(frame) != self.n_rows:
                 raise OSError("it has fewer rows than it declares")
             if frame.schema != schema:  # Other files have more columns, or wider types.
@@ -66,6 +44,27 @@ class Piece:
                     {name: _cast(stored.get(name, blank), dtype) for name, dtype in schema.items()}
                 )
         return Table(frame, self.first_row + 1 + np.arange(self.n_rows))
+
+
+def _scan(path: Path) -> pl.LazyFrame:
+    # A name with * or [ is no pattern, and Polars would turn the partition 007 into 7.
+    return pl.scan_parquet(path, glob=False, hive_partitioning=False)
+
+
+def _stored_rows(
+    path: Path, root: Path, start: int, n_rows: int, only: str | None = None
+) -> pl.DataFrame:
+    scan = _scan(path).slice(start, n_rows)
+    if only is not None and only in (names := scan.collect_schema().names()):
+        scan = scan.select(pl.nth(names.index(only)))
+    about = json.loads(pl.read_parquet_metadata(path).get("pandas", "{}"))
+    frame = restored(scan.collect(), about.get("columns", []))
+    pairs = [part.split("=", 1) for part in path.relative_to(root).parts[:-1] if "=" in part]
+    return frame.with_columns(
+        pl.Series(unquote(key), [_partition_value(unquote(text))]).new_from_index(0, len(frame))
+        for key, text in pairs
+        if unquote(key) not in frame
+    )
 
 
 def _cast(column: pl.Series, dtype: pl.DataType) -> pl.Series:
@@ -84,27 +83,23 @@ def read_parquet(root: Path, paths: list[Path]) -> Iterator[Table]:
 
 def find_pieces(root: Path, paths: list[Path], most_cells: int) -> list[Piece]:
     """Divide the files into pieces that all have the same columns and types."""
-    files = [_File(path, _partitions(path.relative_to(root))) for path in paths]
     sizes, samples = [], []
-    for file in files:
-        with _explained(file.path):
-            sizes.append(file.scan().select(pl.len()).collect().item())
-            samples.append(file.read(0, 8))
+    for path in paths:
+        with _explained(path):
+            sizes.append(_scan(path).select(pl.len()).collect().item())
+            samples.append(_stored_rows(path, root, 0, 8))
     schema = _common_schema(samples)
-    pieces, first_row = [], 0
-    for file, size, sample in zip(files, sizes, samples, strict=True):
+    pieces = []
+    for path, size, sample, first_row in zip(
+        paths, sizes, samples, accumulate([0, *sizes]), strict=False
+    ):
         # The sample's size in memory counts the numbers in its vectors, too.
         width = max(sample.width, int(sample.estimated_size()) // (8 * max(len(sample), 1)), 1)
-        step = max(most_cells // width, 1)
-        for start in range(0, size, step):
-            pieces.append(Piece(first_row + start, min(step, size - start), file, start, schema))
-        first_row += size
+        for start in range(0, size, step := max(most_cells // width, 1)):
+            pieces.append(
+                Piece(path, root, start, first_row + start, min(step, size - start), schema)
+            )
     return pieces
-
-
-def _partitions(path: Path) -> dict[str, str | int | None]:
-    pairs = [folder.split("=", 1) for folder in path.parts[:-1] if "=" in folder]
-    return {unquote(key): _partition_value(unquote(text)) for key, text in pairs}
 
 
 def _partition_value(text: str) -> str | int | None:

@@ -56,7 +56,7 @@ def _chosen_grid(stream: IO[bytes], options: ReadOptions) -> Grid:
         visible = [s for s in sheets if s.visible == calamine.SheetVisibleEnum.Visible]
         titles = [sheet.name for sheet in visible or sheets]
         if options.sheet is not None:
-            titles = [_named_sheet([sheet.name for sheet in sheets], str(options.sheet))]
+            titles = [options.named_sheet([sheet.name for sheet in sheets])]
 
         def grid(title: str, n_rows: int | None = None) -> Grid:
             xml.check_size(title)
@@ -78,21 +78,6 @@ def _chosen_grid(stream: IO[bytes], options: ReadOptions) -> Grid:
         ) from error
     except (calamine.CalamineError, LookupError, SyntaxError, OSError) as error:
         raise ValueError(f"the workbook is damaged ({error}). Save it again, or as CSV.") from error
-
-
-def _named_sheet(titles: list[str], wanted: str) -> str:
-    for title in titles:
-        if name_key(title) == name_key(wanted):
-            return title
-    if wanted.isdecimal() and 1 <= int(wanted) <= len(titles):
-        return titles[int(wanted) - 1]
-    raise ValueError(
-        Message(
-            "{sheet=} names {name}, not one of {names}.",
-            name=shown(wanted),
-            names=listed(titles, 12),
-        )
-    )
 
 
 def _likeliest_sheet(heads: dict[str, Grid], options: ReadOptions) -> str:

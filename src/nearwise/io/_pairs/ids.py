@@ -1,6 +1,6 @@
 """Finding rows by the ids that people type, or by their numbers if they have no ids."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from numbers import Integral
@@ -13,6 +13,7 @@ from nearwise._core.notes import note
 from nearwise.io._errors import FilePath, naming
 from nearwise.io._read import read_table
 from nearwise.tables._cells import Cells
+from nearwise.tables._names import name_key
 from nearwise.tables._table import Table
 from nearwise.tables._text import as_text, shown
 from nearwise.tables.kinds.number import Number
@@ -29,8 +30,7 @@ class IdLookup:
     def __init__(self, ids: Sequence[Any] | int, first: int = 1) -> None:
         self.are_places = isinstance(ids, Integral)
         self._first = first
-        given: Any = ids
-        texts = list(map(as_text, range(first, first + given) if self.are_places else given))
+        texts = list(map(as_text, ids if isinstance(ids, Iterable) else range(first, first + ids)))
         self.count = len(texts)
         self._places: dict[str, int] = {}
         for place, text in enumerate(texts):
@@ -144,18 +144,28 @@ def find_places(
 def read_id_table(path: FilePath, known: IdLookup) -> Table:
     """Ids look like anything, so the first row is taken as the header unless it holds ids."""
     table = read_table(path, header=False, text=FIRST_COLUMNS)
-    if table.matrix is not None:
-        return table.as_columns()
-    if table.source.has_header or len(table) == 1:
-        return table
+    if table.matrix is not None or table.source.has_header or len(table) == 1:
+        return table if table.matrix is None else table.as_columns()
     first = first_row(table)
     # pandas writes the header 0,1,2, which could also be a triplet of row numbers from 0.
     is_count = first == [str(i) for i in range(len(first))] and "0" not in known
     if is_count and known.are_places:
         raise ValueError("the first row, 0,1,2, could be names or data. Name the columns.")
-    if not is_count and any(cell in known or cell.isdecimal() for cell in first):
-        return table
-    return with_header(table)
+    holds_ids = not is_count and any(cell in known or cell.isdecimal() for cell in first)
+    return table if holds_ids else with_header(table)
+
+
+def columns_by_role(table: Table, *roles: set[str]) -> tuple[list[str], list[str]]:
+    """A column for as many roles as can have one, and the columns that are left over.
+
+    A role takes the column that has one of its names, or else the first that no role names.
+    """
+    # An underscore marks the writer's own records, and a last separator makes an empty column.
+    # But verdicts that nobody filled in must not vanish, which would make every pair a match.
+    keys = {name: name_key(name) for name in table.columns if not name.startswith("_")}
+    named = [next((name for name in keys if keys[name] in role), None) for role in roles]
+    others = iter([name for name in keys if name not in named and any(table.texts(name))])
+    return list(filter(None, [name or next(others, None) for name in named])), list(others)
 
 
 def numbers_in(table: Table, name: str) -> np.ndarray:

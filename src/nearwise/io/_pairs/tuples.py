@@ -12,7 +12,14 @@ import numpy as np
 from nearwise._core.notes import note
 from nearwise.io._errors import FilePath, naming
 from nearwise.io._pairs.answers import read_answers
-from nearwise.io._pairs.ids import IdLookup, NamedRows, find_places, numbers_in, read_id_table
+from nearwise.io._pairs.ids import (
+    IdLookup,
+    NamedRows,
+    columns_by_role,
+    find_places,
+    numbers_in,
+    read_id_table,
+)
 from nearwise.io._saved import saved_kind
 from nearwise.tables._names import name_key
 from nearwise.tables._rows import as_table
@@ -24,12 +31,13 @@ if TYPE_CHECKING:
 
 _SIMILAR = {"1", "+1", "1.0", "true", "yes", "y", "same", "similar", "alike", "match"}
 _DIFFERENT = {"0", "-1", "0.0", "-1.0", "false", "no", "n", "different", "dissimilar"}
-_VERDICTS = {"similar", "issimilar", "same", "alike", "match", "ismatch", "label", "y"}
 _OPPOSITE = {"different", "isdifferent", "dissimilar", "isdissimilar"}
-_ROLES = (
-    {"anchor", "query"},
-    {"near", "positive", "pos", "similar"},
-    {"far", "negative", "neg", "dissimilar"},
+_VERDICT = {"similar", "issimilar", "same", "alike", "match", "ismatch", "label", "y", *_OPPOSITE}
+# The names that a column may have in each role. The two rows of a pair go by their order alone.
+_PAIR: tuple[set[str], ...] = set(), set(), _VERDICT
+_TRIPLET = tuple(
+    {name + end for name in names.split() for end in ("", "id")}
+    for names in ("anchor query", "near positive pos similar", "far negative neg dissimilar")
 )
 
 
@@ -48,10 +56,9 @@ def read_pairs(source: Any, ids: Sequence[Any] | int) -> Pairs:
 
     known = IdLookup(ids)
     with _named(source):
-        table, names, weight = _read(source, known, "two ids and a verdict (1 or 0)")
-        verdict = next(filter(_names_verdicts, names), names[2])
-        table, alike = _read_verdicts(table, verdict)
-        pairs = find_places(table, {name: known for name in names if name != verdict}, "tuples")
+        table, names, weight = _read(source, known, _PAIR, "two ids and a verdict (1 or 0)")
+        table, alike = _read_verdicts(table, names[2])
+        pairs = find_places(table, dict.fromkeys(names[:2], known), "tuples")
         keys = pair_keys(pairs, known.count)
         if (bad := ~alike & (pairs[:, 0] == pairs[:, 1])).any():
             raise ValueError(f"row {table.rows[bad][0]} marks a row as different from itself.")
@@ -75,11 +82,7 @@ def read_triplets(source: Any, ids: Sequence[Any] | int) -> Triplets:
 
     known = IdLookup(ids)
     with _named(source):
-        table, names, weight = _read(source, known, "the ids of an anchor, a near and a far row")
-        keys = {name: name_key(name).removesuffix("id") for name in names}
-        by_role = [[name for name in names if keys[name] in role] for role in _ROLES]
-        if all(len(found) == 1 for found in by_role):
-            names = [found[0] for found in by_role]
+        table, names, weight = _read(source, known, _TRIPLET, "an anchor, a near and a far row")
         rows = find_places(table, dict.fromkeys(names, known), "tuples")
         if (bad := (rows[:, 2:] == rows[:, :2]).any(axis=1)).any():
             raise ValueError(
@@ -104,51 +107,44 @@ def read_links(
     sides = left, left if right is None else right
     with naming(path):
         table = read_id_table(path, IdLookup([*sides[0].ids, *sides[1].ids]))
-        names, verdict = _link_columns(table)
+        names, unread = columns_by_role(table, *_PAIR)
+        _check_columns(table, names[:2], unread, 2, "two ids")
         same = np.ones(len(table), bool)
-        if verdict is not None:
-            table, same = _read_verdicts(table, verdict)
+        if len(names) == 3:
+            table, same = _read_verdicts(table, names.pop())
+        if "right" in name_key(names[0]) and "left" in name_key(names[1]):
+            names.reverse()
         known = {
             name: IdLookup(side._ids_or_count) for name, side in zip(names, sides, strict=True)
         }
         return find_places(table, known, "pairs", [side.name for side in sides]), same
 
 
-def _link_columns(table: Table) -> tuple[list[str], str | None]:
-    """The columns of left and right ids, and that of the verdicts if there is one."""
-    # A column of verdicts that nobody filled in must not turn all its pairs into matches.
-    names = [n for n in _columns_to_read(table) if _names_verdicts(n) or any(table.texts(n))]
-    if len(names) < 2:
-        raise ValueError(f"the columns are {listed(table.columns)}, but each row needs two ids.")
-    verdict = next(filter(_names_verdicts, names), names[2]) if len(names) > 2 else None
-    left, right, *unread = (name for name in names if name != verdict)
-    if unread:
-        note(f"Only two ids and a verdict are read from the pairs, so not {listed(unread)}.")
-    if "right" in name_key(left) and "left" in name_key(right):
-        left, right = right, left
-    return [left, right], verdict
-
-
 def _named(source: Any) -> AbstractContextManager[None]:
     return naming(source) if isinstance(source, str | os.PathLike) else nullcontext()
 
 
-def _read(source: Any, known: IdLookup, content: str) -> tuple[Table, list[str], str | None]:
-    """The tuples' table, its three columns other than the weight, and the weight's column."""
+def _read(
+    source: Any, known: IdLookup, roles: tuple[set[str], ...], content: str
+) -> tuple[Table, list[str], str | None]:
+    """The tuples' table, the columns of its three `roles`, and the weight's column if any."""
     is_file = isinstance(source, str | os.PathLike)
     table = read_id_table(source, known) if is_file else as_table(source)
-    names = _columns_to_read(table)
-    if len(names) > 3:
-        names = [name for name in names if any(table.texts(name))]
-    weight = next((name for name in names if name_key(name) in ("weight", "weights")), None)
-    if len(names) == 4 and not table.source.has_header:
-        weight = names[3]
-    names = [name for name in names if name != weight]
-    if len(names) < 3:
-        raise ValueError(f"the columns are {listed(names)}, but each row needs {content}.")
-    if len(names) > 3:
-        note(f"Only three columns and 'weight' are read, so not {listed(names[3:])}.")
-    return table, names[:3], weight
+    weights = [name for name in table.columns if name_key(name) in ("weight", "weights")]
+    names, unread = columns_by_role(table.drop(*weights), *roles)
+    if len(unread) == 1 and not table.source.has_header:
+        weights, unread = unread, []
+    _check_columns(table, names, unread, 3, content)
+    return table, names, next((name for name in weights if any(table.texts(name))), None)
+
+
+def _check_columns(
+    table: Table, names: list[str], unread: list[str], least: int, content: str
+) -> None:
+    if len(names) < least:
+        raise ValueError(f"the columns are {listed(table.columns)}, but each row needs {content}.")
+    if unread:
+        note(f"The tuples have no use for {listed(unread)}, so that was not read.")
 
 
 def _weights(table: Table, name: str | None) -> np.ndarray | None:
@@ -158,16 +154,6 @@ def _weights(table: Table, name: str | None) -> np.ndarray | None:
             f"row {table.rows[bad][0]} needs a weight of 0 or more, written as plainly as 2 or 0.5."
         )
     return weights
-
-
-def _columns_to_read(table: Table) -> list[str]:
-    """A name that starts with an underscore marks a column of the writer's own records."""
-    return [name for name in table.columns if not name.startswith("_")]
-
-
-def _names_verdicts(name: str) -> bool:
-    """Whether a column's name, such as "same" or "different", says that it holds verdicts."""
-    return name_key(name) in _VERDICTS | _OPPOSITE
 
 
 def _read_verdicts(table: Table, verdict: str) -> tuple[Table, np.ndarray]:

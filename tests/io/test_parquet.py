@@ -117,7 +117,7 @@ def test_a_folder_is_mapped_and_written_by_dask(tmp_path, monkeypatch):
     folder = pickle.loads(pickle.dumps(parquet_folder.Folder(tmp_path / "x.parquet")))
     with dask.config.set(scheduler="synchronous"):
         sizes = folder.map(lambda piece: len(piece.read()))
-        stack = folder.array(lambda piece: piece.read().frame.to_numpy(), sizes, np.empty((0, 2)))
+        stack = folder.rows(lambda piece: piece.read()).map(lambda part: part.frame.to_numpy(), 2)
         np.testing.assert_array_equal(stack.compute(), frame.to_numpy())
         folder.write(tmp_path / "copy", lambda piece, name: write_table(name, piece.read()))
     assert len(sizes) > 4

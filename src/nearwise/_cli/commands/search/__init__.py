@@ -4,6 +4,7 @@ import math
 import os
 import sys
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,7 +13,7 @@ import nearwise as nw
 from nearwise._cli import console
 from nearwise._cli import options as o
 from nearwise._cli.app import command
-from nearwise._cli.commands.search.rows import FileRows, SavedRows, TypedRows
+from nearwise._cli.commands.search.rows import KeyedRows, file_rows, saved_rows, typed_rows
 from nearwise._cli.data import Columns, deliver, read, side_by_side, working
 from nearwise._cli.paths import check_paths, load_metric
 
@@ -90,30 +91,41 @@ def search(
         )
     if report == "-" or (report and radius is not None):
         raise ValueError("--report needs a file's name, and -k in place of --radius.")
-    known, queries = _known(metric, data, queries, files, id, label, ignore)
+    if is_saved := Path(metric).is_dir():
+        if queries is not None:
+            raise ValueError("An index holds its own rows. Give just one file of queries after it.")
+        if data is None and (id or ignore):
+            raise ValueError("With an index, --id and --ignore apply only to a file of queries.")
+        index, queries = nw.NeighborIndex.load(metric), data
+        known = saved_rows(index, label)
+    elif data is None or nw.io.saved_kind(data) == "index":
+        raise ValueError("Give a metric and the rows to search, or an index in place of both.")
+    else:
+        learned = load_metric(metric)
+        known = file_rows(
+            read(data, files, metric=learned, id=id, label=label, ignore=ignore), learned
+        )
+        places = known.keys()
+        index = nw.NeighborIndex(learned, known.whole(places), ids=range(1, len(places) + 1))
     if text and (row or queries):
         raise ValueError("--text is the query, so it takes no --row or file of queries.")
-    asking = known
-    if text:
-        asking = TypedRows(text, known.index.metric)
-    elif queries is not None:
-        asking = _asking(known, queries, files, id, ignore)
-    k = _count(neighbors, radius, len(known.index) - (asking is known))
-    settings = {"n_neighbors": k, "where": where, "effort": effort}
-    chosen = asking.find(like or row) if like or row else asking.everyone()
+    asking = typed_rows(text, index.metric) if text else known
+    if queries is not None:
+        rows = read(queries, files, metric=index.metric, id=id, ignore=ignore)
+        if is_saved and rows.id is None and known.id in rows.table.columns:
+            rows.id = known.id
+        asking = file_rows(rows, index if is_saved else index.metric)
+    k = _count(neighbors, radius, len(index) - (asking is known))
+    job = SearchJob(index, known, asking, {"n_neighbors": k, "where": where, "effort": effort}, why)
+    chosen = asking.find(named) if (named := like or row) else asking.keys()
 
     if report:
         with console.working("Drawing the report"):
-            among = metric if isinstance(known, SavedRows) else str(data)
-            page = {"id": known.id, "label": known.label, "title": f"Nearest in {Path(among).name}"}
-            asked = _asked(known, asking, chosen)
-            asked |= {"n_neighbors": k, "where": where}
-            nw.report.write_matches(report, known.index, **asked, **page)
+            title = f"Nearest in {Path(metric if is_saved else str(data)).name}"
+            page = {"id": known.id, "label": known.label, "title": title, "where": where}
+            nw.report.write_matches(report, index, n_neighbors=k or 1, **job.asked(chosen), **page)
         console.message(f"Wrote the report to {report}.")
-    if like:
-        chunks = _like(known, asking, like, unlike, settings)
-    else:
-        chunks = _matches(known, asking, chosen, radius, settings, why, output)
+    chunks = iter([job.like(like, unlike)]) if like else job.matches(chosen, radius, output)
     n_lines = (1 if like else len(chosen)) * (k or 1)
     if output == "-" and not as_json and sys.stdout.isatty() and n_lines <= _MOST_ROWS_SHOWN:
         _show(list(chunks))
@@ -122,78 +134,66 @@ def search(
         deliver(output, chunks, as_json, n_rows=n_lines if certain else None)
 
 
-def _known(
-    source: str,
-    data: o.Text,
-    queries: o.Text,
-    files: o.Files,
-    id: o.Text,
-    label: o.Text,
-    ignore: Any,
-) -> tuple[Any, o.Text]:
-    """The rows to search among, and the file of queries if there is one."""
-    if Path(source).is_dir():
-        if queries is not None:
-            raise ValueError("An index holds its own rows. Give just one file of queries after it.")
-        if data is None and (id or ignore):
-            raise ValueError("With an index, --id and --ignore apply only to a file of queries.")
-        return SavedRows(nw.NeighborIndex.load(source), label), data
-    if data is None or nw.io.saved_kind(data) == "index":
-        raise ValueError("Give a metric and the rows to search, or an index in place of both.")
-    metric = load_metric(source)
-    rows = read(data, files, metric=metric, id=id, label=label, ignore=ignore)
-    return FileRows(rows, metric), queries
+@dataclass(frozen=True)
+class SearchJob:
+    """A search among the `known` rows for the `asking` ones, which may be the same."""
 
+    index: Any
+    known: KeyedRows
+    asking: KeyedRows
+    settings: dict[str, Any]
+    why: bool
 
-def _asking(known: Any, path: str, files: o.Files, id: o.Text, ignore: Any) -> FileRows:
-    """The rows of a file of queries."""
-    metric = known.index.metric
-    rows = read(path, files, metric=metric, id=id, ignore=ignore)
-    if not isinstance(known, SavedRows):
-        return FileRows(rows, metric)
-    if rows.id is None and known.id in rows.table.columns:
-        rows.id = known.id
-    return FileRows(rows, known.index)
+    def asked(self, keys: Any) -> dict[str, Any]:
+        """Some queries as the arguments of a search. An indexed row is not its own match."""
+        return {"ids": keys} if self.asking is self.known else {"X": self.asking.whole(keys)}
 
+    def matches(self, chosen: Any, radius: float | None, output: str) -> Iterator[Columns]:
+        """The lines of a few queries at a time, so that memory does not grow with their number."""
+        index, k, lacking = self.index, self.settings["n_neighbors"], 0
+        search = index.search if radius is None else partial(index.search_within, radius)
+        width = index.metric.n_features if self.why else 16
+        step = _QUERIES_AT_ONCE if k is None else max(1, _CELLS_AT_ONCE // (k * width))
+        with working("Searching", output) as show:
+            for start in range(0, len(chosen), step):
+                show(f"{start:,} of {len(chosen):,} rows")
+                keys = chosen[start : start + step]
+                found = search(**self.asked(keys), **self.settings)
+                lacking += len(keys) - int((found.distances[:, :1] < math.inf).sum())
+                yield self._lines(keys, found)
+        if lacking:
+            console.note(f"Queries with no match: {lacking:,} of {len(chosen):,}.")
 
-def _asked(known: Any, asking: Any, keys: Any) -> dict[str, Any]:
-    """Some queries as the arguments of a search. An indexed row is not its own match."""
-    return {"ids": keys} if asking is known else {"X": asking.whole(keys)}
+    def like(self, liked: list[str], disliked: o.Texts) -> Columns:
+        """The lines of the one query that some examples make."""
+        asking = self.asking
+        keys = [asking.find(texts) for texts in (liked, disliked) if texts]
+        examples = [each.tolist() if asking is self.known else asking.whole(each) for each in keys]
+        found = self.index.search_like(*examples, **self.settings)
+        return self._lines(keys[0][:1], found, " + ".join(liked))
 
+    def _lines(self, keys: Any, found: Any, name: str = "") -> Columns:
+        """One line for each query and match. `name` stands for the queries' own."""
+        import numpy as np
 
-def _matches(
-    known: Any,
-    asking: Any,
-    chosen: Any,
-    radius: float | None,
-    settings: dict[str, Any],
-    why: bool,
-    output: str,
-) -> Iterator[Columns]:
-    """The lines of a few queries at a time."""
-    index, k, lacking = known.index, settings["n_neighbors"], 0
-    search = index.search if radius is None else partial(index.search_within, radius)
-    width = index.metric.n_features if why else 16
-    step = _QUERIES_AT_ONCE if k is None else max(1, _CELLS_AT_ONCE // (k * width))
-    with working("Searching", output) as show:
-        for start in range(0, len(chosen), step):
-            show(f"{start:,} of {len(chosen):,} rows")
-            keys = chosen[start : start + step]
-            found = search(**_asked(known, asking, keys), **settings)
-            lacking += len(keys) - int((found.distances[:, :1] < math.inf).sum())
-            yield _lines(known, asking, keys, found, why)
-    if lacking:
-        console.note(f"Queries with no match: {lacking:,} of {len(chosen):,}.")
-
-
-def _like(
-    known: Any, asking: Any, like: list[str], unlike: o.Texts, settings: dict[str, Any]
-) -> Iterator[Columns]:
-    """The lines of the one query that some examples make."""
-    keys = [asking.find(texts) for texts in (like, unlike) if texts]
-    examples = [each.tolist() if asking is known else asking.whole(each) for each in keys]
-    found = known.index.search_like(*examples, **settings)
-    yield _lines(known, asking, keys[0][:1], found, False, " + ".join(like))
+        known, asking = self.known, self.asking
+        which, ranks = np.nonzero(np.isfinite(found.distances))
+        asked, matched = keys[which], found.ids[which, ranks]
+        ours = {
+            "query": np.full(len(asked), name, object) if name else asking.names(asked),
+            "rank": ranks + 1,
+            "match": known.names(matched),
+            "distance": found.distances[which, ranks],
+        }
+        cells, reasons = {}, {}
+        if shown := list(filter(None, [known.label, *asking.columns_to_show])):
+            table = known.whole(matched)
+            cells = {column: table.texts(table[column].name) for column in shown}
+        if self.why:
+            reasons = _reasons(
+                self.index.metric.why(asking.compared(asked), known.compared(matched))
+            )
+        return ours | side_by_side(cells, ours | reasons)
 
 
 def _count(neighbors: int | None, radius: float | None, available: int) -> int | None:
@@ -205,24 +205,6 @@ def _count(neighbors: int | None, radius: float | None, available: int) -> int |
     if available < (k := neighbors or 5):
         console.note(f"There are only {available:,} rows to find.")
     return min(k, available)
-
-
-def _lines(known: Any, asking: Any, keys: Any, found: Any, why: bool, name: str = "") -> Columns:
-    """One line for each query and match. `name` stands for the queries' own."""
-    import numpy as np
-
-    which, ranks = np.nonzero(np.isfinite(found.distances))
-    asked, matched = keys[which], found.ids[which, ranks]
-    ours = {
-        "query": np.full(len(asked), name, object) if name else asking.names(asked),
-        "rank": ranks + 1,
-        "match": known.names(matched),
-        "distance": found.distances[which, ranks],
-    }
-    reasons = _reasons(known.index.metric.why(asking.X(asked), known.X(matched))) if why else {}
-    # Whoever types a text wants to read the texts that match it.
-    shown = [known.label, *(asking.columns if isinstance(asking, TypedRows) else ())]
-    return ours | side_by_side(known.cells(matched, list(filter(None, shown))), ours | reasons)
 
 
 def _reasons(why: Any) -> dict[str, Any]:

@@ -1,117 +1,90 @@
-"""The rows that a search is among or for: those of a file, of a saved index, or typed in.
+"""The rows that a search is among or for: those of a file, of a saved index, or typed in."""
 
-Each kind has its own keys for its rows, and the same methods for turning keys into names and cells.
-"""
-
+from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
+from dataclasses import dataclass
 from typing import Any
 
 import nearwise as nw
 from nearwise._cli.options import typed_ids
 
 
-class FileRows:
-    """A file's rows, to search among or for. Their keys are places from 1, as ids may repeat."""
+@dataclass(frozen=True, eq=False)
+class KeyedRows:
+    """Some rows under `keys`: an index's ids, or else places from 1, since a file's ids may repeat.
 
-    def __init__(self, data: Any, target: Any) -> None:
-        """`target` is the metric, or the saved index that these rows are queries for."""
-        self._data, self._target = data, target
-        self._whole = data.rows_for(target)
-        self.id, self.label = data.id, data.label
+    Each function takes an array of keys, except `find`, which turns typed ids into one.
+    """
 
-    @cached_property
-    def index(self) -> Any:
-        return nw.NeighborIndex(self._target, self._whole, ids=range(1, len(self._data) + 1))
-
-    def everyone(self) -> Any:
-        import numpy as np
-
-        return np.arange(len(self._data)) + 1
-
-    def find(self, texts: list[str]) -> Any:
-        return self._data.find(texts) + 1
-
-    def names(self, keys: Any) -> Any:
-        return self._data.ids[keys - 1]
-
-    def whole(self, keys: Any) -> Any:
-        """Some rows as an index takes them."""
-        return self._whole[keys - 1]
-
-    def X(self, keys: Any) -> Any:
-        """Some rows as the metric explains them."""
-        return self._data.X[keys - 1]
-
-    def cells(self, keys: Any, columns: list[str]) -> dict[str, Any]:
-        return _texts(self._data.table[keys - 1], columns) if columns else {}
+    keys: Callable[[], Any]
+    find: Callable[[list[str]], Any]
+    names: Callable[[Any], Any]
+    whole: Callable[[Any], Any]  # With every column, as an index takes them.
+    compared: Callable[[Any], Any]  # As the metric explains them, with ignored columns blank.
+    id: str | None = None
+    label: str | None = None
+    # Whoever types a text wants to read the texts that match it.
+    columns_to_show: tuple[str, ...] = ()
 
 
-class SavedRows:
-    """The rows of a saved index, whose keys are its ids."""
+def file_rows(data: Any, target: Any) -> KeyedRows:
+    """A file's rows. `target` is the metric, or the saved index that they are queries for."""
+    import numpy as np
 
-    def __init__(self, index: Any, label: str | None) -> None:
-        self.index, self.id, self.label = index, index.id_column, None
-        if label is not None:
-            self.label = index.rows([]).find(label, "label")
-        elif usual := index.metric.provenance.layout.label:
-            with suppress(ValueError):  # These rows may lack the column that was learned from.
-                self.label = index.rows([])[usual].name
-
-    def everyone(self) -> Any:
-        return self.index.ids
-
-    def find(self, texts: list[str]) -> Any:
-        import numpy as np
-
-        return np.fromiter(typed_ids(self.index, texts), object, len(texts))
-
-    def names(self, keys: Any) -> Any:
-        return keys
-
-    def X(self, keys: Any) -> Any:
-        rows = self.index.rows(keys)
-        return rows if rows.matrix is None else rows.matrix
-
-    def cells(self, keys: Any, columns: list[str]) -> dict[str, Any]:
-        return _texts(self.index.rows(keys), columns) if columns else {}
+    whole = data.rows_for(target)
+    return KeyedRows(
+        keys=lambda: np.arange(len(data)) + 1,
+        find=lambda texts: data.find(texts) + 1,
+        names=lambda keys: data.ids[keys - 1],
+        whole=lambda keys: whole[keys - 1],
+        compared=lambda keys: data.X[keys - 1],
+        id=data.id,
+        label=data.label,
+    )
 
 
-class TypedRows:
-    """Texts that were typed as queries, whose keys are their positions."""
+def saved_rows(index: Any, label: str | None) -> KeyedRows:
+    """The rows of a saved index."""
+    import numpy as np
 
-    def __init__(self, texts: list[str], metric: Any) -> None:
-        import numpy as np
-        import polars as pl
-
-        kinds = {} if metric.schema is None else metric.schema.kinds
-        self.columns = [name for name in kinds if kinds[name] == "text"]
-        if not self.columns:
-            raise ValueError("--text needs a metric that was learned from text. Give a file.")
-        if others := [name for name in kinds if name not in self.columns]:
-            raise ValueError(
-                f"The metric also compares {others[0]!r}, which --text cannot give. Put the query "
-                "in a file with the metric's columns."
-            )
-        if not all(map(str.strip, texts)):
-            raise ValueError("--text is empty. Type the words to search for.")
-        self._texts = np.array(texts, object)
-        frame = pl.DataFrame(dict.fromkeys(self.columns, texts))
-        self._table = nw.io.Table(frame, self.everyone() + 1)
-
-    def everyone(self) -> Any:
-        import numpy as np
-
-        return np.arange(len(self._texts))
-
-    def names(self, keys: Any) -> Any:
-        return self._texts[keys]
-
-    def whole(self, keys: Any) -> Any:
-        return self._table[keys]
-
-    X = whole
+    if label is not None:
+        label = index.rows([]).find(label, "label")
+    elif usual := index.metric.provenance.layout.label:
+        with suppress(ValueError):  # These rows may lack the column that was learned from.
+            label = index.rows([])[usual].name
+    return KeyedRows(
+        keys=lambda: index.ids,
+        find=lambda texts: np.fromiter(typed_ids(index, texts), object),
+        names=lambda keys: keys,
+        whole=index.rows,
+        compared=index.rows,
+        id=index.id_column,
+        label=label,
+    )
 
 
-def _texts(table: Any, columns: list[str]) -> dict[str, Any]:
-    return {name: table.texts(table[name].name) for name in columns}
+def typed_rows(texts: list[str], metric: Any) -> KeyedRows:
+    """Texts that were typed as queries, each of which is its own name."""
+    import numpy as np
+    import polars as pl
+
+    kinds = {} if metric.schema is None else metric.schema.kinds
+    if "text" not in kinds.values():
+        raise ValueError("--text needs a metric that was learned from text. Give a file.")
+    if others := [name for name, kind in kinds.items() if kind != "text"]:
+        raise ValueError(
+            f"The metric also compares {others[0]!r}, which --text cannot give. Put the query "
+            "in a file with the metric's columns."
+        )
+    if not all(map(str.strip, texts)):
+        raise ValueError("--text is empty. Type the words to search for.")
+    places = np.arange(len(texts)) + 1
+    table = nw.io.Table(pl.DataFrame(dict.fromkeys(kinds, texts)), places)
+    return KeyedRows(
+        keys=lambda: places,
+        find=lambda _: places,
+        names=lambda keys: np.array(texts, object)[keys - 1],
+        whole=lambda keys: table[keys - 1],
+        compared=lambda keys: table[keys - 1],
+        columns_to_show=tuple(kinds),
+    )

@@ -11,7 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import pdist, squareform
+from sklearn.impute import SimpleImputer
 from sklearn.metrics.pairwise import haversine_distances
+from sklearn.pipeline import make_pipeline
+from sklearn.utils import estimator_checks
 from sklearn.utils.estimator_checks import check_estimator
 
 import nearwise as nw
@@ -36,6 +39,32 @@ def distances(table, **options):
 def test_scikit_learn_checks():
     results = check_estimator(nw.TableEncoder(), on_fail=None)
     assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "check",
+    [
+        "check_transformer_get_feature_names_out",
+        "check_transformer_get_feature_names_out_pandas",
+        "check_get_feature_names_out_error",
+        "check_set_output_transform",
+        "check_set_output_transform_pandas",
+        "check_set_output_transform_polars",
+        "check_global_output_transform_pandas",
+        "check_global_set_output_transform_polars",
+    ],
+)
+def test_scikit_learn_checks_of_names_and_output(check):
+    getattr(estimator_checks, check)("TableEncoder", nw.TableEncoder())
+
+
+def test_names_pass_through_a_step_that_gives_an_array():
+    frame = pd.DataFrame({"area": [1.5, np.nan, 4.5], "rooms": [1.5, 2.5, 2.5]})
+    pipeline = make_pipeline(SimpleImputer(), nw.TableEncoder()).fit(frame)
+    assert pipeline.get_feature_names_out().tolist() == ["area", "rooms"]
+    assert pipeline[1].get_feature_names_out().tolist() == ["x0", "x1"]
+    assert_array_equal(pipeline[1].transform(frame.fillna(3.0)), pipeline.transform(frame))
 
 
 @pytest.mark.parametrize(
@@ -75,7 +104,7 @@ def test_the_kind_is_the_one_that_a_person_would_see(name, cells, kind):
     ("name", "cells", "reason"),
     [
         ("n", list(range(30)), "looks like an id"),
-        ("PassengerId", [5, 900, 5, 17] * 5, "looks like an id"),
+        ("PassengerId", [5, 900, 41, 17], "looks like an id"),
         ("order no", [907, 12, 5000, 77], "looks like an id"),
         ("n", [str(10**18 + 7 * i) for i in range(30)], "looks like an id"),
         ("tag", [f"{i:03d}" for i in range(30)], "looks like an id"),
@@ -109,7 +138,7 @@ def test_numbers_as_people_write_them(cells, expected):
     "cells",
     [
         ["1.5", "O.5", "2", "3"],
-        ["1.5", "#DIV/0!", "2", "3"],
+        ["1.5", "trace", "2", "3"],
         ["1.5", "0,5", "2.5", "3"],
         ["1.5", "1_0", "2", "3"],
         ["1.5", "1e999", "2", "3"],
@@ -253,8 +282,8 @@ def test_the_order_of_day_and_month_is_remembered_and_never_guessed():
     first_of_february = 19754
     assert fitted(["31/01/2024", "05/03/2024"]).transform({"x": ["01/02/2024"]})[0, 0] == 19754
     unsure = ["01/02/2024", "03/04/2024", "05/06/2024"]
-    with pytest.warns(DataWarning, match="day or the month first.*'dmy' or 'mdy'"):
-        assert np.ptp(features(unsure)) == 0
+    with pytest.raises(ValueError, match=r"day or the month first.*'dmy' or 'mdy'"):
+        features(unsure)
     assert features(unsure, kinds={"x": "dmy"})[0, 0] == first_of_february
     assert features(unsure, kinds={"x": "mdy"})[0, 0] == first_of_february - 30
 

@@ -69,9 +69,9 @@ def test_a_sample_of_many_rows_is_hashed():
 def test_a_saved_schema_reads_new_cells_by_the_spelling_of_the_old():
     schema, _ = Schema.infer(as_table(SHOP))
     schema = Schema.from_json(schema.to_json())
-    new = as_table({"Price": ["$1,200", "tbc"], "sold": ["01/02/2024", ""], "colour": ["NA", " "]})
+    new = as_table({"Price": ["$1,200", "ask"], "sold": ["01/02/2024", ""], "colour": ["NA", " "]})
     (price, notes), (sold, _), (colour, _) = (schema.read(new, n) for n in SHOP.columns[:3])
-    assert price.to_list() == [1200, None] and "'tbc'" in str(notes[0])
+    assert price.to_list() == [1200, None] and "'ask'" in str(notes[0])
     assert sold.dt.month().to_list() == [2, None] and colour.to_list() == ["NA", None]
 
 
@@ -81,3 +81,14 @@ def test_a_message_keeps_its_arguments_through_errors_and_pickling():
     message = Message.of(pickle.loads(pickle.dumps(caught.value)))
     flags = message.worded(lambda named: f"--{named.name}" if type(named) is Argument else "")
     assert flags.startswith("--ignore names the column '{x}'")
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_row_alone_gets_the_features_that_it_gets_among_others():
+    amounts = [1e9, None, *rng.normal(size=58).tolist()]
+    table = SHOP.with_columns(amount=pl.Series(amounts), count=np.arange(60) % 7)
+    metric = nw.Baseline().fit(table).metric_
+    together = metric.encode(table)
+    for row in range(20):
+        alone = table[row].to_dict(as_series=False)
+        assert_array_equal(metric.encode(alone)[0], together[row])

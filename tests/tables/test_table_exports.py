@@ -51,7 +51,7 @@ def test_a_column_that_onnx_cannot_read_takes_its_features(hotel):
 
 def test_onnx_takes_a_numeric_tables_raw_columns(numbers):
     frame, metric = numbers
-    assert metric.n_features == 4
+    assert metric.n_features == 5
     (Z,) = session(metric, dtype="float64").run(None, {"X": frame.to_numpy()})
     assert_allclose(Z, metric.transform(frame), atol=1e-9)
 

@@ -14,7 +14,7 @@ from nearwise.tables._rows import Matrix
 from nearwise.tables._table import Table
 from nearwise.tables._target import Target
 from nearwise.tables._text import listed
-from nearwise.tables.kinds.measured import _tame_range
+from nearwise.tables.kinds.measured import ordinary_range
 
 
 def check_settings(X: Table | Matrix, metric: Any, encoder: Any) -> None:
@@ -52,7 +52,7 @@ def wild_labels(target: Target, used: np.ndarray, ids: np.ndarray | None) -> np.
     """The rows whose quantity lies so far from all others that it would sway every answer."""
     rows = np.flatnonzero(used)
     values = target.values[rows]
-    low, high = _tame_range(values) if target.regression else (None, None)
+    low, high = ordinary_range(values) if target.regression else (None, None)
     if low is None and high is None:
         return rows[:0]
     wild = rows[np.clip(values, low, high) != values]

@@ -12,7 +12,7 @@ import numpy as np
 from nearwise._core.messages import Message
 from nearwise._core.notes import Note
 from nearwise.tables._table import Table, distinct_texts
-from nearwise.tables._text import is_missing, shown
+from nearwise.tables._text import is_missing, is_placeholder, shown
 
 if TYPE_CHECKING:
     import polars as pl
@@ -28,6 +28,9 @@ class Spelling:
     unit: str = ""  # What follows each number, such as "kg".
     sign: str = ""  # A currency or the percent sign.
     day_first: bool | None = None  # Whether 01/02/2024 is in February.
+    order_is_stated: bool = False  # Whether the user said so, which no cell can then overrule.
+    last_year: int | None = None  # The latest year that two digits can stand for.
+    zone: str | int | None = None  # The time zone, by its name or in minutes east of UTC.
 
 
 class Cells:
@@ -40,13 +43,14 @@ class Cells:
     def __init__(self, table: Table, name: str, spelling: Spelling | None = None) -> None:
         self.table, self.name, self.spelling = table, name, spelling or Spelling()
         self.series: pl.Series = table.frame.get_column(name)
-        self.is_numeric = self.series.dtype.is_numeric()
+        self.dtype = self.series.dtype
+        self.is_numeric = self.dtype.is_numeric()
         self.values: pl.Series | None = None  # `ColumnEncoder.read` keeps the parsed values here.
         self.notes: list[Note] = []
         self._distinct: tuple[list[str], np.ndarray] | None = None
 
     def __len__(self) -> int:
-        return len(self.series)
+        return len(self.table)
 
     def spelled(self, spelling: Spelling) -> Cells:
         """The same cells, to be parsed by another spelling."""
@@ -56,7 +60,7 @@ class Cells:
 
     def has_type(self, *names: str) -> bool:
         """Whether the column's Polars type is one of these, such as "Date" or "String"."""
-        return self.series.dtype.base_type().__name__ in names
+        return type(self.dtype).__name__ in names
 
     @property
     def distinct(self) -> tuple[list[str], np.ndarray]:
@@ -74,7 +78,7 @@ class Cells:
     def examples(self, most: int = 200) -> list[str]:
         """Some of the different texts, from all over the column, to tell its kind by."""
         texts = self.distinct[0]
-        return [text for text in texts[:: len(texts) // most + 1] if not is_missing(text)]
+        return [text for text in texts[:: len(texts) // most + 1] if not is_placeholder(text)]
 
     @property
     def mostly_distinct(self) -> bool:
@@ -87,14 +91,15 @@ class Cells:
         """A column made from one value for each of the `distinct` texts."""
         import polars as pl
 
-        return pl.Series(self.name, values, dtype).gather(self.distinct[1])
+        column = pl.Series(self.name, values, dtype)
+        return column if len(self) == 1 else column[self.distinct[1]]
 
     def unread(self, values: pl.Series) -> np.ndarray:
         """Which rows hold something, and yet have no value among the parsed `values`."""
-        if values is self.series or not values.has_nulls():
+        if values is self.series or not values.null_count():
             return np.zeros(len(self), bool)
         texts, places = self.distinct
-        blank = np.array([is_missing(text) for text in texts], bool)[places]
+        blank = np.array([is_placeholder(text) for text in texts], bool)[places]
         return values.is_null().to_numpy() & ~blank
 
     def check(self, bad: np.ndarray, problem: str, remedy: str = _USUAL_REMEDY) -> None:

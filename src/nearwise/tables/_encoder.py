@@ -92,7 +92,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         """The features of a table, whose columns are matched by name."""
         check_is_fitted(self, "kinds_")
         table = as_table(X)
-        if table.is_unnamed:
+        # As in scikit-learn, columns go by position unless both tables have names.
+        if table.is_unnamed or not hasattr(self, "feature_names_in_"):
             if table.shape[1] != self.n_features_in_:
                 raise ValueError(
                     f"X has {table.shape[1]} features, but TableEncoder is expecting "
@@ -104,9 +105,28 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return self._scaled(features)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The features' names, such as ``height`` and ``colour=red``."""
+        """The features' names, such as ``height`` and ``colour=red``.
+
+        The columns of an array are called x0, x1, ..., or else by `input_features`.
+        """
         check_is_fitted(self, "kinds_")
-        return np.array(self._encoding.feature_names, dtype=object)
+        own = getattr(self, "feature_names_in_", None)
+        if input_features is None:
+            input_features = [f"x{j}" for j in range(self.n_features_in_)] if own is None else own
+        elif own is not None and list(own) != list(input_features):
+            raise ValueError("input_features is not equal to feature_names_in_.")
+        elif len(input_features) != self.n_features_in_:
+            raise ValueError(
+                f"input_features should have length equal to number of features "
+                f"({self.n_features_in_}), got {len(input_features)}."
+            )
+        given = dict(zip(self._columns, map(str, input_features), strict=True))
+        names = []
+        for step in self._encoding.steps:
+            # Each feature's name starts with those of its columns.
+            old, new = ", ".join(step.sources), ", ".join(given[name] for name in step.sources)
+            names += [name.replace(old, new, 1) for name in step.feature_names]
+        return np.array(names, dtype=object)
 
     def describe(self) -> dict[str, str]:
         """How each column is read, in a few words."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -22,6 +22,8 @@ from nearwise.tables.kinds.base import ColumnEncoder, Context
 from nearwise.tables.kinds.embedded import Embedded
 from nearwise.tables.kinds.number import Number
 from nearwise.tables.kinds.vector import holds_vectors, vectors
+
+_FEWER_ROWS = Message("Pass fewer rows at a time, or leave out some columns with {ignore=}.")
 
 
 class Encoded(NamedTuple):
@@ -64,7 +66,9 @@ class Encoding:
             )
             raise ValueError(Message(text))
         encoding, while_fitting = cls(schema, tuple(steps)), set(_notes_of(cells.values()))
-        features = encoding._stack(cells, lambda step, own: step.for_learning(own, context))
+        features = encoding._stack(
+            len(table), cells, lambda step, own: step.for_learning(own, context)
+        )
         # Warnings from encoding are about cells unlike the training rows, which these cannot be.
         notes = [n for n in _notes_of(cells.values()) if n.routine or n in while_fitting]
         return Encoded(table, context, encoding, features, cells, notes)
@@ -91,7 +95,7 @@ class Encoding:
 
     @cached_property
     def is_numeric(self) -> bool:
-        """Whether each step's first feature is a column itself, and any other marks its blanks."""
+        """Whether each step's first feature is a column itself, and any others derive from it."""
         return all(type(step) is Number for step in self.steps)
 
     @cached_property
@@ -114,14 +118,35 @@ class Encoding:
         table = self.select(table)
         if not self.changes_numbers and (numbers := self._plain_numbers(table)) is not None:
             return numbers, []
-        cells = self.cells(table)
-        features = self._stack(cells, lambda step, own: step.transform(own))
+        # A server encodes one row at a time, for which setting up a column costs more than its
+        # one cell. Ordinary numbers are their own features, and need no setting up.
+        ready = self._ordinary_numbers(table.frame.row(0, named=True)) if len(table) == 1 else {}
+        cells = self.cells(table, without=ready)
+        features = self._stack(len(table), cells, lambda step, own: step.transform(own))
+        for feature, number in ready.values():
+            features[0, feature] = number
         return features, _notes_of(cells.values())
+
+    def _ordinary_numbers(self, row: Mapping[str, Any]) -> dict[str, tuple[int, float]]:
+        """Each cell that is a number within its column's limits, with the place of its feature."""
+        return {
+            name: (feature, row[name])
+            for name, feature, low, high in self._number_limits
+            if type(row[name]) in (float, int) and low < row[name] < high
+        }
+
+    @cached_property
+    def _number_limits(self) -> list[tuple[str, int, float, float]]:
+        return [
+            (step.name, span.start, *step.limits)
+            for step, span in zip(self.steps, self.spans, strict=True)
+            if type(step) is Number and self.schema[step.name].spelling.sign != "%"
+        ]
 
     def for_learning(self, table: Table, context: Context) -> np.ndarray:
         """The features of the table that this was fitted on, none of which saw its row's label."""
         cells = self.cells(self.select(table))
-        return self._stack(cells, lambda step, own: step.for_learning(own, context))
+        return self._stack(len(table), cells, lambda step, own: step.for_learning(own, context))
 
     def identity(self, table: Table) -> np.ndarray:
         """Numbers that are equal for equal rows. They are far cheaper to make than features."""
@@ -140,19 +165,22 @@ class Encoding:
     def _has_percentages(self) -> bool:
         return any(column.spelling.sign == "%" for column in self.schema.columns)
 
-    def cells(self, table: Table) -> dict[str, Cells]:
+    def cells(self, table: Table, without: Container[str] = ()) -> dict[str, Cells]:
         """The cells that each step reads, from a table that has been through `select`."""
-        return {s.name: Cells(table, s.name, self.schema[s.name].spelling) for s in self.steps}
+        names = (step.name for step in self.steps if step.name not in without)
+        return {name: Cells(table, name, self.schema[name].spelling) for name in names}
 
     def _stack(
-        self, cells: Mapping[str, Cells], encode: Callable[[ColumnEncoder, Cells], np.ndarray]
+        self,
+        n_rows: int,
+        cells: Mapping[str, Cells],
+        encode: Callable[[ColumnEncoder, Cells], np.ndarray],
     ) -> np.ndarray:
-        shape = len(cells[self.steps[0].name]), len(self.feature_names)
-        remedy = Message("Pass fewer rows at a time, or leave out some columns with {ignore=}.")
-        ensure_fits(8 * shape[0] * shape[1], "The encoded table", remedy)
-        features = np.empty(shape, order="F")
-        if len(features):
-            for step, span in zip(self.steps, self.spans, strict=True):
+        shape = n_rows, len(self.feature_names)
+        ensure_fits(8 * shape[0] * shape[1], "The encoded table", _FEWER_ROWS)
+        features = np.zeros(shape, order="F")
+        for step, span in zip(self.steps, self.spans, strict=True):
+            if n_rows and step.name in cells:
                 features[:, span] = encode(step, cells[step.name])
         return features
 
@@ -230,6 +258,8 @@ def _take_schema(states: list[dict[str, Any]]) -> Schema:
     columns, keys = [], [each.name for each in fields(Spelling)]
     for state in states:
         spelling = Spelling(**{key: state.pop(key) for key in keys if key in state})
+        if state["kind"] == "date":
+            spelling = replace(spelling, last_year=2068)  # The century that it learned by.
         names = [state[key] for key in ("name", "longitude") if key in state]
         columns += [Column(name, state["kind"], spelling=spelling) for name in names]
     return Schema(tuple(columns))

@@ -88,12 +88,23 @@ def _from_pandas(X: Any) -> pl.DataFrame:
 def _from_columns(X: Any) -> pl.DataFrame:
     import polars as pl
 
-    columns = [_series(as_text(name), cells) for name, cells in X.items()]
-    if repeated := [n for n, count in Counter(c.name for c in columns).items() if count > 1]:
+    names = [as_text(name) for name in X]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(f"Several columns are named {listed(repeated)}. Rename all but one.")
+    given = [cells for _, cells in X.items()]
+    if given and all(map(_is_one_plain_cell, given)) and all(names):
+        # A server gets one row at a time, and making a Series of each cell would take most of it.
+        return pl.from_dicts([{name: cell for name, (cell,) in zip(names, given, strict=True)}])
+    columns = list(map(_series, names, given))
     if len(set(map(len, columns))) > 1:
         raise ValueError("The table's columns differ in length.")
     return pl.DataFrame(columns)
+
+
+def _is_one_plain_cell(cells: Any) -> bool:
+    if type(cells) is not list or len(cells) != 1:
+        return False
+    return type(cells[0]) is str or (type(cells[0]) in (int, float) and abs(cells[0]) < 2**63)
 
 
 def _series(name: str, column: Any) -> pl.Series:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -12,30 +12,85 @@ from nearwise._core.blocks import reduce_rows
 from nearwise._core.checks import is_dask, lazy_array
 from nearwise._core.labels import as_column, encode, missing
 from nearwise._core.notes import inform
+from nearwise.tables._ids import may_name_things
 from nearwise.tables._rows import Partitions
 from nearwise.tables._table import Table
+from nearwise.tables.kinds.category import MOST_VALUES
+
+if TYPE_CHECKING:
+    import polars as pl
 
 # A larger sample would cost the client time and memory, and hardly change a kind or a median.
 SAMPLE_ROWS = 20_000
 
 
 def sample(rows: Partitions) -> Table:
-    """Rows from all over the partitions, from which to judge the columns."""
-    import polars as pl
-
+    """Rows from all over the partitions, and some for each rare category, to judge columns by."""
     from nearwise._core import dask_graphs
 
-    share = SAMPLE_ROWS / max(len(rows), SAMPLE_ROWS)
-    parts = [part for part in dask_graphs.compute(rows.tasks(partial(_some, share))) if len(part)]
-    if not parts:
+    if not len(rows):
         raise ValueError("X has no rows (0 samples), and a learner needs at least two.")
-    frame = pl.concat([part.frame for part in parts], how="vertical_relaxed")
-    table = replace(parts[0], frame=frame, rows=np.concatenate([part.rows for part in parts]))
-    return as_stand_in(table, len(rows))
+    share = SAMPLE_ROWS / max(len(rows), SAMPLE_ROWS)
+    tasks = rows.tasks(partial(_sample_of_part, share))
+    found = dask_graphs.merge_tasks(
+        _merged, [t for t, n in zip(tasks, rows.sizes, strict=True) if n]
+    )
+    # The sample has the common values. A rare one gets into it through the rows that show it.
+    is_new = np.zeros(len(found.examples), bool)
+    for name in found.categorical:
+        seen = found.drawn.frame[name].drop_nulls().implode()
+        is_new |= ~found.examples.frame[name].is_in(seen).fill_null(True).to_numpy()
+    return as_stand_in(_stacked(found.drawn, found.examples[is_new]), len(rows))
 
 
-def _some(share: float, part: Table) -> Table:
-    return part[sampled_rows(share, int(part.rows[0]), len(part))] if len(part) else part
+class _Sample(NamedTuple):
+    """Rows drawn at random, and rows that between them show each `categorical` column's values."""
+
+    drawn: Table
+    examples: Table
+    categorical: frozenset[str]
+
+
+def _sample_of_part(share: float, part: Table) -> _Sample:
+    drawn = part[sampled_rows(share, int(part.rows[0]), len(part))]
+    categorical = frozenset(
+        column.name
+        for column in part.frame
+        if share < 1
+        and _could_be_categories(column)
+        and column.n_unique() <= max(10, len(part) * 0.8)
+    )
+    return _Sample(drawn, _examples(part, categorical), categorical)
+
+
+def _could_be_categories(column: pl.Series) -> bool:
+    if column.dtype.is_numeric():
+        return may_name_things(column.name)
+    return column.dtype.to_python() in (str, bool)
+
+
+def _merged(first: _Sample, second: _Sample) -> _Sample:
+    categorical = first.categorical | second.categorical
+    examples = _examples(_stacked(first.examples, second.examples), categorical)
+    return _Sample(_stacked(first.drawn, second.drawn), examples, categorical)
+
+
+def _examples(table: Table, names: frozenset[str]) -> Table:
+    """Two rows for each value of these columns. The second shows that the value recurs."""
+    import polars as pl
+
+    wanted = np.zeros(len(table), bool)
+    for name in names:
+        is_early = table.frame.select(pl.int_range(pl.len()).over(name) < 2).to_series()
+        wanted[np.flatnonzero(is_early.to_numpy())[: 2 * MOST_VALUES]] = True
+    return table[wanted]
+
+
+def _stacked(top: Table, bottom: Table) -> Table:
+    import polars as pl
+
+    frame = pl.concat([top.frame, bottom.frame], how="vertical_relaxed")
+    return replace(top, frame=frame, rows=np.concatenate([top.rows, bottom.rows]))
 
 
 def sampled_rows(share: float, first_row: int, n_rows: int) -> np.ndarray:
@@ -51,8 +106,8 @@ def as_stand_in(sample: Table, n_rows: int) -> Table:
     if len(sample) == n_rows:
         return sample
     inform(
-        f"The columns' kinds, medians and categories come from {len(sample):,} of the "
-        f"{n_rows:,} rows, as do the counts below."
+        f"The columns' kinds and medians come from {len(sample):,} of the {n_rows:,} rows, "
+        "as do the counts below."
     )
     # A column that counts rows passes for an id only without the gaps that sampling leaves.
     counters = [

@@ -14,7 +14,7 @@ import numpy as np
 from nearwise._core.messages import Message
 from nearwise._core.notes import Note
 from nearwise.tables._cells import Cells, Spelling
-from nearwise.tables._ids import is_id
+from nearwise.tables._ids import has_row_index_name, naming_role
 from nearwise.tables._names import find_columns, require_column, select_columns
 from nearwise.tables._table import Table
 from nearwise.tables._text import listed, shown
@@ -82,7 +82,7 @@ class Schema:
         Parameters
         ----------
         kinds, roles : mapping from column
-            What the user stated. A column with a stated role gives no features.
+            What the user stated. A column with a stated role, other than time, gives no features.
         prefer_numbers : bool
             Let a table of nothing but numbers stay one wherever that is harmless, so that its
             metric can be applied to the raw columns by a product of matrices.
@@ -96,12 +96,18 @@ class Schema:
         wanted = [name for name in dict.fromkeys([*stated, *names]) if name not in ignored]
         cells = {name: Cells(table, name) for name in wanted}
         found = {name: stated.get(name) or _kind_of(each) for name, each in cells.items()}
+        naming = {name: naming_role(each, found[name]) for name, each in cells.items()}
+        groups = {name for name in wanted if naming[name] == "group"}
+        found |= {name: "category" for name in groups if name not in stated}
         reasons = {
             name: reason
             for name, each in cells.items()
-            if name not in stated and (reason := _reason_to_leave_out(each, found[name]))
+            if name not in stated
+            and (reason := _reason_to_leave_out(each, found[name], naming[name]))
         }
-        used = [name for name in wanted if name not in reasons and name not in roles]
+        # A column of times says when each row was, and is learned from all the same.
+        apart = {name for name, role in roles.items() if role != "time"}
+        used = [name for name in wanted if name not in reasons and name not in apart]
         distinct = [n for n, reason in reasons.items() if reason == "distinct" and n not in roles]
         if not used and len(distinct) == 1 and cells[distinct[0]].has_type("String"):
             # With nothing else to learn from, even names are text, and absent pictures an error.
@@ -113,12 +119,11 @@ class Schema:
         columns, learned = [], set(used)
         for name, each in cells.items():
             if reasons.get(name) != "empty":
-                kind = found[name] or "text"
-                guessed: Role = "id" if reasons.get(name) == "id" else "ignored"
-                role = "feature" if name in learned else roles.get(name, guessed)
-                columns.append(
-                    Column(name, kind, role, KINDS[kind].spelling(each), name in learned)
-                )
+                kind, is_learned = found[name] or "text", name in learned
+                role: Role = "group" if name in groups else "feature" if is_learned else "ignored"
+                role = roles.get(name, "id" if reasons.get(name) == "id" else role)
+                columns.append(Column(name, kind, role, KINDS[kind].spelling(each), is_learned))
+        columns = _with_one_date_order(columns)
         schema = cls(tuple(columns), next((n for n, role in roles.items() if role == "id"), None))
         unasked = {name: reason for name, reason in reasons.items() if name not in roles}
         if not find_key or schema.key or (key := _find_key(schema, cells, unasked)) is None:
@@ -198,7 +203,7 @@ def _kind_of(cells: Cells) -> str:
     return next((kind for kind, encoder in KINDS.items() if encoder.suits(cells)), "")
 
 
-def _reason_to_leave_out(cells: Cells, kind: str) -> str | None:
+def _reason_to_leave_out(cells: Cells, kind: str, naming: str | None) -> str | None:
     """A key of `_REASONS`, if a metric should not learn from the column."""
     if cells.is_numeric:
         values = cells.series.cast(float).to_numpy()
@@ -210,9 +215,9 @@ def _reason_to_leave_out(cells: Cells, kind: str) -> str | None:
         is_empty = not cells.counts()
     if is_empty:
         return "empty"
-    if is_id(cells, kind):
+    if naming == "id":
         return "id"
-    if not cells.is_numeric and kind != "number" and len(cells.distinct[0]) == 1:
+    if kind != "number" and (naming or not cells.is_numeric) and len(cells.distinct[0]) == 1:
         return "constant"
     return None if kind else "distinct"
 
@@ -222,7 +227,19 @@ def _can_stay_a_number(cells: Cells, kind: str) -> bool:
         # Degrees serve as coordinates, until longitudes span so much that they may wrap round.
         degrees = Number.numbers(cells)
         return bool(np.nanmax(degrees) - np.nanmin(degrees) <= 180)
-    return cells.is_numeric or cells.has_type("Boolean")
+    return kind != "category" and (cells.is_numeric or cells.has_type("Boolean"))
+
+
+def _with_one_date_order(columns: list[Column]) -> list[Column]:
+    """A table's dates come from one program, so one column can show the order for the others."""
+    orders = {column.spelling.day_first for column in columns} - {None}
+    if len(orders) != 1:
+        return columns
+    (order,) = orders
+    return [
+        replace(c, spelling=replace(c.spelling, day_first=order)) if c.kind == "date" else c
+        for c in columns
+    ]
 
 
 def _find_key(schema: Schema, cells: Mapping[str, Cells], reasons: Mapping[str, str]) -> str | None:
@@ -231,7 +248,8 @@ def _find_key(schema: Schema, cells: Mapping[str, Cells], reasons: Mapping[str, 
     # Beside other columns, a title or a path names its row even though it is learned from.
     titles = ("text", "picture") if len(kinds) > 1 else ()
     names = [n for n in cells if reasons.get(n) == "distinct" or kinds.get(n) in titles]
-    for name in schema.named("id") + names:
+    ids = sorted(schema.named("id"), key=lambda name: has_row_index_name(cells[name]))
+    for name in ids + names:
         if len(set(cells[name].distinct[0]) - {""}) == len(cells[name]):
             return name
     return None

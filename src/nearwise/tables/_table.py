@@ -150,6 +150,8 @@ def distinct_texts(column: pl.Series) -> tuple[list[str], np.ndarray]:
     """
     import polars as pl
 
+    if len(column) == 1:  # One query at a time is common, and needs no sorting.
+        return [as_text(column.to_list()[0])], np.zeros(1, np.intp)
     if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Null, pl.Binary):
         column = pl.Series([as_text(cell) for cell in column.to_list()], dtype=pl.String)
     # A dense rank numbers the different values from 1, and leaves the missing ones out.

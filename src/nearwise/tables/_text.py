@@ -16,6 +16,15 @@ MISSING = frozenset(
     | {"?", ".", "-", "--", "\u2013", "\u2014", "\\n"}
 )
 
+# A spreadsheet's formula that failed, in any language. Some formats can only give a blank for it.
+_ERROR_CELL = re.compile(r"#[^\W\d][\w/]*[!?]|#NV|Err:\d{3}")
+# What publishers print in place of a figure that they lack or withhold.
+_PLACEHOLDER = re.compile(
+    r"[*.…:?#_/\u2013\u2014-]+|[(\[]?(x|nd|n/d|n\.d\.|na|tb[acd])[)\]]?|[(\[][a-z][)\]]"
+    r"|no ?(data|value|record)|not (applicable|available|known|measured|recorded|reported)"
+    r"|missing|unknown|unavailable|suppressed|withheld|unreliable|pending",
+    re.IGNORECASE,
+)
 _INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00\u200b\ufeff]")
 
 
@@ -54,7 +63,17 @@ def readable(cell: Any, digits: int = 6) -> str:
 
 def is_missing(text: str) -> bool:
     """Whether a text is one of the usual ways to write "no value"."""
-    return text.casefold() in MISSING
+    return text.casefold() in MISSING or is_error_cell(text)
+
+
+def is_error_cell(text: str) -> bool:
+    """Whether a text is a spreadsheet's error, such as #DIV/0!."""
+    return text[:1] in "#E" and _ERROR_CELL.fullmatch(text) is not None
+
+
+def is_placeholder(text: str) -> bool:
+    """Whether a text means "no value" among numbers or dates. Among words it could be a value."""
+    return is_missing(text) or _PLACEHOLDER.fullmatch(text) is not None
 
 
 def shown(cell: Any) -> str:

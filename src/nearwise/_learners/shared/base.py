@@ -208,7 +208,7 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         self._check_size(*rows.shape)
         if isinstance(rows, Table):
             # Some kinds of column are encoded by the labels, so those are settled first.
-            target = target_of(y, len(rows), marker, self._accepted(), name)
+            target = target_of(y, rows, marker, self._accepted(), name)
         features, encoded = self._first_features(rows, target)
         d = features.shape[1]
         if (k := getattr(self, "n_components", None)) is not None:

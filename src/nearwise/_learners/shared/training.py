@@ -13,6 +13,7 @@ from nearwise._core.notes import note
 from nearwise.constraints._tuples import Tuples
 from nearwise.tables._encoding import Encoded
 from nearwise.tables._partitions import lazy_classes
+from nearwise.tables._rows import Matrix, Partitions, Rows
 from nearwise.tables._target import Target, looks_like_amounts
 
 Supervision = Literal["labels", "targets", "constraints"]
@@ -82,7 +83,13 @@ def supervise(
     can_stay_lazy = data.distributed and marker is None and "targets" not in accepted
     if can_stay_lazy and (lazy := lazy_classes(y, n)):
         return _classified(data, *lazy, learner)
-    target = target_of(y, n, marker, accepted, learner)
+    target = target_of(
+        y,
+        Partitions(array=data.X) if data.distributed else Matrix(data.X),
+        marker,
+        accepted,
+        learner,
+    )
     assert target is not None
     if not (known := target.known).all():
         data = replace(data, X=data.X[known], unlabeled=data.X[~known], labelled=known)
@@ -97,13 +104,13 @@ def supervise(
 
 
 def target_of(
-    y: Any, n_rows: int, marker: Any, accepted: Collection[Supervision], learner: str
+    y: Any, rows: Rows, marker: Any, accepted: Collection[Supervision], learner: str
 ) -> Target | None:
     """`y` as the classes or the quantity that a learner takes it for. Tuples are neither."""
     if y is None or isinstance(y, Tuples) or not accepted:
         return None
     if isinstance(y, Target):
-        as_column(y.values, n_rows)
+        as_column(y.values, len(rows))
         if y.regression and "targets" not in accepted:
             text = (
                 "{name} needs classes, and the label is a quantity. Use {learner:AutoMetric} or "
@@ -117,11 +124,12 @@ def target_of(
             )
             raise ValueError(Message(text, name=LearnerName(learner)))
         return y
-    y = as_column(y, n_rows)
+    column = as_column(y, len(rows))
     if "targets" in accepted:
-        return Target.of(y, regression=None if "labels" in accepted else True, unlabeled=marker)
-    target = Target.of(y, regression=False, unlabeled=marker)
-    if looks_like_amounts(y[target.known]):
+        regression = None if "labels" in accepted else True
+        return Target.of(y, regression=regression, unlabeled=marker, rows=rows)
+    target = Target.of(column, regression=False, unlabeled=marker)
+    if looks_like_amounts(column[target.known]):
         note(
             f"y looks like a quantity, but {learner} takes each of its values as a class. "
             'For a quantity, use AutoMetric(goal="regression") or MLKR.'

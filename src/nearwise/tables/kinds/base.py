@@ -70,7 +70,8 @@ class ColumnEncoder:
         """`parse`, done once however often the values are asked for."""
         if cells.values is None:
             cells.values = cls.parse(cells)
-            cells.note_unknown(cells.unread(cells.values), cls.unreadable, "a blank")
+            if cells.values.null_count():
+                cells.note_unknown(cells.unread(cells.values), cls.unreadable, "a blank")
         return cells.values
 
     @classmethod

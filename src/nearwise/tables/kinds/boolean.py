@@ -40,7 +40,7 @@ class Boolean(Measured):
         if cells.has_type("Boolean"):
             return cells.series
         answers = [VALUES.get(text.casefold()) for text in cells.distinct[0]]
-        return cells.for_each_row(answers, float).cast(bool)
+        return cells.for_each_row([None if a is None else bool(a) for a in answers], bool)
 
     @classmethod
     def fit(cls, cells: Cells, context: Context) -> Boolean:

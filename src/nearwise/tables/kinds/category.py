@@ -6,20 +6,23 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from nearwise._core.notes import Note
 from nearwise.tables._cells import Cells, Spelling
 from nearwise.tables._numbers import readings
-from nearwise.tables._text import as_text, is_missing, listed, shown
+from nearwise.tables._text import as_text, is_error_cell, is_missing, listed, shown
 from nearwise.tables.kinds.base import ColumnEncoder, Context
 
+# Beyond this many values, a feature for each would leave a learner too few rows for any of them.
 _MOST_ONE_HOT = 40
-_MOST_VALUES = 50_000
+MOST_VALUES = 50_000  # Each value is saved with the metric, so this bounds the file's size.
+# Of many values, only the commonest have enough rows to earn a feature of their own.
 _COMMON_VALUES, _COMMON_SHARE = 24, 0.01
-_CODE_LENGTH = 8
-_FOLDS = 5
+_CODE_LENGTH = 8  # Longer codes keep rare values further apart, and add features that are noise.
+_FOLDS = 5  # More would bring a training row's mean label closer to a new row's, at more passes.
 _DIGITS = re.compile(r"[\d.]([\d.,' e+-]{0,13}[\d.])?")
 
 
@@ -51,7 +54,7 @@ class Category(ColumnEncoder):
     @classmethod
     def fit(cls, cells: Cells, context: Context) -> Category:
         counts = _in_one_spelling(cells)
-        kept = sorted(counts, key=lambda text: (-counts[text], _order(text)))[:_MOST_VALUES]
+        kept = sorted(counts, key=lambda text: (-counts[text], _order(text)))[:MOST_VALUES]
         if len(kept) < len(counts):
             text = f"Only the {len(kept):,} commonest values of {shown(cells.name)} are told apart."
             cells.notes.append(Note(text))
@@ -77,18 +80,36 @@ class Category(ColumnEncoder):
     def codes(self, cells: Cells) -> np.ndarray:
         """Each cell's place in `categories`, or −1."""
         texts, places = cells.distinct
-        code_of = {category: code for code, category in enumerate(self.categories)}
-        if others := [text for text in texts if text not in code_of]:
-            # Where two categories differ only in spelling, a third goes to the commoner.
-            rarest_first = np.argsort(self.shares, kind="stable").tolist()
-            loosely = {category_key(self.categories[code]): code for code in rarest_first}
-            code_of |= {text: loosely.get(category_key(text), -1) for text in others}
-        return np.array([code_of[text] for text in texts], np.intp)[places]
+        exactly = self._codes
+        codes = [
+            exactly[t] if t in exactly else self._loose_codes.get(category_key(t), -1)
+            for t in texts
+        ]
+        return np.array(codes, np.intp)[places]
+
+    # A server encodes one row at a time, so what depends only on the categories is kept.
+    @cached_property
+    def _codes(self) -> dict[str, int]:
+        return {category: code for code, category in enumerate(self.categories)}
+
+    @cached_property
+    def _loose_codes(self) -> dict[str, int]:
+        # Where two categories differ only in spelling, a third goes to the commoner.
+        rarest_first = np.argsort(self.shares, kind="stable").tolist()
+        return {category_key(self.categories[code]): code for code in rarest_first}
+
+    @cached_property
+    def _markers(self) -> list[str]:
+        return [text for text in self.categories if is_missing(text)]
+
+    @cached_property
+    def _lookup(self) -> np.ndarray:
+        return self.lookup()
 
     def transform(self, cells: Cells) -> np.ndarray:
         codes, texts = self.codes(cells), cells.distinct[0]
         cells.note_unknown(codes < 0, "outside the metric's categories", "the average row")
-        markers = [text for text in self.categories if is_missing(text)]
+        markers = self._markers
         if len(markers) > 1 and "" in texts and set(texts).isdisjoint(filter(None, markers)):
             text = (
                 f"Column {shown(self.name)} has blanks, but none of the training rows' "
@@ -96,7 +117,7 @@ class Category(ColumnEncoder):
                 "given keep_default_na=False; nearwise.io.read_table keeps them."
             )
             cells.notes.append(Note(text))
-        return self.lookup()[codes]
+        return self._lookup[codes]
 
     def key(self, text: str) -> str:
         return category_key(text)
@@ -210,6 +231,9 @@ def stray_spellings(counts: Counter[str]) -> dict[str, str]:
         key = category_key(text)
         first = usual.setdefault(key, text)
         # "Aa" and "aa" can be two genotypes, so spellings that are both common stay apart.
+        # Nor is version 3.10 a way of typing 3.1.
+        if "." in key and _DIGITS.fullmatch(key) and "," not in text + first:
+            continue
         if key and count < counts[first] and count <= max(1, counts[first] / 10):
             stray[text] = first
     return stray
@@ -218,6 +242,8 @@ def stray_spellings(counts: Counter[str]) -> dict[str, str]:
 def _in_one_spelling(cells: Cells) -> Counter[str]:
     """How many rows have each value, where a rare spelling counts for the common one."""
     name, counts = shown(cells.name), cells.counts(blanks=True)
+    for text in list(filter(is_error_cell, counts)):
+        counts[""] += counts.pop(text)
     if stray := stray_spellings(counts):
         pairs = [f"{shown(rare)} as {shown(usual)}" for rare, usual in stray.items()]
         text = f"In column {name}, read {', '.join(pairs[:5])}{', ...' * (len(pairs) > 5)}."

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from nearwise.tables._cells import Cells, Spelling
+from nearwise.tables._dates import parse_times
 from nearwise.tables.kinds.base import Context
 from nearwise.tables.kinds.measured import Measured, on_circle
 
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
     import polars as pl
 
 DAY = 86_400
-_FORMATS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S%p", "%I:%M%p")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -32,13 +32,13 @@ class Clock(Measured):
         examples = cells.examples()
         if not any(":" in text for text in examples):
             return False
-        return times_of_day(examples).null_count() < 0.1 * len(examples)
+        return parse_times(examples).null_count() < 0.1 * len(examples)
 
     @classmethod
     def parse(cls, cells: Cells) -> pl.Series:
         if cells.has_type("Time"):
             return cells.series
-        return cells.for_each_row(times_of_day(cells.distinct[0]))
+        return cells.for_each_row(parse_times(cells.distinct[0]))
 
     @classmethod
     def fit(cls, cells: Cells, context: Context) -> Clock:
@@ -54,12 +54,3 @@ class Clock(Measured):
 
     def describe(self, spelling: Spelling) -> str:
         return "time of day"
-
-
-def times_of_day(texts: list[str] | pl.Series) -> pl.Series:
-    """The times of texts such as "18:30" or "6:30 pm", with null for any other."""
-    import polars as pl
-
-    tight = pl.col("text").str.replace_all(" ", "")
-    time = pl.coalesce(tight.str.to_time(form, strict=False) for form in _FORMATS)
-    return pl.Series("text", texts, pl.String).to_frame().select(time).to_series()

@@ -4,16 +4,23 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 from nearwise._core.messages import Message
-from nearwise._core.notes import Note
 from nearwise.tables._cells import Cells, Spelling
+from nearwise.tables._dates import (
+    order_votes,
+    parse_dates,
+    shown_last_year,
+    shown_order,
+    usual_last_year,
+)
 from nearwise.tables._text import shown
 from nearwise.tables.kinds.base import Context
-from nearwise.tables.kinds.clock import DAY, times_of_day
+from nearwise.tables.kinds.clock import DAY
 from nearwise.tables.kinds.measured import Measured, on_circle
 
 if TYPE_CHECKING:
@@ -21,21 +28,13 @@ if TYPE_CHECKING:
 
 # Each cycle's length in days, and how much it counts before anything is learned.
 _CYCLES = {"season": (365.2425, 1.0), "weekday": (7.0, 0.25), "hour": (1.0, 0.5)}
+# A cycle gets features only if the dates span enough days for it to mean something.
 _FEWEST_DAYS = {"season": 60, "weekday": 14, "hour": 1}
 _SPREADSHEET_EPOCH = 25_569  # The number that a spreadsheet gives to 1 January 1970.
 _DATE_NAME = re.compile(r"(^|[\W_])(date|day|datum)($|[\W_])", re.IGNORECASE)
-_PARTS = (
-    r"^(?<date>.*?)(?:[ T,]+(?<time>\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm])?)"
-    r" ?(?:(?<utc>Z|UTC|GMT)|(?<zone>[+-]\d\d):?(?<minutes>\d\d)?)?)?$"
-)
-# Each format has the shape that its texts must have, since %Y would also take the 24 of 1/2/24.
-_FORMATS = {
-    r"^\d{4} \d\d? \d\d?$": "%Y %m %d",
-    r"^\d\d? \p{L}+ \d{4}$": "%d %B %Y",
-    r"^\d\d? \p{L}+ \d\d$": "%d %B %y",
-    r"^\p{L}+ \d\d? \d{4}$": "%B %d %Y",
-}
-_YEARS = {r"^\d\d? \d\d? \d{4}$": "%Y", r"^\d\d? \d\d? \d\d$": "%y"}
+# This many dates that fit only the other order, and none against, show a file from elsewhere.
+# One or two could be slips, which must not turn their neighbours round.
+_DATES_TO_CHANGE_ORDER = 3
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -60,13 +59,23 @@ class Date(Measured):
         examples = cells.examples()
         if not any(re.search(r"\d.*[-/. Q]|[-/. Q].*\d", text) for text in examples):
             return False
-        by_day, by_month = (_parsed(examples, order)["clock"] for order in (True, False))
+        by_day, by_month = (parse_dates(examples, order)[0] for order in (True, False))
         return by_day.fill_null(by_month).count() > 0.7 * len(examples)
 
     @classmethod
     def spelling(cls, cells: Cells) -> Spelling:
-        stated = cls.stated_order
-        return Spelling(day_first=_shown_order(cells) if stated is None else stated)
+        if cells.is_numeric or cells.has_type("Date", "Datetime"):
+            return Spelling(zone=getattr(cells.series.dtype, "time_zone", None))
+        texts, is_stated = cells.distinct[0], cls.stated_order is not None
+        offsets = parse_dates(cells.examples(), True)[1]
+        return Spelling(
+            day_first=cls.stated_order if is_stated else shown_order(texts),
+            order_is_stated=is_stated,
+            last_year=shown_last_year(cells.name, texts),
+            zone=None
+            if offsets is None
+            else offsets.dt.total_minutes().drop_nulls().mode().sort()[0],
+        )
 
     @classmethod
     def parse(cls, cells: Cells) -> pl.Series:
@@ -81,8 +90,10 @@ class Date(Measured):
             microseconds = (cells.series.cast(float) - _SPREADSHEET_EPOCH) * (1e6 * DAY)
             return microseconds.round().cast(pl.Int64, strict=False).cast(pl.Datetime("us"))
         clock, offset = _parsed_cells(cells)
-        if offset.count():
-            clock = (clock - offset.fill_null(strategy="zero")).dt.replace_time_zone("UTC")
+        if offset is not None:
+            # A cell without an offset, among cells that have one, is in the column's zone.
+            clock = (clock - offset).fill_null(_in_utc(clock, cells.spelling.zone))
+            clock = clock.dt.replace_time_zone("UTC")
         return cells.for_each_row(clock)
 
     @classmethod
@@ -91,12 +102,15 @@ class Date(Measured):
         instants = cls.read(cells)
         if cells.has_type("Date", "Datetime") or cells.is_numeric:
             return instants.dt.replace_time_zone(None)
-        return cells.for_each_row(_parsed_cells(cells.spelled(cells.spelling))["clock"])
+        return cells.for_each_row(_parsed_cells(cells)[0])
 
     @classmethod
     def days(cls, cells: Cells) -> np.ndarray:
-        """The days since 1970, with NaN for a blank."""
-        return cls.read(cells).to_physical().cast(float).to_numpy() / (1e6 * DAY)
+        """The days since 1970, in UTC, with NaN for a blank."""
+        times = cls.read(cells)
+        if getattr(times.dtype, "time_zone", None) is None:
+            times = _in_utc(times, cells.spelling.zone)
+        return times.cast(float).to_numpy() / (1e6 * DAY)
 
     @classmethod
     def fit(cls, cells: Cells, context: Context) -> Date:
@@ -143,70 +157,41 @@ class MonthFirst(Date):
     stated_order = False
 
 
-def _parsed_cells(cells: Cells) -> pl.DataFrame:
-    """`_parsed` of the cells' different texts."""
-    texts, places = cells.distinct
-    day_first = _shown_order(cells)
-    if day_first is None:
-        day_first = cells.spelling.day_first
-    parsed = _parsed(texts, bool(day_first))
-    if (
-        day_first is None
-        and (
-            unsure := (parsed["clock"] != _parsed(texts, True)["clock"]).fill_null(False).to_numpy()
-        ).any()
-    ):
-        text = Message(
-            "In {place} could have the day or the month first, so such dates count as blank. Give "
-            "{name} the kind 'dmy' or 'mdy' with {kinds=}, or write dates as 2024-12-31.",
-            place=cells.place(unsure[places].argmax()),
-            name=shown(cells.name),
-        )
-        cells.notes.append(Note(text))
-        parsed = parsed.with_columns(parsed["clock"].scatter(np.flatnonzero(unsure), None))
-    return parsed
+def _in_utc(clock: pl.Series, zone: str | int | None) -> pl.Series:
+    """Times that have no zone, taken to be in this one."""
+    if not zone:
+        return clock
+    if isinstance(zone, int):
+        return clock - timedelta(minutes=zone)
+    zoned = clock.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
+    return zoned.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
 
 
-def _shown_order(cells: Cells) -> bool | None:
-    """Whether the day comes first, if the cells show it. With points between, it always does."""
-    if not cells.has_type("String", "Categorical"):
-        return None
-    texts = [text for text in cells.distinct[0] if re.match(r"\d\d?[-/. ]\d\d?[-/. ]", text)]
-    if not texts:
-        return None
-    by_day, by_month = (_parsed(texts, order)["clock"].count() for order in (True, False))
-    if by_day != by_month:
-        return bool(by_day > by_month)
-    return True if all(re.match(r"\d+\.", text) for text in texts) else None
+def _parsed_cells(cells: Cells) -> tuple[pl.Series, pl.Series | None]:
+    """`parse_dates` of the cells' different texts."""
+    last_year = cells.spelling.last_year or usual_last_year(cells.name)
+    return parse_dates(cells.distinct[0], _day_first(cells), last_year)
 
 
-def _parsed(texts: list[str], day_first: bool) -> pl.DataFrame:
-    """Each text's `clock`, or null if it is no date, and its `offset` from UTC if it has one."""
-    import polars as pl
-
-    parts = pl.Series(texts, dtype=pl.String).str.extract_groups(_PARTS).struct.unnest()
-    order = "%d %m" if day_first else "%m %d"
-    formats = _FORMATS | {shape: f"{order} {year}" for shape, year in _YEARS.items()}
-    date = _spaced(pl.col("date"))
-    dates = (
-        pl.when(date.str.contains(shape)).then(date).str.to_date(form, strict=False)
-        for shape, form in formats.items()
-    )
-    minutes = pl.col("minutes").cast(int).fill_null(0)
-    minutes = pl.when(pl.col("zone").str.starts_with("-")).then(-minutes).otherwise(minutes)
-    hours = pl.when(pl.col("utc").is_not_null()).then(0).otherwise(pl.col("zone").cast(int))
-    time = times_of_day(parts["time"].fill_null("00:00"))
-    return parts.select(
-        clock=pl.coalesce(dates).dt.combine(pl.lit(time), "us"),
-        offset=pl.duration(hours=hours, minutes=minutes, time_unit="us"),
-    )
-
-
-def _spaced(date: pl.Expr) -> pl.Expr:
-    """A date with single spaces between its parts. A bare month or quarter gets its first day."""
-    date = date.str.replace(r"^(Q\d)[ -]?(\d{4})$", "$2$1")
-    for quarter, month in enumerate((1, 4, 7, 10), 1):
-        date = date.str.replace(rf"^(\d{{4}})[ -]?Q{quarter}$", f"$1-{month}-01")
-    date = date.str.replace(r"^(\d{4}[-/]\d\d)$", "$1-01")
-    date = date.str.replace(r"^(\p{L}{3,9})[ -](\d{4})$", "1 $1 $2")
-    return date.str.replace(r"(\d)(st|nd|rd|th)\b", "$1").str.replace_all(r"[-/., ]+", " ")
+def _day_first(cells: Cells) -> bool:
+    """The order in which to read these cells. They are refused if it matters and is unknown."""
+    (texts, places), known = cells.distinct, cells.spelling.day_first
+    if all(text[:4].isdigit() for text in texts):  # The year comes first.
+        return False
+    by_day, by_month, either = order_votes(texts)
+    if known is not None:
+        agree, differ = (by_day, by_month) if known else (by_month, by_day)
+        if differ < 2 or differ <= agree:
+            return known
+        if differ >= _DATES_TO_CHANGE_ORDER and not agree and not cells.spelling.order_is_stated:
+            return not known
+    elif (order := shown_order(texts)) is not None:
+        return order
+    if known is None:
+        problem = "could have the day or the month first"
+        text = "Give {name} the kind 'dmy' or 'mdy' with {kinds=}, or write dates as 2024-12-31."
+    else:
+        problem = f"may not have the {'day' if known else 'month'} first, as others near it do not"
+        text = "Write the dates of {name} in that one order, or as 2024-12-31."
+    cells.check(either[places], problem, Message(text, name=shown(cells.name)))
+    return bool(known)

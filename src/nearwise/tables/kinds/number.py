@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -13,7 +14,7 @@ from nearwise._core.messages import Message
 from nearwise._core.notes import Note
 from nearwise.tables._cells import Cells, Spelling
 from nearwise.tables._numbers import CURRENCIES, decimal_mark, readings
-from nearwise.tables._text import is_missing, shown
+from nearwise.tables._text import is_missing, is_placeholder, shown
 from nearwise.tables.kinds.base import Context
 from nearwise.tables.kinds.measured import Measured
 
@@ -25,6 +26,7 @@ _SIGN = re.compile(f"[%{CURRENCIES}]")
 _UNIT = re.compile(r"[-+]?[\d.,]*\d ?([^\d\s.,%)$€£-][^\d]{0,9}[23]?)")
 _MULTIPLIERS = {"k": 1e3, "K": 1e3, "M": 1e6, "B": 1e9, "bn": 1e9}
 _MULTIPLIED = re.compile(rf"(.*\d)({'|'.join(_MULTIPLIERS)})")
+_VERSION = re.compile(r"\d+(\.[12]?\d)?")
 _NAME_THE_MARK = Message('Say which mark is the decimal one, with {decimal="."} or {decimal=","}.')
 
 
@@ -41,7 +43,7 @@ class Number(Measured):
     def suits(cls, cells: Cells) -> bool:
         if cells.is_numeric:
             return True
-        if not cells.has_type("String") or are_codes(counts := cells.counts()):
+        if not cells.has_type("String") or are_codes(counts := _stated(cells)) or not counts:
             return False
         unit = _usual_unit(counts)
         words = [count for text, count in counts.items() if not text_readings(text, unit)]
@@ -50,14 +52,14 @@ class Number(Measured):
         # "5more", and many different words are names, as in the tickets 113803 and "PC 17599".
         levels = len(counts) <= 20 and max(words, default=0) >= max(3, 0.02 * rows)
         names = len(words) > 10 and sum(words) > rows / 5
-        return 2 * sum(words) <= rows and not levels and not names
+        return 2 * sum(words) <= rows and not (levels or names or are_versions(counts))
 
     @classmethod
     def spelling(cls, cells: Cells) -> Spelling:
         source = cells.table.source
         if cells.is_numeric:
             return Spelling(source.decimal)
-        counts = cells.counts()
+        counts = _stated(cells)
         unit = _usual_unit(counts)
         mark = decimal_mark(text_readings(text, unit) for text in counts) or source.decimal
         # A frame's other fractions were read with a point, so the comma of "1,200" is no decimal.
@@ -138,8 +140,25 @@ def are_codes(counts: Counter[str]) -> bool:
         return False
     padded = sum(len(text) > 1 and text[0] == "0" for text in digits)
     widths = set(map(len, digits))
+    # One overlong number could be a key that stuck.
+    has_long_codes = sum(len(text) > _LONGEST_EXACT for text in digits) >= min(2, len(digits))
     # One "05" among numbers of other widths is only a way of typing 5.
-    return padded >= (1 if len(widths) == 1 else 2) or min(widths) > _LONGEST_EXACT
+    return padded >= (1 if len(widths) == 1 else 2) or has_long_codes
+
+
+def are_versions(texts: Collection[str]) -> bool:
+    """Whether texts count on after the point, as versions do, so that 3.10 is not 3.1.
+
+    Amounts that are typed both ways, such as 2.5 and 2.50, also have endings such as 05 and 99.
+    """
+    if not all(map(_VERSION.fullmatch, texts)):
+        return False
+    return any(f"{text}0" in texts for text in texts if "." in text)
+
+
+def _stated(cells: Cells) -> Counter[str]:
+    """How many rows have each text, apart from those that stand for no number."""
+    return Counter({text: n for text, n in cells.counts().items() if not is_placeholder(text)})
 
 
 def _usual_unit(counts: Counter[str]) -> str:

@@ -12,11 +12,11 @@ from nearwise.tables._text import shown
 from nearwise.tables.kinds.base import Context
 from nearwise.tables.kinds.number import Number
 
-_PIECES = 16
-_MOST_EFFECTS = 2
+_PIECES = 16  # More would follow finer shapes, with fewer rows behind each.
+_MOST_EFFECTS = 2  # Features for a column's effect on many classes. A third is mostly noise.
 _STIFFNESS = 30  # A step in the effect needs about this many rows behind it to be half believed.
-_MOST_ROWS = 20_000
-_FOLDS = 5
+_MOST_ROWS = 20_000  # More rows cost time, and sixteen pieces have no use for them.
+_FOLDS = 5  # More would bring a training row's effect closer to a new row's, at more solves.
 _VALUE_GAIN, _EFFECT_GAIN = 0.5, 2.0  # Beside a rank of variance one.
 
 
@@ -89,7 +89,8 @@ class Shaped(Number):
     def typical(self) -> tuple[np.ndarray, np.ndarray]:
         # The middle of each piece stands for the rows in it, whose share its ranks show.
         values = (self.knots[1:] + self.knots[:-1]) / 2
-        plain = np.column_stack([values, np.zeros(len(values))])[:, : 1 + self.flags_blanks]
+        plain = np.zeros((len(values), len(super().feature_names)))
+        plain[:, 0] = values
         features = np.hstack([plain, _between(values, self.knots, self.heights)])
         return features, np.diff(self.heights[:, 0])
 

@@ -51,3 +51,17 @@ def test_classes_as_judgements_give_the_scores_of_classes():
 def test_bad_judgements_are_named(judged, grades, cause):
     with pytest.raises(ValueError, match=cause):
         graded_scores(np.eye(3)[:2], np.eye(3), judged, grades)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_excluded_document_is_ranked_as_if_it_were_not_there(seed, trec_eval):
+    rng = np.random.default_rng(seed)
+    documents = rng.normal(size=(60, 3))
+    # Each query is a document too, as in BEIR's ArguAna, and so would be its own top hit.
+    queries, own = documents[:20], np.where(np.arange(20) % 5, np.arange(20), -1)
+    judged = np.argwhere((rng.random((20, 60)) < 0.1) & (np.arange(60) != own[:, None]))
+    similarities = np.where(np.arange(60) == own[:, None], -1e9, -cdist(queries, documents))
+    expected = trec_eval(similarities, judged, np.ones(len(judged), int), 5)
+    scores = graded_scores(queries, documents, judged, k=5, exclude=own)
+    assert {name: scores[name] for name in expected} == pytest.approx(expected, abs=1e-9)
+    assert scores["mrr"] > graded_scores(queries, documents, judged, k=5)["mrr"]

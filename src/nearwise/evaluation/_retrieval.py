@@ -116,11 +116,13 @@ def _summed(
     ideal: np.ndarray,
     k: int,
     n_jobs: int | None,
+    exclude: np.ndarray | None = None,
 ) -> np.ndarray:
     """`_scores`, summed over the queries that are `asked`.
 
     `gains_of` takes some queries and their ranked rows. For every query, `relevant` counts the
     rows that have a gain, and `ideal` is the best discounted gain that `k` of them could give.
+    The row to `exclude` must have no gain.
     """
 
     def first_hit(rows: np.ndarray, indices: np.ndarray) -> np.ndarray:
@@ -129,10 +131,16 @@ def _summed(
 
     # MAP@R reads R ranks, and MRR reads on until the first hit, however deep that is.
     most = queries.shape[0] - 1 if reference is None else reference.shape[0]
-    depth, top = min(max(k, relevant.max()), most), min(k, most)
+    depth, top = min(max(k, relevant.max()) + (exclude is not None), most), min(k, most)
     sums = np.zeros(len(_NAMES) + top)
     for rows, found in ranked(queries, reference, asked, depth, n_jobs, first_hit):
-        gains, ties = gains_of(rows, found.indices), Ties.of(found.squared)
+        indices, squared = found.indices, found.squared
+        if exclude is not None:
+            # An excluded row goes to the end, beyond every rank that a score reads.
+            squared = np.where(indices == exclude[rows, None], np.inf, squared)
+            order = np.argsort(squared, axis=1, kind="stable")
+            indices, squared = (np.take_along_axis(a, order, 1) for a in (indices, squared))
+        gains, ties = gains_of(rows, indices), Ties.of(squared)
         sums += _scores(gains, ties, relevant[rows], ideal[rows], top).sum(axis=0)
     return sums
 
@@ -208,6 +216,7 @@ def graded_scores(
     grades: Any = None,
     *,
     k: int = 10,
+    exclude: Any = None,
     n_jobs: int | None = None,
 ) -> dict[str, float]:
     """The scores of `retrieval_scores`, where judgements say which rows are relevant.
@@ -224,6 +233,9 @@ def graded_scores(
         A row of `Z`, and a row of `Z_reference` or −1 for a document that cannot be found.
     grades : array of shape (n_judgements,), optional
         By default, all are 1.
+    exclude : array of shape (n_queries,), optional
+        For each query, a row of `Z_reference` to leave out of its ranking, or −1. BEIR leaves out
+        the document that is the query itself.
     """
     check_number("k", k, at_least=1, integer=True)
     queries, reference = _aligned(Z, Z_reference)
@@ -232,7 +244,10 @@ def graded_scores(
     n_judged, good = len(np.unique(asker)), grades > 0
     asker, document, grades = asker[good], document[good], grades[good]
     relevant, ideal = np.bincount(asker, minlength=n), _ideal_gains(asker, grades, n, k)
-    present = document >= 0
+    exclude = np.full(n, -1) if exclude is None else np.asarray(exclude)
+    if exclude.shape != (n,) or exclude.dtype.kind not in "iu" or (exclude >= m).any():
+        raise ValueError(f"exclude must hold a document's position, or -1, for {n} queries.")
+    present = (document >= 0) & (document != exclude[asker])
     gains = sparse.csr_array((grades[present], (asker[present], document[present])), (n, m))
 
     def gains_of(rows: np.ndarray, indices: np.ndarray) -> np.ndarray:
@@ -240,7 +255,7 @@ def graded_scores(
 
     # A query with nothing to find scores 0 throughout, but it counts in the means.
     asked = np.unique(asker[present])
-    sums = _summed(queries, reference, asked, gains_of, relevant, ideal, k, n_jobs)
+    sums = _summed(queries, reference, asked, gains_of, relevant, ideal, k, n_jobs, exclude)
     means = dict(zip(_NAMES, (sums / n_judged).tolist(), strict=False))
     # trec_eval divides by k even if there are fewer documents.
     return means | {"precision_at_k": means["precision_at_k"] * min(k, m) / k}

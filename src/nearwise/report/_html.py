@@ -23,13 +23,13 @@ class Thumbnail(NamedTuple):
     name: str
 
 
-def thumbnail(path: str | os.PathLike[str]) -> Thumbnail | str:
+def thumbnail(path: str | os.PathLike[str], side: int = _THUMBNAIL_SIDE) -> Thumbnail | str:
     """What a page shows for a picture: never its folder, which is the sender's own affair.
 
     A saved index or predictor outlives its files, so a picture that is gone is shown by name.
     """
     try:
-        read_picture(path, _THUMBNAIL_SIDE).save(drawn := io.BytesIO(), "JPEG", quality=80)
+        read_picture(path, side).save(drawn := io.BytesIO(), "JPEG", quality=80)
     except (OSError, ValueError):
         return Path(path).name
     return Thumbnail(data_address(drawn.getvalue(), "image/jpeg"), Path(path).name)

@@ -72,7 +72,7 @@ def test_numbers_among_typed_numbers_keep_their_values(saved):
     assert table["x"].to_list() == [1.234, 2.5]
 
 
-def test_an_error_is_not_a_blank(saved):
+def test_an_error_cell_reads_as_it_would_in_the_sheets_csv(saved):
     table = read_table(saved(["x", "y"], [1, 2], [3, "#N/A"], ["#DIV/0!", 5]))
     assert table.frame.rows() == [("1", 2), ("3", None), ("#DIV/0!", 5)]
 

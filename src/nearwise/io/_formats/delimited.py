@@ -2,13 +2,15 @@
 
 Polars splits each batch of lines in which every line is a row of the same length. It refuses or
 pads other batches without saying where, so those go to the slower `csv` module, which also
-takes titles, stray spaces and an inch sign in its stride.
+takes titles, stray spaces and an inch sign in its stride. Both know only the standard's quoting,
+so other programs' is put in that form first.
 """
 
 import csv
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
+from io import StringIO
 from itertools import chain, islice
 
 import numpy as np
@@ -26,11 +28,13 @@ _SAMPLE_LINES = (
 )
 _FEWEST_LINES = 20  # However long they are, it takes these to find the header.
 _END = "\x00end"
+_COMMENT = re.compile(rf"#(\s|#|[^{_SEPARATORS}]*$)")
+_SENTENCE = re.compile(r"(?!.*([\t;|]|,\S)).*\b[^\W\d]+ [^\W\d]+ [^\W\d]+")
 
 
 def split_lines(lines: Iterator[str], options: ReadOptions) -> tuple[str, Iterator[SheetRows]]:
     """The separator, and the cells in batches."""
-    lines = islice(lines, options.skip, None)
+    lines, n_above = _below_comments(islice(lines, options.skip, None))
     sample = batch_of(islice(lines, _SAMPLE_LINES), least=_FEWEST_LINES)
     separator = options.separator
     # Excel takes the separator from a first line such as "sep=;", and does not count that line.
@@ -41,11 +45,32 @@ def split_lines(lines: Iterator[str], options: ReadOptions) -> tuple[str, Iterat
     # The start of each line is enough to go by, however wide the table is.
     starts = [line[:2000] for line in sample if line.strip() and not line.startswith("#")]
     quote = _quote(starts)
-    separator = separator or _separator(sample, quote)
+    if not separator:
+        escaped = _escapes_by_backslash("".join(sample), quote)
+        separator = _separator(
+            [_doubled(line, quote) for line in sample] if escaped else sample, quote
+        )
     lines = chain(sample, lines)
     if separator == " ":
-        lines = (" ".join(line.split()) + "\n" for line in lines)
-    return separator, _batches(lines, separator, quote, options.skip + 1)
+        # A comment's mark stays with its first word, as it does before any other separator.
+        lines = (
+            re.sub(r'^# ([^\s"]+)', r'"# \1"', " ".join(line.split())) + "\n" for line in lines
+        )
+    return separator, _batches(lines, separator, quote, options.skip + n_above + 1)
+
+
+def _below_comments(lines: Iterator[str]) -> tuple[Iterator[str], int]:
+    """The lines less most of the comments that lead them, and how many went.
+
+    The last three stay, because one of them may name the columns.
+    """
+    comments = deque[str](maxlen=3)
+    for count, line in enumerate(lines):
+        if line.strip() and not _COMMENT.match(line):
+            return chain(comments, [line], lines), count - len(comments)
+        # A lone quotation mark in a comment must not open a cell that swallows the table.
+        comments.append(line.replace('"', "") if line.count('"') % 2 else line)
+    return iter(()), 0
 
 
 def _quote(lines: list[str]) -> str:
@@ -60,6 +85,9 @@ def _quote(lines: list[str]) -> str:
 
 def _separator(sample: list[str], quote: str) -> str:
     lines = [line for line in sample if line.strip() and not line.startswith("#")] or sample
+    # Long notes could outvote a small table, with their commas or with their lack of its separator.
+    if len(others := [line for line in lines if not _SENTENCE.match(line[:2000])]) > 2:
+        lines = others
     if sum(map(len, lines)) > 2**18:
         lines = lines[:_FEWEST_LINES]
 
@@ -73,15 +101,21 @@ def _separator(sample: list[str], quote: str) -> str:
     best = max(_SEPARATORS, key=evenness)
     if evenness(best) > 0.4:  # Below this, most lines do not have it at all.
         return best
-    # Spaces separate only a matrix of numbers, since any sentence would split at them too.
-    words = lines[-1].split()[:50] if lines else []
-    if len(words) > 1 and 2 * sum(bool(readings(word)) for word in words) > len(words):
+    # Any sentence splits at spaces, so they separate only numbers, or texts in quotes as R's are.
+    words = re.findall(r'"[^"]*"|\S+', lines[len(lines) // 2][:2000]) if lines else []
+    n_cells = sum(word[0] == '"' or bool(readings(word)) for word in words)
+    if len(words) > 1 and 2 * n_cells > len(words):
         return " "
     return best if evenness(best) else ","
 
 
 def _batches(lines: Iterator[str], separator: str, quote: str, number: int) -> Iterator[SheetRows]:
+    is_escaped = False
     while batch := batch_of(lines, least=_FEWEST_LINES):
+        if not is_escaped and (is_escaped := _escapes_by_backslash("".join(batch), quote)):
+            batch = [_doubled(line, quote) for line in batch]
+            lines = (_doubled(line, quote) for line in lines)
+        batch = _with_bare_quotes_doubled(batch, separator, quote)
         frame = _even_rows(batch, separator, quote)
         if frame is None:
             cells = SheetRows.of(_any_rows(batch, lines, separator, quote, number), number)
@@ -91,6 +125,45 @@ def _batches(lines: Iterator[str], separator: str, quote: str, number: int) -> I
             )
         number += len(cells)
         yield cells
+
+
+def _escapes_by_backslash(text: str, quote: str) -> bool:
+    """Whether a backslash escapes a quote, as Spark, MySQL and R write, or only ends a path.
+
+    The right reading is the one that leaves fewer quotation marks outside whole quoted cells.
+    """
+
+    def n_stray(inside: str) -> int:
+        cell = rf"(?<![^\n {_SEPARATORS}]){quote}(?:{inside})*+{quote}(?![^\n {_SEPARATORS}])"
+        return re.sub(cell, "", text, flags=re.DOTALL).count(quote)
+
+    if f"\\{quote}" not in text:
+        return False
+    return n_stray(rf"[^{quote}\\]|\\.") < n_stray(f"[^{quote}]|{quote}{quote}")
+
+
+def _doubled(line: str, quote: str) -> str:
+    """A line whose backslashes escape, as the standard writes it. Other backslashes are text."""
+    return re.sub(rf"\\([\\\n])|\\({quote})", r"\1\2\2", line) if "\\" in line else line
+
+
+def _with_bare_quotes_doubled(batch: list[str], separator: str, quote: str) -> list[str]:
+    """Lines in which cells such as ``"Pipe 3" steel"`` and ``"Jaws" review`` keep their quotes."""
+    text, q, end = "".join(batch), quote, re.escape(separator) + r"\n"
+    # Polars searches many times faster than Python, and nearly every batch needs no change.
+    suspect = rf"(^|[{end}]) *{q}([^{q}{end}]|{q}{q})*{q} *[^{q}{end} ]".replace("\\ ", " ")
+    if quote not in text or not pl.Series([text]).str.contains(suspect).item():
+        return batch
+
+    def mended(found: re.Match[str]) -> str:
+        cell = (found[1] or "").rstrip()
+        inside = cell[1:-1] if cell.endswith(q) else cell
+        return q + inside.replace(q, q + q) + q if cell else found[0]
+
+    # A sound cell is matched too, so that nothing inside it is taken for the start of another.
+    sound = rf"{q}(?:[^{q}]|{q}{q})*+(?:{q} *(?![^{end}])|\Z)"
+    pattern = rf"(?<![^{end}]) *(?:{sound}|({q}[^{q}{end}]*{q}[^{end}]*))"
+    return StringIO(re.sub(pattern, mended, text)).readlines()
 
 
 def _even_rows(batch: list[str], separator: str, quote: str) -> pl.DataFrame | None:

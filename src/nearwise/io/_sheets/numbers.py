@@ -17,9 +17,11 @@ from nearwise.io._options import ReadOptions
 from nearwise.tables._numbers import readings
 from nearwise.tables._table import Table
 from nearwise.tables._text import MISSING
+from nearwise.tables.kinds.number import are_versions
 
 # The mark in 1.850 or 1,850 may be a decimal mark, or may set off the thousands.
 DOUBTFUL = re.compile(r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$")
+_LONGEST_VERSION = len("2024.10")
 
 
 class _Numbers(NamedTuple):
@@ -88,6 +90,11 @@ def _numbers(columns: list[pl.Series]) -> Iterator[tuple[str, _Numbers]]:
     points = by_column(cells.str.contains(".", literal=True)) & is_number
     settles = (points | commas) & ~by_column(cells.str.contains(DOUBTFUL.pattern))
     has_point, has_comma = points.any(axis=1), commas.any(axis=1)
+    # As numbers, the versions 3.1 and 3.10 would be one. Only short cells need the slow test.
+    is_short = by_column(cells.str.len_bytes() <= _LONGEST_VERSION).all(axis=1)
+    ends_in_zero = (points & by_column(cells.str.ends_with("0"))).any(axis=1)
+    for j in np.flatnonzero(is_plain & is_short & ends_in_zero).tolist():
+        is_plain[j] = not are_versions(set(cells.slice(j * n, n).filter(is_number[j]).unique()))
     for j in np.flatnonzero(is_plain & (has_point != has_comma)).tolist():
         mark = "." if has_point[j] else ","
         yield columns[j].name, _Numbers(floats.slice(j * n, n), mark, bool(settles[j].any()))

@@ -7,7 +7,6 @@ import polars as pl
 import pytest
 from scipy.io import arff
 
-from nearwise.exceptions import DataWarning
 from nearwise.io import read_table
 
 HEAD = """% A comment
@@ -53,9 +52,10 @@ def test_rows(read, line, row):
 
 
 @pytest.mark.parametrize("line", ["2,low,{5}", "2,low {0.5}", "{0 2}, {5}"])
-def test_a_row_may_have_a_weight(read, line):
-    with pytest.warns(DataWarning, match="weights are not used"):
-        assert read(line).frame.rows() == [(2, "low")]
+def test_weights_are_refused_unless_they_are_all_equal(read, line):
+    assert read(f"{line}\n{line}").frame.rows() == [(2, "low")] * 2
+    with pytest.raises(ValueError, match="row 7 has another weight"):
+        read(f"2,low\n{line}")
 
 
 def test_a_sparse_row_leaves_out_zeros_and_first_values_but_no_text(read):

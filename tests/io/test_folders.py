@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from nearwise.exceptions import DataWarning
-from nearwise.io import _chunks, read_chunks, read_table
+from nearwise.io import _chunks, read_chunks, read_table, write_table
 
 
 def fill(folder, files):
@@ -19,7 +19,7 @@ def fill(folder, files):
 
 def test_pictures_are_labelled_by_their_subfolders(tmp_path, monkeypatch):
     names = ["007/2.png", "007/10.JPG", "007/_DSC1.jpeg", "dogs/old/a.webp", "new.png"]
-    strays = [".DS_Store", "007/._2.png", "007/Thumbs.db", "notes.txt", "dogs/b.HEIC"]
+    strays = [".DS_Store", "007/._2.png", "007/Thumbs.db", "notes.txt", "new.HEIC"]
     fill(tmp_path / "photos", dict.fromkeys(names[::-1] + strays, b"\0"))
     monkeypatch.chdir(tmp_path)
     with pytest.warns(DataWarning) as notes:
@@ -31,7 +31,18 @@ def test_pictures_are_labelled_by_their_subfolders(tmp_path, monkeypatch):
     }
     said = " ".join(str(each.message) for each in notes)
     assert all(name in said for name in strays)
-    assert "JPEG: 'dogs/b.HEIC'" in said
+    (tmp_path / "photos/dogs/b.heic").touch()
+    with pytest.raises(ValueError, match=r"move them: 'dogs/b\.heic'\.$"):
+        read_table("photos")
+
+
+def test_a_delta_table_is_read_only_if_it_never_lost_a_row(tmp_path):
+    fill(tmp_path, {"_delta_log/0.json": b'{"add":{"path":"0.parquet"}}'})
+    write_table(tmp_path / "0.parquet", {"x": [1, 2]})
+    assert len(read_table(tmp_path)) == 2
+    fill(tmp_path, {"_delta_log/1.json": b'{"remove":{"path":"0.parquet"}}'})
+    with pytest.raises(ValueError, match="deleted or replaced"):
+        read_table(tmp_path)
 
 
 def test_one_picture_is_one_row_like_those_of_its_folder(tmp_path):

@@ -14,7 +14,6 @@ import arff
 import numpy as np
 import polars as pl
 
-from nearwise._core.notes import note
 from nearwise.io._chunks import chunk_rows
 from nearwise.io._options import ReadOptions
 from nearwise.io._sheets.cells import distinct_names
@@ -27,7 +26,7 @@ _VALUE = rf"{_QUOTED}|[^\s,{{}}]+"
 _ATTRIBUTE = re.compile(
     rf"@attribute\s+({_VALUE})\s*(numeric|real|integer|string|date|\{{)\s*({_VALUE})?", re.I
 )
-_WEIGHT = re.compile(r"(?<=.)\{\s*([\d.eE+-]+)\s*\}$")
+_WEIGHT = re.compile(r"(?<=.)\{\s*(\d*\.?\d+(?:[eE][+-]?\d+)?)\s*\}$")
 _JAVA_DATES = {"yyyy": "%Y", "yy": "%y", "MMMM": "%B", "MMM": "%b", "MM": "%m", "dd": "%d"}
 _JAVA_DATES |= {"HH": "%H", "mm": "%M", "ss": "%S", "SSS": "%3f", "'T'": "T"}
 
@@ -48,9 +47,19 @@ def read_arff(lines: Iterator[str], options: ReadOptions) -> Iterator[Table]:
     names = distinct_names([attribute.name for attribute in attributes])
     as_typed = options.as_typed(names)
     kinds = ["string" if n in as_typed else a.kind for n, a in zip(names, attributes, strict=True)]
+    weights = set[float]()
     while batch := list(islice(content, chunk_rows(4 * len(names)))):
-        if any(_WEIGHT.search(line) for _, line in batch):
-            note("Some rows have a weight in braces. The weights are not used: each counts once.")
+        for number, line in batch:
+            weights.add(
+                float(found[1]) if line[-1] == "}" and (found := _WEIGHT.search(line)) else 1
+            )
+            # Every learner counts each row alike, so it would learn something that was not meant.
+            if len(weights) > 1:
+                raise ValueError(
+                    f"row {number} has another weight than the rows above it, and rows cannot be "
+                    "weighted. Remove the weights, which stand in braces at the ends of the rows. "
+                    "To make a row count more, repeat it."
+                )
         numbers = np.array([number for number, _ in batch])
         columns = zip(names, kinds, attributes, *_rows(batch, attributes), strict=True)
         typed = [

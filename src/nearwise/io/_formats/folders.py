@@ -33,8 +33,17 @@ def folder_contents(folder: Path) -> tuple[str, list[Path]]:
     kind = max(weights, key=lambda each: weights[each] * kinds.count(each))
     names = {path: path.relative_to(folder).as_posix() for path in paths}
     strays = [path for path, each in zip(paths, kinds, strict=True) if each != kind]
-    if phone := [names[path] for path in strays if path.suffix.lower() in PHONE_PICTURES]:
-        note(f"HEIC pictures cannot be read, so convert these to JPEG: {listed(phone)}.")
+    phone = [
+        path for path in strays if path.suffix.lower() in PHONE_PICTURES and not _is_hidden(path)
+    ]
+    # Passing over them would leave a search without some of the user's pictures.
+    converted = {
+        path.with_suffix("") for path, each in zip(paths, kinds, strict=True) if each == kind
+    }
+    if unread := [names[path] for path in phone if path.with_suffix("") not in converted]:
+        raise ValueError(
+            f"HEIC pictures cannot be read. Convert these to JPEG, or move them: {listed(unread)}."
+        )
     if kind not in kinds:
         raise ValueError(
             "the folder holds no pictures, text files or Parquet files"
@@ -42,9 +51,19 @@ def folder_contents(folder: Path) -> tuple[str, list[Path]]:
         )
     if kind == "parquet":  # Spark's markers and checksums are expected there.
         strays = [path for path in strays if path.name[0] not in "._"]
-    if others := [names[p] for p in strays if p.suffix.lower() not in PHONE_PICTURES]:
+        _check_delta_log(folder)
+    if others := [names[path] for path in strays]:
         note(f"These are hidden or not {kind} files, and were passed over: {listed(others)}.")
     return kind, [path for path, each in zip(paths, kinds, strict=True) if each == kind]
+
+
+def _check_delta_log(folder: Path) -> None:
+    """A Delta table keeps the files of deleted and overwritten rows, and only its log tells."""
+    if any(b'{"remove"' in log.read_bytes() for log in folder.glob("_delta_log/*.json")):
+        raise ValueError(
+            "this is a Delta table, whose files still hold rows that were deleted or replaced. "
+            "Export it as plain Parquet."
+        )
 
 
 def _walk(folder: Path) -> list[Path]:

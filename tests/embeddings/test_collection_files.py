@@ -79,6 +79,58 @@ def test_every_layout_gives_the_same_collection(read, role, layout, pack, suffix
     assert (found.judged.tolist(), found.grades.tolist()) == ([[0, 0], [0, 2], [1, 1]], [2, 0, 1])
 
 
+@pytest.mark.parametrize(("role", "layout"), [(role, n) for role in FILES for n in FILES[role]])
+def test_comment_lines_change_nothing(read, role, layout):
+    first, rest = FILES[role][layout].rsplit("\n", 1)
+    found = read(**{role: f"# Made in 2011, by hand\n#\n{first}\n# 52 0 d3 1\n{rest}"})
+    assert list(found.documents.X[found.documents.X.columns[0]]) == list(DOCUMENTS.values())
+    assert (found.judged.tolist(), found.grades.tolist()) == ([[0, 0], [0, 2], [1, 1]], [2, 0, 1])
+
+
+@pytest.mark.parametrize("template", ["{} 0 {} {}", "{}\tQ0\t{}\t{}", "{} {} {}", "{}\t{}\t{}"])
+def test_ids_may_have_commas(read, template):
+    name = "<db:{},_Texas>".format
+    found = read(
+        documents=lines("{}\t{}", ((name(key), text) for key, text in DOCUMENTS.items())),
+        queries=lines("{},a\t{}", QUERIES.items()),
+        judgements=lines(template, ((f"{q},a", name(d), grade) for q, d, grade in JUDGED)),
+    )
+    assert found.judged.tolist() == [[0, 0], [0, 2], [1, 1]]
+
+
+@pytest.mark.parametrize(("topic", "judged"), [("MB0{}", "{}"), ("{}", "0{}"), ("wt09-{}", "{}")])
+def test_a_topic_may_be_judged_under_its_number(read, topic, judged):
+    found = read(
+        queries=lines(
+            f"<top><num> Number: {topic} </num><query>{{}}</query></top>", QUERIES.items()
+        ),
+        judgements=lines(judged + " 0 {} {}", JUDGED),
+    )
+    assert found.judged.tolist() == [[0, 0], [0, 2], [1, 1]]
+
+
+def test_topics_that_share_a_number_are_not_guessed_at(read):
+    with pytest.raises(ValueError, match="the ids here are 'a51', 'b51'"):
+        read(queries="a51\twhy do cats purr\nb51\twhy do dogs bark\n")
+
+
+def test_a_query_does_not_find_itself_unless_that_is_judged_right(read):
+    texts = {"a": "red apple pie", "b": "red apple tart", "c": "blue car", "d": "blue bus"}
+    both = {"documents": json_lines(texts.items()), "queries": json_lines(texts.items())}
+    for judgements in ("a 0 b 1\nc 0 d 1\n", "a 0 a 1\nc 0 c 1\n"):
+        scores = read(judgements=judgements, **both).evaluate(nw.Baseline("cosine"))
+        assert scores["before"]["ndcg_at_k"] == scores["after"]["ndcg_at_k"] == 1
+
+
+def test_a_metric_is_scored_only_on_queries_that_it_has_not_seen(read):
+    metric = read(judgements="51 0 007 1\n51 0 d3 0\n").fit(nw.EmbeddingAdapter())
+    with pytest.warns(DataWarning, match="are not scored: 1"):
+        scores = read(options={"metric": metric}).evaluate(metric)
+    assert scores == read(options={"metric": metric}, judgements="52 0 d2 1\n").evaluate(metric)
+    with pytest.raises(ValueError, match="learned from all these queries"):
+        read(options={"metric": metric}, judgements="51 0 007 1\n").evaluate(metric)
+
+
 def test_without_grades_every_listed_document_is_relevant(read):
     found = read(judgements="52,d3\n51,d2\n")
     assert (found.judged.tolist(), found.grades.tolist()) == ([[1, 2], [0, 1]], [1, 1])

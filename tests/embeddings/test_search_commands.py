@@ -24,7 +24,7 @@ def test_a_beir_folder_is_learned_from_and_scored_as_trec_eval_would(run, beir, 
         assert {key: scores[name][key] for key in expected} == pytest.approx(expected)
     assert scores["saved metric"]["ndcg_at_k"] > scores["cosine"]["ndcg_at_k"] + 0.3
     assert "too good" not in outcome.err
-    assert "too good" in run("evaluate s.metric beir --qrels beir/qrels/train.tsv").err
+    assert "too good" in run("evaluate s.metric beir --qrels beir/qrels/train.tsv", status=1).err
     assert "d59" in run("search s.metric beir/corpus.jsonl beir/queries.jsonl -k 1").out
 
 

@@ -84,6 +84,17 @@ def test_a_large_folder_is_sampled_for_its_recipe_and_read_in_full(command, tabl
     assert_allclose(metric.pairwise(table), expected.pairwise(X), atol=1e-9)
 
 
+@pytest.mark.parametrize("method", ["sdml", "auto"])
+def test_a_category_outside_the_sample_is_known(command, table, monkeypatch, method):
+    monkeypatch.setattr(_partitions, "SAMPLE_ROWS", 60)
+    rare = {f"rare{i}" for i in range(6)}
+    table.loc[150:167, "soil"] = sorted(rare) * 3
+    table.to_parquet("all.parquet")
+    command(f"fit all.parquet --label kind -m {method} -o m --scheduler threads")
+    rows = table[150:156].assign(size=0.0, mass=0.0)
+    assert len(np.unique(nw.load("m").encode(rows), axis=0)) == len(rare)
+
+
 def test_a_quantity_is_learned_from(command, table):
     line = "fit rows --label size --ignore kind -m mlkr"
     command(f"{line} -o local.metric")

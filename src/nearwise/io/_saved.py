@@ -5,7 +5,7 @@ from pathlib import Path
 
 from nearwise.io._errors import FilePath
 
-_ARCHIVES = ("metric", "predictor", "linker", "entities")
+_ARCHIVES = ("metric", "predictor", "linker", "entities", "groups")
 _FOLDERS = ("entities", "index")
 
 
@@ -15,8 +15,8 @@ def saved_kind(path: FilePath) -> str | None:
     Returns
     -------
     str or None
-        "metric", "predictor", "linker", "index", "entities" or "answers". It is None for data,
-        for a pipe, which a look would consume, and for a path at which there is nothing.
+        "metric", "predictor", "linker", "index", "entities", "groups" or "answers". It is None
+        for data, for a pipe, which a look would consume, and for a path at which there is nothing.
     """
     place = Path(path)
     if place.is_dir():

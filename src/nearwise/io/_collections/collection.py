@@ -9,10 +9,9 @@ from nearwise._core.messages import LearnerName, Message
 from nearwise._core.notes import collected, note, tell
 from nearwise._core.sphere import with_pole
 from nearwise._metric import views
-from nearwise._metric.provenance import training_hashes
 from nearwise._metric.value import Metric, with_provenance
 from nearwise.io._datasets.dataset import Dataset
-from nearwise.tables._rows import as_rows
+from nearwise.tables._rows import in_memory
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -62,8 +61,10 @@ class Collection:
             irrelevant=self.judged[present & ~good],
         )
         # Any score searches the same documents. It is too good only if it asks the same queries.
-        hashes = training_hashes(views.space(learner.metric_), as_rows(self.queries.X))
-        metric = with_provenance(learner.metric_, hashes=hashes)
+        # So the metric remembers those, and all of them, to tell exactly which may be scored.
+        hashes = views.space(learner.metric_).hashes(in_memory(self.queries.X))
+        known = None if hashes is None else np.sort(hashes).view(np.int64)
+        metric = with_provenance(learner.metric_, hashes=known)
         return self._recorded(self.documents.with_layout(metric))
 
     def _recorded(self, metric: Metric) -> Metric:
@@ -76,8 +77,8 @@ class Collection:
     ) -> dict[str, dict[str, float]]:
         """The `graded_scores` of the features' plain cosine, and of a metric or a learner.
 
-        A `Metric` is scored as it is. A learner is fitted `cv` times, and each query is scored by
-        the fit that did not see it.
+        A `Metric` is scored on the queries that it did not learn from. A learner is fitted `cv`
+        times, and each query is scored by the fit that did not see it.
 
         Returns
         -------
@@ -89,12 +90,7 @@ class Collection:
         if not isinstance(learner, Metric) and not hasattr(learner, "fit_queries"):
             learner = self.fit(learner)
         if isinstance(learner, Metric):
-            if learner.provenance.learner != "Baseline" and learner.learned_from(self.queries.X):
-                note(
-                    "The metric was learned from these queries, so its scores are too good. "
-                    "Score it on other queries."
-                )
-            return self._scores(learner, k, n_jobs)
+            return self._unseen_by(learner)._scores(learner, k, n_jobs)
         folds, shares = [], list[float]()
         for train, test in row_folds(len(self.queries), cv, None, None, random_state):
             with collected() as notes:
@@ -107,17 +103,47 @@ class Collection:
             for side, scores in folds[0].items()
         }
 
+    def _unseen_by(self, metric: Metric) -> "Collection":
+        """The collection less the queries whose judgements a metric was learned from."""
+        seen = metric.learned_rows(self.queries.X) if metric.provenance.supervision else None
+        if seen is None or not seen.any():
+            return self
+        if seen.all():
+            raise ValueError(
+                "The metric was learned from all these queries, so its scores would be too good. "
+                "Score it on other queries, or leave out the metric to learn anew in each fold."
+            )
+        note(f"Queries that the metric was learned from are not scored: {seen.sum():,}.")
+        return self._of(np.flatnonzero(~seen))
+
+    def _own_documents(self) -> np.ndarray:
+        """For each query, the position of the document that has its id, or −1.
+
+        Such a query is in the corpus, and would be its own best hit, so BEIR leaves that document
+        out. One that is judged relevant stays, since paired files may number both sides alike.
+        """
+        if self.documents.id is None or self.queries.id is None:
+            return np.full(len(self.queries), -1)
+        places = {name: place for place, name in enumerate(self.documents.ids)}
+        own = np.array([places.get(name, -1) for name in self.queries.ids])
+        askers, documents = self.judged[self.grades > 0].T
+        own[askers[own[askers] == documents]] = -1
+        return own
+
     def _scores(self, metric: Metric, k: int, n_jobs: Any) -> dict[str, dict[str, float]]:
         from nearwise.evaluation._retrieval import graded_scores
 
         features = metric.encode(self.queries.X), metric.encode(self.documents.X)
+        own = self._own_documents()
         plain = Metric.from_diagonal(np.ones(metric.n_features), cosine=True)
 
         def scores(each: Metric) -> dict[str, float]:
             sides = [each.transform(rows) for rows in features]
             # The extra coordinate puts a row of zeros at right angles to all others.
             queries, documents = map(with_pole, sides) if each.cosine else sides
-            return graded_scores(queries, documents, self.judged, self.grades, k=k, n_jobs=n_jobs)
+            return graded_scores(
+                queries, documents, self.judged, self.grades, k=k, exclude=own, n_jobs=n_jobs
+            )
 
         return {"before": scores(plain), "after": scores(metric)}
 

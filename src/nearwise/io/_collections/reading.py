@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from string import digits
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,7 +58,7 @@ def read_collection(
     metric = None if metric is None else as_metric(metric)
     judged = read_judgements(judgements, options.get("encoding"))
     if metric is not None:
-        options = reading_for(metric, roles) | options
+        options = reading_for(metric, roles, options)
         roles = replace(roles, id=roles.id or metric.provenance.layout.id)
     searched = _side(documents, roles, DOCUMENT_IDS, options)
     asked = _side(queries, roles, QUERY_IDS, options)
@@ -143,6 +144,13 @@ def _positions(side: Side, wanted: np.ndarray, what: str, first: int) -> np.ndar
             raise table.error(
                 Message(told, a=table.rows[places[name]], b=table.rows[place], name=shown(name))
             )
+    if what == "query":  # TREC's topic MB001 is judged as 1, and topic 51 as 051.
+        numbers = _by_number(places)
+        places |= {
+            n: numbers[int(n)]
+            for n in set(wanted) - set(places)
+            if n.isdecimal() and int(n) in numbers
+        }
     found = np.array([places.get(name, -1) for name in wanted])
     if (found < 0).any() if column is None else (found < 0).all():
         told = (
@@ -158,6 +166,15 @@ def _positions(side: Side, wanted: np.ndarray, what: str, first: int) -> np.ndar
     if column is None:
         note(f"{table.source.path} has no column of ids, so its rows are numbered from {first}.")
     return found
+
+
+def _by_number(places: dict[str, int]) -> dict[int, int]:
+    """The places of ids by the numbers that end them, if they differ in nothing else."""
+    parts = [(name.rstrip(digits), name, place) for name, place in places.items()]
+    numbers = {int(name[len(start) :]): place for start, name, place in parts if start != name}
+    return (
+        numbers if len(numbers) == len(places) and len({start for start, *_ in parts}) == 1 else {}
+    )
 
 
 def _some(names: Any) -> str:

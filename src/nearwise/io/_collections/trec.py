@@ -4,7 +4,7 @@ import gzip
 import html
 import re
 from collections.abc import Callable, Iterator
-from itertools import chain, islice
+from itertools import chain, dropwhile
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +17,19 @@ from nearwise.tables._table import Source, Table
 
 Records = Iterator[tuple[int, dict[str, str]]]
 """Each record's line number, and its cells."""
-Layouts = dict[Callable[[str], Any], Callable[[Iterator[str]], Records]]
+Lines = Iterator[tuple[int, str]]
+"""Each line's number, and its text."""
+Layouts = dict[Callable[[str], Any], Callable[[Lines], Records]]
 """A test of a file's first line, and the parser for the files that pass it."""
 
 _TEXT_START = re.compile(rb"(\xef\xbb\xbf)?[^\x00-\x08]*")
-_QREL = re.compile(r"([^\s,;]+)(?:\s+(?:Q0|[\d.]+)\s| )\s*(\S+)\s+(-?\d\S*)", re.IGNORECASE)
+# An id may have commas, as <dbpedia:Paris,_Texas> does. One that ends in a comma is a CSV cell.
+_QREL = re.compile(r"(?i)(\S*[^\s,;])(?:\s+(?:Q0|[\d.]+)\s| )\s*(\S+)\s+([+-]?[\d.]+)(?:\s+#.*)?")
 _MARKUP = re.compile(r"(<\?xml[^>]*>\s*)?<(doc|top|topics?|webtrack\d*)\b|<\?xml", re.IGNORECASE)
 # Without a digit in the id or several words in the text, the line could be a header.
-_ID_AND_TEXT = re.compile(r'[^\s,;"]*\d[^\s,;]*\t[^\t]*[^\W\d][^\t]*|[^\s,;"]+\t(\S+ +){3}[^\t]+')
+_ID_AND_TEXT = re.compile(r'(?!")(\S*\d\S*\t[^\t]*[^\W\d][^\t]*|\S+\t(\S+ +){3}[^\t]+)')
+# "#jan25", a tab and a text is a query. Any other line that starts with # is a comment.
+_COMMENT = re.compile(r"#(?!\S+\t[^\t]*[^\W\d][^\t]*$)")
 _TAG = re.compile(r"<[/!]?[a-zA-Z-][^<>]*>")
 
 
@@ -51,21 +56,22 @@ def _read(path: FilePath, layouts: Layouts, options: dict[str, Any]) -> Table:
         # Binary formats have control bytes near their start. So has UTF-16, after its own mark.
         if _TEXT_START.fullmatch(start := stream.read(256)) or start[:2] == b"\xff\xfe":
             stream.seek(0)
-            lines = text_lines(stream, options.get("encoding"))
-            seen = list(islice(lines, 100))
-            first = next(filter(None, map(str.strip, seen)), "")
-            for parse in (parse for suits, parse in layouts.items() if suits(first)):
-                rows, cells = zip(*parse(chain(seen, lines)), strict=True)
+            lines = _filled(text_lines(stream, options.get("encoding")))
+            first = next(lines, (0, ""))
+            for parse in (parse for suits, parse in layouts.items() if suits(first[1])):
+                rows, cells = zip(*parse(chain([first], lines)), strict=True)
                 return Table(pl.DataFrame(cells), np.array(rows), source=Source(display_name(path)))
     return read_table(path, **options)
 
 
-def _filled(lines: Iterator[str]) -> Iterator[tuple[int, str]]:
-    return ((number, line.strip()) for number, line in enumerate(lines, 1) if line.strip())
+def _filled(lines: Iterator[str]) -> Lines:
+    """The lines that are not blank, from the first that is no comment."""
+    numbered = ((number, line.strip()) for number, line in enumerate(lines, 1) if line.strip())
+    return dropwhile(lambda each: _COMMENT.match(each[1]), numbered)
 
 
-def _qrels(lines: Iterator[str]) -> Records:
-    for number, line in _filled(lines):
+def _qrels(lines: Lines) -> Records:
+    for number, line in (each for each in lines if each[1][0] != "#"):
         if not (found := _QREL.fullmatch(line)):
             raise ValueError(
                 f"line {number} is not like the first. Each needs a query's id, 0, a document's "
@@ -74,25 +80,28 @@ def _qrels(lines: Iterator[str]) -> Records:
         yield number, dict(zip(("query", "document", "grade"), found.groups(), strict=True))
 
 
-def _ids_and_texts(lines: Iterator[str]) -> Records:
-    for number, line in _filled(lines):
+def _ids_and_texts(lines: Lines) -> Records:
+    for number, line in (each for each in lines if not _COMMENT.match(each[1])):
         name, _, text = line.partition("\t")
         if not text and " " in name:
             raise ValueError(f"line {number} has no tab. Each needs an id, a tab and a text.")
         yield number, {"id": name, "text": text}
 
 
-def _marked_up(lines: Iterator[str]) -> Records:
+def _marked_up(lines: Lines) -> Records:
     """Each <DOC>, <top> or <topic>. Older files leave inner tags open, so they are not XML."""
-    content = "".join(lines)
+    numbers, texts = zip(*lines, strict=True)
+    content = "\n".join(texts)
     starts = list(re.finditer(r"<(doc|top|topic)(\s[^<>]*)?>", content, re.IGNORECASE))
     if not starts:
         raise ValueError("this is markup without <DOC>, <top> or <topic>. Export it as JSON Lines.")
-    number, counted = 1, 0
+    place, counted = 0, 0
     for start, end in zip(starts, [*(s.start() for s in starts[1:]), len(content)], strict=True):
-        number += content.count("\n", counted, start.start())
-        counted, record = start.start(), content[start.start() : end]
-        if f"</{start[1].lower()}>" not in record.lower():
+        place += content.count("\n", counted, start.start())
+        counted, number = start.start(), numbers[place]
+        # Whatever follows the closing tag, such as a comment, is no part of the record.
+        record, *after = re.split(f"(?i)</{start[1]}>", content[start.start() : end])
+        if not after:
             raise ValueError(f"the <{start[1]}> at line {number} is not closed. Is the file whole?")
         name, text = _document(record) if start[1].lower() == "doc" else _topic(record)
         if not name:

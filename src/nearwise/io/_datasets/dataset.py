@@ -18,12 +18,13 @@ from nearwise._metric.provenance import Layout
 from nearwise._metric.value import Metric, as_metric, with_provenance
 from nearwise.constraints._tuples import Pairs
 from nearwise.io._datasets.roles import Roles, target_from_file
-from nearwise.io._errors import naming
+from nearwise.io._errors import FilePath, naming
 from nearwise.io._pairs.answers import read_answers
 from nearwise.io._pairs.ids import NamedRows
 from nearwise.io._pairs.tuples import read_pairs, read_triplets
 from nearwise.io._saved import saved_kind
 from nearwise.tables._cells import Cells
+from nearwise.tables._rows import RowsLike
 from nearwise.tables._table import Table
 from nearwise.tables._target import read_target
 from nearwise.tables._text import shown
@@ -78,10 +79,8 @@ class Dataset(NamedRows):
     def y(self) -> Any:
         """A `Target`, `Pairs` or `Triplets`. If there is none, the error says how to give one."""
         roles = self._roles
-        if isinstance(roles.pairs, str | os.PathLike) and saved_kind(roles.pairs) == "answers":
-            return Pairs.from_labeled(*read_answers(roles.pairs, self), n_samples=len(self))
         if roles.pairs is not None:
-            return read_pairs(roles.pairs, self._ids_or_count)
+            return self.read_pairs(roles.pairs)
         if roles.triplets is not None:
             return read_triplets(roles.triplets, self._ids_or_count)
         if roles.labels is not None:
@@ -95,6 +94,12 @@ class Dataset(NamedRows):
                     )
                 )
             return read_target(Cells(self.table, self.label), roles.regression, roles.unlabeled)
+
+    def read_pairs(self, source: FilePath | RowsLike) -> Pairs:
+        """Judged pairs of these rows, from a file or a frame of ids, or from taught answers."""
+        if isinstance(source, str | os.PathLike) and saved_kind(source) == "answers":
+            return Pairs.from_labeled(*read_answers(source, self), n_samples=len(self))
+        return read_pairs(source, self._ids_or_count)
 
     @cached_property
     def groups(self) -> np.ndarray | None:

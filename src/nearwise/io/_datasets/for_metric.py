@@ -13,19 +13,23 @@ from nearwise._metric import views
 from nearwise._metric.value import Metric
 from nearwise.io._datasets.dataset import Dataset
 from nearwise.io._datasets.roles import Roles, file_column, usual_label
+from nearwise.io._options import as_names
+from nearwise.tables._cells import Cells
 from nearwise.tables._encoding import Encoding
+from nearwise.tables._ids import has_row_index_name
 from nearwise.tables._names import find_columns, name_key, numbered
+from nearwise.tables._schema import Schema
 from nearwise.tables._table import Table
 from nearwise.tables._text import listed
 from nearwise.tables.kinds import KINDS
 
 
-def reading_for(metric: Metric, roles: Roles) -> dict[str, Any]:
-    """The reader's `text` and `expected` for a file that this metric is to be applied to."""
+def reading_for(metric: Metric, roles: Roles, options: dict[str, Any]) -> dict[str, Any]:
+    """The reader's `options`, completed for a file that this metric is to be applied to."""
     layout, kinds = metric.provenance.layout, metric.schema.kinds if metric.schema else {}
-    text = [layout.id, layout.label, *roles.as_typed()]
+    text = ["id", layout.id, layout.label, *roles.as_typed(), *as_names(options.get("text", ()))]
     text += [name for name, kind in kinds.items() if KINDS[kind].reads_text]
-    return {"text": list(filter(None, text)), "expected": _inputs(metric)}
+    return {"expected": _inputs(metric)} | options | {"text": list(filter(None, text))}
 
 
 def _inputs(metric: Metric) -> list[str]:
@@ -34,8 +38,13 @@ def _inputs(metric: Metric) -> list[str]:
     return list(encoding.columns if encoding else metric.feature_names or ())
 
 
-def for_metric(table: Table, roles: Roles, metric: Metric, first_place: int = 1) -> Dataset:
-    """The rows as a saved metric takes them. Its own file's id and label are the defaults."""
+def for_metric(
+    table: Table, roles: Roles, metric: Metric, first_place: int = 1, *, find_id: bool = True
+) -> Dataset:
+    """The rows as a saved metric takes them. Its own file's label is the default.
+
+    The chunks of one file must agree, so all but the first are told their id and do not `find_id`.
+    """
     if metric.provenance.layout.titled:
         table = with_titles(table)
     encoding = views.encoding(metric)
@@ -45,7 +54,9 @@ def for_metric(table: Table, roles: Roles, metric: Metric, first_place: int = 1)
         table = table.as_columns()
     if encoding is not None and not table.source.has_header and table.matrix is None:
         table = _with_training_names(table, metric)
-    roles = _completed(roles.resolved(table.columns), table, metric)
+    roles = _with_label(roles.resolved(table.columns), table, metric)
+    if find_id and roles.id is None:
+        roles = replace(roles, id=_id_column(table, roles, metric))
     if table.matrix is not None:
         X = _svmlight_for(table, metric) if table.source.open_ended else finite_matrix(table)
     elif encoding is not None:
@@ -55,8 +66,9 @@ def for_metric(table: Table, roles: Roles, metric: Metric, first_place: int = 1)
         return Dataset(table, X, roles, first_place=first_place, pictures=pictures)
     elif metric.feature_names is not None and table.source.has_header:
         X = table
-        if roles.ignore:
-            note(Message("{ignore=} has no effect, since this metric finds its columns by name."))
+        if used := set(find_columns(metric.feature_names, table.columns)) & set(roles.ignore):
+            told = "the metric needs {names}, and has no value for a blank. Fit it with {ignore=}."
+            raise ValueError(Message(told, names=listed(used)))
     else:
         others = (roles.id, roles.label_column, roles.group, *roles.ignore, *roles.keep)
         X = table.drop(*filter(None, others))
@@ -70,18 +82,36 @@ def for_metric(table: Table, roles: Roles, metric: Metric, first_place: int = 1)
     return Dataset(table, X, roles, first_place=first_place)
 
 
-def _completed(roles: Roles, table: Table, metric: Metric) -> Roles:
-    """The roles, with what the caller left unsaid taken from the metric's own file."""
-
+def _id_column(table: Table, roles: Roles, metric: Metric) -> str | None:
+    """The column that names the rows. Numbering them instead would give 5 to some other row."""
     layout, inputs = metric.provenance.layout, _inputs(metric)
+    free = [name for name in table.columns if name != roles.label_column]
+    plain, recorded = (
+        find_columns([name], free)[0] if name else None for name in ("id", layout.id)
+    )
+    # The metric's choice stands against a column called id only if it was made in sight of one.
+    if plain and "id" not in map(name_key, layout.columns):
+        return plain
+    # The index that pandas saves only counts the rows, so any real id goes before it.
+    is_index = recorded is not None and has_row_index_name(Cells(table, recorded))
+    if named := (None if is_index else recorded) or plain or file_column(table):
+        return named
+    # A metric that goes by position needs every column of a table that is just wide enough.
+    if not inputs and table.matrix is None and len(free) <= metric.n_features:
+        return None
+    taken = [*filter(None, find_columns(inputs, free)), *set(table.columns) - set(free)]
+    schema, _ = Schema.infer(table, ignore=taken, find_key=True)
+    return schema.key if schema.key in schema.named("id") else recorded
 
-    def same_column(name: str | None) -> str | None:
-        return None if name is None else find_columns([name], table.columns)[0]
 
-    roles = replace(roles, id=roles.id or same_column(layout.id) or file_column(table))
+def _with_label(roles: Roles, table: Table, metric: Metric) -> Roles:
+    """The roles, with what the caller left unsaid of the label taken from the metric's file."""
+    layout, inputs = metric.provenance.layout, _inputs(metric)
     if roles.labels is not None or roles.has_tuples:
         return roles
-    label = roles.label or same_column(layout.label)
+    label = roles.label or (
+        find_columns([layout.label], table.columns)[0] if layout.label else None
+    )
     # A metric that goes by position needs every column of a table that is just wide enough.
     if label is None and (inputs or table.shape[1] != metric.n_features):
         label = usual_label(table, [roles.id, *inputs, *roles.ignore])

@@ -62,6 +62,7 @@ def map_dataset(
             raise ValueError("On a cluster the result is a Parquet folder. Give it a name.")
         with naming(path):
             folder = Folder(path)
+            job.dataset(folder.pieces[0].read(), 1)  # Settles the id, on which workers must agree.
         parts = folder.write(output, partial(job.write_piece, display_name(path)))
         counts, names, notes = zip(*parts, strict=True)
         tell(merged(chain(*notes)))
@@ -69,7 +70,7 @@ def map_dataset(
     if is_plain_text(path, metric, options.get("encoding")):
         chunks = plain_texts(path, metric, options.get("encoding"))
     else:
-        chunks = read_chunks(path, **reading_for(metric, roles) | options)
+        chunks = read_chunks(path, **reading_for(metric, roles, options))
     written = write_table(output, job.results(chunks, progress), as_json=as_json)
     tell(job.notes)
     return written
@@ -85,6 +86,14 @@ class _Job:
     # Each piece has much the same to say, so the notes are added up and told once.
     notes: list[Note] = field(default_factory=list)
 
+    knows_id: bool = False
+
+    def dataset(self, table: Table, first_place: int) -> Dataset:
+        """Some rows for the metric. The first that come settle which column names them all."""
+        data = for_metric(table, self.roles, self.metric, first_place, find_id=not self.knows_id)
+        self.roles, self.knows_id = replace(self.roles, id=data.id), True
+        return data
+
     def results(
         self, chunks: Iterable[Table], progress: Any = None, before: int = 0
     ) -> Iterator[Columns]:
@@ -93,7 +102,7 @@ class _Job:
             # A few sparse or text columns can become a great many features.
             for rows in in_chunks(chunk, self.metric.n_components):
                 with naming(chunk.source.path), collected() as notes:
-                    columns = self.function(for_metric(rows, self.roles, self.metric, before + 1))
+                    columns = self.function(self.dataset(rows, before + 1))
                 self.notes, before = merged(self.notes + notes), before + len(rows)
                 yield columns
             if progress is not None:

@@ -71,7 +71,7 @@ def read_dataset(
     if is_plain_text(path, metric, options.get("encoding")):
         table = joined(list(plain_texts(path, metric, options.get("encoding"))))
     else:
-        table = read_table(path, **reading_for(metric, roles) | options)
+        table = read_table(path, **reading_for(metric, roles, options))
     with naming(path):
         return for_metric(table, roles, metric)
 

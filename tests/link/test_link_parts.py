@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse
 
 from nearwise._core.kernels.edits import count_edits
-from nearwise._link.decisions import clusters
+from nearwise._link.groups import group
 from nearwise._link.postings import row_dots, search_postings
 
 
@@ -50,4 +50,4 @@ def test_edits_are_counted_as_by_recursion():
 def test_one_bad_link_does_not_chain_two_clusters():
     pairs = np.array([(0, 1), (0, 2), (1, 2), (3, 4), (3, 5), (4, 5), (2, 3)])
     chances = np.array([0.99] * 6 + [0.95])
-    assert clusters(7, pairs, chances, 0.5, 5).tolist() == [0, 0, 0, 1, 1, 1, 2]
+    assert group(7, pairs, chances).tolist() == [0, 0, 0, 1, 1, 1, 2]

@@ -14,7 +14,7 @@ from nearwise._core.archive import Contents, Place
 from nearwise._core.checks import check_number
 from nearwise._core.messages import Message
 from nearwise._core.notes import note
-from nearwise._link import decisions, learning
+from nearwise._link import groups, learning
 from nearwise._link.checks import as_judged, as_pairs, as_tables
 from nearwise._link.fields import choose_fields
 from nearwise._link.lesson import LinkLesson
@@ -140,7 +140,7 @@ class Linker(BaseEstimator):
         scored = _ranked(records, model, threshold, pairs, same)
         scored = scored.take((expit(scored.scores) >= threshold) & (scored.scores > -np.inf))
         if one_to_one:
-            scored = scored.take(decisions.keep_one_each(scored.compared.pairs))
+            scored = scored.take(groups.keep_one_each(scored.compared.pairs))
         positions = scored.compared.pairs - [0, records.offset]
         result: dict[str, Any] = {"left": positions[:, 0], "right": positions[:, 1]}
         left_id, right_id = self._ids(records.tables)
@@ -163,10 +163,17 @@ class Linker(BaseEstimator):
         """
         records, model = self._prepared(table, None)
         compared, scores, _ = _ranked(records, model, threshold, pairs, same)
-        # A given pair must outweigh any number of others in an average.
-        chances = np.where(np.isinf(scores), np.sign(scores) * 1e12, expit(scores))
-        reach = max(2, self.n_candidates // 2)
-        return decisions.clusters(records.count, compared.pairs, chances, threshold, reach)
+        together, apart = (compared.pairs[scores == given] for given in (np.inf, -np.inf))
+        return groups.group(
+            records.count, compared.pairs, expit(scores), threshold, together, apart
+        )
+
+    def _pairs(self, table: RowsLike, rows: Any = None) -> tuple[np.ndarray, np.ndarray]:
+        """One table's candidate pairs, or those that involve `rows`, and their probabilities."""
+        records, model = self._prepared(table, None)
+        compared, scores, _ = model.score(records)
+        kept = np.isin(compared.pairs, range(records.count) if rows is None else rows).any(axis=1)
+        return compared.pairs[kept], expit(scores[kept])
 
     def lesson(self, left: RowsLike, right: RowsLike | None = None) -> LinkLesson:
         """What `Teacher` is to a metric: it asks about doubtful pairs, and learns from answers."""

@@ -139,15 +139,15 @@ def test_anything_but_a_condition_is_refused_before_polars_sees_it(where, tmp_pa
         ("city = Ely", "single quotes"),
         ("city = 'Ely", "never closed"),
         ("city = query.town", "query's column 'town'"),
-        ("beds = 'three'", "'beds' is Int64"),
-        ("sold < '01/02/2020'", "'sold' is Datetime"),
+        ("beds = 'three'", "three. is not clearly a number"),
+        ("sold < '01/02/2020'", "not clearly a date"),
         ("beds + 1", "true or false"),
         ("beds >", "cannot be read"),
         ("beds > 1 city", "stray word"),
         ("beds > 1 & beds < 3", "AND"),
         ("beds IN (3from t)", "cannot be read"),
         ("", "must be text"),
-        ("(" * 600 + "table" + ")" * 600, "operators"),
+        ("(" * 600 + "beds" + ")" * 600, "operators"),
     ],
 )
 def test_a_mistake_is_named(where, cause):

@@ -18,7 +18,8 @@ from nearwise._index.matches import Matches
 from nearwise._index.rows import StoredRows
 from nearwise._index.store import Store
 from nearwise._index.where import Filter
-from nearwise.tables._rows import Partitions, Rows, RowsLike, as_rows
+from nearwise.tables._rows import Matrix, Rows, RowsLike, as_rows
+from nearwise.tables._table import Table
 
 # Neighbours to look for at first, where only a radius limits them. More costs time for the queries
 # that have few, and saves a further pass for those that have many.
@@ -35,11 +36,19 @@ def as_queries(X: Queries) -> Rows:
     return as_rows([X] if isinstance(X, str | os.PathLike) else X)
 
 
-def _qualifying(store: Store, where: str | None, asked: StoredRows) -> Iterable[QueryGroup]:
-    """What a filter lets each of the `asked` rows find."""
+def _qualifying(
+    store: Store, where: str | None, count: int, asked: Rows | np.ndarray | None = None
+) -> Iterable[QueryGroup]:
+    """What a filter lets `count` queries find. They are some rows, or the places of stored ones."""
     if where is None or len(store) == 0:
-        return [(np.arange(asked.count), None)]
-    condition = Filter(where, store.with_rows(Message("{where=}")).columns, store.typed([asked]))
+        return [(np.arange(count), None)]
+    rows = store.with_rows(Message("{where=}")).columns
+    if isinstance(asked, np.ndarray):
+        queries = rows.take(asked - store.removed.searchsorted(asked))
+    else:
+        has_cells = isinstance(asked, Table | Matrix)
+        queries = store.typed([StoredRows.of(asked) if has_cells else StoredRows(count)])
+    condition = Filter(where, rows, queries)
     tell(condition.notes)
     return condition.masks()
 
@@ -90,25 +99,18 @@ class Search:
         if X is not None and ids is not None:
             raise ValueError("Give the queries as X or as ids, not both.")
         store = self.store
-        if X is None:
-            own = store.find(ids)
-            queries, excluded = store.vectors_at(own), own[:, None]
+        asked = store.find(ids) if X is None else as_queries(X)
+        if isinstance(asked, np.ndarray):
+            queries, excluded = store.vectors_at(asked), asked[:, None]
         else:
-            queries = store.embed(rows := as_queries(X))
+            queries = store.embed(asked)
             excluded = np.empty((queries.shape[0], 0), np.int64)
-        # Only a filter that names the query needs the queries' cells.
-        asked = StoredRows(len(excluded))
-        if "query" in str(where).lower():
-            if X is None:
-                asked = store.rows_at(own)
-            elif not isinstance(rows, Partitions):
-                asked = StoredRows.of(rows)
-        return self._run(queries, excluded, _qualifying(store, where, asked))
+        return self._run(queries, excluded, _qualifying(store, where, len(excluded), asked))
 
     def of_examples(self, liked: Any, disliked: Any, where: str | None) -> Matches:
         """The matches of the one query that stands for some examples."""
         query, named = _point_of(self.store, liked, disliked)
-        return self._run(query, named[None], _qualifying(self.store, where, StoredRows(1)))
+        return self._run(query, named[None], _qualifying(self.store, where, 1))
 
     def _run(
         self, queries: Features, excluded: np.ndarray, groups: Iterable[QueryGroup]

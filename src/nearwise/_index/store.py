@@ -23,13 +23,12 @@ from nearwise._core.sphere import with_pole
 from nearwise._index.matches import id_list
 from nearwise._index.part import Part
 from nearwise._index.rows import StoredRows, stack_matrices, stack_rows
-from nearwise._index.where import TypedColumns
+from nearwise._index.where import TypedColumn, TypedColumns
 from nearwise._metric import views
 from nearwise._metric.value import Metric
 from nearwise.tables._names import numbered
 from nearwise.tables._rows import Rows
 from nearwise.tables._schema import Schema
-from nearwise.tables._table import Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,14 +128,14 @@ class Store:
         """Some rows as a filter reads them: all, or those that the mask `wanted` marks."""
         in_matrix = self.matrix_names(batches[0].matrix if batches else None)
         names = list(dict.fromkeys([*(n for batch in batches for n in batch.names), *in_matrix]))
-        schema = self.schema  # If `fetch` held the store, its files would stay open for longer.
+        schema = self.schema  # If `read` held the store, its files would stay open for longer.
 
-        def fetch(name: str) -> Table:
+        def read(name: str) -> TypedColumn:
             table = stack_rows([batch.column(name, in_matrix) for batch in batches], schema).table()
-            return table if wanted is None else table[wanted]
+            return TypedColumn.read(schema, table if wanted is None else table[wanted], name)
 
         count = sum(batch.count for batch in batches) if wanted is None else int(wanted.sum())
-        return TypedColumns(schema, count, names, fetch)
+        return TypedColumns(count, names, read)
 
     @cached_property
     def columns(self) -> TypedColumns:

@@ -146,3 +146,33 @@ def test_python_builds_and_updates_the_index_that_the_command_does(run, fitted, 
     ours, theirs = (each.search(queries, 3, where=where) for each in (index, saved))
     assert ours.ids.tolist() == theirs.ids.tolist()
     assert ours.ids[:, 0].tolist() == plants["tag"][45:].tolist()
+
+
+def test_ignored_columns_are_in_no_file_of_the_index(run, plants):
+    def kept():
+        return {
+            name for file in Path("p.index").glob("*.parquet") for name in pd.read_parquet(file)
+        }
+
+    rows = plants.assign(ssn="secret", owner="me", note="hush")
+    rows[:60].to_csv("first.csv", index=False)
+    rows[60:].to_csv("more.csv", index=False)
+    run("index p.metric first.csv -o p.index --ignore ssn")
+    assert kept() == {*plants, "owner", "note"}
+    run("index p.index more.csv --ignore owner")
+    assert kept() == {*plants, "note"}
+    assert "Did you mean 'note'" in run("index p.index --ignore notes", status=1).err
+    run("index p.index --ignore note")
+    assert kept() == set(plants)
+
+
+@pytest.mark.parametrize("name", ["id", "Customer ID"])
+def test_the_files_own_ids_name_its_rows_whatever_the_metric_recorded(run, name):
+    rows = pd.DataFrame({"x": [1.5, 4.5, 2.5, 9.5, 7.5, 3.5], "label": list("ababab")})
+    rows.to_csv("train.csv", index=False)
+    rows.assign(**{name: [6, 5, 4, 3, 2, 1]}).to_csv("rows.csv", index=False)
+    run("fit train.csv -m euclidean -o m.metric")
+    run("index m.metric rows.csv -o m.index")
+    run("index m.index --remove 5")
+    assert nw.NeighborIndex.load("m.index").rows()["x"].to_list() == [1.5, 2.5, 9.5, 7.5, 3.5]
+    assert matches(run("search m.metric rows.csv --row 6 -k 1")) == ["4"]

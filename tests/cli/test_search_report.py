@@ -97,3 +97,13 @@ def test_a_typed_text_finds_texts_which_stay_text_on_the_page(run):
         assert "<script" not in page()
         assert "use --text" in run(f"search {source}", "my card", status=1).err
     assert "is empty" in run("search m.index --text", " ", status=1).err
+
+
+def test_a_chosen_row_keeps_its_name_and_has_reasons_and_every_column(run):
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 19)).round(2)).add_prefix("m")
+    rows.to_csv("rows.csv", index=False)
+    run("fit rows.csv -m euclidean -o m.metric")
+    lines = run("search m.metric rows.csv rows.csv --row 21 -k 2 --why --report r.html").rows()
+    assert names(page(), "Query") == ["21"]
+    assert all(reason in page() for reason in lines[1]["differs most in"].split("; "))
+    assert set(re.findall(r'data-label="(m\d+)"', page())) == set(rows)

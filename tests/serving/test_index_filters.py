@@ -94,10 +94,90 @@ def test_cells_compare_by_what_they_mean(cells, asked, where, expected):
     assert ids[ids >= 0].tolist() == expected
 
 
-def test_numbers_with_a_stray_word_are_text_with_a_warning():
-    index = nw.NeighborIndex(METRIC, {"x": [0, 1, 2], "y": [0, 0, 0], "v": ["2", "4", "more"]})
-    with pytest.warns(nw.exceptions.DataWarning, match="'more'"):
-        assert index.search(ids=[0], where="v = 'more'").ids.tolist() == [[2, -1]]
+def passes(cells, where, asked=None, **later):
+    """The rows whose column v passes a filter. `later` cells are added in a batch of their own."""
+    index = nw.NeighborIndex(METRIC, pd.DataFrame({"x": range(len(cells)), "y": 0.5, "v": cells}))
+    if later:
+        index.add(pd.DataFrame({"x": 99, "y": 0.5, **later}))
+    ids = index.search({"x": [0], "y": [0], "v": [asked]}, 99, where=where).ids
+    return ids[ids >= 0].tolist()
+
+
+DAYS = ["2024-01-01", "2024-03-02"]
+NIGHT = pd.to_datetime(["2024-01-01 23:30", "2024-01-02 01:00"])
+LONG = ["1234567890123456789", "1234567890123456788", "783214"]
+SIZES = pd.Categorical(["S", "M", "L"], ["S", "M", "L", "XL"], ordered=True)
+
+
+@pytest.mark.parametrize(
+    ("cells", "asked", "where", "expected"),
+    [
+        (DAYS, "2024-03-10", "query.v - v < 30", [1]),
+        (pd.to_datetime(DAYS), "2024-03-10", "abs(v - query.v) <= INTERVAL '8 days'", [1]),
+        (["yes", "no"], None, "v = true", [0]),
+        (["yes", "yes"], None, "v", [0, 1]),
+        (NIGHT.tz_localize("America/New_York"), None, "v < '2024-01-02'", [0]),
+        (NIGHT.tz_localize("+05:30"), "2024-01-01T18:00:00Z", "v <= query.v", [0]),
+        (NIGHT, None, "v < '2024-01-02T00:00:00Z'", [0]),
+        (["3.1", "3.10", "3.9"], "3.10", "v = query.v", [1]),
+        (["3.1", "3.10", "12.5"], "3.5", "v IN ('3.1') OR v > query.v", [0, 2]),
+        (LONG, LONG[0], "v = query.v", [0]),
+        (LONG, None, f"v = {LONG[1]}", [1]),
+        (list(map(int, LONG)), LONG[1], "v = query.v", [1]),
+        (["01234", "11234", "02134"], 1234, "v = query.v", [0]),
+        ([12345, 92345], None, "v LIKE '12%'", [0]),
+        (pd.Categorical([9, 10, 9, 100]), 10, "v < query.v OR v > 50", [0, 2, 3]),
+        (SIZES, "M", "v >= query.v AND v < 'XL' AND v <> 'other'", [1, 2]),
+        (np.float32([0.1, 0.3]), 0.1, "v <= query.v", [0]),
+        ([100, 110, 111], 100, "v >= query.v * 1.1", [1, 2]),
+        (["$9", "$1,200"], None, "v > '$1,000'", [1]),
+        (DAYS, None, "v LIKE '2024-03%' AND v > '2024-01-01'", [1]),
+        ([["a", "b"], ["c"]], None, "list_contains(v, 'b')", [0]),
+        (["a", "", "b"], None, "v <> ''", [0, 2]),
+        (range(5), None, f"v IN ({', '.join(map(str, range(3, 9000)))})", [3, 4]),
+    ],
+    ids=lambda value: value[:40] if isinstance(value, str) else "",
+)
+def test_a_column_is_compared_as_its_kind(cells, asked, where, expected):
+    assert passes(cells, where, asked) == expected
+
+
+@pytest.mark.parametrize(
+    ("cells", "where", "cause"),
+    [
+        (DAYS, "v >= 2024-02-01", "in quotes"),
+        (["1h 30m", "20m"], "v > 3600", "INTERVAL"),
+        (NIGHT, "v - DATE '2024-01-01' < 30", "INTERVAL"),
+        (NIGHT, "v < '2024-01-02T00:00:00+02:00'", "no zone"),
+        (DAYS, "v - DATE '2024-01-01' < INTERVAL '1 month'", "differ in length"),
+        (["007", "07", "0070"], "v = 7", "'007' and '07' are one number"),
+        (["Ely", "Ayr"], "v > 3 OR v = 3", "not clearly a number"),
+        (SIZES, "v < 'huge'", "no place in the order S, M, L"),
+        (["a", "b"], "regexp_matches(v, '(')", "cannot answer"),
+    ],
+)
+def test_what_has_no_right_answer_is_refused(cells, where, cause):
+    with pytest.raises(ValueError, match=cause):
+        passes(cells, where)
+
+
+def test_a_stray_word_among_numbers_is_a_blank_that_can_be_asked_for():
+    with pytest.warns(nw.exceptions.DataWarning, match="'tbc'"):
+        assert passes(["9", "10", "100", "tbc"], "v < query.v", "50") == [0, 1]
+        assert passes(["9", "10", "100", "tbc"], "v = 'tbc'") == [3]
+
+
+@pytest.mark.parametrize(
+    ("cells", "later", "where", "expected"),
+    [
+        (SIZES, ["XL"], "v > 'M'", [2, 3]),
+        (np.float32([0.1, 0.3]), [0.1], "v = 0.1", [0, 2]),
+        (NIGHT.tz_localize("America/New_York"), ["2024-01-02T03:00Z"], "v < '2024-01-02'", [0, 2]),
+        ([True, False], ["yes"], "v", [0, 2]),
+    ],
+)
+def test_rows_that_arrive_in_another_type_leave_the_comparison_alone(cells, later, where, expected):
+    assert passes(cells, where, v=later) == expected
 
 
 def test_a_matrix_is_filtered_by_its_features_and_by_further_columns():

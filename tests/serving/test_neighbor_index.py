@@ -180,10 +180,23 @@ def test_examples_pull_and_push_and_are_not_their_own_matches():
     index = nw.NeighborIndex(nw.Metric(np.eye(2)), X, ids=list("abcdef"))
     ids, distances = index.search_like(["a", "b"])
     assert ids.tolist() == [list("decf")]
-    assert_allclose(distances[0, :3], [0.8, 1.5, 4])
-    assert index.search_like(np.array(["a", "b"]), np.array(["c"]), 1).ids.tolist() == [["e"]]
-    assert index.search_like(["a", "b"], ["c"], 2).ids.tolist() == [["e", "d"]]
-    assert index.search_like(X[:2], X[2:3], 1).ids.tolist() == [["e"]]
+    assert_allclose(distances[0, :3], np.hypot(1, [0.8, 1.5, 4]))
+    ids, shares = index.search_like(np.array(["a", "b"]), np.array(["c"]), 2)
+    assert ids.tolist() == [["e", "d"]]
+    near = np.hypot(1, [1.5, 0.8])
+    assert_allclose(shares, [near / (near + np.array([5.5, 3.2]))])
+    assert index.search_like(X[:2], X[2:3], 3).ids.tolist() == [list("abe")]
     assert index.search_like("a", [], where="column2 > 1").ids[0, :2].tolist() == ["c", "f"]
     with pytest.raises(ValueError, match="at least one example"):
         index.search_like([], ["a"])
+
+
+@pytest.mark.parametrize("disliked", [None, range(200, 210)])
+def test_look_alikes_of_two_sorts_are_not_the_rows_between_them(disliked, approximate):
+    centres = np.repeat([[-9, 0], [9, 0], [0, 0]], [100, 100, 1000], axis=0)
+    X = centres + np.random.default_rng(0).normal(size=centres.shape)
+    index = nw.NeighborIndex(nw.Metric(np.eye(2)), X, approximate=approximate).remove([3, 150])
+    (ids,), (distances,) = index.search_like([0, 1, 2, 100, 101, 102], disliked, 60)
+    assert ids.max() < 200 and 10 < (ids < 100).sum() < 50
+    assert len({*ids} - {0, 1, 2, 3, 100, 101, 102, 150}) == 60
+    assert_array_equal(distances, np.sort(distances))

@@ -3,6 +3,7 @@ import pickle
 import shutil
 import subprocess
 import sys
+from copy import copy as shallow_copy
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nearwise as nw
-from nearwise.exceptions import MetricFileError
+from nearwise.exceptions import MetricFileError, StaleFileError
 
 SIZE = 1100
 METRIC = nw.Metric([[1]], feature_names=["x"])
@@ -78,8 +79,10 @@ def test_readers_are_safe_beside_two_writers_who_lose_no_update(path):
 
 def test_a_stale_copy_is_refused_but_can_be_saved_elsewhere(path):
     first, second = nw.NeighborIndex.load(path), nw.NeighborIndex.load(path)
+    shallow_copy(first).remove([1]).save(path.with_name("copied"))
     first.remove([0]).save(path)
-    with pytest.raises(ValueError, match="another writer"):
+    assert second.is_stale(path) and not first.is_stale(path)
+    with pytest.raises(StaleFileError, match="another writer"):
         second.save(path)
     second.save(path.with_name("other"))
     assert revision(nw.NeighborIndex.load(path.with_name("other"))) == 0
@@ -87,11 +90,11 @@ def test_a_stale_copy_is_refused_but_can_be_saved_elsewhere(path):
     assert len(nw.NeighborIndex.load(path)) == SIZE - 1
 
 
-def test_a_small_update_rewrites_no_large_file(path):
+def test_an_update_rewrites_only_the_parts_that_it_touches(path):
     before = files(path)
-    nw.NeighborIndex.load(path).add({"x": [5]}).remove([7]).save(path)
-    changed = {name for name in before if files(path).get(name) != before[name]}
-    assert {name.split(".", 1)[1] for name in changed} == {"json", "removed.npy"}
+    nw.NeighborIndex.load(path).add({"x": [5, 6]}).save(path)
+    nw.NeighborIndex.load(path).remove([SIZE]).save(path)
+    assert {name for name in before if files(path).get(name) != before[name]} == {"index.json"}
 
 
 def test_each_missing_or_cut_file_is_named(path):

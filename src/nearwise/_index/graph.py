@@ -25,6 +25,45 @@ def build_graph(reference: Reference, n_jobs: int | None) -> Any:
     return graph
 
 
+def graph_without(graph: Any, kept: np.ndarray, reference: Reference) -> Any:
+    """A new graph of the rows that the mask `kept` marks, which are those of `reference`.
+
+    FAISS cannot take a row out of a graph, and building one anew takes minutes for a million rows.
+    So the links are copied, and each link to a removed row goes to one of that row's neighbours.
+    """
+    faiss = require("faiss", "faiss")
+    old, number = graph.hnsw, np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)
+    levels, starts, links, level_starts = (
+        faiss.vector_to_array(each).astype(np.int64 if each is old.offsets else np.int32)
+        for each in (old.levels, old.offsets, old.neighbors, old.cum_nneighbor_per_level)
+    )
+    # Each row has one list of links for each of its levels, and each list ends in −1s.
+    is_lost = np.append(~kept, False)[links] & np.repeat(kept, np.diff(starts))
+    for slot in np.flatnonzero(is_lost):
+        row = starts.searchsorted(slot, "right") - 1
+        level = level_starts.searchsorted(slot - starts[row], "right")
+        first, last = level_starts[level - 1 : level + 1]
+        own = links[starts[row] + first : starts[row] + last]
+        lost = own[(own >= 0) & (number[own] < 0)]
+        if len(lost):  # An earlier slot of the same list may have mended them all.
+            offered = links[starts[lost, None] + np.arange(first, last)]
+            offered = np.setdiff1d(offered[number[offered] >= 0], [row, *own])
+            gaps = reference.rows[number[offered]] - reference.rows[number[row]]
+            chosen = offered[np.argsort((gaps**2).sum(axis=1), kind="stable")[: len(lost)]]
+            mended = np.append(own[number[own] >= 0], chosen)
+            own[:] = np.pad(mended, (0, len(own) - len(mended)), constant_values=-1)
+    new = faiss.IndexHNSWFlat(graph.d, _LINKS)
+    new.storage.add(_single(reference, reference.rows))
+    new.ntotal, hnsw, sizes = len(reference.rows), new.hnsw, np.diff(starts)
+    faiss.copy_array_to_vector(levels[kept], hnsw.levels)
+    faiss.copy_array_to_vector(np.append(0, sizes[kept].cumsum()).astype(np.uint64), hnsw.offsets)
+    faiss.copy_array_to_vector(
+        number.astype(np.int32)[links[np.repeat(kept, sizes)]], hnsw.neighbors
+    )
+    hnsw.entry_point, hnsw.max_level = int(levels[kept].argmax()), int(levels[kept].max()) - 1
+    return new
+
+
 def walk_graph(
     graph: Any,
     reference: Reference,

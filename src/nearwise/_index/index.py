@@ -1,6 +1,7 @@
 """`NeighborIndex`: search and re-ranking under a metric."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,8 +12,9 @@ from nearwise._core.checks import check_choice, check_number, listed
 from nearwise._core.messages import Message
 from nearwise._core.optional import require
 from nearwise._index import updates
-from nearwise._index.folder import load_store, save_store
-from nearwise._index.matches import Matches, id_list
+from nearwise._index.folder import Revisions
+from nearwise._index.index_files import INDEX, read_store, store_files
+from nearwise._index.matches import Matches, id_list, ids_written_as
 from nearwise._index.search import Queries, Search
 from nearwise._index.store import Store
 from nearwise._metric.value import Metric, as_metric
@@ -78,7 +80,8 @@ class NeighborIndex:
             schema=metric.schema or Schema(),
         )
         self._n_jobs = n_jobs
-        self._revisions: dict[Path, str] = {}  # What each folder held when this last saw it.
+        # State is replaced and never changed in place, so `copy.copy` gives an index of its own.
+        self._revisions: Revisions = {}
         if len(self.add(rows, ids=ids, columns=columns)) == 0:
             raise ValueError("X has no rows, so there is nothing to search.")
 
@@ -107,6 +110,10 @@ class NeighborIndex:
     def schema(self) -> Schema:
         """How the cells of each kept column are read."""
         return self._store.schema
+
+    def ids_written_as(self, texts: Iterable[str]) -> list[Any]:
+        """The ids that some texts stand for, such as 1042 for "1042". Other texts are kept."""
+        return ids_written_as(texts, self)
 
     def rows(self, ids: Any = None) -> Table:
         """The rows with these ids, or all, as they were given. An array is the table's `matrix`."""
@@ -140,8 +147,13 @@ class NeighborIndex:
         return self
 
     def remove(self, ids: Any) -> Self:
-        """Take rows out. The other rows keep their ids, and a number is never given out again."""
+        """Take rows out, and have `save` erase them. A number is never given out again."""
         self._store = updates.removed(self._store, ids, self._n_jobs)
+        return self
+
+    def drop(self, *columns: str) -> Self:
+        """Keep these columns no longer, even if later rows have them. `save` erases them."""
+        self._store = updates.without_columns(self._store, columns)
         return self
 
     def reembed(self, metric: Any) -> Self:
@@ -211,8 +223,9 @@ class NeighborIndex:
         """More rows like some examples, and unlike others. The result has one row.
 
         `liked` and `disliked` each hold raw rows, or are a flat list of indexed rows' ids, which
-        are then left out of the result. Distances are from one point: the mean of the liked rows,
-        moved away from the mean of the disliked ones. The other arguments are those of `search`.
+        are then left out of the result. A row's distance is that to its nearest liked example.
+        With disliked ones, it is ``near / (near + far)``, where those are the mean distances to
+        the three nearest liked and disliked examples. The other arguments are those of `search`.
         """
         search = Search(self._store, n_neighbors, effort, self._n_jobs)
         return search.of_examples(liked, disliked, where)
@@ -262,12 +275,16 @@ class NeighborIndex:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the index, with its metric, as a folder. Saving it again writes only what is new.
 
-        Whatever interrupts this, the folder holds the old index or the new one. If another writer
-        has changed the folder since this index was loaded from it or saved to it, this refuses.
+        When this returns, no file of the folder holds a removed or replaced row, or a dropped
+        column: the parts that held one are written anew. Whatever interrupts it, the folder holds
+        the old index or the new one. It raises `StaleFileError` where `is_stale` is true.
         """
-        folder = Path(path)
-        revision = save_store(self._store, folder, self._revisions.get(folder.resolve()))
-        self._revisions[folder.resolve()] = revision
+        self._store = store = updates.erased(self._store, self._n_jobs)
+        self._revisions = INDEX.save(Path(path), *store_files(store), self._revisions)
+
+    def is_stale(self, path: str | os.PathLike[str]) -> bool:
+        """Whether another writer has saved to a folder since this index read or wrote it."""
+        return INDEX.is_stale(Path(path), self._revisions)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, n_jobs: int | None = None) -> Self:
@@ -277,8 +294,8 @@ class NeighborIndex:
         """
         thread_count(n_jobs)
         index = cls.__new__(cls)
-        index._store, revision = load_store(Path(path))
-        index._n_jobs, index._revisions = n_jobs, {Path(path).resolve(): revision}
+        index._store, index._revisions = INDEX.load(Path(path), read_store)
+        index._n_jobs = n_jobs
         return index
 
     def __repr__(self) -> str:

@@ -1,12 +1,15 @@
 """What every search takes and gives, here or in a database. Ids come back as they were given."""
 
+import re
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearwise._core.checks import listed
 from nearwise._core.labels import as_column, missing
+from nearwise.tables._text import as_text
 
 
 class Matches(NamedTuple):
@@ -51,6 +54,32 @@ def id_list(ids: Any) -> list[Any]:
         id_.item() if isinstance(id_, plain) and not isinstance(id_, np.timedelta64) else id_
         for id_ in ids
     ]
+
+
+def ids_written_as(texts: Iterable[str], owner: Any) -> list[Any]:
+    """The ids of `owner` that are written so, whatever their type. Other texts stay as they are."""
+    texts = [text.strip() for text in texts]
+    ids = [int(text) if text.isdecimal() and text not in owner else text for text in texts]
+    if all(id_ in owner for id_ in ids):  # Text and numbers are found without reading every id.
+        return ids
+    known = {str(id_): id_ for id_ in owner.ids.tolist()}
+    return [known.get(text, text) for text in texts]
+
+
+def ids_like(ids: Any, known: Any) -> list[Any]:
+    """A column's ids as text if the `known` id is text, and as whole numbers if it is one.
+
+    Row 7 is then one row, whether it comes from CSV, Parquet or JSON.
+    """
+    ids = id_list(ids)
+    if type(known) is str:
+        return [(as_text(id_) or None) if type(id_) in (int, float) else id_ for id_ in ids]
+    if type(known) is int:
+        are_whole = (
+            isinstance(id_, str | float) and re.fullmatch(r"-?\d+", as_text(id_)) for id_ in ids
+        )
+        return [int(id_) if whole else id_ for id_, whole in zip(ids, are_whole, strict=True)]
+    return ids
 
 
 def as_objects(values: list[Any]) -> np.ndarray:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import secrets
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from nearwise._core.checks import Features
 from nearwise._core.exact import Neighbors, Reference, pair_distances
 from nearwise._core.nearest import nearest
-from nearwise._index.graph import build_graph, walk_graph
+from nearwise._index.graph import build_graph, graph_without, walk_graph
 from nearwise._index.ids import Ids
 from nearwise._index.rows import StoredRows
 
@@ -21,6 +22,17 @@ SMALL = 1024
 # A scan reads at least this many rows while a graph search weighs one candidate. Below it, the
 # scan is both exact and quicker.
 _WALK_COST = 100
+# A graph that loses a greater share of its rows at once is built anew, which is then about as
+# quick as mending it, and gives better links.
+_MOST_MENDED = 0.05
+# An exact part that loses a row is cut into pieces of at most this size, and parts of over half of
+# it are never merged. Smaller pieces make the next removal cheaper, and each search slower.
+LARGE = 2**17
+
+
+def new_name() -> str:
+    """The start of some files' names, which no earlier file of any folder has had."""
+    return secrets.token_hex(8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +43,7 @@ class Part:
     ids: Ids
     rows: StoredRows | None
     graph: Any
-    name: str = field(default_factory=lambda: secrets.token_hex(8))
+    name: str = field(default_factory=new_name)
 
     @classmethod
     def of(
@@ -49,6 +61,25 @@ class Part:
 
     def __len__(self) -> int:
         return len(self.reference.norms)
+
+    def only(self, kept: np.ndarray, approximate: bool, n_jobs: int | None) -> Iterator[Part]:
+        """New parts with the rows that a mask marks, and with no trace of the others."""
+        positions = np.flatnonzero(kept)
+        mends = self.graph is not None and len(positions) > max(
+            SMALL, (1 - _MOST_MENDED) * len(self)
+        )
+        # A search walks every graph, so a part that has one stays whole.
+        pieces = np.array_split(positions, 1 if approximate else len(positions) // LARGE + 1)
+        for at in filter(len, pieces):
+            rows = None if self.rows is None else self.rows.take(at)
+            part = Part.of(
+                self.reference.rows[at], self.ids.at(at), rows, approximate and not mends, n_jobs
+            )
+            yield (
+                replace(part, graph=graph_without(self.graph, kept, part.reference))
+                if mends
+                else part
+            )
 
     def nearest(
         self, queries: Features, k: int, wanted: np.ndarray | None, effort: int, n_jobs: int | None

@@ -1,7 +1,7 @@
 """The files of one part of a saved index: NPY arrays, Parquet cells and a FAISS graph."""
 
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -10,30 +10,18 @@ from scipy import sparse
 
 from nearwise._core.exact import Reference
 from nearwise._core.optional import require
+from nearwise._index.folder import Writer
 from nearwise._index.ids import Ids
 from nearwise._index.part import Part
 from nearwise._index.rows import StoredRows
-from nearwise.exceptions import MetricFileError
 from nearwise.tables._table import Source
 
 _SPARSE = ("data", "indices", "indptr")
 # The fields of a table's source on which the meaning of its cells depends. The path is private.
 _SOURCE = ("decimal", "usually_point", "has_header")
-# What reading a file of the right size but with other contents can raise.
-DAMAGE = (ArithmeticError, EOFError, LookupError, RuntimeError, TypeError, ValueError)
-
-Writer = Callable[[IO[bytes]], object]
 
 
-def damaged(folder: Path, error: Exception) -> MetricFileError:
-    """The error for an index whose files are not as they were written."""
-    cause = f"{error} is missing" if isinstance(error, KeyError) else error
-    return MetricFileError(
-        f"{folder} is truncated or damaged ({cause}). Copy it again, or build the index again."
-    )
-
-
-def npy_writer(array: np.ndarray) -> Writer:
+def _npy_writer(array: np.ndarray) -> Writer:
     """A function that writes the array to a stream."""
 
     def write(stream: IO[bytes]) -> None:
@@ -68,20 +56,26 @@ def part_writers(part: Part) -> Iterator[tuple[str, Writer]]:
     for key, array in arrays.items():
         if sparse.issparse(array):
             yield from (
-                (f"{key}.{piece}.npy", npy_writer(getattr(array, piece))) for piece in _SPARSE
+                (f"{key}.{piece}.npy", _npy_writer(getattr(array, piece))) for piece in _SPARSE
             )
         elif array is not None:
-            yield f"{key}.npy", npy_writer(array)
+            yield f"{key}.npy", _npy_writer(array)
     if rows is not None and (frame := rows.frame) is not None:
-        yield "rows.parquet", lambda stream: stream.write(_parquet(frame))
+        yield "rows.parquet", parquet_writer(frame)
     if part.graph is not None:
         yield "faiss", lambda s: s.write(require("faiss", "faiss").serialize_index(part.graph))
 
 
-def _parquet(frame: Any) -> memoryview:
-    # Small row groups let a search read its few matches without the rest.
-    frame.collect().write_parquet(stream := io.BytesIO(), row_group_size=2**14)
-    return stream.getbuffer()
+def parquet_writer(frame: Any) -> Writer:
+    """A function that writes a lazy frame to a stream."""
+
+    def write(stream: IO[bytes]) -> None:
+        # Small row groups let a search read its few matches without the rest. The stream gets
+        # plain bytes, since Polars would hide the cause of a failed write, such as a full disk.
+        frame.collect().write_parquet(content := io.BytesIO(), row_group_size=2**14)
+        stream.write(content.getbuffer())
+
+    return write
 
 
 def read_part(entry: dict[str, Any], paths: dict[str, Path], keeps_rows: bool) -> Part:
@@ -115,7 +109,7 @@ def read_part(entry: dict[str, Any], paths: dict[str, Path], keeps_rows: bool) -
     rows = graph = None
     if keeps_rows:
         matrix = entry["matrix_shape"] and array("matrix", entry["matrix_shape"])
-        frame = _scan(own["rows.parquet"], m) if "rows.parquet" in own else None
+        frame = scan_parquet(own["rows.parquet"], m) if "rows.parquet" in own else None
         rows = StoredRows(m, frame, matrix, Source(**entry["source"]))
     if "faiss" in own:
         faiss = require("faiss", "faiss")
@@ -125,7 +119,8 @@ def read_part(entry: dict[str, Any], paths: dict[str, Path], keeps_rows: bool) -
     return Part(reference, ids, rows, graph, name)
 
 
-def _scan(path: Path, count: int) -> Any:
+def scan_parquet(path: Path, count: int) -> Any:
+    """A lazy frame of a file that should have `count` rows."""
     import polars as pl
 
     try:

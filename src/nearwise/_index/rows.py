@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from nearwise._core.checks import Features
+from nearwise._index.where.columns import is_text
 from nearwise.tables._rows import Matrix
 from nearwise.tables._schema import Schema
 from nearwise.tables._table import Source, Table
@@ -112,12 +113,16 @@ def _stack_column(tables: Sequence[Table], name: str, schema: Schema) -> pl.Seri
 
     filled = [t for t in tables if name in t.columns and t.frame[name].count()]
     pieces = [table.frame[name] for table in filled]
-    spellings = {(t.frame[name].dtype, t.source.decimal, t.source.usually_point) for t in filled}
+    pieces = [_in_type_of(piece, pieces[0].dtype) for piece in pieces]
+    spellings = {
+        (piece.dtype, t.source.decimal, t.source.usually_point)
+        for piece, t in zip(pieces, filled, strict=True)
+    }
     if len(spellings) > 1 and name in schema and any(p.dtype == pl.String for p in pieces):
         # The number 1.85 must not become text beside "1.800,25", so each is read by its own rules.
         # A note tells of a cell that would be lost by that, and then the cells stay as they are.
         values, notes = zip(*(schema.read(table, name) for table in filled), strict=True)
-        pieces = pieces if any(notes) else list(values)
+        pieces = pieces if any(notes) else [_in_type_of(each, values[0].dtype) for each in values]
     if len(set(map(_type_family, pieces))) > 1:
         pieces = [
             pl.Series(name, table.texts(name), pl.String).replace("", None) for table in filled
@@ -125,6 +130,32 @@ def _stack_column(tables: Sequence[Table], name: str, schema: Schema) -> pl.Seri
     by_table = dict(zip(filled, pieces, strict=True))
     frames = [by_table.get(t, pl.Series(name).clear(len(t))).to_frame() for t in tables]
     return pl.concat(frames, how="vertical_relaxed", rechunk=True).to_series()
+
+
+def _in_type_of(cells: pl.Series, dtype: Any) -> pl.Series:
+    """Later cells in the type of the first, where a common type would change what those mean."""
+    import polars as pl
+
+    if (
+        dtype == pl.Enum
+        and is_text(cells)
+        and cells.cast(str).is_in(dtype.categories.implode()).all()
+    ):
+        return cells.cast(str).cast(dtype)  # As plain text, the categories would lose their order.
+    if (
+        dtype == pl.Float32
+        and cells.dtype == pl.Float64
+        and cells.cast(dtype).cast(str).cast(float).equals(cells)
+    ):
+        return cells.cast(dtype)  # In double precision, the stored 0.1 would be 0.100000001.
+    if (zone := getattr(dtype, "time_zone", None)) and cells.dtype == pl.Datetime:
+        has_zone = getattr(cells.dtype, "time_zone", None)
+        return (
+            cells.dt.convert_time_zone(zone)
+            if has_zone
+            else cells.dt.replace_time_zone(zone, ambiguous="earliest")
+        )
+    return cells
 
 
 def _type_family(column: pl.Series) -> str:

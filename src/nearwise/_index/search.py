@@ -1,19 +1,19 @@
 """Searching a store: under a filter, within a radius, and past the queries' own rows."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from nearwise._core.checks import Features, check_number
 from nearwise._core.exact import Neighbors
-from nearwise._core.linalg import EPS, squared_norms, unit_rows
+from nearwise._core.linalg import EPS, squared_norms
 from nearwise._core.memory import ensure_fits
 from nearwise._core.messages import Message
 from nearwise._core.notes import tell
+from nearwise._index.examples import as_examples, by_relative_distance, nearest_to_any
 from nearwise._index.matches import Matches
 from nearwise._index.rows import StoredRows
 from nearwise._index.store import Store
@@ -24,7 +24,6 @@ from nearwise.tables._table import Table
 # Neighbours to look for at first, where only a radius limits them. More costs time for the queries
 # that have few, and saves a further pass for those that have many.
 _FIRST_TRY = 10
-_PUSH = 0.5  # How far the point of `search_like` moves from the liked rows, away from the disliked.
 
 Queries = RowsLike | os.PathLike[str]
 # Some of the queries, and a mask of the rows that they may find, or None for all.
@@ -51,32 +50,6 @@ def _qualifying(
     condition = Filter(where, rows, queries)
     tell(condition.notes)
     return condition.masks()
-
-
-def _point_of(store: Store, liked: Any, disliked: Any) -> tuple[Any, np.ndarray]:
-    """The query that stands for some examples, and the places of those that are indexed rows."""
-    (good, named), (bad, also_named) = _examples(store, liked), _examples(store, disliked)
-    if good is None:
-        raise ValueError("liked has no rows. Give at least one example.")
-    point = good if bad is None else good + _PUSH * (good - bad)
-    point = unit_rows(point) if store.metric.cosine else point
-    query = sparse.csr_array(point) if store.is_sparse else point
-    return query, np.union1d(named, also_named)
-
-
-def _examples(store: Store, given: Any) -> tuple[np.ndarray | None, np.ndarray]:
-    """The mean of some transformed rows, and their places if they were given by id."""
-    places = np.empty(0, np.int64)
-    if given is None:
-        return None, places
-    if isinstance(given, list | tuple):
-        by_id = not any(isinstance(each, list | np.ndarray) for each in given)
-    else:
-        by_id = len(getattr(given, "shape", ())) < 2 and not isinstance(given, Mapping)
-    if by_id:
-        places = np.unique(store.find(given))
-    Z = store.vectors_at(places) if by_id else store.embed(as_rows(given))
-    return (np.asarray(Z.mean(axis=0)).reshape(1, -1) if Z.shape[0] else None), places
 
 
 @dataclass(frozen=True)
@@ -108,9 +81,23 @@ class Search:
         return self._run(queries, excluded, _qualifying(store, where, len(excluded), asked))
 
     def of_examples(self, liked: Any, disliked: Any, where: str | None) -> Matches:
-        """The matches of the one query that stands for some examples."""
-        query, named = _point_of(self.store, liked, disliked)
-        return self._run(query, named[None], _qualifying(self.store, where, 1))
+        """The rows that are most like some examples, other than those themselves."""
+        store = self.store
+        (good, named), (bad, also_named) = as_examples(store, liked), as_examples(store, disliked)
+        if good.shape[0] == 0:
+            raise ValueError("liked has no rows. Give at least one example.")
+        ((_, passed),) = _qualifying(store, where, 1)
+        places, named = store.find(None), np.union1d(named, also_named)
+        wanted = ~np.isin(places, named) & (True if passed is None else passed)
+        k = min(self.n_neighbors or _FIRST_TRY, len(store) - len(named))
+        if bad.shape[0]:
+            return self._matches(
+                by_relative_distance(store, good, bad, places[wanted], k, self.n_jobs)
+            )
+        _check_room(good.shape[0], k)
+        return self._matches(
+            nearest_to_any(store.nearest(good, k, wanted, self.effort, self.n_jobs), k)
+        )
 
     def _run(
         self, queries: Features, excluded: np.ndarray, groups: Iterable[QueryGroup]

@@ -45,6 +45,7 @@ class Store:
     next_id: int | None = None
     # The metric's own schema, extended by the other columns that are kept.
     schema: Schema = field(default_factory=Schema)
+    dropped: tuple[str, ...] = ()  # Columns that are never kept, even if later rows have them.
 
     @cached_property
     def starts(self) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Changing an index. Each function gives a new store, which shares the old one's parts."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,16 +10,17 @@ from nearwise._core.checks import Features, listed
 from nearwise._core.linalg import dense
 from nearwise._core.memory import ensure_fits
 from nearwise._core.messages import Message
-from nearwise._index.matches import as_ids, id_list
-from nearwise._index.part import SMALL, Part
+from nearwise._index.matches import as_ids, id_list, ids_like
+from nearwise._index.part import LARGE, SMALL, Part, new_name
 from nearwise._index.rows import StoredRows, stack_matrices, stack_rows
 from nearwise._index.store import Store
 from nearwise._metric import views
 from nearwise._metric.value import Metric
-from nearwise.tables._names import find_columns, require_column
+from nearwise.tables._names import find_columns, name_key, require_column
 from nearwise.tables._rows import Matrix, Partitions, Rows
 from nearwise.tables._schema import Schema
 from nearwise.tables._table import Table
+from nearwise.tables._text import shown
 from nearwise.tables.kinds.picture import with_full_paths
 
 # A part is merged with the later ones once they hold this many times its rows. More growth means
@@ -43,6 +45,8 @@ def added(store: Store, rows: Rows, ids: Any, may_replace: bool, n_jobs: int | N
     given = _in_memory(rows) if store.keeps_rows or isinstance(ids, str) else None
     if given is not None and isinstance(ids, str):
         ids = given.frame[require_column("ids", ids, given.columns)]
+        if store.parts:
+            ids = ids_like(ids, store.parts[0].ids.at([0]).tolist()[0])
     ids, places = as_ids(ids, vectors.shape[0], store.next_id or 0), np.empty(0, np.int64)
     if len(ids) == 0:
         return store
@@ -58,6 +62,7 @@ def added(store: Store, rows: Rows, ids: Any, may_replace: bool, n_jobs: int | N
             raise ValueError(Message(text, ids=listed(taken)))
     kept = None
     if given is not None and store.keeps_rows:
+        given = given.drop(*filter(None, find_columns(store.dropped, given.columns)))
         given = _in_form_of_store(store, _named_as_in_store(store, given))
         if isinstance(given.matrix, np.ndarray):
             ensure_fits(given.matrix.nbytes, "Keeping the rows", Message("Pass {keep_rows=False}."))
@@ -71,7 +76,55 @@ def added(store: Store, rows: Rows, ids: Any, may_replace: bool, n_jobs: int | N
 
 def removed(store: Store, ids: Any, n_jobs: int | None) -> Store:
     """The store without the rows that have these ids."""
-    return _extended(_without(store, store.find(id_list(ids))), None, n_jobs)
+    places = store.find(ids := id_list(ids))
+    _check_numbers_are_meant(store, ids, places)
+    # Until the index is saved, removed rows are only skipped, unless they are most of a part.
+    return erased(_without(store, places), n_jobs, share=0.5)
+
+
+def erased(store: Store, n_jobs: int | None, share: float = 0) -> Store:
+    """The store, with new parts in place of those that have lost more than a `share` of rows."""
+    if len(store.removed) == 0:
+        return store
+    parts, present = list[Part](), [np.empty(0, bool)]
+    for start, part in zip(store.starts, store.parts, strict=False):
+        kept = store.present[start : start + len(part)]
+        is_due = np.count_nonzero(~kept) > share * len(part)
+        parts += part.only(kept, store.approximate, n_jobs) if is_due else [part]
+        present.append(kept[kept] if is_due else kept)
+    return replace(store, parts=tuple(parts), removed=np.flatnonzero(~np.concatenate(present)))
+
+
+def without_columns(store: Store, wanted: Sequence[str]) -> Store:
+    """The store without some of its rows' columns, now and in all later rows."""
+    if not store.keeps_rows or not (
+        names := [n for n in find_columns(wanted, store.columns.names) if n]
+    ):
+        return replace(store, dropped=tuple(dict.fromkeys([*store.dropped, *wanted])))
+    first, encoding = store.parts[0].rows or StoredRows(0), views.encoding(store.metric)
+    # A metric that knows no names reads every column of a table.
+    used = (
+        encoding.columns
+        if encoding
+        else store.metric.feature_names or (first.names if first.matrix is None else ())
+    )
+    used = [*find_columns(used, store.columns.names), *store.matrix_names(first.matrix)]
+    if needed := [name for name in names if name in (*used, store.id_column)]:
+        text = (
+            "The index needs column {name}, as its ids or for its metric. To leave it out, fit "
+            "with {ignore=} and build the index again."
+        )
+        raise ValueError(Message(text, name=shown(needed[0])))
+    parts = list(store.parts)
+    for j, part in enumerate(parts):
+        if part.rows is not None and (own := set(names).intersection(part.rows.names)):
+            parts[j] = replace(
+                part, rows=StoredRows.of(part.rows.table().drop(*own)), name=new_name()
+            )
+    schema = replace(
+        store.schema, columns=tuple(c for c in store.schema.columns if c.name not in names)
+    )
+    return without_columns(replace(store, parts=tuple(parts), schema=schema), wanted)
 
 
 def reembedded(store: Store, metric: Metric, n_jobs: int | None) -> Store:
@@ -93,6 +146,22 @@ def with_schema(store: Store) -> Store:
         if part.rows is not None:
             schema = schema.extended(part.rows.take(_sample(len(part))).table())
     return replace(store, schema=schema)
+
+
+def _check_numbers_are_meant(store: Store, ids: list[Any], places: np.ndarray) -> None:
+    """Refuse to remove row number 5 if the rows' own id column calls another row 5."""
+    if store.next_id is None or not store.keeps_rows:
+        return
+    for name in store.schema.named("id"):
+        if name in store.columns.names and name_key(name).endswith("id"):
+            own = np.array(ids_like(store.columns.read(name).values, 0), object)
+            elsewhere = set(own).difference(own[places - store.removed.searchsorted(places)])
+            if clashes := [id_ for id_ in ids if id_ in elsewhere]:
+                text = (
+                    "The rows are numbered, and column {name} gives the id {id} to another row "
+                    "than number {id}. Build the index again with {ids=}, as that column or as a list."
+                )
+                raise ValueError(Message(text, name=shown(name), id=clashes[0]))
 
 
 def _sample(count: int) -> np.ndarray:
@@ -147,33 +216,29 @@ def _in_form_of_store(store: Store, table: Table) -> Table:
 
 
 def _without(store: Store, places: np.ndarray) -> Store:
-    """The store less some rows, which stay in their parts until `_extended` merges those."""
+    """The store less some rows, which stay in their parts until those are merged or erased."""
     return replace(store, removed=np.union1d(store.removed, places)) if len(places) else store
 
 
-def _extended(store: Store, new: Batch | None, n_jobs: int | None) -> Store:
-    """The store with any new rows at its end, and with its last parts merged if that is due.
+def _extended(store: Store, new: Batch, n_jobs: int | None) -> Store:
+    """The store with new rows at its end, and with its last parts merged if that is due.
 
     Each merge that growth causes at least quadruples a row's part, so a row is seldom copied.
     """
-    gone = np.diff(store.removed.searchsorted(store.starts))
-    sizes = np.diff(store.starts) - gone
+    sizes = np.diff(store.starts) - np.diff(store.removed.searchsorted(store.starts))
     # The rows that would be in one part, if each part were merged with all that follows it.
-    tails = np.cumsum(sizes[::-1])[::-1] + (0 if new is None else len(new[1]))
-    due = (tails >= (1 + _GROWTH) * sizes) | (gone > sizes)
-    due |= (tails <= SMALL) & (new is not None)
+    tails = np.cumsum(sizes[::-1])[::-1] + len(new[1])
+    due = (tails >= (1 + _GROWTH) * sizes) | (tails <= SMALL)
+    if not store.approximate:
+        due[: np.flatnonzero(sizes >= LARGE // 2).max(initial=-1) + 1] = False
     first = int(due.argmax()) if due.any() else len(store.parts)
-    kept = replace(
-        store, parts=store.parts[:first], removed=store.removed[store.removed < store.starts[first]]
-    )
-    batches = [] if new is None else [new]
-    places = np.setdiff1d(np.arange(store.starts[first], store.starts[-1]), store.removed, True)
-    if len(places):
+    start, batches = store.starts[first], [new]
+    if len(places := start + np.flatnonzero(store.present[start:])):
         rows = store.rows_at(places) if store.keeps_rows else None
         batches.insert(0, (store.vectors_at(places), store.ids_at(places), rows))
-    if not batches:
-        return kept
     vectors, ids, given = zip(*batches, strict=True)
     rows = stack_rows(given, store.schema) if store.keeps_rows else None
     part = Part.of(stack_matrices(vectors), np.concatenate(ids), rows, store.approximate, n_jobs)
-    return replace(kept, parts=(*kept.parts, part))
+    return replace(
+        store, parts=(*store.parts[:first], part), removed=store.removed[store.removed < start]
+    )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -25,7 +25,8 @@ from nearwise.tables._target import read_target
 from nearwise.tables._text import as_text, is_missing, readable
 from nearwise.tables.kinds.picture import picture_paths
 
-_MOST_QUERIES, _MOST_NEIGHBORS, _MOST_COLUMNS = 30, 50, 8
+# With more of these, a page is too long to read and too large to mail.
+_MOST_QUERIES, _MOST_NEIGHBORS, _MOST_COLUMNS = 30, 50, 30
 
 
 class _ShownRow(NamedTuple):
@@ -35,6 +36,9 @@ class _ShownRow(NamedTuple):
     label: str
     pictures: list[Thumbnail]
     cells: list[str]
+    # Only a match under the learned metric has these.
+    distance: str = ""
+    reasons: str = ""
 
 
 def write_matches(
@@ -47,12 +51,13 @@ def write_matches(
     where: str | None = None,
     id: str | None = None,
     label: str | None = None,
+    names: Sequence[Any] | None = None,
     title: str = "Nearest rows",
 ) -> None:
     """Write an HTML page of queries with their nearest rows, before and after learning.
 
     Before learning, every column that the metric uses counts equally. The page holds the rows'
-    pictures, texts and weightiest cells. It has no scripts and loads nothing.
+    pictures and cells, and the columns that set each match apart. It loads nothing.
 
     Parameters
     ----------
@@ -64,6 +69,8 @@ def write_matches(
         What names the rows on the page. By default, their ids in the index do.
     label : column, optional
         A class or a quantity to show with each row. Matches of another class are marked.
+    names : sequence, optional
+        What to call each row of `X` that has no `id`.
     title : str
         The page's heading.
     """
@@ -75,13 +82,13 @@ def write_matches(
     id = index.id_column if id is None else require_column("id", id, rows.columns)
     label = None if label is None else require_column("label", label, rows.columns)
     if X is None:
-        names = index.ids if ids is None else as_objects(id_list(ids))
+        keys = index.ids if ids is None else as_objects(id_list(ids))
     else:
         queries = StoredRows.of(in_memory(as_queries(X))).table()
-        names = np.array([f"Query {place + 1:,}" for place in range(len(queries))])
-    shown = np.linspace(0, len(names) - 1, min(len(names), _MOST_QUERIES)).astype(int)
-    queries = index.rows(names[shown]) if X is None else queries[shown]
-    asked = {"ids": names[shown]} if X is None else {"X": queries}
+        keys = np.arange(1, len(queries) + 1) if names is None else as_objects(id_list(names))
+    shown = np.linspace(0, len(keys) - 1, min(len(keys), _MOST_QUERIES)).astype(int)
+    queries = index.rows(keys[shown]) if X is None else queries[shown]
+    asked: dict[str, Any] = {"ids": keys[shown]} if X is None else {"X": queries}
 
     after = index.search(**asked, n_neighbors=n_neighbors, where=where)
     features, _ = views.features(metric, as_rows(rows))
@@ -89,19 +96,24 @@ def write_matches(
     before = plain.search(**asked, n_neighbors=n_neighbors, where=where)
     has_classes = label is not None and _holds_classes(rows, label, metric)
     cards = _RowShower(metric, id, label)
-    sides = {"Before": cards.of_matches(index, before), "After": cards.of_matches(index, after)}
-    subjects = cards.of_rows(queries, names[shown])
+    sides = {
+        "Before": cards.of_matches(index, before),
+        "After": cards.of_matches(index, after, queries),
+    }
+    subjects = cards.of_rows(queries, keys[shown])
     write_page(
         path,
         "matches.html",
         name=title,
         n_rows=len(index),
-        n_queries=len(names),
-        are_indexed=X is None,
+        n_queries=len(keys),
+        are_learned=metric.learned_from(queries)
+        or (X is None and metric.provenance.hashes is None),
         where=where,
         label=label,
         has_classes=has_classes,
         columns=cards.columns,
+        n_columns=cards.n_columns,
         has_pictures=bool(cards.pictures),
         queries=subjects,
         sides=sides,
@@ -158,15 +170,33 @@ class _RowShower:
         self.pictures = [step.name for step in weightiest if step.kind == "picture"]
         texts = [step.name for step in weightiest if step.kind == "text"]
         others = (step for step in weightiest if step.kind not in ("picture", "text", "vector"))
-        self.columns = (texts + [name for step in others for name in step.sources])[:_MOST_COLUMNS]
+        columns = texts + [name for step in others for name in step.sources]
+        self.columns, self.n_columns = (
+            columns[:_MOST_COLUMNS],
+            len(columns) if encoding else metric.n_features,
+        )
         self._features = [] if encoding else views.strongest(metric, _MOST_COLUMNS).tolist()
         self.columns += [views.feature_names(metric)[j] for j in self._features]
 
-    def of_matches(self, index: NeighborIndex, found: Matches) -> list[list[_ShownRow]]:
-        """For each query, the cards of its matches."""
+    def of_matches(
+        self, index: NeighborIndex, found: Matches, queries: Table | None = None
+    ) -> list[list[_ShownRow]]:
+        """For each query, the cards of its matches. Given the `queries`, they have reasons."""
         exist = np.isfinite(found.distances)
-        cards = iter(self.of_rows(index.rows(found.ids[exist]), found.ids[exist]))
-        return [list(islice(cards, count)) for count in exist.sum(axis=1).tolist()]
+        rows = index.rows(found.ids[exist])
+        cards = self.of_rows(rows, found.ids[exist])
+        if queries is not None and cards:
+            why = views.why(self._metric, as_rows(queries[np.nonzero(exist)[0]]), as_rows(rows))
+            # Where there is only one column, or a picture's path, naming it explains nothing.
+            has_reasons = len(why.columns) > 1 and not self.pictures
+            cards = [
+                card._replace(
+                    distance=readable(why.distances[j], 3), reasons=why.summary(j) * has_reasons
+                )
+                for j, card in enumerate(cards)
+            ]
+        remaining = iter(cards)
+        return [list(islice(remaining, count)) for count in exist.sum(axis=1).tolist()]
 
     def of_rows(self, rows: Table, names: np.ndarray) -> list[_ShownRow]:
         """The cards of some rows, under these names unless their id column has others."""

@@ -15,6 +15,7 @@ from nearwise._cli.paths import check_paths, load_metric
 @command(
     "index houses.metric houses.csv -o houses.index",
     "index houses.index sold.csv --replace --remove 1042",
+    "index houses.index --ignore owner",
     "index better.metric houses.index",
 )
 def index(
@@ -36,7 +37,9 @@ def index(
         bool, o.flag("--approximate", "", "Build a graph: quicker to search, and may miss a row.")
     ] = False,
     id: o.Id = None,
-    ignore: o.Ignore = None,
+    ignore: Annotated[
+        o.Texts, o.flag("--ignore", "COLUMNS", "Columns never to keep, and to erase.", o.COLUMNS)
+    ] = None,
     files: o.Files,
     as_json: o.Json = False,
 ) -> None:
@@ -48,10 +51,10 @@ def index(
     )
     if updates and reembeds:
         raise ValueError("Both are indexes. Give a file of rows to add, or put a metric first.")
-    if data is None and not (updates and (remove or output)):
-        raise ValueError("Give the rows to index, or an index and --remove.")
-    if (data is None or reembeds) and (id or ignore or replacing):
-        raise ValueError("--id, --ignore and --replace apply only to a file of rows.")
+    if data is None and not (updates and (remove or ignore or output)):
+        raise ValueError("Give the rows to index, or an index and --remove or --ignore.")
+    if (data is None or reembeds) and (id or replacing):
+        raise ValueError("--id and --replace apply only to a file of rows.")
     saved = source if updates else data if reembeds else None
     if saved is None and (replacing or remove):
         raise ValueError("--replace and --remove update an index. Give it in place of the metric.")
@@ -67,15 +70,24 @@ def index(
             rows = read(str(data), files, metric=metric, id=id, ignore=ignore)
             built = rows.to_index(metric, approximate=approximate)
         if remove:
-            built.remove(o.typed_ids(built, remove))
+            built.remove(built.ids_written_as(remove))
         if reembeds:
             built.reembed(load_metric(source))
         elif updates and data is not None:
             rows = read(data, files, metric=built.metric, id=id or built.id_column, ignore=ignore)
             rows.to_index(built, replace=replacing)
+        if ignore and (data is None or reembeds):
+            kept = built.rows([])
+            names = (
+                name
+                for each in ignore
+                for name in ([each] if each in kept.columns else each.split(","))
+            )
+            built.drop(*(kept.find(name, "ignore") for name in names))
         with unwind_first():
             built.save(target)
-    console.message(f"{target} holds {len(built):,} row{'s' * (len(built) != 1)}.")
+    named_by = f", named by column {built.id_column!r}" if built.id_column else ""
+    console.message(f"{target} holds {len(built):,} row{'s' * (len(built) != 1)}{named_by}.")
     if as_json:
         console.print_json({"output": target, "rows": len(built)})
 

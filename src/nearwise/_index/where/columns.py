@@ -46,6 +46,10 @@ class TypedColumn(NamedTuple):
         if values.dtype == pl.String and not is_text(cells) and cells.dtype != pl.Binary:
             # To a metric, store 12 is a category. To SQL it is still a number, and more than 9.
             values = cells
+        elif is_text(cells) and values.dtype.is_float() and (values.abs() >= 2**53).any():
+            # As floats, whole numbers of over 15 digits would lose their last ones.
+            whole = cells.cast(str).str.strip_chars().cast(pl.Int128, strict=False)
+            values = whole if whole.count() == values.count() else values
         is_zoned = getattr(values.dtype, "time_zone", None)
         wall_clock = schema.read(table, known, local=True)[0] if is_zoned else None
         return cls(values, cells, wall_clock, schema[known], notes)

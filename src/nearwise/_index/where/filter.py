@@ -46,6 +46,8 @@ class Filter:
     ) -> None:
         import polars as pl
 
+        from nearwise._index.where.terms import RefusalError, as_kind
+
         self.notes: list[Note] = []
         self._rows, self._queries, self._argument = rows, queries, Argument(argument)
         if not isinstance(text, str) or not 0 < len(text.strip()) <= _LONGEST:
@@ -53,12 +55,12 @@ class Filter:
                 f'must be text of up to {_LONGEST:,} characters, such as "{_EXAMPLE}".'
             )
         try:
-            self._condition = condition = self._term(self._parsed(text))
+            self._condition = condition = as_kind(self._term(self._parsed(text)), "boolean")
         except RecursionError:
             raise self._error("nests its operators too deeply. List values with IN.") from None
-        if condition.kind not in ("boolean", "blank"):
-            raise self._error(f'must be true or false for each row, as "{_EXAMPLE}" is.')
-        self._test = condition.expr.cast(pl.Boolean).fill_null(False)
+        except RefusalError:
+            raise self._error(f'must be true or false for each row, as "{_EXAMPLE}" is.') from None
+        self._test = condition.expr.fill_null(False)
         self._of_rows, self._of_queries = (
             pl.DataFrame({name: x for name, x in condition.inputs.items() if name.startswith(side)})
             for side in ("rows", "query")
@@ -130,10 +132,12 @@ class Filter:
                 "has a quote that is never closed. Inside text, write it twice."
             ) from None
         except ParseError as error:
+            if text.count("(") > _MOST_OPERATORS:  # This is how sqlglot reports too deep a nest.
+                raise RecursionError from None
             word = error.errors[0].get("highlight") if error.errors else None
             raise self._error(
                 f"cannot be read{f' at {shown(word)}' if word else ''}. Write one SQL condition, "
-                f'such as "{_EXAMPLE}". A name with spaces, or a word of SQL, goes in double quotes.'
+                f'such as "{_EXAMPLE}". A name that is a word of SQL goes in double quotes.'
             ) from None
         if tree.key == "alias":  # SQL takes a last stray word as a name for the result.
             raise self._error(
@@ -174,7 +178,7 @@ class Filter:
             if close := difflib.get_close_matches(node.name, columns.names, 1):
                 hint = f"Did you mean {shown(close[0])}?"
             else:
-                hint = f"Text goes in single quotes. The columns are {listed(columns.names) or 'none'}."
+                hint = f"Text goes in single quotes. There are {listed(columns.names) or 'none'}."
             raise self._error(
                 f"names the {whose}column {shown(node.name)}, which is not there. {hint}"
             )

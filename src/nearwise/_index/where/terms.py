@@ -200,8 +200,6 @@ def common(a: Term, b: Term, purpose: str = "value") -> tuple[Term, Term]:
 def _read(text: Term, kind: str, like: Term | None) -> Term:
     """Texts as values of a kind, by the schema's own reader."""
     cells = text.values.cast(pl.String).alias("text")
-    if kind == "number" and (whole := cells.cast(pl.Int128, strict=False)).count() == cells.count():
-        return Term.of(whole, text.side)  # As floats, long numbers would lose their last digits.
     model = like.origin.column if like and like.origin else None
     column = Column("text", kind, spelling=model.spelling) if model else Column("text", kind)
     table = Table(cells.to_frame(), np.arange(len(cells)))
@@ -296,7 +294,10 @@ def _common_number(a: Term, b: Term) -> Any:
     if types == {pl.Float32, pl.Float64}:
         # The 0.1 of a query or of the condition means the 0.1 that the rows could store.
         single, double = (a, b) if a.dtype == pl.Float32 else (b, a)
-        is_given = double.side == "constant" or (double.side == "query" and double.origin)
+        columns = [each.origin and each.origin.column for each in (single, double)]
+        is_given = double.side == "constant" or (
+            columns[0] is not None and columns[0] == columns[1]
+        )
         return pl.Float32 if is_given and single.side == "rows" else pl.Float64
     if floats := [dtype for dtype in types if dtype.is_float()]:
         return floats[0] if len(floats) == 1 else pl.Float64
@@ -308,14 +309,15 @@ def _common_number(a: Term, b: Term) -> Any:
 def _common_date(a: Term, b: Term) -> tuple[Term, Term]:
     if a.is_zoned and b.is_zoned:
         return a, apply(lambda x: x.dt.convert_time_zone(a.dtype.time_zone), b)
-    for zoned, plain in ((a, b), (b, a)):
-        if (
-            zoned.is_zoned
-            and zoned.side != "rows"
-            and (plain.side, plain.dtype) == ("rows", TIMESTAMP)
-        ):
-            if not zoned.values.cast(TIMESTAMP).equals(zoned.local().values):
-                raise RefusalError("the rows' times have no zone. Give the other time without one.")
+    zoned, plain = (a, b) if a.is_zoned else (b, a)
+    is_open = zoned.is_zoned and (plain.side, plain.dtype) == ("rows", TIMESTAMP)
+    # Such rows may be in UTC or in the given zone, which matters unless those are the same.
+    if (
+        is_open
+        and zoned.side != "rows"
+        and not zoned.values.cast(TIMESTAMP).equals(zoned.local().values)
+    ):
+        raise RefusalError("the rows' times have no zone. Give the other time without one.")
     # A time without a zone is on the clock of the time that has one.
     a, b = a.local(), b.local()
     return (a, b) if a.dtype == b.dtype else (a.cast(TIMESTAMP), b.cast(TIMESTAMP))

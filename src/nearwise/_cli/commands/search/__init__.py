@@ -47,7 +47,7 @@ def search(
         o.Texts, o.flag("--text -t", "WORDS", "A text to find matches for. Repeatable.")
     ] = None,
     like: Annotated[
-        o.Texts, o.flag("--like", "ID", "Make one query of these examples. Repeatable.")
+        o.Texts, o.flag("--like", "ID", "An example to find look-alikes of. Repeatable.")
     ] = None,
     unlike: Annotated[
         o.Texts, o.flag("--unlike", "ID", "An example to move away from. Repeatable.")
@@ -122,7 +122,13 @@ def search(
     if report:
         with console.working("Drawing the report"):
             title = f"Nearest in {Path(metric if is_saved else str(data)).name}"
-            page = {"id": known.id, "label": known.label, "title": title, "where": where}
+            page: dict[str, Any] = {
+                "id": known.id,
+                "label": known.label,
+                "title": title,
+                "where": where,
+            }
+            page["names"] = asking.names(chosen)
             nw.report.write_matches(report, index, n_neighbors=k or 1, **job.asked(chosen), **page)
         console.message(f"Wrote the report to {report}.")
     chunks = iter([job.like(like, unlike)]) if like else job.matches(chosen, radius, output)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import nearwise as nw
-from nearwise._cli.options import typed_ids
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +53,7 @@ def saved_rows(index: Any, label: str | None) -> KeyedRows:
             label = index.rows([])[usual].name
     return KeyedRows(
         keys=lambda: index.ids,
-        find=lambda texts: np.fromiter(typed_ids(index, texts), object),
+        find=lambda texts: np.fromiter(index.ids_written_as(texts), object),
         names=lambda keys: keys,
         whole=index.rows,
         compared=index.rows,

@@ -159,7 +159,7 @@ def _check_numbers_are_meant(store: Store, ids: list[Any], places: np.ndarray) -
             if clashes := [id_ for id_ in ids if id_ in elsewhere]:
                 text = (
                     "The rows are numbered, and column {name} gives the id {id} to another row "
-                    "than number {id}. Build the index again with {ids=}, as that column or as a list."
+                    "than number {id}. Build the index again with {ids=}, the column or a list."
                 )
                 raise ValueError(Message(text, name=shown(name), id=clashes[0]))
 

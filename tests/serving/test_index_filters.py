@@ -120,7 +120,7 @@ SIZES = pd.Categorical(["S", "M", "L"], ["S", "M", "L", "XL"], ordered=True)
         (NIGHT.tz_localize("+05:30"), "2024-01-01T18:00:00Z", "v <= query.v", [0]),
         (NIGHT, None, "v < '2024-01-02T00:00:00Z'", [0]),
         (["3.1", "3.10", "3.9"], "3.10", "v = query.v", [1]),
-        (["3.1", "3.10", "12.5"], "3.5", "v IN ('3.1') OR v > query.v", [0, 2]),
+        (["3.1", "3.10", "12.05", "1"], "3.5", "v IN ('3.1') OR v > query.v", [0, 1, 2]),
         (LONG, LONG[0], "v = query.v", [0]),
         (LONG, None, f"v = {LONG[1]}", [1]),
         (list(map(int, LONG)), LONG[1], "v = query.v", [1]),
@@ -162,9 +162,10 @@ def test_what_has_no_right_answer_is_refused(cells, where, cause):
 
 
 def test_a_stray_word_among_numbers_is_a_blank_that_can_be_asked_for():
-    with pytest.warns(nw.exceptions.DataWarning, match="'tbc'"):
-        assert passes(["9", "10", "100", "tbc"], "v < query.v", "50") == [0, 1]
-        assert passes(["9", "10", "100", "tbc"], "v = 'tbc'") == [3]
+    assert passes(["9", "10", "100", "tbc"], "v < query.v", "50") == [0, 1]
+    assert passes(["9", "10", "100", "tbc"], "v = 'tbc'") == [3]
+    with pytest.warns(nw.exceptions.DataWarning, match="'lots'"):
+        assert passes(["9", "10", "100", "lots"], "v > 9") == [1, 2]
 
 
 @pytest.mark.parametrize(

@@ -114,15 +114,18 @@ def _stack_column(tables: Sequence[Table], name: str, schema: Schema) -> pl.Seri
     filled = [t for t in tables if name in t.columns and t.frame[name].count()]
     pieces = [table.frame[name] for table in filled]
     pieces = [_in_type_of(piece, pieces[0].dtype) for piece in pieces]
-    spellings = {
-        (piece.dtype, t.source.decimal, t.source.usually_point)
-        for piece, t in zip(pieces, filled, strict=True)
+    # Whole numbers are written alike everywhere, so they may stand as text among other texts.
+    has_commas = {
+        t.source.decimal == "," or not (t.source.decimal or t.source.usually_point) for t in filled
     }
-    if len(spellings) > 1 and name in schema and any(p.dtype == pl.String for p in pieces):
+    would_change = len(has_commas) > 1 or not all(
+        is_text(p) or p.dtype.is_integer() for p in pieces
+    )
+    if would_change and name in schema and any(piece.dtype == pl.String for piece in pieces):
         # The number 1.85 must not become text beside "1.800,25", so each is read by its own rules.
         # A note tells of a cell that would be lost by that, and then the cells stay as they are.
         values, notes = zip(*(schema.read(table, name) for table in filled), strict=True)
-        pieces = pieces if any(notes) else [_in_type_of(each, values[0].dtype) for each in values]
+        pieces = pieces if any(notes) else [_in_type_of(each, pieces[0].dtype) for each in values]
     if len(set(map(_type_family, pieces))) > 1:
         pieces = [
             pl.Series(name, table.texts(name), pl.String).replace("", None) for table in filled
@@ -148,6 +151,12 @@ def _in_type_of(cells: pl.Series, dtype: Any) -> pl.Series:
         and cells.cast(dtype).cast(str).cast(float).equals(cells)
     ):
         return cells.cast(dtype)  # In double precision, the stored 0.1 would be 0.100000001.
+    if (
+        dtype == pl.Date
+        and cells.dtype == pl.Datetime
+        and cells.cast(dtype).cast(cells.dtype).equals(cells)
+    ):
+        return cells.cast(dtype)
     if (zone := getattr(dtype, "time_zone", None)) and cells.dtype == pl.Datetime:
         has_zone = getattr(cells.dtype, "time_zone", None)
         return (

@@ -216,26 +216,26 @@ def _read(text: Term, kind: str, like: Term | None) -> Term:
 
 def _as_codes(a: Term, b: Term) -> tuple[Term, Term] | None:
     """Both terms as text, where their equality is a matter of spelling and not of value."""
-    first, second = (a.cast(pl.String) if a.kind == "text" else a.as_typed()), b.as_typed()
-    if first and second:
-        # A column with both 3.1 and 3.10 holds versions or codes.
-        if b.kind == "number" and any(_clash(each.values, pl.Float64) for each in (first, second)):
-            return first, second
-        if a.side == "constant":
-            try:
-                as_kind(a, b.kind, like=b)
-            except RefusalError:  # A word among numbers or dates, as in price = 'tbc'.
-                if a.values.str.strip_chars().is_in(second.values.implode()).any():
-                    return first, second
-    if not (first and a.kind == "text" and b.kind == "number" and a.side in ("rows", "query")):
+    if a.kind != "text":
+        return None
+    first, second = a.cast(pl.String), b.as_typed()
+    if second and a.side == "constant":
+        try:
+            as_kind(a, b.kind, like=b)
+        except RefusalError:  # It may be a word that stands among the values, as in price = 'tbc'.
+            if a.values.str.strip_chars().is_in(second.values.implode()).any():
+                return first, second
+    if b.kind != "number" or a.side not in ("rows", "query"):
         return None
     # A file's reader takes the code 01234 for the number 1234, which stands for that one code.
-    codes = first.values.unique()
+    codes = first.values.unique().sort()
     is_whole = b.dtype.is_integer() and not codes.str.contains(r"^[-+\d]*\.\d*$").any()
     dtype = pl.Int128 if is_whole else pl.Float64
-    if clash := _clash(codes, dtype):
-        raise RefusalError(f"the texts {clash} are one number. Give the value as text, in quotes.")
-    codes = codes.filter(codes.cast(dtype, strict=False).is_not_null())
+    numbers = codes.cast(dtype, strict=False)
+    if len(shared := numbers.filter(numbers.is_duplicated()).drop_nulls()):
+        both = " and ".join(map(shown, codes.filter(numbers == shared[0])[:2]))
+        raise RefusalError(f"the texts {both} are one number. Give the value as text, in quotes.")
+    codes = codes.filter(numbers.is_not_null())
     if len(codes) == 0 and b.side == "constant":
         return None  # The column has nothing to do with numbers, so this is a mistake.
 
@@ -243,15 +243,6 @@ def _as_codes(a: Term, b: Term) -> tuple[Term, Term] | None:
         return number.replace_strict(codes.cast(dtype), codes, default=number.cast(pl.String))
 
     return first, apply(spelled, b.cast(dtype))
-
-
-def _clash(texts: pl.Series, dtype: Any) -> str:
-    """Two different texts that are the same number, for a message; or nothing."""
-    texts = texts.unique().sort()
-    numbers = texts.cast(dtype, strict=False)
-    if len(shared := numbers.filter(numbers.is_duplicated()).drop_nulls()) == 0:
-        return ""
-    return " and ".join(map(shown, texts.filter(numbers == shared[0])[:2]))
 
 
 def _common_text(a: Term, b: Term, purpose: str) -> tuple[Term, Term]:

@@ -200,11 +200,14 @@ def test_a_malformed_column_is_a_damaged_file(tmp_path, column):
         nw.load(path)
 
 
-def test_a_file_of_format_2_gives_the_same_coordinates():
-    case = json.loads((FIXTURES / "format-2" / "expected.json").read_text())
-    metric = nw.load(FIXTURES / "format-2" / "table.metric")
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_file_of_each_format_gives_the_same_coordinates(version):
+    case = json.loads((FIXTURES / f"format-{version}" / "expected.json").read_text())
+    metric = nw.load(FIXTURES / f"format-{version}" / "table.metric")
     assert set(metric.encoder.kinds_.values()) >= {"date", "place", "many-valued", "duration"}
     assert_allclose(metric.transform(case["X"]), case["Z"])
+    if version == 3:
+        assert metric.learned_rows(case["X"]).tolist() == [True, True, True, False]
 
 
 @pytest.mark.parametrize("column", ["arrival", "meal", "nights"])

@@ -1,3 +1,4 @@
+import base64
 import json
 import struct
 import zlib
@@ -5,7 +6,7 @@ import zlib
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from PIL import Image
+from PIL import Image, ImageOps
 from scipy import stats
 from sklearn.datasets import load_sample_images
 
@@ -206,3 +207,58 @@ def test_sixteen_bits_give_the_same_grey_in_each_format(name, tmp_path):
 def test_unreadable_exif_notes_do_not_spoil_a_picture(tmp_path):
     scene().save(tmp_path / "a.png", exif=b"Exif\0\0nonsense")
     assert_array_equal(nw.io.read_picture(tmp_path / "a.png"), scene())
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif", "webp"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_orientation_is_turned_as_pillow_would(orientation, suffix, tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    scene().save(path := tmp_path / f"a.{suffix}", exif=exif, lossless=True)
+    with Image.open(path) as file:
+        assert_array_equal(nw.io.read_picture(path), ImageOps.exif_transpose(file))
+
+
+def test_a_tag_of_the_wrong_type_leaves_a_picture_upright(tmp_path):
+    # Orientation 6, and an XResolution that is the text "72" in place of a fraction.
+    tags = struct.pack("<HHII", 0x0112, 3, 1, 6) + struct.pack("<HHI4s", 0x011A, 2, 3, b"72")
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + tags + bytes(4)
+    scene().rotate(90, expand=True).save(tmp_path / "a.jpg", exif=exif, quality=100, subsampling=0)
+    assert_allclose(np.asarray(nw.io.read_picture(tmp_path / "a.jpg"), int), scene(), atol=4)
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+@pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
+def test_greys_that_fill_part_of_16_bits_are_as_bright_as_in_8(bits, suffix, tmp_path):
+    greys = np.array([[0, 51, 130, 240]])
+    Image.fromarray(np.rint(greys / 255 * (2**bits - 1)).astype("u2")).save(
+        tmp_path / f"a.{suffix}"
+    )
+    assert_array_equal(np.asarray(nw.io.read_picture(tmp_path / f"a.{suffix}"))[..., 0], greys)
+
+
+def test_a_dark_16_bit_picture_stays_dark(tmp_path):
+    Image.new("I;16", (4, 4), 10 * 257).save(tmp_path / "a.png")
+    assert nw.io.read_picture(tmp_path / "a.png").getpixel((0, 0)) == (10, 10, 10)
+
+
+@pytest.mark.parametrize(("dtype", "black"), [("u1", 255), ("u2", 65535), ("f4", 1)])
+def test_white_is_zero_where_a_tiff_says_so(dtype, black, tmp_path):
+    Image.fromarray(np.array([[0, black / 5, black]]).astype(dtype)).save(
+        path := tmp_path / "a.tif"
+    )
+    black_is_zero, white_is_zero = (struct.pack("<HHII", 262, 3, 1, value) for value in (1, 0))
+    path.write_bytes(path.read_bytes().replace(black_is_zero, white_is_zero))
+    assert np.asarray(nw.io.read_picture(path))[0, :, 0].tolist() == [255, 204, 0]
+
+
+def test_a_data_uri_is_the_picture_and_leaves_nothing_in_the_cache(photos, described):
+    paths = sorted(photos.glob("flat/*"))[:2]
+    uris = [f"data:image/png;base64,{base64.b64encode(p.read_bytes()).decode()}" for p in paths]
+    encoder = nw.TableEncoder(scale=False).fit({"photo": list(map(str, paths))})
+    expected = encoder.transform({"photo": list(map(str, paths))})
+    for total in (4, 6):
+        assert_array_equal(encoder.transform({"photo": uris}), expected)
+        assert len(described) == total
+    with pytest.raises(ValueError, match=r"^The picture in a data URI is damaged.{,120}$"):
+        encoder.transform({"photo": [uris[0][:300]]})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -20,11 +21,13 @@ from nearwise.tables.kinds.media.models import Pretrained
 from nearwise.tables.kinds.media.picture_features import GROUPS, SIDE, describe_picture
 from nearwise.tables.kinds.media.picture_files import (
     are_picture_names,
+    is_data_uri,
     large_pictures_allowed,
     open_upright,
 )
 from nearwise.tables.kinds.media.picture_model import picture_model
 
+# Pictures are cached a batch at a time. Larger batches write less often, and lose more at Ctrl-C.
 _BATCH = 16
 _MOST_NAMED = 20
 
@@ -40,7 +43,9 @@ class Picture(Embedded):
         examples = cells.examples() if cells.has_type("String", "Object") else []
         # Names of files that are not here are only ids.
         paths = (_located([text], cells) for text in examples)
-        return are_picture_names(examples) and any(map(os.path.isfile, paths))
+        return are_picture_names(examples) and any(
+            is_data_uri(p) or os.path.isfile(p) for p in paths
+        )
 
     @classmethod
     def fit(cls, cells: Cells, context: Context) -> Picture:
@@ -67,23 +72,24 @@ class Picture(Embedded):
 
         def prepare() -> Embed:
             model = None if self.model is None else picture_model(self.model)
-            run, side = (describe_picture, SIDE) if model is None else (model, model.side)
+            # A JPEG decodes far faster at a fraction of its size, but a little blurred.
+            side = 2 * SIDE if model is None else model.preprocess.decoded_side
 
-            def one(path: Path) -> np.ndarray:
+            def one(path: Path | str) -> np.ndarray:
                 try:
-                    # A JPEG decodes far faster at a fraction of its size, but a little blurred.
-                    picture = open_upright(path, 2 * side)
+                    picture = open_upright(path, side)
                 except ValueError:
                     return np.full(self.width, np.nan)
-                return run(picture)
+                return (model or describe_picture)(picture)
 
             return lambda positions: np.array([one(paths[at]) for at in positions])
 
         def batches(positions: np.ndarray) -> list[np.ndarray]:
             return np.array_split(positions, -(-len(positions) // _BATCH))
 
-        key = f"picture 1 {self.model.checked() if self.model else ''}"
-        contents = map_blocks(_content, paths, None)
+        key = f"picture 2 {self.model.cache_key() if self.model else ''}"
+        # A data URI is somebody's query, of which nothing should stay on the disk.
+        contents = map_blocks(lambda p: b"" if is_data_uri(p) else _content(p), paths, None)
         with large_pictures_allowed():
             return cached_vectors(contents, key, self.width, prepare, batches, "pictures")
 
@@ -112,8 +118,8 @@ class Picture(Embedded):
         return "colours, edges and textures"
 
 
-def picture_paths(cells: Cells) -> dict[str, Path]:
-    """The file that each of the cells' different texts names."""
+def picture_paths(cells: Cells) -> dict[str, Path | str]:
+    """The file that each of the cells' different texts names. A data URI stays as it is."""
     texts, places = cells.distinct
     # A cell's text is tidied, while a file's name must keep its very accents and spaces.
     typed = cells.series.gather(np.unique(places, return_index=True)[1]).to_list()
@@ -129,29 +135,36 @@ def with_full_paths(table: Table, name: str) -> Table:
 
     cells = Cells(table, name)
     paths = picture_paths(cells).items()
-    full = [None if is_missing(text) else str(path.absolute()) for text, path in paths]
+    full = [
+        None if is_missing(text) else str(path.absolute() if isinstance(path, Path) else path)
+        for text, path in paths
+    ]
     column = pl.Series(name, full, pl.String).gather(cells.distinct[1])
     return replace(table, frame=table.frame.with_columns(column))
 
 
-def _located(spellings: list[str], cells: Cells) -> Path:
+def _located(spellings: list[str], cells: Cells) -> Path | str:
+    if is_data_uri(spellings[0]):
+        return spellings[0]
     folders = os.path.dirname(cells.table.source.path), ""
     paths = [Path(folder, os.path.expanduser(name)) for folder in folders for name in spellings]
     return next(filter(os.path.isfile, paths), paths[0])
 
 
-def _content(path: Path) -> bytes:
+def _content(path: Path | str) -> bytes:
     """What identifies a file. One that cannot be read is never cached, so it needs nothing."""
+    if isinstance(path, str):
+        return hashlib.sha256(path.encode()).digest()
     try:
         return file_checksum(path) if path.is_file() else b""
     except OSError:
         return b""
 
 
-def _fault(path: Path) -> str:
+def _fault(path: Path | str) -> str:
     try:
         with large_pictures_allowed():
             open_upright(path, SIDE)
     except ValueError as error:
         return str(error)
-    return f"{path} gave features that are not numbers."
+    return f"{'A picture' if is_data_uri(path) else path} gave features that are not numbers."

@@ -18,6 +18,7 @@ from nearwise._core.notes import note
 Embed = Callable[[np.ndarray], np.ndarray]
 """Gives the vectors of the items at some positions, with a row of NaN for one that is unusable."""
 
+# A longer wait for another process keeps the cache in use, and can hold up a fit for that long.
 _SECONDS_TO_WAIT_FOR_A_WRITER = 60
 
 
@@ -33,6 +34,7 @@ def cached_vectors(
 
     The positions of the others are cut into `batches`. `prepare` is called only if there are any,
     because it may load a model. Each batch is stored at once, so an interruption loses little.
+    An item with empty contents is never stored.
     """
     keys = [hashlib.sha256(recipe.encode() + b"\0" + content).digest() for content in contents]
     vectors = np.full((len(keys), width), np.nan, np.float32)
@@ -47,7 +49,7 @@ def cached_vectors(
         with _progress(what, len(missing)) as advance:
             for part, made in zip(parts, iter_blocks(embed, parts, None), strict=True):
                 vectors[part] = made
-                usable = part[np.isfinite(made).all(axis=1)]
+                usable = [at for at in part[np.isfinite(made).all(axis=1)] if contents[at]]
                 store.put([(keys[at], vectors[at].astype("<f4").tobytes()) for at in usable])
                 advance(len(part))
     return vectors

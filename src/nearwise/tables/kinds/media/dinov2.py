@@ -3,7 +3,6 @@
 import numpy as np
 from scipy import special
 
-from nearwise._core.optional import require
 from nearwise.tables.kinds.media.models import WEIGHTS, ModelFiles
 
 _CUBIC = -0.75  # PyTorch's choice among the cubic kernels, with which the model was trained.
@@ -13,14 +12,8 @@ class Dinov2:
     """A vision transformer, which gives a picture's class token."""
 
     def __init__(self, files: ModelFiles) -> None:
-        reader, path = require("safetensors.numpy", "models"), files.path(WEIGHTS)
-        try:
-            stored = reader.load_file(path)
-        except Exception as error:  # The library's errors share no narrower base.
-            raise ValueError(f"{path} is damaged ({error}). Fetch the model again.") from None
         self._weights = {
-            name.removeprefix("dinov2."): array.astype(np.float32, copy=False)
-            for name, array in stored.items()
+            name.removeprefix("dinov2."): array for name, array in files.tensors(WEIGHTS).items()
         }
         self._config = files.settings("config.json")
 
@@ -65,9 +58,14 @@ class Dinov2:
         return rows @ matrix.reshape(len(matrix), -1).T + self._weights.get(f"{name}.bias", 0)
 
     def _norm(self, name: str, rows: np.ndarray) -> np.ndarray:
-        spread = np.sqrt(rows.var(axis=1, keepdims=True) + self._config["layer_norm_eps"])
-        standard = (rows - rows.mean(axis=1, keepdims=True)) / spread
-        return standard * self._weights[f"{name}.weight"] + self._weights[f"{name}.bias"]
+        gain, bias = self._weights[f"{name}.weight"], self._weights[f"{name}.bias"]
+        return layer_norm(rows, gain, bias, self._config["layer_norm_eps"])
+
+
+def layer_norm(rows: np.ndarray, gain: np.ndarray, bias: np.ndarray, eps: float) -> np.ndarray:
+    """Each row standardised, and then scaled and shifted."""
+    spread = np.sqrt(rows.var(axis=1, keepdims=True) + eps)
+    return (rows - rows.mean(axis=1, keepdims=True)) / spread * gain + bias
 
 
 def _resampling(old: int, new: int) -> np.ndarray:

@@ -8,7 +8,6 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import nearwise as nw
-from nearwise.exceptions import DataWarning
 
 TEXTS = [
     *("I lost my card", "my card was stolen", "the card has gone missing", "lost card again"),
@@ -96,7 +95,7 @@ def test_names_are_text_where_there_is_nothing_else():
     assert nw.TableEncoder().fit({"who": varied("Ann {}")}).kinds_ == {"who": "text"}
 
 
-def test_a_title_still_names_its_row_and_a_later_file_may_lack_it(tmp_path):
+def test_a_title_still_names_its_row_and_a_later_file_must_have_it(tmp_path):
     sizes = np.linspace(0, 1, 8)
     pd.DataFrame({"title": TEXTS, "size": sizes, "label": TOPICS}).to_csv(
         tmp_path / "old.csv", index=False
@@ -106,10 +105,8 @@ def test_a_title_still_names_its_row_and_a_later_file_may_lack_it(tmp_path):
     metric = data.fit(nw.Baseline())
     assert metric.encoder.kinds_["title"] == "text"
     (tmp_path / "new.csv").write_text("size\n0.25\n0.5\n")
-    with pytest.warns(DataWarning, match="lacks 'title'"):
-        Z = metric.transform(nw.io.read_dataset(tmp_path / "new.csv", metric=metric).X)
-    with pytest.warns(DataWarning, match="lacks 'title'"):
-        assert_array_equal(metric.transform(np.array([[0.25], [0.5]])), Z)
+    with pytest.raises(ValueError, match="needs the column 'title'"):
+        metric.transform(nw.io.read_dataset(tmp_path / "new.csv", metric=metric).X)
 
 
 def test_a_picture_file_stands_for_a_tables_column_whose_paths_name_rows_as_typed(photos):
@@ -119,9 +116,11 @@ def test_a_picture_file_stands_for_a_tables_column_whose_paths_name_rows_as_type
     data = nw.io.read_dataset(path)
     assert data.ids.tolist() == names
     metric = data.fit(nw.Baseline("euclidean"))
-    with pytest.warns(DataWarning, match="lacks 'caption'"):
-        one = metric.encode(nw.io.read_dataset(photos / "flat/2.png", metric=metric).X)
-    assert_array_equal(one[0, :100], metric.encode(data.X)[2, :100])
+    with pytest.raises(ValueError, match="needs the column 'caption'"):
+        metric.encode(nw.io.read_dataset(photos / "flat/2.png", metric=metric).X)
+    metric = nw.Baseline("euclidean").fit({"photo": data.X["photo"]}).metric_
+    one = metric.encode(nw.io.read_dataset(photos / "flat/2.png", metric=metric).X)
+    assert_array_equal(one[0], metric.encode(data.X)[2])
 
 
 def test_a_text_file_is_a_document_for_a_folders_metric_and_lines_for_a_tables(tmp_path):

@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 import nearwise as nw
-from nearwise.exceptions import DataWarning
 from nearwise.export import to_faiss
 
 faiss = pytest.importorskip("faiss")
@@ -56,10 +55,10 @@ def test_inner_products_are_cosines():
     np.testing.assert_allclose(index.search(ROWS[:3], 1)[0], 1, rtol=1e-5)
 
 
-def test_what_float32_would_spoil_is_reported():
-    with pytest.warns(DataWarning, match="Column 2 lies near 1e"):
+def test_what_float32_would_spoil_is_refused():
+    with pytest.raises(ValueError, match="Column 2 lies near 1e"):
         to_faiss(nw.Covariance().fit(ROWS + np.array([0, 0, 1e9, 0])))
-    with pytest.warns(DataWarning, match="center"):
+    with pytest.raises(ValueError, match="other neighbours"):
         to_faiss(PLAIN, ROWS + 1e9)
     with pytest.raises(ValueError, match="float32 cannot hold"):
         to_faiss(PLAIN, ROWS * 1e25)
@@ -100,8 +99,3 @@ def test_a_centre_keeps_the_digits_of_rows_far_from_zero(width, offset, assert_n
     metric = nw.Metric(rng.normal(size=(3, width)), center=X.mean(axis=0, dtype=float))
     squared, rows = faiss.clone_index(to_faiss(metric, X[9:])).search(X[:9], 5)
     assert_nearest(metric, X[9:], X[:9], rows, np.sqrt(squared), rtol=1e-3)
-
-
-def test_a_zero_row_under_cosine_is_pointed_out():
-    with pytest.warns(DataWarning, match="no direction"):
-        to_faiss(nw.Metric(np.eye(3), cosine=True), np.eye(4, 3))

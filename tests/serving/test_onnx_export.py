@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 
 import nearwise as nw
-from nearwise.exceptions import DataWarning, TooLargeError
+from nearwise.exceptions import TooLargeError
 from nearwise.export import _onnx, to_onnx
 
 onnx = pytest.importorskip("onnx")
@@ -43,7 +43,7 @@ def test_a_zero_row_stays_zero_and_names_are_kept():
 def test_large_offsets_need_float64():
     X = np.random.default_rng(0).normal(size=(50, 3)) + 1e9
     learner = nw.Covariance().fit(X)
-    with pytest.warns(DataWarning, match="dtype='float64'"):
+    with pytest.raises(ValueError, match="dtype='float64'"):
         to_onnx(learner)
     assert_allclose(run(to_onnx(learner, dtype="float64"), X), learner.transform(X), atol=1e-12)
 

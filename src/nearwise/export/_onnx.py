@@ -10,14 +10,15 @@ from scipy import sparse
 
 from nearwise._core.atomic import atomic_write
 from nearwise._core.memory import format_bytes
+from nearwise._core.messages import Message
 from nearwise._core.optional import require
 from nearwise._metric import views
 from nearwise._metric.feature_map import FeatureMap
 from nearwise._metric.value import as_metric
 from nearwise.exceptions import TooLargeError
+from nearwise.export._float32 import check_offsets, single
 from nearwise.export._onnx_columns import from_columns, from_numbers
 from nearwise.export._onnx_graph import OnnxGraph
-from nearwise.export._single import single, warn_of_offsets
 
 _PROTOBUF_LIMIT = 2**31 - 2**24  # Less some room for names and the centre.
 
@@ -41,7 +42,8 @@ def to_onnx(
     path : str or path, optional
         Also write the model there.
     dtype : "float32" or "float64"
-        The type of the input, the weights and the output.
+        The type of the input, the weights and the output. "float32" is refused if it is too coarse
+        for a column, such as one of Unix times.
     encode : bool
         Include the table's encoding. The graph then has an input for each column, under its name:
         numbers for a number or half a place, and strings for a category or a yes-or-no column.
@@ -58,7 +60,7 @@ def to_onnx(
         )
     if dtype == np.float32:
         single(L.data if sparse.issparse(L) else L, "The metric's components")
-        warn_of_offsets(metric, "Export with dtype='float64'.")
+        check_offsets(metric, Message("Export with {dtype='float64'}."))
 
     graph, encoding, names = OnnxGraph(onnx, dtype), views.encoding(metric), metric.feature_names
     if encode and encoding is None:

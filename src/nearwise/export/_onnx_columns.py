@@ -6,10 +6,11 @@ import numpy as np
 
 from nearwise._core.notes import note
 from nearwise.export._onnx_graph import OnnxGraph
+from nearwise.export._onnx_strings import boolean_codes, category_codes
 from nearwise.tables._encoding import Encoding
 from nearwise.tables._text import shown
 from nearwise.tables.kinds.base import ColumnEncoder
-from nearwise.tables.kinds.boolean import VALUES, Boolean
+from nearwise.tables.kinds.boolean import Boolean
 from nearwise.tables.kinds.category import Category
 from nearwise.tables.kinds.measured import Measured
 from nearwise.tables.kinds.number import Number
@@ -20,15 +21,7 @@ from nearwise.tables.kinds.shaped import Shaped
 def from_numbers(graph: OnnxGraph, encoding: Encoding) -> str:
     """The features of a numeric table, from the one input ``X`` that holds its columns."""
     steps = [step for step in encoding.steps if isinstance(step, Number)]
-    X = graph.input("X", len(steps))
-    blank = graph.node("IsNaN", X)
-    values = _tamed(graph, graph.node("Where", blank, [float(s.fill) for s in steps], X), steps)
-    if not any(step.flags_blanks for step in steps):
-        return values
-    # Each flag follows its own column's value.
-    places = [[j, len(steps) + j] if step.flags_blanks else [j] for j, step in enumerate(steps)]
-    both = graph.node("Concat", values, graph.cast(blank), axis=1)
-    return graph.node("Gather", both, np.concatenate(places), axis=1)
+    return _measured(graph, steps, graph.input("X", len(steps)))
 
 
 def from_columns(graph: OnnxGraph, encoding: Encoding) -> str:
@@ -38,16 +31,17 @@ def from_columns(graph: OnnxGraph, encoding: Encoding) -> str:
 
 def _features(graph: OnnxGraph, step: ColumnEncoder) -> str:
     if isinstance(step, Number):
-        plain = _filled(graph, step, graph.node("Unsqueeze", graph.input(step.name), [1]))
+        plain = _measured(graph, [step], graph.node("Unsqueeze", graph.input(step.name), [1]))
         return _with_shapes(graph, step, plain) if isinstance(step, Shaped) else plain
+    # The code −1, for a text that is not known, gathers a table's last row.
     if isinstance(step, Category):
-        return _looked_up(graph, step.name, step.categories, step.lookup())
+        codes = category_codes(graph, graph.input(step.name, dtype=object), step)
+        return graph.node("Gather", step.lookup(), codes, axis=0)
     if isinstance(step, Boolean):
-        words = {case(w): v for w, v in VALUES.items() for case in (str, str.upper, str.title)}
-        table = np.array([*words.values(), np.nan])[:, None]
-        return _filled(graph, step, _looked_up(graph, step.name, list(words), table))
+        codes = boolean_codes(graph, graph.input(step.name, dtype=object))
+        return _measured(graph, [step], graph.node("Gather", [[0], [1], [np.nan]], codes, axis=0))
     if isinstance(step, Place):
-        return _filled(graph, step, _kilometres(graph, step))
+        return _measured(graph, [step], _kilometres(graph, step))
     note(
         f"ONNX cannot read the column {shown(step.name)}, so that input takes the column's "
         f"{len(step.feature_names)} features from Metric.encode."
@@ -64,36 +58,28 @@ def _with_shapes(graph: OnnxGraph, step: Shaped, plain: str) -> str:
     return graph.node("Concat", plain, graph.node("Add", rise, step.heights[0]), axis=1)
 
 
-def _looked_up(graph: OnnxGraph, name: str, keys: Sequence[str], table: np.ndarray) -> str:
-    """The row of `table` for each text of a new input. Its last row is for unknown texts."""
-    codes = graph.node(
-        "LabelEncoder",
-        graph.input(name, dtype=object),
-        domain="ai.onnx.ml",
-        keys_strings=list(keys),
-        values_int64s=list(range(len(keys))),
-        default_int64=len(keys),
+def _measured(graph: OnnxGraph, steps: Sequence[Measured], values: str) -> str:
+    """`Measured.transform` of several steps at once, whose `values` stand side by side."""
+    starts = np.cumsum([0, *(len(step.parts) for step in steps)])
+    firsts, width = starts[:-1], starts[-1]
+    blank = graph.node("IsNaN", values)
+    values = graph.node("Where", blank, np.hstack([step.fill for step in steps]) * 1.0, values)
+    low, high = np.full(width, -np.inf), np.full(width, np.inf)
+    low[firsts], high[firsts] = np.array([step.limits for step in steps]).T
+    within = graph.node("Min", graph.node("Max", values, low), high)
+    beyond = graph.node("Gather", graph.node("Sub", values, within), firsts, axis=1)
+    tails = np.array([step.tail or 1.0 for step in steps])
+    sizes = graph.node("Add", graph.node("Div", graph.node("Abs", beyond), tails), 1.0)
+    excess = graph.node("Mul", graph.node("Sign", beyond), graph.node("Log", sizes))
+    # Every step's blank flag and excess are computed, and those that it has are then picked out.
+    joined = graph.node(
+        "Concat", within, graph.cast(blank), graph.node("Mul", excess, tails), axis=1
     )
-    return graph.node("Gather", table, codes, axis=0)
-
-
-def _filled(graph: OnnxGraph, step: Measured, values: str) -> str:
-    blank = graph.node("IsNaN", graph.node("Gather", values, [0], axis=1))
-    values = graph.node("Where", blank, np.atleast_1d(step.fill).astype(float), values)
-    values = _tamed(graph, values, [step])
-    return graph.node("Concat", values, graph.cast(blank), axis=1) if step.flags_blanks else values
-
-
-def _tamed(graph: OnnxGraph, values: str, steps: Sequence[Measured]) -> str:
-    """The steps' values, each first one held within its step's limits."""
-    low, high = [], []
-    for step in steps:
-        others = len(step.parts) - 1
-        low += [-np.inf if step.low is None else step.low] + [-np.inf] * others
-        high += [np.inf if step.high is None else step.high] + [np.inf] * others
-    if np.isinf(low + high).all():
-        return values
-    return graph.node("Min", graph.node("Max", values, low), high)
+    places: list[int] = []
+    for j, step in enumerate(steps):
+        places += range(starts[j], starts[j + 1])
+        places += [width + starts[j]] * step.flags_blanks + [2 * width + j] * bool(step.tail)
+    return graph.node("Gather", joined, places, axis=1)
 
 
 def _kilometres(graph: OnnxGraph, place: Place) -> str:

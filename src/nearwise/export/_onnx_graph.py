@@ -7,7 +7,8 @@ import numpy as np
 import nearwise
 
 # Fixed, since onnx would stamp its newest versions, which runtimes refuse until they catch up.
-_OPSETS, _IR_VERSION = {"": 17, "ai.onnx.ml": 3}, 8
+# Each is an opset with its IR version. Only a graph that matches strings needs the later.
+_USUAL_VERSIONS, _REGEX_VERSIONS = (17, 8), (20, 9)
 
 
 class OnnxGraph:
@@ -55,11 +56,12 @@ class OnnxGraph:
             output += "_"
         self.nodes[-1].output[0] = output
         Z = helper.make_tensor_value_info(output, self._element(self.dtype), ["rows", n_components])
-        domains = sorted({node.domain for node in self.nodes})
+        has_regex = any(node.op_type == "RegexFullMatch" for node in self.nodes)
+        opset, ir_version = _REGEX_VERSIONS if has_regex else _USUAL_VERSIONS
         return helper.make_model(
             helper.make_graph(self.nodes, "metric", self.inputs, [Z], self.constants),
-            opset_imports=[helper.make_opsetid(domain, _OPSETS[domain]) for domain in domains],
-            ir_version=_IR_VERSION,
+            opset_imports=[helper.make_opsetid("", opset)],
+            ir_version=ir_version,
             producer_name="nearwise",
             producer_version=nearwise.__version__,
         )

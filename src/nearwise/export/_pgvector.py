@@ -3,22 +3,25 @@
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
 
 from nearwise._core.checks import Features, check_choice, check_number
+from nearwise._core.linalg import dense
 from nearwise._core.messages import Message
 from nearwise._core.optional import require
 from nearwise._index.matches import Matches, as_ids
 from nearwise._metric import views
 from nearwise._metric.value import Metric, as_metric
-from nearwise.export._single import transformed_blocks
+from nearwise.export._float32 import blocks, check_rounding, single, transformed_blocks
 from nearwise.tables._rows import RowsLike
 
 # Limits of pgvector and of PostgreSQL, which would cut a longer name short without an error.
 _MOST_DIMENSIONS, _MOST_INDEXED_DIMENSIONS, _MOST_EFFORT, _LONGEST_NAME = 16_000, 2_000, 1_000, 63
 _MARK = "nearwise metric "
+_ALL_ROWS = "FROM {table} ORDER BY 2, 1 LIMIT $2"
 
 
 def to_pgvector(
@@ -65,6 +68,10 @@ def to_pgvector(
         )
     rows = metric.encode(X)
     ids = as_ids(ids, rows.shape[0])
+    for block in islice(blocks(metric, rows), 1):
+        Z = dense(views.coordinates(metric, block))
+        remedy = "Subtract a constant from such a column, and fit again."
+        check_rounding(Z, single(Z, "The transformed rows"), remedy)
     database = _Database(connection, table, schema)
     with database.transaction() as cursor:
         database.find_extension(cursor, create=True)
@@ -75,7 +82,8 @@ def to_pgvector(
                 raise ValueError(Message(template, table=table))
             cursor.execute(database.sql("DROP TABLE {table}"))
         kind = "text" if ids.dtype == object else "bigint"
-        columns = f"id {kind} PRIMARY KEY, embedding {{home}}.vector({k}) NOT NULL"
+        columns = f"id {kind} PRIMARY KEY, embedding {{home}}.vector({k})"
+        columns += "" if metric.cosine else " NOT NULL"
         cursor.execute(database.sql(f"CREATE TABLE {{table}} ({columns})"))
         # COMMENT takes no parameters; the text is ours, and hexadecimal.
         cursor.execute(database.sql(f"COMMENT ON TABLE {{table}} IS '{_fingerprint(metric)}'"))
@@ -139,7 +147,12 @@ class PgvectorTable:
         distance = "embedding OPERATOR({home}.<->) $1::{home}.vector"
         indexed = database.sql(f"SELECT id, {distance} FROM {{table}} ORDER BY 2 LIMIT $2")
         # The index serves only an order by the bare operator, so this one bypasses it.
-        exact = database.sql(f"SELECT id, ({distance}) + 0 FROM {{table}} ORDER BY 2, 1 LIMIT $2")
+        exact = database.sql(f"SELECT id, coalesce({distance}, sqrt(2.0::float8)) {_ALL_ROWS}")
+        from_zero = database.sql(
+            f"SELECT id, sqrt(2.0::float8 * (({distance}) IS NOT NULL)::int) {_ALL_ROWS}"
+        )
+        # Rows that are NULL are not in the index, and matter once the others are as far as they.
+        reach = np.sqrt(2) if self._metric.cosine else np.inf
         found = []
         # Rolled back, so that the setting does not outlast the search in the caller's transaction.
         with database.transaction(force_rollback=True) as cursor:
@@ -148,10 +161,12 @@ class PgvectorTable:
             cursor.execute("SELECT set_config('hnsw.ef_search', $1, true)", [str(effort)])
             for Z in transformed_blocks(self._metric, rows):
                 for z in Z.tolist():
-                    values = [str(z), k]
-                    matches = cursor.execute(indexed, values).fetchall() if k <= effort else []
-                    if len(matches) < k:
-                        matches = cursor.execute(exact, values).fetchall()
+                    values, matches = [str(z), k], []
+                    is_zero = self._metric.cosine and not any(z)
+                    if k <= effort and not is_zero:
+                        matches = cursor.execute(indexed, values).fetchall()
+                    if len(matches) < k or (farthest := matches[-1][1]) is None or farthest > reach:
+                        matches = cursor.execute(from_zero if is_zero else exact, values).fetchall()
                     found.append(matches)
         shape = (len(found), max(map(len, found), default=0))
         result = Matches(np.full(shape, -1 if kind == "bigint" else None), np.full(shape, np.inf))
@@ -249,7 +264,15 @@ class _Database:
                 copy.set_types([kind, "bytea"])
                 for Z in transformed_blocks(metric, rows):
                     for z in Z.astype(">f4"):
-                        copy.write_row((next(pending), header + z.tobytes()))
+                        # A cosine metric puts a row of zeros at √2 from all others. Stored as
+                        # zeros it would be at 1, ahead of most true neighbours.
+                        is_zero = metric.cosine and not z.any()
+                        copy.write_row((next(pending), None if is_zero else header + z.tobytes()))
+        except self.psycopg.errors.NotNullViolation as error:
+            raise ValueError(
+                "A row has no direction under this cosine metric, and the table cannot hold such "
+                "a row. Export all the rows again."
+            ) from error
         except self.psycopg.errors.UniqueViolation as error:
             raise ValueError(
                 f"An id is in the table already: {error.diag.message_detail}"

@@ -18,7 +18,7 @@ PG = "pgvector"
 # The flags that each kind of export needs, and the others that it takes.
 _FLAGS = {
     "onnx": ({"output"}, {"double", "encode"}),
-    "faiss": ({"output"}, {"index"}),
+    "faiss": ({"output"}, {"index", "transformed"}),
     "pgvector": ({"database", "table"}, {"schema", "exact", "replace"}),
 }
 
@@ -43,6 +43,9 @@ class Destination:
     double: Annotated[bool, flag("--double", "", "Use float64, not float32.", "ONNX")] = False
     encode: Annotated[bool, flag("--encode", "", "Take each column as it is.", "ONNX")] = False
     index: Annotated[Text, flag("--index", "SPEC", "Flat, HNSW32, IVF256,PQ16...", "FAISS")] = None
+    transformed: Annotated[
+        bool, flag("--transformed", "", "Take rows that the metric has transformed.", "FAISS")
+    ] = False
     database: Annotated[Text, flag("--database", "URL", "The connection string.", PG)] = None
     table: Annotated[Text, flag("--table", "NAME", "The table to create.", PG)] = None
     schema: Annotated[Text, flag("--schema", "NAME", "The table's schema.", PG)] = None
@@ -80,11 +83,18 @@ def export(
             nw.export.to_onnx(loaded, to.output, dtype=dtype, encode=to.encode)
         elif kind == "faiss":
             numbers = None if ids is None else _whole_numbers(ids)
-            nw.export.to_faiss(loaded, X, ids=numbers, index=to.index or "Flat", path=to.output)
+            nw.export.to_faiss(
+                loaded,
+                X,
+                ids=numbers,
+                index=to.index or "Flat",
+                path=to.output,
+                transformed=to.transformed,
+            )
         else:
             _to_database(loaded, rows, to)
     is_mixed = loaded.encoder is not None and set(loaded.encoder.kinds_.values()) != {"number"}
-    if is_mixed and kind != "pgvector" and not to.encode:
+    if is_mixed and kind != "pgvector" and not (to.encode or to.transformed):
         other_way = " With --encode it takes the columns themselves." if kind == "onnx" else ""
         console.note(
             f"The export takes the {loaded.n_features:,} features of a row that Metric.encode "

@@ -38,8 +38,6 @@ def test_every_learner_has_the_three_bases(name):
         (MahalanobisMixin, MetricTransformer),
         (MahalanobisMixin, TransformerMixin),
         (MahalanobisMixin, TransformerMixin, MetricTransformer),
-        (MetricTransformer,),
-        (MetricTransformer, MahalanobisMixin),
     ],
 )
 def test_a_subclass_only_has_to_set_its_components(bases):
@@ -57,7 +55,7 @@ def test_a_subclass_only_has_to_set_its_components(bases):
         learner.transform(P.X)
     assert_allclose(learner.fit(P.X).transform([3, 5]), 2 * P.X[[3, 5]])
     assert_allclose(learner.pair_distance([[3, 5]]), 2 * np.linalg.norm(P.X[3] - P.X[5]))
-    if bases[0] is MetricTransformer or TransformerMixin in bases:
+    if TransformerMixin in bases:
         assert_allclose(learner.fit_transform(P.X), 2 * P.X)
 
 

@@ -101,23 +101,7 @@ class BaseMetricLearner(BaseEstimator, metaclass=ABCMeta):
             )
 
 
-class _KeepsPointLearners(ABCMeta):
-    """Gives a subclass of `MetricTransformer` a whole learner's methods, where its bases allow.
-
-    In metric-learn that class is a bare interface, which `MahalanobisMixin` inherits. Programs for
-    nearwise also inherit from it alone, and expect ``transform``, ``fit_transform`` and the rest.
-    """
-
-    def __new__(mcs, name: str, bases: tuple[type, ...], body: dict[str, Any], **more: Any) -> Any:
-        if body.get("__module__") != __name__ and MetricTransformer in bases:
-            place = bases.index(MetricTransformer)
-            # Python refuses a base that comes after one of its own ancestors.
-            if set(bases[:place]).isdisjoint(_PointLearner.__mro__):
-                bases = (*bases[:place], _PointLearner, *bases[place + 1 :])
-        return super().__new__(mcs, name, bases, body, **more)
-
-
-class MetricTransformer(metaclass=_KeepsPointLearners):
+class MetricTransformer(metaclass=ABCMeta):
     """Any learner that maps points to where Euclidean distance is the learned distance."""
 
     @abstractmethod

@@ -7,8 +7,8 @@ import numpy as np
 import nearwise
 
 # Fixed, since onnx would stamp its newest versions, which runtimes refuse until they catch up.
-# Each is an opset with its IR version. Only a graph that matches strings needs the later.
-_USUAL_VERSIONS, _REGEX_VERSIONS = (17, 8), (20, 9)
+# Each has the opsets and their IR version. Only a graph that reads strings needs the later ones.
+_USUAL_VERSIONS, _TEXT_VERSIONS = ({"": 17}, 8), ({"": 20, "ai.onnx.ml": 3}, 9)
 
 
 class OnnxGraph:
@@ -56,11 +56,11 @@ class OnnxGraph:
             output += "_"
         self.nodes[-1].output[0] = output
         Z = helper.make_tensor_value_info(output, self._element(self.dtype), ["rows", n_components])
-        has_regex = any(node.op_type == "RegexFullMatch" for node in self.nodes)
-        opset, ir_version = _REGEX_VERSIONS if has_regex else _USUAL_VERSIONS
+        reads_text = any(node.op_type == "RegexFullMatch" for node in self.nodes)
+        opsets, ir_version = _TEXT_VERSIONS if reads_text else _USUAL_VERSIONS
         return helper.make_model(
             helper.make_graph(self.nodes, "metric", self.inputs, [Z], self.constants),
-            opset_imports=[helper.make_opsetid("", opset)],
+            opset_imports=[helper.make_opsetid(*opset) for opset in opsets.items()],
             ir_version=ir_version,
             producer_name="nearwise",
             producer_version=nearwise.__version__,

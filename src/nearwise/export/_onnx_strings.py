@@ -12,6 +12,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from nearwise._core.nearest import class_members
 from nearwise.export._onnx_graph import OnnxGraph
 from nearwise.tables._text import MISSING
 from nearwise.tables.kinds.boolean import VALUES
@@ -21,8 +22,9 @@ from nearwise.tables.kinds.category import Category, category_key
 _SPACE = r"[\s\v\x1c-\x1f\x85\pZ\x{200b}\x{feff}]"
 _ERROR_CELL = r"#\pL[\pL\pN_/]*[!?]|#NV|Err:\d{3}"  # `is_error_cell`, as RE2 spells it.
 _DECIMAL = re.compile(r"(\d+)(?:\.(\d+))?")
-# The values in one expression. More make fewer nodes, until they pass RE2's limit on memory.
-_VALUES_A_PATTERN = 256
+# Patterns are joined in groups of about this many characters. Larger groups make fewer nodes,
+# but RE2 runs out of memory for their automaton at a few times this size.
+_GROUP_LENGTH = 6000
 
 
 def category_codes(graph: OnnxGraph, texts: str, step: Category) -> str:
@@ -35,11 +37,22 @@ def category_codes(graph: OnnxGraph, texts: str, step: Category) -> str:
     exact = {
         code: _literal(step.categories[code]) for codes in alike.values() for code in codes[:-1]
     }
-    found = _matching(graph, texts, loose)
-    if not exact:
-        return found
-    rarer = _matching(graph, texts, exact)
-    return graph.node("Where", graph.node("Less", rarer, 0), found, rarer)
+    codes = graph.node(
+        "LabelEncoder",
+        texts,
+        domain="ai.onnx.ml",
+        keys_strings=list(step.categories),
+        values_int64s=list(range(len(step.categories))),
+        default_int64=-1,
+    )
+    # Matching is far slower than that lookup, so only the texts that it missed are matched.
+    missed = graph.node("Reshape", graph.node("NonZero", graph.node("Less", codes, 0)), [-1])
+    others = graph.node("Gather", texts, missed)
+    found = _matching(graph, others, loose)
+    if exact:
+        rarer = _matching(graph, others, exact)
+        found = graph.node("Where", graph.node("Less", rarer, 0), found, rarer)
+    return graph.node("ScatterElements", codes, missed, found)
 
 
 def boolean_codes(graph: OnnxGraph, texts: str) -> str:
@@ -51,11 +64,11 @@ def boolean_codes(graph: OnnxGraph, texts: str) -> str:
 def _matching(graph: OnnxGraph, texts: str, patterns: Mapping[int, str]) -> str:
     """The code of the pattern that each text matches, or −1. No text may match two.
 
-    One expression gives one bit of the answer, so 256 values take nine nodes and not 256.
+    One expression gives one bit of the answer, so 63 patterns take six nodes and not 63.
     """
-    codes, found = list(patterns), graph.constant(-1)
-    for start in range(0, len(codes), _VALUES_A_PATTERN):
-        some, number = codes[start : start + _VALUES_A_PATTERN], graph.constant(0)
+    codes, found = np.array(list(patterns)), graph.constant(-1)
+    for group in class_members(np.cumsum(list(map(len, patterns.values()))) // _GROUP_LENGTH):
+        some, number = codes[group].tolist(), graph.constant(0)
         for bit in (1 << power for power in range(len(some).bit_length())):
             # Patterns are numbered from 1, which leaves 0 for a text that matches none.
             chosen = "|".join(patterns[code] for at, code in enumerate(some, 1) if at & bit)
@@ -81,7 +94,7 @@ def _spellings(key: str, category: str) -> str:
         # A final full stop usually changes no key, but "n.a." is a blank and "n.a" is not.
         if category_key(f"{key}.") == key:
             loose += rf"(?:{_SPACE}*\.)" + "?" * (category_key(key) == key)
-    return f"{loose}|{_literal(category)}"
+    return loose if category.casefold() == key else f"{loose}|{_literal(category)}"
 
 
 @functools.cache
@@ -92,8 +105,9 @@ def _forms(letter: str) -> str:
     if letter == "ss":
         return f"(?:{_forms('s') * 2}|ß|ẞ)"
     forms = {letter, *_unfolded().get(letter, ())}
-    forms |= {unicodedata.normalize("NFD", form) for form in forms}
-    return f"(?:{'|'.join(map(_literal, sorted(forms)))})"
+    whole = f"[{_literal(''.join(sorted(forms)))}]"
+    apart = {unicodedata.normalize("NFD", form) for form in forms} - forms
+    return f"(?:{'|'.join([whole, *map(_literal, sorted(apart))])})" if apart else whole
 
 
 @functools.cache

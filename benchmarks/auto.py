@@ -20,7 +20,7 @@ PARTS = {
     "LDM steps": ("lbfgs.py", "minimize"),
     "Neighbour searches": ("nearest.py", "nearest"),
     "Kernel gradients": ("gradients.py", "gradient_axes"),
-    "Principal axes": ("views.py", "principal_metric"),
+    "Principal axes": ("projections.py", "principal_metric"),
 }
 PAIR_SETS = ("vehicle", "ionosphere", "corel_cet36", "corel_cm225", "letter", "isolet")
 PAIRS = 180

@@ -174,3 +174,12 @@ def test_bad_input_is_named(settings, judgements, cause):
     X = embeddings(8)[0]
     with pytest.raises(ValueError, match=cause):
         nw.EmbeddingAdapter(**settings).fit_queries(X[:3], X[3:], **judgements)
+
+
+def test_a_querys_copy_among_the_items_is_no_negative():
+    X = np.random.default_rng(0).normal(size=(7, 4))
+    X[3] = X[0]
+    judged = judgements_of(nw.Pairs([[0, 2], [1, 3]], n_samples=7), np.arange(2, 7))
+    (batch,) = judgement_batches(X, judged, 3, np.random.default_rng(0), 1)
+    hidden = np.argwhere(np.isinf(batch.bias.toarray()))
+    assert [(batch.anchors[i], batch.candidates[j]) for i, j in hidden] == [(0, 3)]

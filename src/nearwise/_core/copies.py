@@ -23,7 +23,7 @@ def originals(features: Any, labels: np.ndarray, used: np.ndarray) -> np.ndarray
     different cases are bound to look alike. Those are evidence, and are not taken for copies.
     """
     first, rows = np.arange(len(labels)), np.flatnonzero(used)
-    hashes = _hashes(features)[rows]
+    hashes = row_hashes(features)[rows]
     repeats = np.unique(hashes, return_counts=True)[1]
     if len(repeats) == len(rows):
         return first
@@ -40,7 +40,7 @@ def originals(features: Any, labels: np.ndarray, used: np.ndarray) -> np.ndarray
     return first
 
 
-def _hashes(features: Any) -> np.ndarray:
+def row_hashes(features: Any) -> np.ndarray:
     """A number for each row, which is the same for equal rows."""
     n, d = features.shape
     odd = np.random.default_rng(0).integers(2**63, size=d, dtype=np.uint64) * np.uint64(2) + 1

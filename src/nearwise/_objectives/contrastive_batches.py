@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from nearwise._core.copies import row_hashes
 from nearwise._core.nearest import class_members, nearest
 from nearwise._objectives.contrastive import Batch
 
@@ -73,7 +74,9 @@ def judgement_batches(
     positive *= len(anchors) / positive.sum()
     stress = judged.negative / (judged.negative.data.mean() if judged.negative.nnz else 1)
     pool = _pool(judged.items, rng)
-    hard = _hard_negatives(Z, anchors, positive, pool, n_negatives, n_jobs)
+    # No map can part a query from its copy among the items, which would only swamp the softmax.
+    copy_of = np.unique(row_hashes(Z), return_inverse=True)[1]
+    hard = _hard_negatives(Z, anchors, positive, pool, copy_of, n_negatives, n_jobs)
 
     # Cut by the judgements too, so that a row with very many does not swell its batch.
     terms = positive[anchors].tocoo()
@@ -92,9 +95,11 @@ def judgement_batches(
         column = np.searchsorted(candidates, terms.col[part])
         targets = sparse.csr_array((terms.data[part], (row, column)), shape)
 
-        # No negatives: the anchor, its positives in other batches, and its positives' positives.
+        # These are no negatives: the anchor's positives in other batches, their own positives,
+        # and the anchor and its copies.
         related = positive[own] + judged.positive[own] @ judged.positive
-        hidden = (related[:, candidates].toarray() > 0) | (own[:, None] == candidates)
+        hidden = related[:, candidates].toarray() > 0
+        hidden |= copy_of[own, None] == copy_of[candidates]
         bias = np.where(hidden, -np.inf, 0)
         bias[negative.coords] = np.log(negative.data)
         bias[row, column] = 0
@@ -107,13 +112,15 @@ def _hard_negatives(
     anchors: np.ndarray,
     positive: sparse.csr_array,
     pool: np.ndarray,
+    copy_of: np.ndarray,
     count: int,
     n_jobs: int | None,
 ) -> np.ndarray:
-    """Each anchor's nearest rows that are not its positives; −1 where there are too few."""
+    """Each anchor's nearest rows but its copies and positives; −1 where there are too few."""
     if count == 0:
         return np.empty((len(anchors), 0), np.int64)
-    found = nearest(Z[anchors], Z[pool], count + _SPARE, exclude=(anchors, pool), n_jobs=n_jobs)
+    exclude = copy_of[anchors], copy_of[pool]
+    found = nearest(Z[anchors], Z[pool], count + _SPARE, exclude=exclude, n_jobs=n_jobs)
     rows = np.where(found.indices >= 0, pool[found.indices], -1)
     known = positive[anchors[:, None], rows].toarray() > 0
     rows[known] = -1

@@ -165,7 +165,26 @@ def test_a_comment_with_a_cell_for_each_column(read):
         (1, 2),
         (3, 4),
     ]
+    assert read("#by,hand\n#in,May\nx,y\n1,2\n3,4\n").columns == ["x", "y"]
     assert read("# by hand, in May\nx,y\na,b\nc,d\n").columns == ["x", "y"]
+
+
+def test_notes_around_a_table_of_words(read):
+    rows = "".join(f"Person {i},Town{i % 3},{'ab'[i % 2]}\n" for i in range(12))
+    table = read(
+        f"Staff,,\nKept by,HR,\nname,town,team\n{rows},,\nEnd of list,,\n,printed in May,\n"
+    )
+    assert (table.columns, len(table)) == (["name", "town", "team"], 12)
+
+
+def test_a_note_with_a_number_in_it(read):
+    assert len(read(written([NAMES, *ROWS, [], ["Downloaded on the 12th", "May", 2024]]))) == 12
+
+
+def test_stray_quotes_between_tabs_join_no_rows(read):
+    texts = ['"Jaws is good', "so is this", 'he said no"', '"', "fine"]
+    table = read("text\tlabel\n" + "".join(f"{text}\tpos\n" for text in texts))
+    assert table["text"].to_list() == texts
 
 
 def test_a_hash_may_start_a_cell(read):

@@ -149,20 +149,27 @@ def _doubled(line: str, quote: str) -> str:
 
 def _with_bare_quotes_doubled(batch: list[str], separator: str, quote: str) -> list[str]:
     """Lines in which cells such as ``"Pipe 3" steel"`` and ``"Jaws" review`` keep their quotes."""
-    text, q, end = "".join(batch), quote, re.escape(separator) + r"\n"
-    # Polars searches many times faster than Python, and nearly every batch needs no change.
-    suspect = rf"(^|[{end}]) *{q}([^{q}{end}]|{q}{q})*{q} *[^{q}{end} ]".replace("\\ ", " ")
-    if quote not in text or not pl.Series([text]).str.contains(suspect).item():
+    if quote not in (text := "".join(batch)):
+        return batch
+    q, end = quote, rf"\u{ord(separator):04x}\n"
+    # Many programs never quote between tabs. If all lines have equally many, each line is a row,
+    # and a quotation mark that a cell does not close is text.
+    is_plain = separator == "\t" and len({line.count("\t") for line in batch}) == 1
+    inside = f"(?:[^{q}{end if is_plain else ''}]|{q}{q})*"
+    # Polars matches many times faster than Python, and nearly every batch needs no change.
+    cell = rf" *({q}{inside}{q} *|[^{q}{end} ][^{end}]*)?"
+    if pl.Series([text + "\n"]).str.contains(rf"\A({cell}[{end}])*\z").item():
         return batch
 
     def mended(found: re.Match[str]) -> str:
-        cell = (found[1] or "").rstrip()
-        inside = cell[1:-1] if cell.endswith(q) else cell
-        return q + inside.replace(q, q + q) + q if cell else found[0]
+        typed = (found[1] or "").rstrip()
+        content = typed[1:-1] if typed[1:].endswith(q) else typed
+        return q + content.replace(q, q + q) + q if typed else found[0]
 
     # A sound cell is matched too, so that nothing inside it is taken for the start of another.
-    sound = rf"{q}(?:[^{q}]|{q}{q})*+(?:{q} *(?![^{end}])|\Z)"
-    pattern = rf"(?<![^{end}]) *(?:{sound}|({q}[^{q}{end}]*{q}[^{end}]*))"
+    sound = rf"{q}{inside}+{q} *(?![^{end}])" + ("" if is_plain else rf"|{q}{inside}+\Z")
+    bare = f"{q}[^{end}]*" if is_plain else f"{q}[^{q}{end}]*{q}[^{end}]*"
+    pattern = rf"(?<![^{end}]) *(?:{sound}|({bare}))"
     return StringIO(re.sub(pattern, mended, text)).readlines()
 
 

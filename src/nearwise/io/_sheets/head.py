@@ -1,5 +1,6 @@
 """Finding where a table starts: below its titles, with or without a header and a row of units."""
 
+import re
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -120,37 +121,44 @@ class Head:
     def _replaces(self, i: int, top: int, rank: tuple[int, ...], best: tuple[int, ...]) -> bool:
         """Whether a later row is a better header than `top`. A row of data must never be one."""
         values, words = self._typed_cells(i)
-        is_note = is_comment(self._rows[top]) or not self._typed_cells(top)[1]
         if not self._typed:
             # Among words alone, a header looks much like data. So the other row must look wrong.
-            is_poor = is_comment(self._rows[top]) or rank[0] > best[0] + 1 or rank[1] > best[1]
-            return rank >= best and is_poor and self._is_header(i)
+            # One name too few is enough only below a title, since a header can lack one as well.
+            is_poor = (
+                is_comment(self._rows[top]) or rank[0] > best[0] + (top == 0) or rank[1] > best[1]
+            )
+            return rank >= best and is_poor and not self._n_recurring(i)
+        # A comment may lack the space after its mark. But a header's row of units has the mark too.
+        is_marked = re.match("#.", self._rows[top][0]) and not self._rows[i][0].startswith("#")
+        is_note = is_comment(self._rows[top]) or is_marked or not self._typed_cells(top)[1]
         # Beside a row that could be the header, a first row with "tbc" or "unknown" is data.
         words = words if is_note else [word for word in words if not is_placeholder(word)]
         if len(words) <= len(values) and not self._names_years(i):
             return False
         # A slip or a remark in a row of data is alone or repeats, while names all differ.
         are_names = len(set(words)) == len(words) > 1 and not self._is_units(i)
-        return rank > best or (rank == best and (is_note or are_names))
+        return rank > best or (rank == best and bool(is_note or are_names))
+
+    def _n_recurring(self, i: int) -> int:
+        """How many of a row's texts recur below it in their columns, as names do not."""
+        texts = [(j, self._rows[i][j]) for j in self._textual if not is_missing(self._rows[i][j])]
+        return sum(any(row[j] == text for row in self._rows[i + 1 :]) for j, text in texts)
 
     def _is_header(self, top: int) -> bool:
         texts, below = self._rows[top], self._rows[top + 1 :]
         values, words = self._typed_cells(top)
         if (words and not values) or self._n_known(top):
             return True
-        # A name does not recur in its column, and stands out where the other texts do recur.
-        recurring, stands_out = 0, False
-        for j in self._textual:
-            others = {row[j] for row in below}
-            if not is_missing(texts[j]):
-                recurring += texts[j] in others
-                stands_out |= texts[j] not in others and 4 * len(others) <= len(below)
+        recurring = self._n_recurring(top)
         if not self._typed:
             return 2 * recurring <= len(self._textual)
         if recurring or not values:
             return False
         if len(words) > len(values) or self._names_years(top):
             return True
+        # A name stands out in a column whose other texts are a few categories.
+        named = (j for j in self._textual if not is_missing(texts[j]))
+        stands_out = any(4 * len({row[j] for row in below}) <= len(below) for j in named)
         if _regularity(values) > _regularity(self._typed_cells(top + 1)[0] if below else []):
             if words or stands_out or values == list(range(len(values))):
                 return True  # Wavelengths, or the column numbers that pandas writes.

@@ -107,7 +107,10 @@ class RowPattern:
         j, first = cells[0]
         if self.opens_notes(texts):
             return 3
-        if self._has_values(texts):  # It may be cut short, but that is an error to report.
+        # A row with values may have been cut short, but that is an error to report.
+        if self._has_values(texts) and not (
+            is_misshapen and follows_gap and self._is_unlike(j, first)
+        ):
             return 0
         is_unlike = 2 * sum(self._is_unlike(*cell) for cell in cells) > len(cells)
         is_sparse = 2 * len(cells) < self._usual and len(cells) < self._fewest

@@ -2,7 +2,6 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,8 +12,6 @@ from numpy.typing import ArrayLike
 _UNLISTED, _REACH = 0.5, 15
 _DOUBTFUL = 0.05, 0.95  # Outside these probabilities, a person's time is better spent elsewhere.
 
-Veto = Callable[[list[int], list[int]], bool]
-
 
 def group(
     n_records: int,
@@ -24,7 +21,6 @@ def group(
     together: ArrayLike = (),
     apart: ArrayLike = (),
     start: np.ndarray | None = None,
-    may_join: Veto | None = None,
 ) -> np.ndarray:
     """A group for each record, numbered from 0 by first appearance.
 
@@ -39,8 +35,6 @@ def group(
         Those `together` join first, in order. Those `apart` never share a group.
     start : array of shape (n_records,), optional
         Groups that already stand. They may grow, and are never split.
-    may_join : callable, optional
-        Given the records of two groups, it says whether they may become one.
     """
     forced, forbidden = (np.asarray(each, np.int64).reshape(-1, 2) for each in (together, apart))
     labels = np.arange(n_records) if start is None else _renumbered(start)
@@ -48,7 +42,7 @@ def group(
     # Most groups have no likely pair. Leaving them out keeps the loops below short.
     is_active = np.zeros(n_records, bool)
     is_active[ends[probabilities >= threshold]] = is_active[labels[forced]] = True
-    linkage = _Linkage(labels, np.flatnonzero(is_active[labels]), may_join)
+    linkage = _Linkage(labels, np.flatnonzero(is_active[labels]))
     relevant = is_active[ends].all(axis=1)
     for (a, b), chance in zip(
         ends[relevant].tolist(), probabilities[relevant].tolist(), strict=True
@@ -65,9 +59,8 @@ def group(
 class _Linkage:
     """Groups as they grow, with the sum and the count of the probabilities between each two."""
 
-    def __init__(self, labels: np.ndarray, active: np.ndarray, may_join: Veto | None) -> None:
+    def __init__(self, labels: np.ndarray, active: np.ndarray) -> None:
         self.labels: list[int] = labels.tolist()
-        self._may_join = may_join
         self._between: dict[int, dict[int, list[float]]] = defaultdict(dict)
         self._members: dict[int, list[int]] = {}
         for record in active.tolist():
@@ -84,13 +77,11 @@ class _Linkage:
         """Make two groups one unless that is forbidden, and list the averages that changed."""
         if a == b or self._between[a].get(b, [0.0])[0] == -np.inf:
             return []
-        if self._may_join is not None and not self._may_join(self._members[a], self._members[b]):
-            return []
         small, large = sorted((a, b), key=lambda each: len(self._members[each]))
         for record in self._members[small]:
             self.labels[record] = large
         self._members[large] += self._members.pop(small)
-        neighbours = self._between.pop(small)
+        neighbours = self._between.pop(small, {})
         for other, sums in neighbours.items():
             del self._between[other][small]
             self.add(large, other, *sums)

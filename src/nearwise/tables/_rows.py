@@ -158,10 +158,7 @@ def as_rows(X: RowsLike, name: str = "X") -> Rows:
 def in_memory(X: RowsLike, name: str = "X") -> Table | Matrix:
     """`as_rows`, for work that cannot be done on Dask's workers."""
     if isinstance(rows := as_rows(X, name), Partitions):
-        raise ValueError(
-            f"This needs {name} in memory. Call {name}.compute(), or pass the Dask frame straight "
-            "to a learner such as SDML, which encodes it on the workers."
-        )
+        raise ValueError(f"This needs {name} in memory. Call {name}.compute().")
     return rows
 
 

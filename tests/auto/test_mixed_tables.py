@@ -41,7 +41,7 @@ def test_a_shape_is_the_rank_and_a_ridge_fit_on_ramps():
     y = np.sin(x) + rng.normal(size=500)
     encoding = shaped(x, y).encoding
     assert encoding.feature_names == ("x", "x (rank)", "x (effect 1)")
-    value, rank, effect = encoding.transform({"x": x}).T
+    value, rank, effect = encoding.features(as_table({"x": x}))[0].T
     assert_array_equal(value, x)
     assert_allclose(rank, (rankdata(x) - 0.5) / 500)
     steps = (x[:, None] > np.unique(x)[:-1]).astype(float)
@@ -55,7 +55,7 @@ def test_no_row_is_learned_from_with_its_own_label_in_its_effect():
     for _ in range(20):
         x, y = rng.normal(size=(2, 200))
         encoded = shaped(x, y)
-        seen.append(np.corrcoef(encoded.encoding.transform({"x": x})[:, -1], y)[0, 1])
+        seen.append(np.corrcoef(encoded.encoding.features(as_table({"x": x}))[0][:, -1], y)[0, 1])
         hidden.append(np.corrcoef(encoded.features[:, -1], y)[0, 1])
     assert np.mean(seen) > 0.1 > 0.03 > np.mean(hidden)
 

@@ -30,6 +30,7 @@ FRAMES = {"polars": lambda f: f, "pandas": pl.DataFrame.to_pandas, "arrow": pl.D
 FRAMES |= {"lazy": pl.DataFrame.lazy, "dict": lambda f: f.to_dict(as_series=False)}
 
 
+@pytest.mark.filterwarnings("ignore:X has feature names")
 @pytest.mark.parametrize("kind", FRAMES)
 def test_a_learner_and_its_metric_read_spelled_numbers_alike(kind):
     learner = nw.LFDA().fit(X, y)

@@ -79,9 +79,11 @@ def training_hashes(
     space: FeatureSpace, rows: Rows, learned: np.ndarray | None = None
 ) -> np.ndarray | None:
     """The hashes for a `Provenance`, of all `rows` or of those that the mask `learned` marks."""
-    most = min(_MOST_HASHES, max(_FEWEST_HASHES, _MOST_HASHED_VALUES // max(rows.shape[1], 1)))
     if isinstance(rows, Partitions):
-        rows = rows.head(most)  # A sample from all over would take another pass over the data.
+        # A sample from all over would take another pass over the data.
+        first = None if learned is None else learned[: max(rows.sizes)]
+        return rows.of_first_part(lambda part: training_hashes(space, part, first))
+    most = min(_MOST_HASHES, max(_FEWEST_HASHES, _MOST_HASHED_VALUES // max(rows.shape[1], 1)))
     count = len(rows)
     positions = np.arange(count) if learned is None else np.flatnonzero(learned[:count])
     if len(positions) > most:

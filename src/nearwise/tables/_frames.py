@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import sparse
 
 from nearwise._core.labels import missing
 from nearwise.tables._numbers import readings
@@ -50,6 +51,8 @@ def is_one_row(X: Any) -> bool:
 
 
 def _has_columns(X: Any) -> bool:
+    if sparse.issparse(X):  # One of SciPy's formats is a dict.
+        return False
     # A lazy Polars frame warns when it is asked for its columns, so it is recognised first.
     return isinstance(X, Mapping) or hasattr(X, "collect_schema") or hasattr(X, "columns")
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -17,6 +17,8 @@ from nearwise._core.blocks import checked_rows
 from nearwise._core.checks import Features, as_matrix, is_dask, lazy_array
 from nearwise.tables._frames import is_one_row, table_of
 from nearwise.tables._table import Table
+
+T = TypeVar("T")
 
 
 class _Shaped(Protocol):
@@ -128,10 +130,9 @@ class Partitions:
         starts = np.cumsum([0, *self.sizes[:-1]]).tolist()
         return dask_graphs.call_each(partial(_on_part, function), parts, starts)
 
-    def head(self, most: int) -> Table | Matrix:
-        """Up to `most` rows from the first part that has any. No other part is computed."""
-        first = int(np.argmax(np.array(self.sizes) > 0))
-        return self.tasks(lambda part: part[:most])[first].compute()
+    def of_first_part(self, function: Callable[[Table | Matrix], T]) -> T:
+        """`function` of the first part that has rows, on its worker. No other part is computed."""
+        return self.tasks(function)[int(np.argmax(np.array(self.sizes) > 0))].compute()
 
 
 Rows: TypeAlias = Table | Matrix | Partitions

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from nearwise._core.blocks import block_threads
 from nearwise._core.checks import (
@@ -104,7 +104,7 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         check_is_fitted(self, "metric_")
         chosen = getattr(self, "_sklearn_output_config", {})
         output = chosen.get("transform", get_config()["transform_output"])
-        if isinstance(rows := as_rows(X), Partitions) and output != "default":
+        if isinstance(rows := self._new_rows(X), Partitions) and output != "default":
             raise ValueError(
                 f"Output as a {output} frame would gather every row of X from the workers. Use "
                 'set_output(transform="default") for a lazy Dask array, or call X.compute() first.'
@@ -119,7 +119,7 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
         quadruplets the share in the right order.
         """
         check_is_fitted(self, "metric_")
-        Z = self.metric_.transform(X)
+        Z = self.metric_.transform(self._new_rows(X))
         Z = Z if sparse.issparse(Z) else np.asarray(Z)
         return default_score(Z, y, regression=getattr(self, "_regression", False))
 
@@ -133,9 +133,18 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
     def _n_features_out(self) -> int:
         return self.metric_.n_components
 
+    def _new_rows(self, X: RowsLike, name: str = "X") -> Rows:
+        """`as_rows`, with scikit-learn's own checks where columns can only go by position."""
+        rows = as_rows(X, name)
+        if self._space.encoding is None and isinstance(rows, Matrix):
+            validate_data(self, rows.values, reset=False, skip_check_array=True)
+        elif self._space.names is None and isinstance(rows, Table) and rows.source.has_header:
+            validate_data(self, rows.frame, reset=False, skip_check_array=True)
+        return rows
+
     def _features(self, X: RowsLike, name: str = "X") -> Features:
         """More rows, as features like those of the training rows."""
-        features, notes = self._space.read(rows := as_rows(X, name), name)
+        features, notes = self._space.read(rows := self._new_rows(X, name), name)
         tell(notes)
         if not isinstance(rows, Partitions):  # Lazy rows are checked as they are read.
             check_finite(features, name, self._space.names, largest=LARGEST_SQUARABLE)

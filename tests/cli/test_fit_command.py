@@ -171,8 +171,8 @@ def test_labels_that_need_a_second_look(run, plants):
     plants.assign(species=labels).to_csv("l.csv", index=False)
     said = run("fit l.csv -l species -m lfda -o p.metric").err
     assert "'NA'; see --unlabeled): 30 of 90" in said
-    assert "'Cat' is a class of its own" in said
-    assert "60 rows in 3 classes" in said
+    assert "read 'Cat' as 'cat'" in said
+    assert "60 rows in 2 classes" in said
     assert "89 rows in 3 classes" in run("fit l.csv -l 7 --unlabeled Cat -m lfda -o p.metric").err
     assert "p(NA)" in run("predict p.metric l.csv").out
 

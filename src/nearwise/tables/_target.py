@@ -284,9 +284,11 @@ def _classes(cells: Cells) -> tuple[np.ndarray, np.ndarray]:
     sizes = Counter[str]()
     for name, text in zip(names, texts, strict=True):
         sizes[name] += counts[text]
-    for rare, usual in list(stray_spellings(sizes).items())[:3]:
-        note(f"The label {shown(rare)} is a class of its own. If it means {shown(usual)}, fix it.")
-    classes = sorted_classes(sizes)
+    if stray := stray_spellings(sizes):
+        pairs = [f"{shown(rare)} as {shown(usual)}" for rare, usual in stray.items()]
+        note(f"Among the labels, read {', '.join(pairs[:5])}{', ...' * (len(pairs) > 5)}.")
+        names = [stray.get(name, name) for name in names]
+    classes = sorted_classes(set(names))
     if len(classes) < 2:
         raise ValueError(
             f"column {shown(cells.name)} has only one class, {shown(classes[0])}. "

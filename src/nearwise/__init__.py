@@ -12,6 +12,9 @@ from nearwise._core.version import __version__ as __version__
 if TYPE_CHECKING:
     from nearwise import constraints, evaluation, exceptions, export, io, plot, report  # noqa: F401
     from nearwise._core.notes import collected_notes
+    from nearwise._group.clustering import MetricClustering
+    from nearwise._group.layout import map_coordinates
+    from nearwise._group.odd import odd_rows
     from nearwise._index.index import NeighborIndex
     from nearwise._index.kernel import KernelKNNClassifier
     from nearwise._index.tuples import PairClassifier
@@ -65,6 +68,7 @@ _HOMES = {
     "MLKR": "_learners.mlkr",
     "MMC": "_learners.mmc",
     "Metric": "_metric.value",
+    "MetricClustering": "_group.clustering",
     "NCA": "_learners.nca",
     "NeighborClassifier": "_predict.estimators",
     "NeighborIndex": "_index.index",
@@ -86,6 +90,8 @@ _HOMES = {
     "graphical_lasso_from_data": "_solvers.glasso",
     "graphical_lasso_path": "_solvers.glasso",
     "load": "_metric.value",
+    "map_coordinates": "_group.layout",
+    "odd_rows": "_group.odd",
     "reproduce": "_reproduce",
 }
 _SUBPACKAGES = ("constraints", "evaluation", "exceptions", "export", "io", "plot", "report")
@@ -113,6 +119,7 @@ __all__ = [
     "KernelKNNClassifier",
     "Linker",
     "Metric",
+    "MetricClustering",
     "NeighborClassifier",
     "NeighborIndex",
     "NeighborRegressor",
@@ -128,6 +135,8 @@ __all__ = [
     "graphical_lasso_from_data",
     "graphical_lasso_path",
     "load",
+    "map_coordinates",
+    "odd_rows",
     "reproduce",
 ]
 

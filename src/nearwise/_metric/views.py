@@ -138,6 +138,11 @@ def encoding(metric: Metric) -> Encoding | None:
     return metric._state.encoding
 
 
+def spans(metric: Metric) -> dict[str, slice]:
+    """The features of each of the user's columns, under the names that `Metric.why` uses."""
+    return column_spans(metric._state)
+
+
 def column_weights(metric: Metric) -> dict[str, float]:
     """The distance moved by a typical difference in each of the user's columns, largest first."""
     state, weights = metric._state, metric.feature_weights()

@@ -1,0 +1,1 @@
+"""Groups and a distance, learned together from a few hints and many unlabelled rows."""

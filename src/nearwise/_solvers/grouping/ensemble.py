@@ -1,0 +1,157 @@
+"""Finding groups: many quick clusterings, weighed by the hints, and their consensus."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.special import softmax
+from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
+
+from nearwise._core.linalg import squared_norms
+from nearwise._solvers.grouping.graph import NeighborGraph
+from nearwise._solvers.grouping.hints import Hints
+from nearwise._solvers.grouping.spaces import FeatureColumns, TrialSpace, trial_spaces
+
+# A clustering's weight is exp(_SHARPNESS × the hints' evidence) ÷ cut ** _CUT_POWER. Sharper
+# weights follow the best clustering more closely, and also its luck with these particular hints.
+_SHARPNESS, _CUT_POWER = 0.4, 2
+# What a clustering's log-weight loses each time that it learns from the hints that then judge it.
+_OPTIMISM = 0.5
+# The hints' part in the steered embeddings: as much as the graph's, and nearly all.
+_TRUSTS = (0.5, 0.9)
+# A mixture gains most in its first steps, and each costs as much as a run of k-means.
+_MIXTURE_STEPS = 6
+# The rows in a resample. Fewer are quicker, and make small groups look less stable than they are.
+_RESAMPLED_SHARE, _RESAMPLED_ROWS, _RESAMPLED_ROWS_A_GROUP = 0.7, 1000, 25
+
+
+class Consensus(NamedTuple):
+    """Each row's group, the `votes` that it had for each group, and the best clustering's space."""
+
+    labels: np.ndarray
+    votes: np.ndarray
+    space: TrialSpace
+
+
+def find_groups(
+    X: Any, columns: FeatureColumns | None, hints: Hints, n_groups: int, rng: np.random.Generator
+) -> Consensus:
+    """Divide the rows into so many groups. Hints steer them here, and may still be broken."""
+    spaces = trial_spaces(X, columns, hints, n_groups, rng)
+    if n_groups == 1:
+        return Consensus(np.zeros(X.shape[0], int), np.ones((X.shape[0], 1)), spaces[0])
+    graphs = [NeighborGraph(space.smoothed, max(3 * n_groups, 30)) for space in spaces]
+    clusterings, scores, origins = [], [], []
+    for space, graph in zip(spaces, graphs, strict=True):
+        for labels, is_steered in _clusterings(space, graph, hints, n_groups, rng):
+            score = _SHARPNESS * hints.evidence(labels) - _OPTIMISM * (space.is_hinted + is_steered)
+            # Groups are plausible in themselves if they are well separated under any distance.
+            scores.append(score - _CUT_POWER * np.log(min(each.cut(labels) for each in graphs)))
+            clusterings.append(labels)
+            origins.append(space)
+    labels, votes = _consensus(np.array(clusterings), softmax(scores), n_groups)
+    return Consensus(labels, votes, origins[int(np.argmax(scores))])
+
+
+def _clusterings(
+    space: TrialSpace, graph: NeighborGraph, hints: Hints, k: int, rng: np.random.Generator
+) -> list[tuple[np.ndarray, bool]]:
+    """Round groups, connected groups and ellipsoids, each with whether the hints steered it."""
+    found = [(kmeans(each, k, rng), False) for each in (space.points, graph.embedding(k))]
+    for trust in _TRUSTS if hints.n_pairs else (0,):
+        found.append((kmeans(graph.steered(k, hints, trust), k, rng), trust > 0))
+    labels, is_steered = found[2]
+    return [*found, (_mixture(space.smoothed, labels, k), is_steered)]
+
+
+def kmeans(points: np.ndarray, k: int, rng: np.random.Generator, n_init: int = 3) -> np.ndarray:
+    """Each row's group under the best of `n_init` runs of k-means."""
+    return _labels(KMeans(k, n_init=n_init, random_state=rng.integers(2**31)), points)
+
+
+def _labels(model: KMeans, points: np.ndarray) -> np.ndarray:
+    with warnings.catch_warnings():
+        # It warns when copies leave a group empty. The caller checks the final groups for that.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        return np.asarray(model.fit_predict(points))
+
+
+def _mixture(points: np.ndarray, labels: np.ndarray, k: int) -> np.ndarray:
+    """A few steps of a Gaussian mixture from these labels, which lets groups differ in shape.
+
+    Unlike scikit-learn's, each covariance is shrunk toward the pooled one, as if that had been
+    seen in one more row for each dimension. So a group may have fewer rows than dimensions.
+    """
+    (n, d), shares = points.shape, np.eye(k)[labels]
+    floor = 1e-6 * (points.var() or 1)
+    for _ in range(_MIXTURE_STEPS):
+        sizes = shares.sum(axis=0) + 1e-9
+        means = shares.T @ points / sizes[:, None]
+        pooled = (points.T @ points - (means.T * sizes) @ means) / n
+        pooled += (0.01 * np.trace(pooled) / d + floor) * np.eye(d)
+        log_density = np.empty((n, k))
+        for group, mean in enumerate(means):
+            rows = shares[:, group] > 1e-3
+            centred = points[rows] - mean
+            scatter = (centred.T * shares[rows, group]) @ centred
+            root = np.linalg.cholesky((scatter + d * pooled) / (sizes[group] + d))
+            whitened = (points - mean) @ solve_triangular(root, np.eye(d), lower=True).T
+            log_density[:, group] = -squared_norms(whitened) / 2 - np.log(np.diag(root)).sum()
+        shares = softmax(log_density, axis=1)
+    return np.asarray(shares.argmax(axis=1))
+
+
+def _consensus(
+    clusterings: np.ndarray, weights: np.ndarray, k: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The groups that agree best with weighted clusterings, and each row's votes for each group.
+
+    This is k-means on the clusterings' 0/1 memberships (Topchy et al. 2005), from the best one.
+    """
+    used = np.flatnonzero(weights > 0.01 * weights.max())
+    memberships = np.hstack([np.eye(k)[clusterings[j]] * np.sqrt(weights[j]) for j in used])
+
+    def centres(labels: np.ndarray) -> np.ndarray:
+        members = np.eye(k)[labels]
+        return np.asarray(members.T @ memberships / np.maximum(members.sum(axis=0), 1)[:, None])
+
+    model = KMeans(k, init=centres(clusterings[weights.argmax()]), n_init=1)
+    labels = _labels(model, memberships)
+    return labels, memberships @ centres(labels).T
+
+
+def hinted_sample(n: int, size: int, hints: Hints, rng: np.random.Generator) -> np.ndarray:
+    """So many of `n` rows, sorted. Up to half of them are hinted rows, in whole pairs."""
+    hinted = rng.permutation(np.concatenate(hints)).ravel()
+    hinted = hinted[np.sort(np.unique(hinted, return_index=True)[1])][: size // 2]
+    others = rng.permutation(np.setdiff1d(np.arange(n), hinted))
+    return np.sort(np.r_[hinted, others][:size])
+
+
+def stability(
+    X: Any,
+    columns: FeatureColumns | None,
+    hints: Hints,
+    labels: np.ndarray,
+    n_resamples: int,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """How well each group is found again in random parts of the rows, from 0 to 1.
+
+    It is the mean Jaccard overlap with the most similar group of each part (Hennig 2007).
+    """
+    n, k = len(labels), labels.max() + 1
+    size = min(int(_RESAMPLED_SHARE * n), max(_RESAMPLED_ROWS, _RESAMPLED_ROWS_A_GROUP * k))
+    if n_resamples == 0 or size <= k:
+        return np.full(k, np.nan)
+    overlaps, times_seen = np.zeros(k), np.zeros(k)
+    for _ in range(n_resamples):
+        rows = hinted_sample(n, size, hints, rng)
+        again = find_groups(X[rows], columns, hints.among(rows), k, rng).labels
+        shared = np.eye(k)[labels[rows]].T @ np.eye(k)[again]
+        either = shared.sum(axis=1)[:, None] + shared.sum(axis=0) - shared
+        overlaps += (shared / np.maximum(either, 1)).max(axis=1)
+        times_seen += shared.any(axis=1)
+    return overlaps / np.maximum(times_seen, 1)

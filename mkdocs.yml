@@ -28,6 +28,7 @@ nav:
   - Jobs:
       - similar-rows.md
       - predictions.md
+      - groups.md
       - text-and-pictures.md
       - embeddings.md
       - teaching.md
@@ -57,6 +58,7 @@ nav:
       - benchmarks/accuracy.md
       - benchmarks/search.md
       - benchmarks/predictions.md
+      - benchmarks/groups.md
       - benchmarks/media.md
       - benchmarks/embeddings.md
       - benchmarks/teaching.md

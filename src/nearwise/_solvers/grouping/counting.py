@@ -32,7 +32,9 @@ def is_clustered(
     X: Any, columns: FeatureColumns | None, hints: Hints, rng: np.random.Generator
 ) -> bool:
     """Whether some division of the rows is clearly better separated than noise would allow."""
-    n, spaces = X.shape[0], trial_spaces(X, columns, hints, 2, rng)
+    if (n := X.shape[0]) < 2 * _FEWEST_ROWS_A_GROUP:
+        return True  # So few rows could never pass, so they get the benefit of the doubt.
+    spaces = trial_spaces(X, columns, hints, 2, rng)
     # The first space suits most tables, and the last is the one that hints change most.
     tried = [*spaces[:1], *spaces[1:][-1:]]
     cuts = (each for space in tried for each in _cuts(space, _counts(n, 2), rng))

@@ -20,9 +20,10 @@ from nearwise._solvers.whitening import discriminants
 _SEARCHED_AXES, _KEPT_AXES = 50, 200
 # Numbers are taken to share a unit, as pixels and embeddings do, if none has more of the variance.
 _SHARED_UNIT = 0.1
-# The weight of a category that the other columns say nothing about. At 1, it would split every
-# group into one for each of its values. At 0, it could not even break a tie between neighbours.
-_UNRELATED_WEIGHT = 0.1
+# The weights of a category that the other columns say nothing about, and of one that they do. All
+# of a category's variance lies in its steps, so at 1 it would split every group into one for each
+# of its values. At 0, it could not even break a tie between neighbours.
+_CATEGORY_WEIGHTS = (0.1, 0.6)
 # How far the learned distance moves from the plain one, mildest first, as arguments of `_stretch`.
 _STRENGTHS = ((3.0, 0.0), (0.3, 0.25), (0.1, 0.5), (0.1, 1.0))
 # A milder distance is preferred unless it puts this many more rows among another group's rows.
@@ -60,8 +61,9 @@ def trial_spaces(
     """The distances to try. Without a `columns`, `X` is coordinates under the only one wanted."""
     n_axes = max(_SEARCHED_AXES, 2 * n_groups)
     related = np.ones(X.shape[1]) if columns is None else _relatedness(X, columns)
-    # The values of an unrelated category are blurred right into one another.
-    dithered = X if sparse.issparse(X) else X + _dither(X, rng) * (2 - related)
+    # A category's values are blurred further, so that it seldom makes a group all by itself.
+    blur = np.interp(related, [*_CATEGORY_WEIGHTS, 1], [2, 1.5, 1])
+    dithered = X if sparse.issparse(X) else X + blur * _dither(X, rng)
     # Among many features, angles often find better neighbours. Among counts, they always do.
     is_counts = sparse.issparse(X)
     is_wide = is_counts or X.shape[1] > n_axes
@@ -177,7 +179,7 @@ def _natural_units(X: Any, columns: FeatureColumns) -> np.ndarray:
 
 
 def _relatedness(X: Any, columns: FeatureColumns) -> np.ndarray:
-    """Weights for the features. A category's is its multiple correlation with the other columns."""
+    """Weights for the features. A category's rises with its correlation to the other columns."""
     (n, d), weights = X.shape, np.ones(X.shape[1])
     if not columns.is_category.any() or n <= 2 * d:
         return weights
@@ -189,7 +191,9 @@ def _relatedness(X: Any, columns: FeatureColumns) -> np.ndarray:
         # The inverse of a block of the precision is what regression on the rest leaves over.
         left = np.trace(np.linalg.inv(precision[own])) / (np.trace(covariance[own]) or 1)
         explained = 1 - left * (n - 1) / (n - 1 - d)
-        weights[columns.owner == column] = np.sqrt(np.clip(explained, _UNRELATED_WEIGHT**2, 1))
+        weights[columns.owner == column] = np.clip(
+            2 * np.sqrt(max(explained, 0)), *_CATEGORY_WEIGHTS
+        )
     return weights
 
 

@@ -181,10 +181,10 @@ class MetricClustering(ClusterMixin, BaseEstimator):
         _FILE.write(Contents(header, arrays, {"metric": metric.getvalue()}), path)
 
     @classmethod
-    def load(cls, path: Place) -> Self:
+    def load(cls, path: Place) -> "MetricClustering":
         """Read a file that `save` wrote. Nothing in it is executed."""
 
-        def build(contents: Contents) -> Self:
+        def build(contents: Contents) -> MetricClustering:
             header, arrays = contents.header, contents.arrays
             self = cls(len(header["groups"]))
             self.metric_ = load(io.BytesIO(contents.files["metric"]))
@@ -217,7 +217,7 @@ class MetricClustering(ClusterMixin, BaseEstimator):
         ids: np.ndarray,
         rng: np.random.Generator,
     ) -> None:
-        n, fewest = len(ids), 2 if target is None else max(len(target.classes), 2)
+        n, fewest = len(ids), 2 if target is None else max(target.values.max() + 1, 2)
         size = max(_SAMPLE_ROWS, _SAMPLE_ROWS_A_GROUP * (self.n_clusters or fewest))
         sample = hinted_sample(n, size, hints, rng)
         X, columns, own_hints = data.features[sample], None, hints.among(sample)
@@ -311,12 +311,11 @@ def _votes(points: np.ndarray, anchors: np.ndarray, labels: np.ndarray, k: int =
 def _numbered(labels: np.ndarray, target: Target | None) -> tuple[np.ndarray, list[str]]:
     """The groups renumbered for people, without any empty ones, and each one's name."""
     sizes = np.bincount(labels)
-    held: list[list[int]] = [[] for _ in sizes]  # The classes of each group's labelled rows.
-    if target is not None:
+    held: list[dict[int, str]] = [{} for _ in sizes]  # The classes of each group's labelled rows.
+    if target is not None and target.classes is not None:
         for group, code in np.unique(np.c_[labels, target.values][target.known], axis=0).tolist():
-            held[group].append(code)
-    order = sorted(np.flatnonzero(sizes), key=lambda g: (held[g] or [np.inf], -sizes[g]))
-    names = [", ".join(as_text(target.classes[code]) for code in held[group]) for group in order]
+            held[group][code] = as_text(target.classes[code])
+    order = sorted(np.flatnonzero(sizes), key=lambda g: (min(held[g], default=np.inf), -sizes[g]))
     numbers = np.zeros(len(sizes), np.int64)
     numbers[order] = np.arange(len(order))
-    return numbers[labels], names
+    return numbers[labels], [", ".join(held[group].values()) for group in order]

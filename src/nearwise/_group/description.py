@@ -97,8 +97,9 @@ class Description(tuple[GroupSummary, ...]):
     @classmethod
     def from_dicts(cls, groups: list[dict[str, Any]]) -> Description:
         """The description that gave these values."""
+        traits = ([Trait(**trait) for trait in each["traits"]] for each in groups)
         return cls(
-            GroupSummary(**g | {"traits": [Trait(**each) for each in g["traits"]]}) for g in groups
+            GroupSummary(**g)._replace(traits=t) for g, t in zip(groups, traits, strict=True)
         )
 
     def __repr__(self) -> str:

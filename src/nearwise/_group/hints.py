@@ -68,7 +68,8 @@ def _classes(y: Any, n_rows: int) -> Target | None:
             "alike in what decides it, learn a metric with {learner:AutoMetric} and pass {metric=}."
         )
         raise ValueError(Message(text))
-    labels = np.where(blank, None, column.astype(object))
+    labels = column.astype(object)
+    labels[blank] = None
     return Target.of(labels, regression=False, unlabeled=float("nan"))
 
 

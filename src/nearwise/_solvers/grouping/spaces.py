@@ -61,9 +61,9 @@ def trial_spaces(
     """The distances to try. Without a `columns`, `X` is coordinates under the only one wanted."""
     n_axes = max(_SEARCHED_AXES, 2 * n_groups)
     related = np.ones(X.shape[1]) if columns is None else _relatedness(X, columns)
-    # A category's values are blurred further, so that it seldom makes a group all by itself.
-    blur = np.interp(related, [*_CATEGORY_WEIGHTS, 1], [2, 1.5, 1])
-    dithered = X if sparse.issparse(X) else X + blur * _dither(X, rng)
+    # The less a category goes with other columns, the more it is blurred, so that it seldom makes
+    # a group all by itself.
+    dithered = X if sparse.issparse(X) else X + (2 - related) * _dither(X, rng)
     # Among many features, angles often find better neighbours. Among counts, they always do.
     is_counts = sparse.issparse(X)
     is_wide = is_counts or X.shape[1] > n_axes
@@ -89,7 +89,8 @@ def trial_spaces(
 
     if columns is None:
         return spaces(np.ones(X.shape[1]), False, False, ())
-    standard = columns.scale * related
+    weights = np.where(columns.is_category, np.clip(2 * related, *_CATEGORY_WEIGHTS), 1)
+    standard = columns.scale * weights
     found = spaces(standard * _natural_units(X, columns), is_wide, False, hints.together)
     found += spaces(standard, is_counts, False, hints.together)
     if len(hints.together) and columns.owner.any():
@@ -179,10 +180,10 @@ def _natural_units(X: Any, columns: FeatureColumns) -> np.ndarray:
 
 
 def _relatedness(X: Any, columns: FeatureColumns) -> np.ndarray:
-    """Weights for the features. A category's rises with its correlation to the other columns."""
-    (n, d), weights = X.shape, np.ones(X.shape[1])
+    """For each feature of a category, its multiple correlation with the other columns. Else 1."""
+    (n, d), related = X.shape, np.ones(X.shape[1])
     if not columns.is_category.any() or n <= 2 * d:
-        return weights
+        return related
     covariance = np.atleast_2d(np.cov(dense(X) * columns.scale, rowvar=False))
     # A category's 0/1 features sum to one, so only a ridge makes the covariance invertible.
     precision = np.linalg.inv(covariance + 1e-6 * np.eye(d))
@@ -191,10 +192,8 @@ def _relatedness(X: Any, columns: FeatureColumns) -> np.ndarray:
         # The inverse of a block of the precision is what regression on the rest leaves over.
         left = np.trace(np.linalg.inv(precision[own])) / (np.trace(covariance[own]) or 1)
         explained = 1 - left * (n - 1) / (n - 1 - d)
-        weights[columns.owner == column] = np.clip(
-            2 * np.sqrt(max(explained, 0)), *_CATEGORY_WEIGHTS
-        )
-    return weights
+        related[columns.owner == column] = np.sqrt(np.clip(explained, 0, 1))
+    return related
 
 
 def _agreement(X: Any, columns: FeatureColumns, together: np.ndarray) -> np.ndarray:

@@ -47,7 +47,7 @@ def test_the_scores_are_kernel_ridge_regression():
 def test_bending_learns_what_no_linear_metric_can(rows):
     bent = nw.AutoMetric(linear=False)
     assert accuracy(bent, rows) > 0.82 > 0.72 > accuracy(nw.AutoMetric())
-    assert bent.improved_ and not bent.metric_.linear and "Bending the space then" in bent.summary_
+    assert bent.improved_ and not bent.metric_.linear and "non-linear step then" in bent.summary_
 
 
 def test_fewer_bumps_than_rows_and_few_components(monkeypatch):

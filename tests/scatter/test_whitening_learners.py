@@ -136,9 +136,10 @@ def test_a_stream_waits_for_two_classes_and_survives_a_bad_batch():
 
 def test_fit_and_partial_fit_do_not_mix_silently():
     learner = nw.Covariance().partial_fit(X[:50]).fit(X[50:100])
-    with pytest.warns(DataWarning, match="forgotten"):
+    with pytest.raises(ValueError, match="forgotten"):
         learner.partial_fit(X[100:])
-    assert learner.metric_.info["n_samples"] == 78
+    assert learner.metric_.info["n_samples"] == 50
+    assert learner.partial_fit(X[50:100]).partial_fit(X[100:]).metric_.info["n_samples"] == 128
 
 
 @both

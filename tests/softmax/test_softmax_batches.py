@@ -96,4 +96,6 @@ def test_misleading_batches_are_enlarged_or_reported(monkeypatch):
     monkeypatch.setattr("nearwise._learners.shared.softmax._BATCH_ROWS", 64)
     mended = nw.LDM(**settings).fit(X, y)
     assert mended.batch_size_ == 1500
-    assert mended.score(X, y) > 0.95 > misled.score(X, y)
+    assert mended.score(X, y) > 0.95
+    M = misled.metric_.matrix()  # It is the start, up to a bandwidth.
+    np.testing.assert_allclose(M / M[0, 0], np.diag([1, 0.01]), atol=1e-6)

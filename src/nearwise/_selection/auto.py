@@ -15,6 +15,7 @@ from nearwise._core.memory import ensure_fits
 from nearwise._core.messages import Message
 from nearwise._core.notes import warn
 from nearwise._learners.shared.base import MetricLearner
+from nearwise._learners.shared.outliers import winsorised
 from nearwise._learners.shared.row_weights import refuses_row_weights
 from nearwise._learners.shared.training import Supervision, Training
 from nearwise._metric.value import Metric, revised, with_provenance
@@ -65,7 +66,7 @@ class AutoMetric(MetricLearner):
         or a quantity. "auto" is regression if `y` holds fractions, and else classification.
         Tuples are always judged by how many come out in the right order.
     linear : bool, default=True
-        False lets the metric bend the space, if that validates better. It then has no matrix, and
+        False adds kernel features, if they validate better. The metric then has no matrix, and
         holds up to 2,000 training rows in projected form. Tuples always give a linear metric.
     time_budget : float, optional
         Seconds to aim for, by trying fewer candidates and folds and learning from fewer rows.
@@ -144,7 +145,7 @@ class AutoMetric(MetricLearner):
         check_choice("goal", self.goal, _GOALS)
         check_choice("linear", self.linear, (True, False))
         check_number("time_budget", self.time_budget, above=0, optional=True)
-        data = self._prepare(X, y, constraints, X_unlabeled, unlabeled)
+        data = winsorised(self._prepare(X, y, constraints, X_unlabeled, unlabeled))
         if groups is not None:
             groups = encode(as_column(groups, data.n_given, "groups"), "groups")[1]
             groups = groups if data.labelled is None else groups[data.labelled]
@@ -207,10 +208,10 @@ class AutoMetric(MetricLearner):
         if self.linear or not results.losses:
             return False
         if task.outputs() is None:
-            self.summary_ += " It is linear, since bending needs labels and not tuples."
+            self.summary_ += " It is linear, since a kernel model needs labels and not tuples."
             return False
         if self.encoder is not None and self.encoder.weights:
-            self.summary_ += " It is linear, since the columns' weights cannot apply to a bend."
+            self.summary_ += " It is linear, since weights cannot apply to a kernel model."
             return False
         return True
 

@@ -61,9 +61,9 @@ class KernelChoice(NamedTuple):
     def summary(self) -> str:
         """The outcome in words."""
         if not self.strength:
-            return "Bending the space did not help, so the metric is linear."
+            return "A non-linear step did not help, so the metric is linear."
         return (
-            f"Bending the space then took that metric's held-out loss from "
+            f"A non-linear step then took that metric's held-out loss from "
             f"{self.linear_losses.mean():.3g} to {self.kernel_losses.mean():.3g}."
         )
 

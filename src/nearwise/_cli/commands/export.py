@@ -127,13 +127,15 @@ def _kind(to: Destination, path: str | None) -> str:
 
 def _whole_numbers(ids: list[Any]) -> list[int]:
     texts = list(map(str, ids))
-    if all(text.isdecimal() and len(text) < 19 and str(int(text)) == text for text in texts):
-        return list(map(int, texts))
+    # An id such as 007 becomes 7, unless another id would too.
+    numbers = [int(text) for text in texts if text.isdecimal() and len(text) < 19]
+    if len(set(numbers)) == len(texts):
+        return numbers
     console.note("FAISS keeps only whole numbers as ids, so it gets the rows' places, from 1.")
     return list(range(1, len(ids) + 1))
 
 
-def _to_database(metric: nw.Metric, rows: nw.io.Dataset, to: Destination) -> None:
+def _to_database(metric: "nw.Metric", rows: "nw.io.Dataset", to: Destination) -> None:
     try:
         import psycopg
     except ImportError as error:

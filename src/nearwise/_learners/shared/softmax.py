@@ -1,7 +1,7 @@
 """What LDM, NCA, MLKR and PGDM share: a start, a bandwidth, and batches that are checked."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -114,13 +114,13 @@ class SoftmaxLearner(IterativeLearner):
                 warn(
                     Message(
                         "Batches of {size} rows misled {name}: among all rows, its loss rose by "
-                        "{rise:.3g} a row. Raise batch_size.",
+                        "{rise:.3g} a row. The starting metric is kept. Raise batch_size.",
                         size=self.batch_size_,
                         name=LearnerName(type(self).__name__),
                         rise=-self.exact_gain_,
                     )
                 )
-                return solution
+                return replace(solution, x=start)
             self.batch_size_, self.exact_gain_ = min(_LARGEST_BATCH, len(problem.y)), None
             problem.rebatch(self.batch_size_)
 

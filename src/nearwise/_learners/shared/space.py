@@ -20,6 +20,7 @@ from nearwise._core.linalg import (
 from nearwise._core.memory import ensure_fits
 from nearwise._core.messages import Message
 from nearwise._learners.shared.base import MetricLearner
+from nearwise._learners.shared.outliers import winsorised
 from nearwise._learners.shared.training import Training
 from nearwise._metric.forms import check_symmetric
 from nearwise._metric.value import Metric, revised
@@ -41,6 +42,11 @@ class ScaledLearner(MetricLearner):
     n_components: int | None = field(default=None, kw_only=False)
     scale: bool = True
     encoder: Any = None
+
+    def _prepare(self, *arguments: Any) -> Training:
+        data = super()._prepare(*arguments)
+        # Without scaling or supervision, the values as they stand are the very problem posed.
+        return winsorised(data) if self.scale is True and self._supervision else data
 
 
 @dataclass(frozen=True)

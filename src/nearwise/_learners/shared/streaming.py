@@ -10,13 +10,14 @@ from nearwise._core.labels import as_column, encode
 from nearwise._core.linalg import dense
 from nearwise._core.memory import ensure_fits
 from nearwise._core.nearest import class_members
-from nearwise._core.notes import warn
 from nearwise._learners.shared.base import MetricLearner
 from nearwise._learners.shared.row_weights import refuses_row_weights
+from nearwise._learners.shared.training import Training
+from nearwise._metric.provenance import training_hashes
 from nearwise._metric.value import Metric
 from nearwise._objectives.scatter import Scatters, class_scatters, merge
 from nearwise.constraints._tuples import Tuples
-from nearwise.tables._rows import RowsLike, as_rows
+from nearwise.tables._rows import Rows, RowsLike, as_rows
 
 
 class StreamingLearner(MetricLearner):
@@ -36,7 +37,8 @@ class StreamingLearner(MetricLearner):
 
         The result does not depend on how the rows are batched, and new classes may come at any
         time. The learner stays unfitted until it has seen enough to learn from, such as a second
-        class. Each call solves the d × d problem again, so prefer large batches.
+        class. Each call solves the d × d problem again, so prefer large batches. It
+        cannot add to the result of `fit`.
 
         Parameters
         ----------
@@ -49,8 +51,9 @@ class StreamingLearner(MetricLearner):
         fitted = self.__sklearn_is_fitted__()
         first = stream is None and not fitted
         # One batch is no basis for judging which numbers are wild, or which columns are ids.
+        given = as_rows(X)
         rows = (
-            self._first_features(as_rows(X), trust_numbers=True)[0] if first else self._features(X)
+            self._first_features(given, trust_numbers=True)[0] if first else self._features(given)
         )
         n, d = rows.shape
         if min(n, d) == 0:
@@ -62,10 +65,7 @@ class StreamingLearner(MetricLearner):
         values = encode(as_column(y, n) if self._supervision else np.zeros(n, np.int8))
         if stream is None:
             if fitted:
-                warn(
-                    "partial_fit does not continue from fit: the rows given to fit are forgotten. "
-                    "Give every batch to partial_fit."
-                )
+                self._check_nothing_is_lost(given)
             stream = Stream(self._needs_pair_scatters)
         stream.add(rows, *values, n_jobs=getattr(self, "n_jobs", None))
         self._stream = stream
@@ -78,7 +78,16 @@ class StreamingLearner(MetricLearner):
             return self
         return self._keep(self._from_scatters(scatters), int(scatters.n_samples))
 
-    def _prepare(self, *arguments: Any) -> Any:
+    def _check_nothing_is_lost(self, batch: Rows) -> None:
+        """`fit` keeps no sums to add to, so only a batch of its own rows can take its place."""
+        fitted = self.metric_.provenance.hashes
+        if fitted is None or not np.array_equal(fitted, training_hashes(self._space, batch)):
+            raise ValueError(
+                "partial_fit cannot continue from fit, whose rows would be forgotten. Give every "
+                "batch to the partial_fit of a new learner, or all the rows to fit."
+            )
+
+    def _prepare(self, *arguments: Any) -> Training:
         self.__dict__.pop("_stream", None)  # fit starts afresh.
         return super()._prepare(*arguments)
 

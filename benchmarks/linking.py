@@ -1,10 +1,12 @@
 """Linking records: four public pairs of tables, generated tables, and scale, beside Splink.
 
 `matching/NAME`, beside the data folder, holds left.csv, right.csv and pairs.csv
-(left, right, same, split).
+(left, right, same, split). A linker would simply repeat the verdicts that it was given, so it is
+made to forget them, and is scored on what they taught it.
 """
 
 import warnings
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -69,7 +71,7 @@ def public(folder):
     train, matches = np.flatnonzero(~is_test), np.unique(pairs[same], axis=0)
 
     def fit(rows):
-        return nw.Linker().fit(left, right, pairs[rows], same[rows])
+        return nw.Linker().fit(left, right, pairs[rows], same[rows])._without_verdicts()
 
     def tested(linker):
         return f1(linker.predict(left, right, pairs[is_test]), same[is_test])
@@ -98,6 +100,24 @@ def public(folder):
     }
 
 
+def whole_tables(folder):
+    """Precision, recall and F1 on two whole tables, in which most records have no match."""
+    left, right, matches = (
+        pl.read_csv(folder / f"{name}.csv", infer_schema_length=None)
+        for name in ("left", "right", "matches")
+    )
+    matches, untaught = matches.to_numpy(), nw.Linker().fit(left, right)
+    likeliest = linked(untaught, (left, right), 0)[: 3 * len(matches)]
+    asked = np.random.default_rng(0).permutation(likeliest)[:200]
+    taught = nw.Linker().fit(left, right, asked, among(asked, matches))._without_verdicts()
+    rows = []
+    for name, linker in (("No pairs", untaught), ("200 pairs", taught)):
+        links = linked(linker, (left, right))
+        shares = among(links, matches).mean(), among(matches, links).mean()
+        rows.append([name, *(f"{100 * x:.1f}" for x in shares), f"{whole_f1(links, matches):.1f}"])
+    return rows
+
+
 def generated(kind, n, options, is_one_table):
     left, right, *entities = generate(kind, n, seed=7, **options)
     if not is_one_table:
@@ -115,7 +135,7 @@ def case(kind, options, is_one_table):
     guess = nw.Linker().fit(*tables)
     likeliest = linked(guess, tables, 0)[: 3 * len(matches)]
     asked = np.random.default_rng(0).permutation(likeliest)[:200]
-    taught = nw.Linker().fit(*tables, pairs=asked, same=among(asked, matches))
+    taught = nw.Linker().fit(*tables, pairs=asked, same=among(asked, matches))._without_verdicts()
     pairs, odds = _splink.link(tables, len(matches))
     best = best_threshold(odds, among(pairs, matches), len(matches))
     found = linked(taught, tables), linked(guess, tables), pairs[odds >= 0], pairs[odds >= best]
@@ -143,21 +163,51 @@ def at_scale(method, n):
     return [*figures, f"{100 * among(matches, linked(linker, tables, 0)).mean():.1f}"]
 
 
+def one_large_table(n):
+    """CPU seconds, peak gigabytes and F1; and then CPU seconds for 1,000 new rows."""
+    (table,), matches = generated("people", n // 2, {"matched": 0.3}, True)
+    nw.Linker().fit(table[:300])
+
+    def grouped():
+        linker = nw.Linker().fit(table)
+        return linker, linker.cluster(table)
+
+    _, peak, (seconds, (linker, groups)) = peak_memory(lambda: timed(grouped, repeats=1))
+    sizes = np.bincount(groups)
+    right = np.equal(*groups[matches].T).sum()
+    score = 200 * right / (len(matches) + np.sum(sizes * (sizes - 1)) / 2)
+    adding, _ = timed(lambda: linker._pairs(table[1:], range(n - 1001, n - 1)), repeats=1)
+    return [f"{x:.1f}" for x in (seconds, peak / 1e9, score, adding)]
+
+
 def run(options):
     warnings.simplefilter("ignore")
+    data = options.data.parent
+
+    def measured(name, function, *arguments):
+        return options.cached(f"linking-{name}", partial(function, *arguments))
+
     if options.wants("public"):
-        results = [public(options.data.parent / "matching" / name) for name in SETS]
+        results = [measured(name, public, data / "matching" / name) for name in SETS]
         figures = {label: [each[label] for each in results] for label in results[0]}
         rows = [[label, *(f"{x:.1f}" for x in [*xs, np.mean(xs)])] for label, xs in figures.items()]
         yield Table("linking-public", ["", *SETS, "Mean"], rows)
+    if options.wants("whole"):
+        rows = measured("whole", whole_tables, data / "entities" / "walmart_amazon_full")
+        yield Table("linking-whole", ["", "Precision", "Recall", "F1"], rows)
     if options.wants("generated"):
         header = ["F1", "200 pairs", "No pairs", "Splink", "Splink, best threshold"]
-        yield Table("linking-generated", header, [[name, *case(*c)] for name, c in CASES.items()])
+        rows = [[name, *measured(name, case, *c)] for name, c in CASES.items()]
+        yield Table("linking-generated", header, rows)
     if options.wants("scale"):
         rows = [
-            [f"{n:,}", method, *isolated(at_scale, method, n)]
+            [f"{n:,}", method, *measured(f"{method}-{n}", isolated, at_scale, method, n)]
             for n in (10_000, 100_000)
             for method in ("nearwise", "Splink")
         ]
         header = ["Records a side", "", "Seconds", "GB", "F1", "Matches among candidates"]
         yield Table("linking-scale", header, rows)
+    if options.wants("million"):
+        figures = measured("million", isolated, one_large_table, 10**6)
+        header = ["Records", "Seconds", "GB", "F1", "Seconds to match 1,000 more"]
+        yield Table("linking-million", header, [["1,000,000", *figures]])

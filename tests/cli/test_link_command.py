@@ -44,12 +44,12 @@ def test_two_files_are_linked_with_ids_and_reasons(run):
     header = "left,right,probability,left_title,why_title,why_price,rivals"
     assert outcome.out.splitlines()[0] == header
     assert "Not compared" not in outcome.err
-    assert "a guess" in outcome.err and "Found 6 links, for 6 of 7 left records" in outcome.err
+    assert "tables alone" in outcome.err and "Found 6 links, for 6 of 7 left records" in outcome.err
 
 
 def test_a_linker_from_known_matches_applies_to_new_files(run):
     Path("known.csv").write_text("\n".join(map(",".join, sorted(TRUE))))
-    assert "a guess" not in run(f"{LINK} --pairs known.csv --save shop.linker").err
+    assert "tables alone" not in run(f"{LINK} --pairs known.csv --save shop.linker").err
     Path("march.csv").write_text("price,sku,title\n60,x1,racket for tennis\n9,x2,Soap\n")
     assert pairs_of(run("link march.csv catalogue.csv --linker shop.linker")) == {("x1", "g")}
 

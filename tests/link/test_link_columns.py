@@ -9,7 +9,7 @@ import pytest
 import nearwise as nw
 from nearwise.exceptions import DataWarning
 
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore:The probabilities are")
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 FIXTURES = Path(__file__).parent.parent / "fixtures"
 
 

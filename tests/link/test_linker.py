@@ -13,7 +13,7 @@ import nearwise as nw
 from benchmarks._records import generate, true_pairs
 from nearwise.exceptions import DataWarning, MetricFileError
 
-pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning", "ignore:The probabilities are")
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 
 def people(n=300, **options):
@@ -72,11 +72,12 @@ def test_known_matches_alone_teach_which_column_counts():
     assert f1(linker.link(left, right), truth) > 0.95
 
 
-def test_without_pairs_it_links_and_says_that_it_guesses(next_month):
+def test_without_pairs_it_links_and_says_so(next_month, caplog):
     left, right, truth = next_month
-    linker = nw.Linker().fit(left, right)
-    with pytest.warns(DataWarning, match="a guess"):
-        assert f1(linker.link(left, right), truth) > 0.9
+    with caplog.at_level("INFO", "nearwise"):
+        linker = nw.Linker().fit(left, right)
+    assert linker.is_guess_ and "tables alone" in caplog.text
+    assert f1(linker.link(left, right), truth) > 0.9
 
 
 def test_probabilities_hold_on_new_tables(taught, next_month):
@@ -109,7 +110,7 @@ def test_the_reasons_add_up_to_the_odds(taught, next_month):
     links = taught.link(*next_month[:2], threshold=0.01).filter(pl.col("probability") < 0.9999)
     chances = links["probability"].to_numpy()
     rest = np.log(chances / (1 - chances)) - links[:, 3:].to_numpy().sum(axis=1)
-    assert len(links) > 5 and np.ptp(rest) < 1e-3
+    assert len(links) > 5 and np.abs(rest).max() < 1e-3
 
 
 def test_a_reason_names_the_column_that_differs(taught, next_month):

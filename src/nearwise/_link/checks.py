@@ -1,29 +1,43 @@
 """Checks of a linker's tables and pairs."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from nearwise._core.notes import note
 from nearwise._link.records import Records
-from nearwise.tables._rows import RowsLike, in_memory
+from nearwise.tables._rows import Partitions, RowsLike, as_rows, as_table
 from nearwise.tables._table import Table
 
 
-def as_tables(left: RowsLike, right: RowsLike | None) -> list[Table]:
-    """One table, or two. A table that is given twice is searched for duplicates."""
+def as_tables(left: RowsLike, right: RowsLike | None) -> tuple[list[Table], bool]:
+    """One table or two, and whether any came from Dask. One that is given twice counts once."""
     given = {"left": left} if right is None or right is left else {"left": left, "right": right}
-    tables = []
+    tables, is_remote = [], False
     for name, rows in given.items():
-        if not isinstance(table := in_memory(rows, name), Table):
+        table = as_rows(rows, name)
+        if isinstance(table, Partitions) and table.columns is not None:
+            table, is_remote = _gathered(table), True
+        if not isinstance(table, Table):
             raise ValueError(
                 f"{name} must be a table with named columns, such as a DataFrame; got "
                 f"{type(rows).__name__}."
             )
-        tables.append(table)
         if 0 in table.shape:
             raise ValueError(f"The {name} table is empty, so there is nothing to link.")
-    return tables
+        tables.append(table)
+    return tables, is_remote
+
+
+def _gathered(partitions: Partitions) -> Table:
+    import polars as pl
+
+    from nearwise._core import dask_graphs
+
+    parts = dask_graphs.compute(partitions.tasks(as_table))
+    frame = pl.concat([part.frame for part in parts], how="vertical_relaxed")
+    return replace(parts[0], frame=frame, rows=np.concatenate([part.rows for part in parts]))
 
 
 def as_pairs(records: Records, pairs: Any) -> np.ndarray:

@@ -12,6 +12,7 @@ import numpy as np
 from nearwise._core.messages import Message
 from nearwise._core.notes import inform, note
 from nearwise.tables._cells import Cells
+from nearwise.tables._ids import has_row_index_name, is_id
 from nearwise.tables._names import find_columns, name_key, require_column
 from nearwise.tables._schema import Column, Schema
 from nearwise.tables._table import Table
@@ -23,6 +24,14 @@ if TYPE_CHECKING:
 _MOST_FIELDS = 100  # Time and memory grow with the fields, and no record needs more to be known.
 _LARGEST_EXACT = 2**53  # Larger whole numbers are codes, whose last digits a float would lose.
 _KEY_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|sku|key|ref)$|^id[\W_])|[a-z](Id|ID)$")
+_SAMPLE = 2000  # Rows that decide a column's kind. More would rarely change it, and are slow.
+# What people type when a form will not take a blank. Any other filler is so common that it counts
+# for little, but these would mislead even where only a few records have them.
+_PLACEHOLDER = (
+    r"^[\[(<]?(unknown|unk|missing|undefined|unspecified|no data|tb[acd]|x{3,}|#\w+[!?]"
+    r"|not (known|given|available|applicable|provided|specified)|[0 ()+/-]{5,}|[9 ()+/-]{8,}"
+    r"|1900-01-01|1899-12-3[01]|0001-01-01|1970-01-01|9999-12-31)[\])>]?$"
+)
 DATES = ("date", "dmy", "mdy")
 _KINDS = ("text", "number", "boolean", *DATES, "duration")
 
@@ -71,18 +80,29 @@ class Field:
         import polars as pl
 
         table = self.select(table, side)
-        parts = [_texts(table, name) for name in table.columns]
-        texts = pl.select(pl.concat_str(parts, separator=" ")).to_series()
-        if self.kind == "text":
-            return texts, np.full(len(table), np.nan)
-        values = _values(self.schemas[side], table)
-        # A value has one spelling, however each table wrote it. An unreadable cell keeps its own.
-        usual = pl.Series(values).fill_nan(None)
-        if self.kind in DATES:
-            usual = usual.floor().cast(pl.Int32, strict=False).cast(pl.Date)
-        # A value that is compared only by its size has an empty spelling.
-        dropped = r"\.0$" if self.is_spelled else ".+"
-        return usual.cast(pl.String).str.replace(dropped, "").fill_null(texts), values
+        texts, values = self.as_typed(table), np.full(len(table), np.nan)
+        if self.kind != "text":
+            values = _values(self.schemas[side], table)
+            # A value has one spelling, however it was written. An unreadable cell keeps its own.
+            usual = pl.Series(values).fill_nan(None)
+            if self.kind in DATES:
+                usual = usual.floor().cast(pl.Int32, strict=False).cast(pl.Date)
+            # A value that is compared only by its size has an empty spelling.
+            dropped = r"\.0$" if self.is_spelled else ".+"
+            texts = usual.cast(pl.String).str.replace(dropped, "").fill_null(texts)
+        is_blank = are_placeholders(texts)
+        return texts.set(is_blank, ""), np.where(is_blank.to_numpy(), np.nan, values)
+
+    @staticmethod
+    def as_typed(selected: Table) -> pl.Series:
+        """The cells of what `select` gave as text, with spaces between several columns."""
+        import polars as pl
+
+        parts = []
+        for name in selected.columns:
+            distinct, places = Cells(selected, name).distinct
+            parts.append(pl.Series(distinct, dtype=pl.String).gather(places))
+        return pl.select(pl.concat_str(parts, separator=" ").str.strip_chars()).to_series()
 
     def to_json(self) -> dict[str, Any]:
         """The field as JSON values."""
@@ -117,14 +137,13 @@ def choose_fields(
         taken = {name for pair in paired for name in pair[side]}
         free.append([n for n in table.columns if n not in taken and name_key(n) not in ignored])
     namesakes = {a: b for a, b in zip(free[0], find_columns(*free), strict=True) if b is not None}
-    # The schema's notes are about what a metric would learn from, so they are not passed on.
-    schemas = [Schema.infer(table)[0] for table in tables]
+    paired += [((a,), (b,)) for a, b in namesakes.items()]
     ids = [
         a
         for a, b in namesakes.items()
-        if name_key(a) not in stated and _is_own_id(tables, schemas, (a, b))
+        if name_key(a) not in stated and _is_own_id(tables, (a, b), paired)
     ]
-    paired += [((a,), (b,)) for a, b in namesakes.items() if a not in ids]
+    paired = [pair for pair in paired if pair[0][0] not in ids]
     if not paired:
         text = (
             "There are no columns to compare. The left table has {left}, and the right one has "
@@ -145,7 +164,19 @@ def choose_fields(
             "confirm with {ignore=}."
         )
         note(Message(text, names=listed(alone, 12)))
+    # The schema's notes are about what a metric would learn from, so they are not passed on.
+    samples = [table[:: len(table) // _SAMPLE + 1] for table in tables]
+    schemas = [
+        Schema.infer(sample, ignore=[n for n in sample.columns if name_key(n) in stated])[0]
+        for sample in samples
+    ]
     return tuple(_field(pair, sides, (schemas[0], schemas[-1]), stated) for pair in paired)
+
+
+def are_placeholders(texts: pl.Series) -> pl.Series:
+    """Which texts stand for "no value", and so say nothing about a record. Dates are ISO dates."""
+    lowered = texts.str.to_lowercase()
+    return lowered.is_in(MISSING - {""}) | lowered.str.contains(_PLACEHOLDER)
 
 
 def is_key(cells: Cells) -> bool:
@@ -158,19 +189,40 @@ def _named(wanted: Any, table: Table) -> tuple[str, ...]:
     return tuple(require_column("columns", name, table.columns) for name in several)
 
 
-def _is_own_id(tables: Sequence[Table], schemas: Sequence[Schema], names: Sequence[str]) -> bool:
+def _is_own_id(tables: Sequence[Table], names: Sequence[str], paired: Sequence[tuple]) -> bool:
     """Whether a column is each table's own key, and not one that they share, like a tax number."""
-    keys = []
-    for table, schema, name in zip(tables, schemas, names, strict=False):
-        keys.append(_texts(table, name))
-        is_id = name in schema.named("id") or is_key(Cells(table, name))
-        if not is_id or keys[-1].n_unique() < len(table):
+    own = [(table, name, table.frame[name]) for table, name in zip(tables, names, strict=False)]
+    if any(cells.n_unique() < len(cells) for *_, cells in own):
+        return False
+    are_counters = all(_is_counter(table, name) for table, name, _ in own)
+    if not (are_counters or all(is_key(Cells(table, name)) for table, name, _ in own)):
+        return False
+    if len(tables) == 1 or name_key(names[0]) == "id":
+        return True
+    keys = (table.texts(name).astype(str) for table, name, _ in own)
+    _, i, j = np.intersect1d(*keys, return_indices=True)
+    if len(i) == 0 or not are_counters:
+        return len(i) == 0
+    # Any two counters have numbers in common. They are one key only if the rows with the same
+    # number also agree in some other column, at least halfway from chance to always.
+    left, right = tables[0][i[:_SAMPLE]], tables[1][j[:_SAMPLE]]
+    others = [(a[0], b[0]) for a, b in paired if a[0] != names[0]]
+    for a, b in others:
+        one, other = (t.texts(name).astype(str) for t, name in ((left, a), (right, b)))
+        by_chance = np.mean(one == np.random.default_rng(0).permutation(other))
+        if np.mean(np.char.lower(one) == np.char.lower(other)) > (1 + by_chance) / 2:
             return False
-    # Two tables that each count their rows have the same numbers, whatever the rows hold.
-    numbers = [key.str.to_integer(strict=False).to_numpy() for key in keys]
-    are_counters = all(np.ptp(each) < 1.25 * len(each) for each in numbers)
-    is_shared = len(keys) == 2 and keys[0].is_in(keys[1].implode()).any()
-    return are_counters or name_key(names[0]) == "id" or not is_shared
+    return bool(others)
+
+
+def _is_counter(table: Table, name: str) -> bool:
+    """Whether a column of distinct cells counts the rows, or is a frame's saved index."""
+    cells = Cells(table, name)
+    if not (cells.is_numeric or cells.has_type("String")):
+        return False
+    # Ids with wide gaps, such as phone numbers, belong to the thing and not to the table.
+    span = np.ptp(cells.series.cast(float, strict=False).to_numpy())  # NaN, given a word.
+    return (span < 1.25 * len(cells) or has_row_index_name(cells)) and is_id(cells, "number")
 
 
 def _field(
@@ -195,11 +247,14 @@ def _field(
     if not kinds or not set(kinds) <= set(_KINDS[1:]):
         return as_text
     own = [as_text.select(table, side) for side, table in enumerate(tables)]
-    typed = tuple(
-        Schema.infer(table, {name: str(kind)})[0]
-        for table, name, kind in zip(own, (a, b), kinds, strict=True)
-    )
-    values = np.concatenate(list(map(_values, typed, own)))
+    try:
+        both = zip(own, (a, b), kinds, strict=True)
+        typed = tuple(Schema.infer(table, {name: str(kind)})[0] for table, name, kind in both)
+        values = np.concatenate(list(map(_values, typed, own)))
+    except ValueError:
+        if any(given):
+            raise
+        return as_text  # Cells such as 01/02/03 have no sure value, but still have a spelling.
     values = np.sort(values[~np.isnan(values)])
     if np.abs(values).max(initial=0) > _LARGEST_EXACT:
         return as_text
@@ -212,14 +267,6 @@ def _field(
 
 def _schema_of(names: Sequence[str], kind: str) -> Schema:
     return Schema(tuple(Column(name, kind) for name in names))
-
-
-def _texts(table: Table, name: str) -> pl.Series:
-    """A column's cells as text, in which each usual way to write "no value" is empty."""
-    import polars as pl
-
-    texts = pl.Series(table.texts(name), dtype=pl.String)
-    return texts.set(texts.str.to_lowercase().is_in(MISSING), "")
 
 
 def _values(schema: Schema, table: Table) -> np.ndarray:

@@ -8,11 +8,12 @@ import numpy as np
 from scipy.special import expit
 
 from nearwise._link import learning
+from nearwise._link.marks import Pieces, marked_cells
 from nearwise._link.model import Model
-from nearwise._link.records import Records
+from nearwise._link.prior import Prior
 from nearwise._teach.lesson import Lesson
 
-_MOST_SHOWN = 4
+_MOST_SHOWN = 4  # More candidates on a screen are quicker to judge, and each teaches less.
 
 
 class ScoredModel(NamedTuple):
@@ -31,11 +32,13 @@ class LinkLesson(Lesson[ScoredModel]):
         For each thing that is compared, by name: its left columns, and its right ones.
     """
 
-    def __init__(self, records: Records, as_linker: Callable[[Model], Any]) -> None:
-        self._records, self._as_linker = records, as_linker
+    def __init__(self, prior: Prior, as_linker: Callable[[Model], Any]) -> None:
+        self._prior, self._as_linker = prior, as_linker
+        self._records = records = prior.records
+        self._pairs = prior.candidates.pairs
         self.columns = {field.name: tuple(field.columns) for field in records.fields}
         super().__init__(
-            self._scored(learning.guess(records)),
+            self._scored(learning.learn(prior, self._pairs[:0], np.zeros(0, bool))),
             n_rows=len(records.tables[0]),
             n_candidates=None if records.is_one_table else len(records.tables[1]),
         )
@@ -49,17 +52,23 @@ class LinkLesson(Lesson[ScoredModel]):
         """Write `linker_`."""
         self.linker_.save(path)
 
+    def differences(self, row: int, candidate: int) -> dict[str, tuple[Pieces, Pieces]]:
+        """For each of the `columns`, both cells as typed, in pieces that say whether they differ.
+
+        Case, accents, punctuation, word order and words in another column are no differences.
+        """
+        (other,) = self._candidates([candidate], "candidate")
+        return marked_cells(self._records, self._row(row), other)
+
     def _scored(self, model: Model) -> ScoredModel:
-        return ScoredModel(model, model.score(self._records).scores)
+        return ScoredModel(model, model.scores(self._prior))
 
     def _fit(self, pairs: np.ndarray, alike: np.ndarray) -> ScoredModel:
-        records, start = self._records, self._start.model
-        return self._scored(
-            learning.learn(records, start, records.numbered(pairs), alike, asked=True)
-        )
+        pairs = self._records.numbered(pairs)
+        return self._scored(learning.learn(self._prior, pairs, alike, asked=True))
 
     def _choose(self, model: ScoredModel, n: int) -> tuple[int, np.ndarray] | None:
-        records, pairs = self._records, self._records.candidates.pairs
+        records, pairs = self._records, self._pairs
         seen = records.numbered(np.array(list(self._answers), np.int64).reshape(-1, 2))
         unseen = np.flatnonzero(~np.isin(records.keys(pairs), records.keys(seen)))
         if len(unseen) == 0:
@@ -76,19 +85,19 @@ class LinkLesson(Lesson[ScoredModel]):
     def _partners(self, model: ScoredModel, row: int, places: np.ndarray) -> np.ndarray:
         """The positions of the other records of these candidate pairs, the likeliest first."""
         places = places[np.argsort(-model.scores[places], kind="stable")]
-        first, second = self._records.candidates.pairs[places].T
+        first, second = self._pairs[places].T
         return np.where(first == row, second, first) - self._records.offset
 
     def _chances(self, model: ScoredModel, row: int, candidates: np.ndarray) -> np.ndarray:
         records = self._records
         pairs = records.numbered(np.column_stack([np.full(len(candidates), row), candidates]))
-        keys, wanted = records.keys(records.candidates.pairs), records.keys(pairs)
+        keys, wanted = records.keys(self._pairs), records.keys(pairs)
         if np.isin(wanted, keys).all():
             return expit(model.scores[np.searchsorted(keys, wanted)])
-        return expit(model.model.score(records, pairs).scores)
+        return expit(model.model.scores(self._prior, pairs))
 
     def _nearest(self, model: ScoredModel, row: int, k: int) -> np.ndarray:
-        own = np.flatnonzero((self._records.candidates.pairs == row).any(axis=1))
+        own = np.flatnonzero((self._pairs == row).any(axis=1))
         return self._partners(model, row, own)[:k]
 
     def _shares(self, model: ScoredModel) -> dict[str, float]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -13,23 +14,25 @@ from sklearn.utils.validation import check_is_fitted
 from nearwise._core.archive import Contents, Place
 from nearwise._core.checks import check_number
 from nearwise._core.messages import Message
-from nearwise._core.notes import note
+from nearwise._core.notes import inform
 from nearwise._link import groups, learning
+from nearwise._link.candidates import Candidates
 from nearwise._link.checks import as_judged, as_pairs, as_tables
 from nearwise._link.fields import choose_fields
 from nearwise._link.lesson import LinkLesson
-from nearwise._link.model import FILE, Model, Scored
+from nearwise._link.model import FILE, Model
+from nearwise._link.prior import Prior
 from nearwise._link.records import Records
+from nearwise._link.work import Work
 from nearwise.tables._names import require_column
 from nearwise.tables._rows import RowsLike
-from nearwise.tables._table import Table
 
 if TYPE_CHECKING:
     import polars as pl
 
-_GUESS = Message(
-    "The probabilities are a guess, because fewer than {fewest} matches were known. Give some "
-    "with {pairs=}, or judge some with `nearwise teach`.",
+_UNTAUGHT = Message(
+    "The probabilities rest on the tables alone, as fewer than {fewest} matches are known. To "
+    "improve them, give some with {pairs=}, or judge some with `nearwise teach`.",
     fewest=learning.FEWEST_MATCHES,
 )
 
@@ -52,7 +55,13 @@ class Linker(BaseEstimator):
         "text", "number", "boolean", "date", "dmy", "mdy" or "duration". The kinds of other columns
         are found from their cells.
     n_candidates : int, default=10
-        How many records are looked at as possible matches of each record.
+        How many records are looked at as possible matches of each record. One that has many close
+        neighbours gets up to three times as many.
+    distributed : bool, default=False
+        Find and score the pairs on Dask's workers, as is done anyway if a table is a Dask frame.
+        The results are the same. The cells must still fit in one machine's memory.
+    verbose : bool, default=False
+        Whether a long link reports its progress on standard error.
 
     Attributes
     ----------
@@ -61,7 +70,7 @@ class Linker(BaseEstimator):
     weights_ : dict of str to float
         Each one's share in telling matches from the other candidates.
     is_guess_ : bool
-        Whether too few matches were known for the probabilities to be calibrated.
+        Whether so few matches were known that the probabilities rest on the tables alone.
 
     Examples
     --------
@@ -71,7 +80,7 @@ class Linker(BaseEstimator):
     [(0, 2), (1, 0)]
     """
 
-    _last: tuple[Records, Model] | None
+    _last: tuple[Prior, Model] | None
 
     def __init__(
         self,
@@ -81,25 +90,32 @@ class Linker(BaseEstimator):
         ignore: Collection[Any] = (),
         kinds: Mapping[Any, str] | None = None,
         n_candidates: int = 10,
+        distributed: bool = False,
+        verbose: bool = False,
     ) -> None:
         self.columns = columns
         self.id = id
         self.ignore = ignore
         self.kinds = kinds
         self.n_candidates = n_candidates
+        self.distributed = distributed
+        self.verbose = verbose
 
     def fit(
         self, left: RowsLike, right: RowsLike | None = None, pairs: Any = None, same: Any = None
     ) -> Self:
         """Learn from the tables, and from any `pairs`: positions in `left` and `right`, from 0.
 
-        `same` says whether each pair is a match. Without it, all are.
+        `same` says whether each pair is a match. Without it, all are. The linker remembers these
+        verdicts, and `link` and `cluster` obey them wherever the same records turn up again.
         """
-        records = self._survey(left, right)
+        records, work = self._survey(left, right)
         pairs, same = as_judged(records, pairs, same)
-        model = learning.guess(records)
-        self._adopt(learning.learn(records, model, pairs, same) if len(pairs) else model)
-        self._last = records, self._model
+        prior = Prior(Candidates(records, self.n_candidates, work))
+        self._adopt(learning.learn(prior, pairs, same))
+        self._last = prior, self._model
+        if self.is_guess_:
+            inform(_UNTAUGHT)
         return self
 
     def predict(self, left: RowsLike, right: RowsLike | None, pairs: Any) -> np.ndarray:
@@ -108,8 +124,8 @@ class Linker(BaseEstimator):
 
     def predict_proba(self, left: RowsLike, right: RowsLike | None, pairs: Any) -> np.ndarray:
         """For each pair, the probabilities of no match and of a match, as in scikit-learn."""
-        records, model = self._prepared(left, right)
-        scores = model.score(records, as_pairs(records, pairs)).scores
+        prior, model = self._prepared(left, right)
+        scores = model.scores(prior, as_pairs(prior.records, pairs))
         return expit(np.column_stack([-scores, scores]))
 
     def link(
@@ -131,27 +147,31 @@ class Linker(BaseEstimator):
         -------
         polars.DataFrame
             "left" and "right" are ids, or positions if there is no `id`. After "probability" come
-            the reasons: what each column, and then the rival candidates, add to the log of the
-            odds. A positive reason speaks for the match.
+            the reasons, which add up to the log of the odds: what each column adds, and then in
+            "rivals" what the rest of the tables adds. A positive reason speaks for the match.
         """
         import polars as pl
 
-        records, model = self._prepared(left, right)
-        scored = _ranked(records, model, threshold, pairs, same)
-        scored = scored.take((expit(scored.scores) >= threshold) & (scored.scores > -np.inf))
+        check_number("threshold", threshold, at_least=0, at_most=1)
+        prior, model = self._prepared(left, right)
+        records = prior.records
+        found, scores, verdicts = _decided(prior, model, self._model.verdicts, pairs, same)
+        chances = np.where(verdicts == 0, expit(scores), verdicts)
+        kept = np.flatnonzero(chances >= threshold)
+        kept = kept[np.lexsort([-scores[kept], -verdicts[kept]])]
         if one_to_one:
-            scored = scored.take(groups.keep_one_each(scored.compared.pairs))
-        positions = scored.compared.pairs - [0, records.offset]
+            kept = kept[groups.keep_one_each(found[kept])]
+        positions = found[kept] - [0, records.offset]
         result: dict[str, Any] = {"left": positions[:, 0], "right": positions[:, 1]}
         left_id, right_id = self._ids(records.tables)
         if left_id is not None:
             result["left"] = records.tables[0][left_id].gather(result["left"])
         if right_id is not None:
             result["right"] = records.tables[-1][right_id].gather(result["right"])
-        reasons = model.typical.mean(axis=0) - model.costs(records, scored)
-        names = [*(f"why_{field.name}" for field in model.fields), "rivals"]
-        result["probability"] = expit(scored.scores)
-        return pl.DataFrame(result | dict(zip(names, reasons.T, strict=True)))
+        result["probability"] = chances[kept]
+        reasons = model.reasons(prior, found[kept])
+        result |= {f"why_{f.name}": why for f, why in zip(model.fields, reasons.T, strict=True)}
+        return pl.DataFrame(result | {"rivals": scores[kept] - reasons.sum(axis=1)})
 
     def cluster(
         self, table: RowsLike, *, threshold: float = 0.5, pairs: Any = None, same: Any = None
@@ -161,26 +181,35 @@ class Linker(BaseEstimator):
         Two clusters join only if the pairs between them reach `threshold` on average, and none of
         them is a given non-match.
         """
-        records, model = self._prepared(table, None)
-        compared, scores, _ = _ranked(records, model, threshold, pairs, same)
-        together, apart = (compared.pairs[scores == given] for given in (np.inf, -np.inf))
-        return groups.group(
-            records.count, compared.pairs, expit(scores), threshold, together, apart
-        )
+        check_number("threshold", threshold, at_least=0, at_most=1)
+        prior, model = self._prepared(table, None)
+        found, scores, verdicts = _decided(prior, model, self._model.verdicts, pairs, same)
+        together, apart = found[verdicts > 0], found[verdicts < 0]
+        return groups.group(prior.records.count, found, expit(scores), threshold, together, apart)
 
     def _pairs(self, table: RowsLike, rows: Any = None) -> tuple[np.ndarray, np.ndarray]:
-        """One table's candidate pairs, or those that involve `rows`, and their probabilities."""
-        records, model = self._prepared(table, None)
-        compared, scores, _ = model.score(records)
-        kept = np.isin(compared.pairs, range(records.count) if rows is None else rows).any(axis=1)
-        return compared.pairs[kept], expit(scores[kept])
+        """One table's candidate pairs and their probabilities, with no regard to verdicts.
+
+        With `rows`, only the pairs that involve those are found, which takes far less time.
+        """
+        prior, model = self._prepared(table, None, None if rows is None else np.asarray(rows, int))
+        pairs, chances = prior.candidates.pairs, expit(model.scores(prior))
+        kept = slice(None) if rows is None else np.isin(pairs, rows).any(axis=1)
+        return pairs[kept], chances[kept]
+
+    def _reasons(self, table: RowsLike, pairs: np.ndarray) -> dict[str, np.ndarray]:
+        """What each column adds to the log odds of a few pairs of one table."""
+        prior, model = self._prepared(table, None, np.unique(pairs))
+        return dict(zip(self.columns_, model.reasons(prior, np.sort(pairs)).T, strict=True))
 
     def lesson(self, left: RowsLike, right: RowsLike | None = None) -> LinkLesson:
         """What `Teacher` is to a metric: it asks about doubtful pairs, and learns from answers."""
-        return LinkLesson(self._survey(left, right), lambda model: clone(self)._adopt(model))
+        records, work = self._survey(left, right)
+        prior = Prior(Candidates(records, self.n_candidates, work))
+        return LinkLesson(prior, lambda model: clone(self)._adopt(model))
 
     def save(self, path: Place) -> None:
-        """Write the linker, with no pickle. The file holds frequent words, but no records."""
+        """Write the linker, with no pickle. It holds frequent words and hashes, but no cells."""
         check_is_fitted(self, "columns_")
         FILE.write(self._model.contents({"id": self.id, "n_candidates": self.n_candidates}), path)
 
@@ -200,6 +229,11 @@ class Linker(BaseEstimator):
         self.weights_, self.is_guess_ = model.shares(), model.is_guess
         return self
 
+    def _without_verdicts(self) -> Self:
+        """Forget which pairs were judged, and keep what they taught."""
+        self._model = replace(self._model, verdicts=self._model.verdicts[:0])
+        return self
+
     def _ids(self, tables: Any) -> list[str | None]:
         names = self.id if isinstance(self.id, list | tuple) else (self.id, self.id)
         if len(names) != 2:
@@ -211,42 +245,74 @@ class Linker(BaseEstimator):
         ]
         return [found[0], found[-1]]  # One table is both the left and the right.
 
-    def _survey(self, left: RowsLike, right: RowsLike | None) -> Records:
+    def _survey(self, left: RowsLike, right: RowsLike | None) -> tuple[Records, Work]:
         """The records, under the columns that this linker's parameters choose."""
-        tables = as_tables(left, right)
+        tables, is_remote = as_tables(left, right)
         ignore = [self.ignore] if isinstance(self.ignore, str) else list(self.ignore)
         ids = self._ids(tables)
         compared = [t.drop(name) if name else t for t, name in zip(tables, ids, strict=False)]
         ignore = [name for name in ignore if name not in ids]
-        return self._read(
-            choose_fields(compared, self.columns or {}, ignore, self.kinds or {}), tables
-        )
+        fields = choose_fields(compared, self.columns or {}, ignore, self.kinds or {})
+        return Records(fields, tables), Work(self.verbose, self.distributed or is_remote)
 
-    def _read(self, fields: Any, tables: list[Table]) -> Records:
-        check_number("n_candidates", self.n_candidates, at_least=1, at_most=1000, integer=True)
-        return Records(fields, tables, self.n_candidates)
-
-    def _prepared(self, left: RowsLike, right: RowsLike | None) -> tuple[Records, Model]:
-        """The records, and the model for them. The last are kept, as reading them is slow."""
+    def _prepared(
+        self, left: RowsLike, right: RowsLike | None, rows: np.ndarray | None = None
+    ) -> tuple[Prior, Model]:
+        """The tables' prior odds, and the model for them. The last are kept, as they are slow."""
         check_is_fitted(self, "columns_")
-        if self.is_guess_:
-            note(_GUESS)
-        tables, last = as_tables(left, right), self._last
-        if last is None or not last[0].holds(tables, self.n_candidates):
-            records = self._read(self._model.fields, tables)
-            self._last = last = records, self._model.suited_to(records)
-        return last
+        (tables, is_remote), last = as_tables(left, right), self._last
+        if last is not None and last[0].records.holds(tables):
+            records, known = last[0].records, last[0].candidates
+            # The odds of a whole table serve for any of its rows.
+            if known.rows is None and known.n_candidates == self.n_candidates:
+                return last
+        else:
+            self._last = last = None  # It can be as large as what is about to be built.
+            records = Records(self._model.fields, tables)
+        candidates = Candidates(
+            records, self.n_candidates, Work(self.verbose, self.distributed or is_remote), rows
+        )
+        prior = Prior(candidates, self._model.rates)
+        self._last = prior, self._model.suited_to(prior)
+        return self._last
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_last": None}
 
 
-def _ranked(records: Records, model: Model, threshold: float, pairs: Any, same: Any) -> Scored:
-    """The candidates and the given pairs, best first. A given pair's score is infinite."""
-    check_number("threshold", threshold, at_least=0, at_most=1)
+def _decided(
+    prior: Prior, model: Model, known: np.ndarray, pairs: Any, same: Any
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The judged pairs and the candidates, their scores, and a verdict of 1, −1 or 0 for each."""
+    records, found, scores = prior.records, prior.candidates.pairs, model.scores(prior)
     pairs, same = as_judged(records, pairs, same)
-    scored = model.score(records)
-    if len(pairs):
-        given = model.score(records, pairs)._replace(scores=np.where(same, np.inf, -np.inf))
-        scored = scored.without(records, pairs).joined(given)
-    return scored.take(np.argsort(-scored.scores, kind="stable"))
+    # The pairs that are given now come first, and so overrule those that are remembered.
+    remembered = _remembered(records, known, prior.candidates.n_candidates)
+    judged = np.vstack([pairs, *remembered])
+    if len(judged) == 0:
+        return found, scores, np.zeros(len(found))
+    verdicts = np.repeat([-1, 1, 0], [*map(len, remembered), len(found)])
+    verdicts = np.append(np.where(same, 1, -1), verdicts)
+    found, scores = np.vstack([judged, found]), np.append(model.scores(prior, judged), scores)
+    first = np.sort(np.unique(records.keys(found), return_index=True)[1])
+    return found[first], scores[first], verdicts[first]
+
+
+def _remembered(records: Records, verdicts: np.ndarray, most_copies: int) -> list[np.ndarray]:
+    """The pairs of these records that were judged when the linker was fitted: no, and then yes."""
+    if len(verdicts) == 0:
+        return [np.empty((0, 2), np.int64)] * 2
+    rows = records.distinct
+    sides = (
+        [rows, rows] if records.is_one_table else np.split(rows, [np.sum(rows < records.offset)])
+    )
+    left, right = (
+        dict(zip(records.fingerprints[each].tolist(), each.tolist(), strict=True)) for each in sides
+    )
+    found: list[set] = [set(), set()]
+    for a, b, same in verdicts.tolist():
+        if a in left and b in right:
+            found[bool(same)].add((left[a], right[b]))
+    # Exact copies that were judged differently cannot be told apart again, so the model decides.
+    agreed = (np.array(list(each - found[0].intersection(found[1])), np.int64) for each in found)
+    return [records.with_copies(each.reshape(-1, 2), most_copies) for each in agreed]

@@ -8,7 +8,7 @@ import nearwise as nw
 from nearwise._cli import console
 from nearwise._cli import options as o
 from nearwise._cli.app import command
-from nearwise._cli.data import Columns, deliver, side_by_side, working
+from nearwise._cli.data import Columns, cluster, deliver, side_by_side, working
 from nearwise._cli.interrupts import unwind_first
 from nearwise._cli.paths import check_paths
 from nearwise._cli.records import Compared, read_sides, split_names
@@ -58,6 +58,7 @@ def link(
     result: Result,
     compared: Compared,
     files: o.Files,
+    scheduler: o.Scheduler = None,
     as_json: o.Json = False,
 ) -> None:
     """Match the records of two tables, or find the duplicates in one."""
@@ -76,9 +77,10 @@ def link(
     if pairs is not None:
         known["pairs"], known["same"] = nw.io.read_links(pairs, *sides)
 
-    with working("Linking", output):
+    with cluster(scheduler), working("Linking", output):
         linker = compared.linker(sides) if linker is None else linker
         linker.set_params(n_candidates=candidates or linker.n_candidates)
+        linker.set_params(distributed=scheduler is not None, verbose=True)
         if saved is None:
             linker.fit(*tables, **known)
         if save is not None:

@@ -1,4 +1,4 @@
-"""Copies, groups, rare classes and given metrics must not flatter a predictor."""
+"""Copies, groups, rare classes and given metrics must not make a predictor look too good."""
 
 import numpy as np
 import pandas as pd
@@ -60,7 +60,7 @@ def test_cross_validation_keeps_copies_in_one_fold():
     assert scores["scores"]["auc"] < 0.65
 
 
-def test_a_patients_visits_do_not_vouch_for_each_other():
+def test_a_patients_visits_do_not_validate_each_other():
     X, y = noise(40)
     groups = np.arange(200) // 5
     visits, y = X[groups] + noise(200, seed=1)[0] / 50, y[groups]
@@ -78,10 +78,21 @@ def test_a_distance_that_memorised_random_labels_gives_no_confidence(given):
     assert model.predict_proba(noise(200, 60, 1)[0]).max(axis=1).mean() < 0.68
 
 
-def test_a_metric_that_cannot_be_learned_again_is_warned_of():
-    X, y = noise(40)
-    with pytest.warns(DataWarning, match="too confident"):
-        nw.NeighborClassifier(nw.NeighborClassifier().fit(X, y).metric_).fit(X, y)
+def test_a_metric_is_known_to_have_seen_rows_by_their_contents():
+    X, y = noise(120, 60)
+    model = nw.NeighborClassifier(nw.LFDA().fit(X, y).metric_).fit(X[:0:-1], y[:0:-1])
+    assert np.mean(model.out_of_fold_.argmax(axis=1) == y[:0:-1]) < 0.62
+    assert model.predict_proba(noise(200, 60, 1)[0]).max(axis=1).mean() < 0.68
+    assert model.holds(X[:3]).tolist() == [False, True, True]
+
+
+def test_a_metric_that_cannot_be_learned_again_gives_no_confidence_either():
+    X, y = noise(120, 60)
+    pairs = nw.Pairs(
+        np.argwhere(np.triu(y[:, None] == y, 1)), np.argwhere(y[:, None] < y), n_samples=120
+    )
+    metric = nw.SDML().fit(X, pairs).metric_
+    assert np.mean(nw.NeighborClassifier(metric).fit(X, y).out_of_fold_.argmax(axis=1) == y) < 0.62
 
 
 def test_a_rare_class_is_found_and_keeps_its_rate():
@@ -104,12 +115,34 @@ def test_swapped_labels_are_the_suspects():
     assert len(suspects) < 10
 
 
-def test_a_wild_label_is_set_aside_and_listed():
-    X = noise(80, 2)[0]
-    with pytest.warns(DataWarning, match="set aside, in the row '7'"):
-        model = nw.NeighborRegressor().fit(X, np.where(np.arange(80) == 7, 99999, X[:, 0]))
+@pytest.mark.parametrize("slips", [[7], [7, 90, 200]])
+def test_wild_labels_that_nothing_explains_are_set_aside_and_listed(slips):
+    X = noise(300, 2)[0]
+    y = np.where(np.isin(np.arange(300), slips), 99999, X[:, 0])
+    with pytest.warns(DataWarning, match="set aside, in the rows? '7'"):
+        model = nw.NeighborRegressor().fit(X, y)
     assert model.score(X + 0.01, X[:, 0]) > 0.99
-    assert model.suspects().row(0)[:2] == (7, 99999)
+    assert set(model.suspects()["row"][: len(slips)]) == set(slips)
+
+
+@pytest.mark.parametrize("fires", [[48_000, 51_000, 50_500, 53_000], [20_000, 80_000]])
+def test_rare_large_labels_that_a_column_explains_are_learned(fires):
+    rng = np.random.default_rng(0)
+    x, is_fire = rng.uniform(0, 10, 400), np.arange(400) < len(fires)
+    X = pd.DataFrame({"x": x, "kind": np.where(is_fire, "fire", "glass")})
+    y = np.r_[fires, (200 + 20 * x + rng.normal(0, 10, 400))[len(fires) :]]
+    model = nw.NeighborRegressor().fit(X, y)
+    assert model.predict({"x": [5.0], "kind": ["fire"]})[0] == pytest.approx(50_000, rel=0.35)
+    glass = model.predict_columns({"x": np.arange(1.0, 10), "kind": ["glass"] * 9})
+    np.testing.assert_allclose(glass["prediction"], 200 + 20 * np.arange(1, 10), rtol=0.1)
+    assert np.median(glass["high"] - glass["low"]) < 100
+
+
+def test_a_lone_large_label_is_kept_if_its_row_is_as_large():
+    rng = np.random.default_rng(0)
+    area = np.r_[2000, rng.uniform(50, 150, 99)]
+    model = nw.NeighborRegressor().fit(area[:, None], 1000 * area + rng.normal(0, 3000, 100))
+    assert model.predict([[2000], [100]]) == pytest.approx([2e6, 1e5], rel=0.2)
 
 
 def test_classes_of_one_row_can_still_be_predicted():

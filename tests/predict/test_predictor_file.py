@@ -11,7 +11,7 @@ from scipy import sparse
 import nearwise as nw
 from nearwise.exceptions import MetricFileError
 
-FIXTURES = Path(__file__).parent.parent / "fixtures" / "predictor-1"
+FIXTURES = Path(__file__).parent.parent / "fixtures"
 
 
 def reloaded(model):
@@ -38,12 +38,19 @@ def test_classes_and_sparse_rows_survive(classes):
     np.testing.assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
 
 
+@pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize("name", ["price", "kind"])
-def test_files_of_version_1_still_give_their_answers(name):
-    expected = pd.read_csv(FIXTURES / f"{name}.csv")
-    model = nw.NeighborRegressor.load(FIXTURES / f"{name}.predictor")
-    found = pd.DataFrame(model.predict_columns(pd.read_csv(FIXTURES / "new.csv")))
-    pd.testing.assert_frame_equal(found, expected, rtol=1e-4, check_dtype=False)
+def test_files_of_every_version_give_their_answers(name, version):
+    folder = FIXTURES / f"predictor-{version}"
+    expected, new = pd.read_csv(folder / f"{name}.csv"), pd.read_csv(folder / "new.csv")
+    model = nw.NeighborRegressor.load(folder / f"{name}.predictor")
+    # This one was cut into cells, and its rows are solved together when it is opened.
+    tolerance = 0.06 if (name, version) == ("price", 1) else 1e-4
+    for each in (model, reloaded(model)):
+        found = pd.DataFrame(each.predict_columns(new))[expected.columns]
+        pd.testing.assert_frame_equal(found, expected, rtol=tolerance, check_dtype=False)
+    gone = model.explain(new).ids[0, 0]
+    assert gone not in model.remove([gone]).explain(new).ids
 
 
 def test_other_files_are_refused_by_name(regressor, tmp_path):

@@ -2,14 +2,18 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
 from scipy.spatial.distance import cdist
 
 import nearwise as nw
 from nearwise._objectives.leave_one_out import Kernel, gradient
-from nearwise._predict.cells import cut
-from nearwise._predict.smoother import Known, Smoother, Sums
+from nearwise._predict import smoother as smoothers
+from nearwise._predict.smoother import KernelSpace, Known, Smoother
+from nearwise._solvers.additive import CurveBasis, cross_fitted_effects, fit_additive
+from nearwise._solvers.network import fit_network, network_outputs
 
 KERNEL = Kernel(sharpness=0.7, rounding=0.05, noise=0.2, shared=0.3)
+SPACE = KernelSpace(nw.Metric(np.eye(3)), 1.0, KERNEL)
 
 
 def similarity(squared, kernel):
@@ -61,42 +65,85 @@ def test_gradients_match_finite_differences(marginal, grouped):
     np.testing.assert_allclose(found.kernel, np.array(changes) / step, atol=1e-6)
 
 
+def ridge_on(rows, X, outputs, weights, groups, queries):
+    mean = np.average(outputs, axis=0, weights=weights)
+    own_groups = None if groups is None else groups[rows]
+    K = covariance(cdist(X[rows], X[rows], "sqeuclidean"), KERNEL, weights[rows], own_groups)
+    near = similarity(cdist(queries, X[rows], "sqeuclidean"), KERNEL)
+    return mean + near @ np.linalg.solve(K, outputs[rows] - mean)
+
+
 @pytest.mark.parametrize("grouped", [False, True])
-@pytest.mark.parametrize("size", [90, 40])
-def test_each_cell_is_ridge_regression_on_its_members(size, grouped):
-    X, outputs, weights, groups = sample(90, grouped)
-    cells, held = cut(lambda rows: X[rows], 90, size, 1), np.arange(90) % 2 == 0
-    known = Known(X, outputs.astype(np.float32), weights, groups)
-    smoother, left_out = (
-        Smoother(known, nw.Metric(np.eye(3)), 1.0, KERNEL, cells),
-        Sums.empty(90, 2),
-    )
-    smoother.solve(held, left_out, 1)
-    queries = X + 0.01
-    answers, homes = smoother.sums(queries, 1).ridge, cells.locate(queries)
-    assert (cells.locate(X) == cells.homes).all()
-    assert cells.sizes().max() <= size
-    for cell in range(cells.n_cells):
-        rows = cells.members(cell)
-        own_groups = None if groups is None else groups[rows]
-        K = covariance(cdist(X[rows], X[rows], "sqeuclidean"), KERNEL, weights[rows], own_groups)
-        mean = np.average(outputs[rows], axis=0, weights=weights[rows])
-        near = similarity(cdist(queries[homes == cell], X[rows], "sqeuclidean"), KERNEL)
-        expected = mean + near @ np.linalg.solve(K, outputs[rows] - mean)
-        np.testing.assert_allclose(answers[homes == cell], expected, atol=1e-4)
-        asked = held[rows] & (cells.homes[rows] == cell)
-        expected = mean + refitted(K, outputs[rows] - mean, own_groups)
-        np.testing.assert_allclose(left_out.ridge[rows[asked]], expected[asked], atol=1e-4)
-    units = np.arange(90) if groups is None else groups
-    assert not left_out.votes[held][units[left_out.voters[held]] == units[held, None]].any()
+def test_few_rows_are_solved_together_and_left_out_exactly(grouped):
+    X, outputs, weights, groups = known = Known(*sample(90, grouped))
+    smoother, units = Smoother.solved(known, SPACE), np.arange(90) if groups is None else groups
+    expected = ridge_on(np.arange(90), *known, X + 0.01)
+    np.testing.assert_allclose(smoother.sums(X + 0.01, 1).ridge, expected, atol=1e-4)
+    np.testing.assert_allclose(smoother.ridge(X + 0.01), expected, atol=1e-4)
+
+    asked = np.flatnonzero(held := units % 2 == 0)
+    left_out, mean = smoother.held_out_sums(asked, held, 1), np.average(outputs, 0, weights)
+    K = covariance(cdist(X, X, "sqeuclidean"), KERNEL, weights, groups)
+    expected = mean + refitted(K, outputs - mean, groups)
+    np.testing.assert_allclose(left_out.ridge, expected[asked], atol=1e-4)
+    assert not left_out.votes[units[left_out.voters] == units[asked, None]].any()
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_among_many_rows_each_query_solves_for_its_nearest(grouped, form, monkeypatch):
+    monkeypatch.setattr(smoothers, "is_solved_whole", lambda features: False)
+    X, _, _, groups = known = Known(*sample(200, grouped))
+    space = SPACE._replace(metric=nw.Metric.from_diagonal(np.ones(600)))
+    wide = np.pad(X, ((0, 0), (0, 597)))
+    smoother, queries = Smoother.solved(known._replace(features=form(wide)), space), 1.01 * X[:9]
+    nearest = cdist(queries, X).argsort()
+    expected = [ridge_on(nearest[i, :64], *known, queries[[i]])[0] for i in range(9)]
+    np.testing.assert_allclose(smoother.sums(form(1.01 * wide[:9]), 1).ridge, expected, atol=1e-4)
+
+    units = np.arange(200) if groups is None else groups
+    asked = np.flatnonzero(held := units % 3 == 0)
+    left_out = smoother.held_out_sums(asked, held, 1)
+    assert not (units[left_out.voters] == units[asked, None]).any()
+    if groups is None:
+        others = cdist(X[asked], X).argsort()[:, 1:65]
+        expected = [
+            ridge_on(rows, *known, X[[i]])[0] for i, rows in zip(asked, others, strict=True)
+        ]
+        np.testing.assert_allclose(left_out.ridge, expected, atol=1e-4)
+
+
+def test_random_effects_are_the_best_linear_unbiased_predictions():
+    rng = np.random.default_rng(0)
+    codes = np.column_stack([rng.integers(300, size=3000), 300 + rng.integers(100, size=3000)])
+    effects = rng.normal(size=400) * np.repeat([0.5, 2.0], [300, 100])
+    y, weights = effects[codes].sum(axis=1) + rng.normal(size=3000), np.ones(3000)
+    curves = CurveBasis(sparse.csr_array((3000, 0)), np.empty((0, 0)), np.empty(0, int))
+    fit = fit_additive(curves, codes, 400, y[:, None], weights)
+    np.testing.assert_allclose(fit.shrinkage, [1 / 0.5**2, 1 / 2**2], rtol=0.25)
+    # Henderson's equations, at the variances that were found.
+    Z = np.eye(400)[codes].sum(axis=1)
+    ridge = np.diag(np.repeat(fit.shrinkage, [300, 100]))
+    expected = np.linalg.solve(Z.T @ Z + ridge, Z.T @ (y - y.mean()))
+    np.testing.assert_allclose(y - fit.residuals[:, 0], y.mean() + Z @ expected, atol=0.05)
+
+    noise = y - effects[codes].sum(axis=1)
+    unseen = cross_fitted_effects(fit, 0, codes[:, 0], weights, rng)[:, 0]
+    assert np.corrcoef(noise, fit.effects[codes[:, 0], 0])[0, 1] > 0.12
+    assert abs(np.corrcoef(noise, unseen)[0, 1]) < 0.05
+
+
+def test_the_network_learns_a_product_that_no_sum_of_curves_can():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 4)).astype(np.float32)
+    Y = X[:, :1] * X[:, 1:2]
+    layers = fit_network(X, Y, 1.0 * (np.arange(3000) < 2000), 250, rng)
+    assert np.mean((network_outputs(layers, X[2000:]) - Y[2000:]) ** 2) < 0.02
 
 
 def voters_among(X, queries):
-    n = len(X)
-    known = Known(X, np.zeros((n, 1), np.float32), np.ones(n), None)
-    smoother = Smoother(known, nw.Metric(np.eye(3)), 1.0, KERNEL, cut(lambda at: X[at], n, n, 1))
-    smoother.solve(np.zeros(n, bool), Sums.empty(n, 1), 1)
-    return np.sort(smoother.sums(queries, 1).voters)
+    known = Known(X, np.zeros((len(X), 1)), np.ones(len(X)), None)
+    return np.sort(Smoother.solved(known, SPACE).sums(queries, 1).voters)
 
 
 @pytest.mark.parametrize("seed", range(3))

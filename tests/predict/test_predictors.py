@@ -8,7 +8,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 import nearwise as nw
-from nearwise._predict import fitting
+from nearwise._predict import basis, fitting, smoother, trend
 from nearwise.exceptions import DataWarning
 
 
@@ -38,16 +38,6 @@ def test_ranges_cover_as_promised_and_widen_where_prices_scatter(regressor, hous
     assert (high - low)[hill].mean() > 2.5 * (high - low)[~hill].mean()
 
 
-def test_a_prediction_is_the_weighted_sum_that_explain_gives(regressor, houses):
-    new = houses(20, 1)[0]
-    found = regressor.explain(new, None)
-    np.testing.assert_allclose(found.weights.sum(axis=1), 1)
-    np.testing.assert_allclose(found.targets, houses(500, 0)[1][found.rows])
-    np.testing.assert_allclose(
-        np.vecdot(found.weights, found.targets), regressor.predict(new), rtol=1e-3
-    )
-
-
 def test_kneighbors_are_the_nearest_under_the_metric(regressor, houses):
     X, new = houses(500, 0)[0], houses(20, 1)[0]
     distances, rows = regressor.kneighbors(new, 7)
@@ -57,15 +47,13 @@ def test_kneighbors_are_the_nearest_under_the_metric(regressor, houses):
     assert (regressor.kneighbors(None, 3, False) != np.arange(500)[:, None]).all()
 
 
-def test_a_skewed_quantity_is_a_weighted_sum_of_roots():
+def test_a_skewed_quantity_is_predicted_by_a_root_without_running_low():
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(150, 2))
-    model = nw.NeighborRegressor().fit(X, np.exp(X[:, 0] + rng.normal(0, 0.1, 150)))
-    found = model.explain(X[:9] + 0.1, None)
-    assert model.power_ < 1
-    roots = np.vecdot(found.weights, found.targets**model.power_)
-    expected = model.gain_ * roots ** (1 / model.power_)
-    np.testing.assert_allclose(model.predict(X[:9] + 0.1), expected, rtol=5e-3)
+    X = rng.normal(size=(2300, 2))
+    y = np.exp(0.7 * X[:, 0] + rng.normal(0, 0.3, 2300))
+    model = nw.NeighborRegressor().fit(X[:300], y[:300])
+    assert model.power_ < 1 < model.gain_
+    assert model.predict(X[300:]).mean() == pytest.approx(y[300:].mean(), rel=0.06)
 
 
 def test_explain_shows_ids_values_and_targets(regressor, houses):
@@ -75,7 +63,7 @@ def test_explain_shows_ids_values_and_targets(regressor, houses):
     assert table["row"].to_list() == [f"h{row}" for row in rows]
     assert table["area"].to_list() == X.area[rows].tolist()
     assert table["target"].to_list() == y[rows].tolist()
-    assert table["weight"].is_sorted(descending=True)
+    assert table["distance"].is_sorted()
     np.testing.assert_allclose(table["distance"], found.why(1).distances, rtol=1e-5)
 
 
@@ -97,10 +85,11 @@ def test_rows_unlike_the_training_rows_are_flagged(regressor, houses):
     assert model.unusual([[0.505, 0.505], [0.1, 0.9]]).tolist() == [False, True]
 
 
-def test_too_few_rows_for_a_coverage_are_warned_of():
+def test_too_few_rows_for_a_coverage_get_a_wider_range():
     model = nw.NeighborRegressor().fit(np.arange(9.0)[:, None], np.arange(9.0) ** 0.5)
-    with pytest.warns(DataWarning, match="at least 19 rows.* about 80%"):
-        assert np.isfinite(model.predict_interval([[4.5]])).all()
+    with pytest.warns(DataWarning, match="at least 19 rows.* widened"):
+        wide = model.predict_interval([[4.5]])
+    assert np.ptp(wide) > np.ptp(model.predict_interval([[4.5]], 0.8))
 
 
 def test_order_units_and_threads_change_no_answer(patients):
@@ -139,16 +128,44 @@ def test_raw_texts_are_taken():
     assert "card" in model.explain(list(new)).table(0)[0, -1]
 
 
-def test_a_table_that_is_cut_into_cells_still_predicts_and_explains(houses, monkeypatch):
-    monkeypatch.setattr(fitting, "cell_rows", lambda features: 200)
-    monkeypatch.setattr(fitting, "_MOST_CROSSED_WORK", 0)
+@pytest.fixture
+def as_if_large(monkeypatch):
+    """Limits under which a small table takes every path of one with millions of rows."""
+    monkeypatch.setattr(smoother, "_MOST_SOLVED_ROWS", 100)
+    monkeypatch.setattr(smoother, "_ROWS_FOR_A_FEATURE", 0)
+    monkeypatch.setattr(fitting, "_MOST_SEARCHED_PAIRS", 0)
+    monkeypatch.setattr(fitting, "_FEWEST_CALIBRATING_ROWS", 300)
+    monkeypatch.setattr(trend, "_FEWEST_NETWORK_ROWS", 0)
+    monkeypatch.setattr(trend, "_ROWS_FOR_A_STEP", 5)
+
+
+def test_a_large_table_is_predicted_scored_explained_and_saved(houses, as_if_large, tmp_path):
     (X, y), (new, truth) = houses(1000, 0), houses(1000, 1)
+    y, truth = y + X.noise0 * X.noise1 / 300, truth + new.noise0 * new.noise1 / 300
     model = nw.NeighborRegressor().fit(X, y)
-    assert model.score(new, truth) > 0.965
-    assert r2_score(y, model.out_of_fold_) == pytest.approx(model.score(new, truth), abs=0.01)
-    found = model.explain(new[:50], None)
-    sums = np.vecdot(found.weights, found.targets)
-    np.testing.assert_allclose(sums, model.predict(new[:50]), rtol=2e-3)
+    assert all(fold.layers for fold in model._state.ensemble.trend.folds)
+    assert model.score(new, truth) > 0.955  # Without the product it would be under 0.89.
+    assert r2_score(y, model.out_of_fold_) == pytest.approx(model.score(new, truth), abs=0.02)
+    grid = model.explain(new[:20])
+    assert np.median(np.abs(grid.remainder)) < 5
+    model.save(tmp_path / "large")
+    np.testing.assert_array_equal(model.load(tmp_path / "large").predict(new), model.predict(new))
+
+
+@pytest.mark.parametrize("metric", [None, nw.MLKR()])
+def test_out_of_fold_answers_of_a_large_table_know_nothing_of_noise(as_if_large, metric):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(600, 20)), rng.normal(size=600)
+    assert abs(np.corrcoef(nw.NeighborRegressor(metric).fit(X, y).out_of_fold_, y)[0, 1]) < 0.12
+
+
+def test_values_without_a_feature_each_have_their_own_effect(as_if_large, monkeypatch):
+    monkeypatch.setattr(basis, "_MOST_WIDENED_FEATURES", 0)
+    rng = np.random.default_rng(0)
+    user, item = rng.integers(400, size=2500), rng.integers(100, size=2500)
+    y = rng.normal(size=400)[user] + rng.normal(size=100)[item] + rng.normal(0, 0.3, 2500)
+    X = pd.DataFrame({"user": [f"u{each}" for each in user], "item": [f"i{each}" for each in item]})
+    assert nw.NeighborRegressor().fit(X[:2300], y[:2300]).score(X[2300:], y[2300:]) > 0.9
 
 
 def test_dask_frames_and_arrays_are_answered_lazily(regressor, classifier, houses, patients):

@@ -1,6 +1,7 @@
 """The columns that a predictor weighs to make its distance: ramps along numbers, and the rest."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,18 +14,24 @@ from nearwise._metric.value import Metric, revised
 from nearwise._metric.why import feature_spans
 from nearwise._solvers.leave_one_out import BasisWeights
 from nearwise.tables._encoding import Encoding
-from nearwise.tables.kinds.category import Category
+from nearwise.tables._table import Table
+from nearwise.tables.kinds.category import Category, ManyValued
 
+# More ramps follow a number's effect more closely, and slow every distance in proportion.
 _RAMPS_IN_ALL, _FEWEST_RAMPS, _MOST_RAMPS = 400, 3, 16
-_MOST_RAMPED_FEATURES = 128
+_MOST_RAMPED_FEATURES = 128  # More numbers than this are pixels or genes, and too many to ramp.
 # A column with more features than this is a text, a picture or a vector, whose geometry is kept.
-_LONGEST_RAMPED_COLUMN = 16
+LONGEST_RAMPED_COLUMN = 16
 _SLOPE_REACH = 4.0  # In standard deviations. Beyond it a wild value moves a row no farther.
 _SMOOTHING = 1.5  # The weights of ramps this many places apart are still closely related.
+# A feature for each of a category's values makes rows with equal values near, and costs time and
+# memory. These limit the features in all, and the features times the rows.
+_MOST_WIDENED_FEATURES, _MOST_WIDENED_VALUES = 750, 2**22
+_FEWEST_ROWS = 3  # A rarer value has too few neighbours to gain from a feature of its own.
 _AS_IT_IS, _SLOPE, _STEP = range(3)
 
 
-class _BasisColumn(NamedTuple):
+class BasisColumn(NamedTuple):
     """One column of a basis: a feature as it is, or a ramp along it."""
 
     feature: int
@@ -89,7 +96,7 @@ class Basis:
         return views.with_feature_map(linear, self._feature_map, self._sample)
 
 
-def _parts(sample: Any, encoding: Encoding | None) -> list[_BasisColumn]:
+def _parts(sample: Any, encoding: Encoding | None) -> list[BasisColumn]:
     d, spread = sample.shape[1], column_moments(sample).spread
     scales, numbers = np.ones(d), np.ones(d, bool)
     for step, span in zip(encoding.steps, encoding.spans, strict=True) if encoding else ():
@@ -97,7 +104,7 @@ def _parts(sample: Any, encoding: Encoding | None) -> list[_BasisColumn]:
         if isinstance(step, Category):
             # Two categories differ in two features, unless a single one tells them apart.
             numbers[span], scales[span] = False, 0.5**0.5 if length > 1 else 1.0
-        elif length > _LONGEST_RAMPED_COLUMN:
+        elif length > LONGEST_RAMPED_COLUMN:
             gains = step.gains(spread[span])
             size = np.linalg.norm(gains * spread[span]) or 1.0
             numbers[span], scales[span] = False, gains / size
@@ -108,12 +115,12 @@ def _parts(sample: Any, encoding: Encoding | None) -> list[_BasisColumn]:
     # A sample may miss a rare word or category, which is no reason to ignore it.
     varies = (spread > 0) | sparse.issparse(sample)
     parts = [
-        _BasisColumn(j, _AS_IT_IS, scales[j]) for j in np.flatnonzero(~numbers & varies).tolist()
+        BasisColumn(j, _AS_IT_IS, scales[j]) for j in np.flatnonzero(~numbers & varies).tolist()
     ]
     count = int(np.clip(_RAMPS_IN_ALL // max(numbers.sum(), 1), _FEWEST_RAMPS, _MOST_RAMPS))
     for j in np.flatnonzero(numbers).tolist():
-        parts += _along(j, dense(sample[:, [j]]).ravel(), count)
-    return parts or [_BasisColumn(0, _AS_IT_IS, 1.0)]
+        parts += ramps_along(j, dense(sample[:, [j]]).ravel(), count)
+    return parts or [BasisColumn(0, _AS_IT_IS, 1.0)]
 
 
 def _wide_scales(spread: np.ndarray, is_sparse: bool) -> np.ndarray:
@@ -124,17 +131,17 @@ def _wide_scales(spread: np.ndarray, is_sparse: bool) -> np.ndarray:
     return 0.5 / spread
 
 
-def _along(feature: int, values: np.ndarray, count: int) -> list[_BasisColumn]:
-    """A number's slope, and at most `count` steps."""
+def ramps_along(feature: int, values: np.ndarray, count: int) -> list[BasisColumn]:
+    """The slope of a number that is not constant, and at most `count` steps."""
     knots, repeats = np.unique(values, return_counts=True)
     if len(knots) == 2:
-        return [_BasisColumn(feature, _AS_IT_IS, 1 / (knots[1] - knots[0]))]
+        return [BasisColumn(feature, _AS_IT_IS, 1 / (knots[1] - knots[0]), *knots)]
     tame = np.clip(values, *np.quantile(values, [0.002, 0.998]))
     middle, deviation = (tame.mean(), tame.std()) if np.ptp(tame) else (values.mean(), values.std())
     ends = middle - _SLOPE_REACH * deviation, middle + _SLOPE_REACH * deviation
     # A slope weighs half as much as the same column's ranks, whose variance is 1/12.
     slopes = (
-        [_BasisColumn(feature, _SLOPE, 2 * _SLOPE_REACH / 24**0.5, *ends)]
+        [BasisColumn(feature, _SLOPE, 2 * _SLOPE_REACH / 24**0.5, *ends)]
         if ends[0] < ends[1]
         else []
     )
@@ -145,7 +152,7 @@ def _along(feature: int, values: np.ndarray, count: int) -> list[_BasisColumn]:
         chosen = np.searchsorted(places, np.linspace(0, 1, count + 1) - 1e-9)
         knots, ranks = knots[np.unique(chosen)], ranks[np.unique(chosen)]
     steps = zip(np.sqrt(np.diff(ranks)), knots, knots[1:], strict=False)
-    return slopes + [_BasisColumn(feature, _STEP, *step) for step in steps]
+    return slopes + [BasisColumn(feature, _STEP, *step) for step in steps]
 
 
 def _families(owners: np.ndarray, features: np.ndarray, roles: np.ndarray) -> sparse.csr_array:
@@ -168,3 +175,29 @@ def _details(features: np.ndarray, roles: np.ndarray) -> sparse.csr_array:
     closeness = np.exp(-np.abs(rows - columns) / _SMOOTHING)
     closeness /= np.sqrt(np.bincount(rows, closeness**2))[rows]
     return sparse.csr_array((closeness, (rows, columns)), shape=(len(roles), len(roles)))
+
+
+def widened(encoding: Encoding, table: Table, features: np.ndarray) -> tuple[Encoding, np.ndarray]:
+    """The encoding with features for as many values as there is room for, the commonest first.
+
+    The usual encoding leans on each value's mean label. A predictor's distance cannot, because a
+    row's label could then never be left out.
+    """
+    steps, blocks = list(encoding.steps), [features[:, span] for span in encoding.spans]
+    many = {place: step for place, step in enumerate(steps) if isinstance(step, ManyValued)}
+    room = min(_MOST_WIDENED_FEATURES - features.shape[1], _MOST_WIDENED_VALUES // len(table))
+    # A value that has a feature already has no code, and so a single entry that is not zero.
+    candidates = sorted(
+        (-share, place, code)
+        for place, step in many.items()
+        for code, share in enumerate(step.shares)
+        if round(share * len(table)) >= _FEWEST_ROWS and np.count_nonzero(step.vectors[code]) > 1
+    )
+    for place, step in many.items():
+        codes = sorted(code for _, owner, code in candidates[: max(room, 0)] if owner == place)
+        own = np.arange(len(step.categories))[:, None] == np.array(codes, np.intp)
+        vectors = np.hstack([step.vectors * ~own.any(axis=1, keepdims=True), own])
+        names = (f"{step.name}={step.categories[code] or '(blank)'}" for code in codes)
+        steps[place] = replace(step, vectors=vectors, names=(*step.names, *names))
+        blocks[place] = steps[place].transform(encoding.cells(table)[step.name])
+    return encoding.with_steps(steps), np.ascontiguousarray(np.hstack(blocks))

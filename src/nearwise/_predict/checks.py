@@ -4,17 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from nearwise._core.checks import LARGEST_SQUARABLE, as_matrix, check_finite
+from nearwise._core.checks import LARGEST_SQUARABLE, Features, as_matrix, check_finite
 from nearwise._core.labels import as_column, encode
-from nearwise._core.notes import note
 from nearwise._learners.shared.base import MetricLearner
 from nearwise._metric.value import Metric
 from nearwise.tables._encoder import TableEncoder
 from nearwise.tables._rows import Matrix
 from nearwise.tables._table import Table
 from nearwise.tables._target import Target
-from nearwise.tables._text import listed
-from nearwise.tables.kinds.measured import ordinary_range
 
 
 def check_settings(X: Table | Matrix, metric: Any, encoder: Any) -> None:
@@ -48,22 +45,7 @@ def check_labels(target: Target, used: np.ndarray) -> None:
         )
 
 
-def wild_labels(target: Target, used: np.ndarray, ids: np.ndarray | None) -> np.ndarray:
-    """The rows whose quantity lies so far from all others that it would sway every answer."""
-    rows = np.flatnonzero(used)
-    values = target.values[rows]
-    low, high = ordinary_range(values) if target.regression else (None, None)
-    if low is None and high is None:
-        return rows[:0]
-    wild = rows[np.clip(values, low, high) != values]
-    note(
-        f"Labels that lie far from all others are set aside, in the row{'s' * (len(wild) > 1)} "
-        f"{listed(wild if ids is None else ids[wild])}. Correct any that is a slip."
-    )
-    return wild
-
-
-def as_features(X: Any) -> Any:
+def as_features(X: Features) -> Features:
     """A matrix to learn from, in memory."""
     features = as_matrix(X, finite=False)
     check_finite(features, largest=LARGEST_SQUARABLE)
@@ -87,11 +69,22 @@ def as_weights(sample_weight: Any, target: Target) -> np.ndarray:
     return np.where(weights > 1e-12 * weights.max(), weights, 0) * target.known
 
 
-def as_groups(groups: Any, n_rows: int, rows: np.ndarray) -> np.ndarray | None:
-    """A number for the group of each of some `rows`, or None if no two of them share one."""
+def as_groups(groups: Any, used: np.ndarray) -> np.ndarray | None:
+    """A number for the group of each row that is `used`, and −1 for the others."""
     if groups is None:
         return None
-    names, codes = encode(as_column(groups, n_rows, "groups")[rows], "groups")
+    codes = np.full(len(used), -1)
+    names, codes[used] = encode(as_column(groups, len(used), "groups")[used], "groups")
     if len(names) < 2:
         raise ValueError("groups has one group, so no row can be held out. Give at least two.")
-    return None if len(names) == len(rows) else codes
+    return codes
+
+
+def as_quantities(y: np.ndarray) -> np.ndarray:
+    """Labels as numbers."""
+    try:
+        return y.astype(np.float64)
+    except (TypeError, ValueError):
+        raise ValueError(
+            "y must hold a number for every row. For classes, use NeighborClassifier."
+        ) from None

@@ -1,171 +1,108 @@
-"""Fitting a predictor, from the user's arguments to calibrated answers."""
+"""Fitting a predictor, from checked rows to calibrated answers.
 
-from typing import Any
+Each of three folds learns a distance and a trend without a third of the cases, and estimates
+those. Their errors decide the blend and calibrate it. The predictor is the mean of the folds.
+If the rows have a time, two more folds learn from early rows and estimate later ones.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from nearwise._core.blocks import map_blocks
-from nearwise._core.checks import LARGEST_SQUARABLE, check_finite
-from nearwise._core.copies import originals
-from nearwise._core.labels import as_column
-from nearwise._core.notes import inform, tell
-from nearwise._learners.shared.base import MetricLearner
-from nearwise._learners.shared.relearning import fit_metric, learner_behind
-from nearwise._metric import views
-from nearwise._metric.value import Metric, revised
-from nearwise._predict import checks
-from nearwise._predict.categories import widened
-from nearwise._predict.cells import cell_rows, cut
-from nearwise._predict.distance import (
-    GivenDistance,
-    KernelSpace,
-    OwnDistance,
-    by_rarity,
-    relearner,
-    warn_of_label_leakage,
-)
-from nearwise._predict.file import PredictorState
+from nearwise._metric.value import revised
+from nearwise._predict.distance import FoldDistance, GivenDistance, OwnDistance
+from nearwise._predict.ensemble import Ensemble, Estimates, with_residuals
+from nearwise._predict.labels import LabelScale
 from nearwise._predict.probabilities import Probabilities
-from nearwise._predict.quantities import Quantities, Ranges
-from nearwise._predict.smoother import Known, Smoother, Sums, placed
-from nearwise._predict.training import TrainingRows, in_own_order
-from nearwise._predict.unusual import Familiar
-from nearwise.tables._encoder import encode_for_learning
+from nearwise._predict.quantities import ErrorSizes, Quantities, Ranges, difficulty_signs
+from nearwise._predict.smoother import Known, Smoother
+from nearwise._predict.state import Calibration, PredictorState, RowResults
+from nearwise._predict.training import TrainingRows
+from nearwise._predict.trend import Trend, TrendFold, TrendLearner
+from nearwise._predict.unusual import CellReader, widest_gap
 from nearwise.tables._encoding import Encoding
-from nearwise.tables._rows import Matrix
-from nearwise.tables._table import Table
-from nearwise.tables._target import Target
 
 _FOLDS = 3  # More folds learn from more rows each, and cost more.
-# Past this many rows times the square of a cell's, one held-out part stands in for the folds.
-_MOST_CROSSED_WORK = 2e11
-_HELD_SHARE, _MOST_HELD_ROWS = 0.2, 10_000
-# A class is suspect if the other rows make it this many times less likely than its share of all.
-_SUSPECT_ODDS = 5
-# A quantity is suspect if its error is this many times one that nine rows in ten stay within.
-_SUSPECT_ERROR = 2.5
+# A row's estimates cost a search among all rows. Past this many pairs only a sample calibrates.
+_MOST_SEARCHED_PAIRS, _FEWEST_CALIBRATING_ROWS = 6e8, 6000
+_STAND_IN_ROWS = 5000  # The others are answered by the trend, or else from this many rows.
+_SCALE_ROWS = 2000  # Enough to tell which root of a quantity predicts best.
+# The shares of the rows, in time order, that the forward folds learn from and end at. The first
+# tests a horizon as long as the history, and the second the most recent conditions.
+_FORWARD_FOLDS = ((0.5, 0.85), (0.75, 1.0))
+_MOST_PAST_ROWS, _MOST_LATER_ROWS, _FEWEST_FORWARD_ROWS = 30_000, 2000, 10
+_STOPPING_PARTS = 6  # A forward fold holds out one of these to stop its boosting.
+
+Distance = OwnDistance | GivenDistance
+
+
+class _FoldResult(NamedTuple):
+    trend: TrendFold | None
+    trend_values: np.ndarray | None  # At every case.
+    estimates: Estimates  # Of its held cases that calibrate.
+    others: np.ndarray  # The estimates' values for its other held cases.
 
 
 def fit_predictor(
-    X: Table | Matrix,
-    target: Target,
-    metric: Any,
-    encoder: Any,
+    rows: TrainingRows,
+    distance: Distance,
+    encoding: Encoding | None,
+    counted: np.ndarray,
+    time_feature: int | None,
     rng: np.random.Generator,
     n_jobs: int | None,
-    *,
-    sample_weight: Any,
-    groups: Any,
-    ids: Any,
 ) -> PredictorState:
-    """Fit on `X`. `metric` is None, a `Metric` or a learner."""
-    checks.check_settings(X, metric, encoder)
-    X = X if isinstance(X, Table) else Matrix(checks.as_features(X.values))
-    n = len(as_column(target.values, X.shape[0]))
-    weights = checks.as_weights(sample_weight, target)
-    checks.check_labels(target, weights > 0)
-    checks.as_groups(groups, n, np.flatnonzero(weights))
-    ids = None if ids is None else as_column(ids, n, "ids")
-    wild = checks.wild_labels(target, weights > 0, ids)
-    weights[wild] = 0
+    """Fit on the rows' cases. The trend may read the features that the mask `counted` marks."""
+    labels, known = rows.labels, rows.known(np.empty(0))
+    n, folds = len(labels), _dealt(labels, known.groups, _FOLDS, rng)
+    numbers = range(folds.max() + 1)
 
-    learner = None
-    if isinstance(metric, MetricLearner):
-        learner, metric = metric, fit_metric(metric, X, target, groups, encoder or metric.encoder)
-    elif metric is not None and metric.provenance.n_samples in (int(target.known.sum()), n):
-        if (learner := learner_behind(metric)) is None:
-            warn_of_label_leakage()
-        elif not learner._supervision:
-            learner = None
-    encoding, features = _encode(X, target, metric, encoder)
-    table = None
-    if encoding is not None and encoding.changes_numbers and isinstance(X, Table):
-        table = encoding.select(X)
-
-    first = originals(features, target.values, weights > 0)
-    if copies := np.count_nonzero(first != np.arange(n)):
-        inform(f"Rows that repeat another, and only add to its weight: {copies:,}.")
-    weights = np.bincount(first, weights, n)
-    cases = in_own_order(features, target.values, np.flatnonzero(weights))
-    weights, groups = weights[cases] / weights[cases].mean(), checks.as_groups(groups, n, cases)
-    rows = TrainingRows(features, table, ids, target, cases, weights, groups)
-    known, scales = rows.known()
-    examples = rows.examples(known.outputs)
-
-    source: OwnDistance | GivenDistance
-    metric = by_rarity(known.features) if metric is None else metric
-    if metric is None:
-        gains = encoder._feature_weights(encoding) if encoder else np.ones(features.shape[1])
-        source = OwnDistance(known.features, examples, encoding, gains, rng)
-    else:
-        relearn = None if learner is None else relearner(learner, metric, rows)
-        source = GivenDistance(known.features, examples, metric, relearn)
-    smoother, sums, calibration_rows = _cross_fit(source, known, rows.labels, rng, n_jobs)
-    if metric is None:
-        smoother.metric = revised(smoother.metric, encoding=encoding)
-    return _for_all_rows(
-        _calibrated(rows, smoother, sums, calibration_rows, scales), first, wild, n_jobs
+    # The distances come first, because they say on which scale a quantity is best predicted.
+    tasks = zip(numbers, rng.spawn(len(numbers)), strict=True)
+    distances = map_blocks(
+        lambda task: distance.learn(np.flatnonzero(folds != task[0]), task[1], n_jobs),
+        tasks,
+        n_jobs,
     )
+    space = distance.final(distances)
+    if isinstance(distance, OwnDistance):
+        space = space._replace(metric=revised(space.metric, encoding=encoding))
+    scale = _best_scale(labels, known, distances[0]) if rows.target.regression else None
+    known = known._replace(outputs=rows.outputs(scale))
+
+    learner = TrendLearner.of(known.features, encoding, counted, known.outputs.shape[1])
+    # The cases are in a scattered order, so the first are a fair sample.
+    n_calibrating = min(n, max(int(_MOST_SEARCHED_PAIRS / n), _FEWEST_CALIBRATING_ROWS))
+
+    def fit_fold(task: tuple[int, np.random.Generator]) -> _FoldResult:
+        number, own_rng = task
+        return _fold(known, folds == number, n_calibrating, distances[number], learner, own_rng)
+
+    results = map_blocks(fit_fold, zip(numbers, rng.spawn(len(numbers)), strict=True), n_jobs)
+    trend, trend_values = None, None
+    if learner is not None:
+        trend = Trend(learner.columns, [each.trend for each in results if each.trend])
+        trend_values = np.mean(np.array([each.trend_values for each in results]), axis=0)
+    ensemble = Ensemble.solved(known, space, trend, trend_values, time_feature)
+
+    def in_order(some: np.ndarray) -> np.ndarray:
+        """What puts rows that come fold by fold back into their own order."""
+        return np.argsort(np.argsort(some, kind="stable"))
+
+    found = Estimates.joined([each.estimates for each in results])
+    found = found.take(in_order(folds[:n_calibrating]))
+    others = np.concatenate([each.others for each in results])[in_order(folds[n_calibrating:])]
+    state = _calibrated(rows, ensemble, scale, found, others, trend_values, n_jobs)
+    if time_feature is None:
+        return state
+    return _with_later_calibration(state, known, distance, encoding, counted, rng, n_jobs)
 
 
-def _encode(
-    X: Table | Matrix, target: Target, metric: Metric | None, encoder: Any
-) -> tuple[Encoding | None, Any]:
-    if metric is not None:
-        return views.encoding(metric), checks.as_features(metric.encode(X))
-    if isinstance(X, Matrix):
-        return None, X.values
-    # No column is encoded by its labels, which could then never be left out.
-    encoded = encode_for_learning(encoder, X, target, by_label=False)
-    tell(encoded.notes)
-    check_finite(encoded.features, "X", encoded.encoding.feature_names, largest=LARGEST_SQUARABLE)
-    return widened(encoded.encoding, X, encoded.features)
-
-
-def _cross_fit(
-    source: OwnDistance | GivenDistance,
-    known: Known,
-    labels: np.ndarray,
-    rng: np.random.Generator,
-    n_jobs: int | None,
-) -> tuple[Smoother, Sums, np.ndarray]:
-    """Fit on all rows, and answer for each of them from the others.
-
-    The last result is the rows whose sums come from a metric that did not learn from them.
-    """
-    n = len(labels)
-    size, sums = cell_rows(known.features), Sums.empty(*known.outputs.shape)
-    everyone, nobody = np.ones(n, bool), np.zeros(n, bool)
-
-    def solved(space: KernelSpace, held: np.ndarray) -> Smoother:
-        metric, features, unit, kernel, _ = space
-        cells = cut(lambda rows: placed(metric, features[rows]), n, size, n_jobs)
-        smoother = Smoother(known._replace(features=features), metric, unit, kernel, cells)
-        smoother.solve(held, sums, n_jobs)
-        return smoother
-
-    if n * size**2 > _MOST_CROSSED_WORK:
-        count = max(round(1 / _HELD_SHARE), round(n / _MOST_HELD_ROWS))
-        held = _deal(labels, known.groups, count, rng) == 0
-        space = source.without(held, rng, n_jobs)
-        smoother, final = solved(space, everyone), source.final([space])
-        if final.metric != space.metric:
-            smoother = solved(final, nobody)
-        return smoother, sums, np.flatnonzero(held)
-
-    folds = _deal(labels, known.groups, _FOLDS, rng)
-
-    def one_fold(task: tuple[int, np.random.Generator]) -> KernelSpace:
-        held = folds == task[0]
-        space = source.without(held, task[1], n_jobs)
-        solved(space, held)
-        return space
-
-    spaces = map_blocks(one_fold, enumerate(rng.spawn(folds.max() + 1)), n_jobs)
-    return solved(source.final(spaces), nobody), sums, np.arange(n)
-
-
-def _deal(
+def _dealt(
     labels: np.ndarray, groups: np.ndarray | None, count: int, rng: np.random.Generator
 ) -> np.ndarray:
     """Each row's fold. Whole groups are dealt in the order of their mean labels."""
@@ -175,36 +112,103 @@ def _deal(
     return (np.argsort(order) % count)[units]
 
 
+def _best_scale(values: np.ndarray, known: Known, distance: FoldDistance) -> LabelScale:
+    """The scale on which ridge regression best predicts each row from the others."""
+    scales = LabelScale.candidates(values, known.weights)
+    if len(scales) == 1:
+        return scales[0]
+    # Squared error is decided by the largest labels, so those are all in the sample.
+    chosen = np.union1d(np.arange(len(values))[:_SCALE_ROWS], np.argsort(values)[-20:])
+    weights = known.weights[chosen] * np.where(chosen < _SCALE_ROWS, 1, _SCALE_ROWS / len(values))
+    outputs = np.column_stack([scale.outputs(values) for scale in scales])
+    sample = known._replace(features=distance.features, outputs=outputs).take(chosen)
+    everyone, values = np.ones(len(chosen), bool), values[chosen]
+    sums = Smoother(sample, distance.space).held_out_sums(np.flatnonzero(everyone), everyone, 1)
+
+    def error(place: int) -> float:
+        guesses = scales[place].restore(sums.ridge[:, place]).clip(0)
+        gain = weights @ values / (weights @ guesses or 1.0)
+        return float(weights @ (gain * guesses - values) ** 2)
+
+    return scales[min(range(len(scales)), key=error)]
+
+
+def _fold(
+    known: Known,
+    held: np.ndarray,
+    n_calibrating: int,
+    distance: FoldDistance,
+    learner: TrendLearner | None,
+    rng: np.random.Generator,
+) -> _FoldResult:
+    """Fit a trend without the `held` cases, and estimate each of them without its own label."""
+    asked, others = np.split(np.flatnonzero(held), [np.sum(held[:n_calibrating])])
+    trend, values = None, None
+    if learner is not None:
+        trend, values = learner.fit(known.outputs, known.weights, held, rng)
+    own = with_residuals(known._replace(features=distance.features), values)
+    sums = Smoother(own, distance.space).held_out_sums(asked, held, 1)
+    estimates = Estimates.of(sums, known.outputs, None if values is None else values[asked])
+    if values is not None:
+        return _FoldResult(trend, values, estimates, values[others, :, None].repeat(4, axis=2))
+    stand_in = Ensemble(
+        Smoother(own.take(np.flatnonzero(~held)[:_STAND_IN_ROWS]), distance.space), None, None
+    )
+    rest = (
+        stand_in.estimates(own.features[others], 1).values if len(others) else estimates.values[:0]
+    )
+    return _FoldResult(None, None, estimates, rest)
+
+
 def _calibrated(
     rows: TrainingRows,
-    smoother: Smoother,
-    sums: Sums,
-    calibration_rows: np.ndarray,
-    scales: np.ndarray,
+    ensemble: Ensemble,
+    scale: LabelScale | None,
+    found: Estimates,
+    others: np.ndarray,
+    trend_values: np.ndarray | None,
+    n_jobs: int | None,
 ) -> PredictorState:
-    """The predictor whose answers suit the cases that its metrics did not learn from."""
-    outputs, labels = smoother.known.outputs, rows.labels
-
-    def evidence(cases: np.ndarray) -> tuple[Any, ...]:
-        return sums.take(cases), outputs, labels[cases], rows.weights[cases], scales
-
-    ranges = None
-    if rows.target.regression:
-        head: Any = Quantities.fit(*evidence(calibration_rows))
-        answers = head.predict(sums, outputs)
-        centres, output = head.centres(sums, outputs), outputs[:, head.column]
-        ranges = Ranges.fit(sums, centres, output, calibration_rows)
-        usual = np.quantile(np.abs(ranges.scores), 0.9) * ranges.expected(sums, centres, output)
-        doubts = ranges.errors / np.maximum(_SUSPECT_ERROR * usual, 1e-3)
+    """The predictor whose answers suit the held-out estimates of the first cases, in `found`."""
+    known, cases, n = ensemble.smoother.known, rows.cases, len(found.gaps)
+    labels, weights, error_sizes = rows.labels[:n], cases.weights[:n], None
+    values, errors = np.concatenate([found.values, others]), np.zeros(len(rows))
+    has_kin = np.ones(len(values), bool)
+    if scale is None:
+        has_kin = _has_kin(rows.labels, known.groups)
+        fair = np.flatnonzero(has_kin[:n])
+        usual = Calibration(Probabilities.fit(values[fair], labels[fair], weights[fair]))
     else:
-        has_kin = _has_kin(labels, rows.groups)
-        head = Probabilities.fit(*evidence(calibration_rows[has_kin[calibration_rows]]))
-        answers = head.predict(sums, outputs)
-        own = np.maximum(answers[np.arange(len(labels)), labels], 1e-12)
-        shares = scales[labels, 1]
-        doubts = shares / (_SUSPECT_ODDS * own) * ((answers.argmax(axis=1) != labels) & has_kin)
-    familiar = Familiar.fit(smoother.known.features, sums.gaps[calibration_rows])
-    return PredictorState(rows, smoother, familiar, head, ranges, answers, doubts)
+        head, outputs = Quantities.fit(found.values, labels, weights, scale), ensemble.labels[:, 0]
+        centres = head.centres(values)
+        errors[cases.positions] = np.abs(outputs - centres)
+        blanks = CellReader(ensemble.smoother.space.metric).blank_flags(known.features[:n])
+        signs = difficulty_signs(found, centres[:n], outputs, errors[cases.positions], blanks)
+        error_sizes = ErrorSizes.fit(signs, outputs[:n] - centres[:n])
+        scores = (outputs[:n] - centres[:n]) / error_sizes.expected(signs)
+        usual = Calibration(head, Ranges(np.sort(scores)))
+    unfinished = RowResults(errors, errors, errors, errors)
+    state = PredictorState(
+        rows, unfinished, ensemble, scale, error_sizes, usual, usual, widest_gap(found.gaps)
+    )
+
+    # A case outside the sample is judged as one with typical neighbours would be.
+    parts = [state.results_of(known.features[:n], found, labels)]
+    for start in range(n, len(values), n):
+        at = slice(start, start + n)
+        alike = found.take(np.arange(len(values[at])))._replace(values=values[at])
+        parts.append(state.results_of(known.features[at], alike, rows.labels[at]))
+    # A row that took no part is answered as a new one, and a copy as its original.
+    idle = np.flatnonzero(~np.isin(cases.originals, cases.positions))
+    estimates = ensemble.estimates(rows.features[idle], n_jobs)
+    parts.append(state.results_of(rows.features[idle], estimates, rows.target.values[idle]))
+    results = RowResults(*map(np.concatenate, zip(*parts, strict=True)))
+    results.doubts[: len(values)] *= has_kin
+    if trend_values is not None:
+        results.trend_values[: len(values)] = trend_values
+    places = np.zeros(len(rows), np.intp)
+    places[np.append(cases.positions, idle)] = np.arange(len(results.errors))
+    return replace(state, results=RowResults(*(each[places[cases.originals]] for each in results)))
 
 
 def _has_kin(labels: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
@@ -214,19 +218,58 @@ def _has_kin(labels: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
     return np.asarray(np.bincount(classes_of_units)[labels] > 1)
 
 
-def _for_all_rows(
-    fitted: PredictorState, first: np.ndarray, wild: np.ndarray, n_jobs: int | None
+def _with_later_calibration(
+    state: PredictorState,
+    known: Known,
+    distance: Distance,
+    encoding: Encoding | None,
+    counted: np.ndarray,
+    rng: np.random.Generator,
+    n_jobs: int | None,
 ) -> PredictorState:
-    """The cases' answers and doubts, spread over the rows. `first` is each row's original."""
-    rows, smoother, n = fitted.rows, fitted.smoother, len(first)
-    answers, doubts = np.zeros((n, *fitted.out_of_fold.shape[1:])), np.zeros(n)
-    answers[rows.cases], doubts[rows.cases] = fitted.out_of_fold, fitted.doubts
-    # A row that took no part is answered as a new one, and a copy as its original.
-    idle = np.flatnonzero(~np.isin(first, rows.cases))
-    sums = smoother.sums(rows.features[idle], n_jobs)
-    answers[idle] = fitted.head.predict(sums, smoother.known.outputs)
-    if len(wild):
-        errors = np.abs(rows.target.values - answers)
-        usual = np.quantile(errors[rows.cases], 0.9) + 1e-9 * errors[wild]
-        doubts[wild] = errors[wild] / (_SUSPECT_ERROR * usual)
-    return fitted._replace(out_of_fold=answers[first], doubts=doubts[first])
+    """The predictor, with a blend and ranges for later rows from folds that run forward in time."""
+    time_feature = state.ensemble.time_feature
+    times, splits = known.features[:, time_feature], []
+    for shares in _FORWARD_FOLDS:
+        origin, end = np.quantile(times, shares, method="lower")
+        # With few distinct times, such as years, the last one must be left to be predicted.
+        origin = min(origin, times.max(where=times < end, initial=-np.inf))
+        past = np.flatnonzero(times <= origin)[:_MOST_PAST_ROWS]
+        later = np.flatnonzero((times > origin) & (times <= end))[:_MOST_LATER_ROWS]
+        if min(len(past), len(later)) >= _FEWEST_FORWARD_ROWS:
+            splits.append((past, later))
+    if not splits:
+        # With no history to go by, errors are taken to double over as long again as it spans.
+        ranges, span = state.usual.ranges, np.ptp(times) or np.inf
+        later_ranges = None if ranges is None else ranges._replace(growth=float(1 / span))
+        return replace(state, later=state.usual._replace(ranges=later_ranges))
+
+    def forward(task: tuple[tuple[np.ndarray, np.ndarray], np.random.Generator]) -> Estimates:
+        (past, later), own_rng = task
+        space, features, _ = distance.learn(past, own_rng, 1, quick=True)
+        own, trend, values = known._replace(features=features).take(past), None, None
+        if learner := TrendLearner.of(own.features, encoding, counted, own.outputs.shape[1]):
+            held = np.arange(len(past)) % _STOPPING_PARTS == 0
+            fold, values = learner.fit(own.outputs, own.weights, held, own_rng)
+            trend = Trend(learner.columns, [fold])
+        ensemble = Ensemble.solved(own, space, trend, values, time_feature)
+        found = ensemble.estimates(features[later], 1)
+        # The early rows may be too few, or too alike, for a trend that all rows allow.
+        width = len(state.usual.head.blend)
+        chosen = np.arange(width) if found.values.shape[2] >= width else [0, 1, 0, 0]
+        return found._replace(values=found.values[..., chosen], voters=past[found.voters])
+
+    tasks = zip(splits, rng.spawn(len(splits)), strict=True)
+    found = Estimates.joined(map_blocks(forward, tasks, n_jobs))
+    tested = np.concatenate([later for _, later in splits])
+    labels, weights = state.rows.labels[tested], known.weights[tested]
+    if state.scale is None or not isinstance(usual := state.usual.head, Quantities):
+        head = Probabilities.fit(found.values, labels, weights, later=True)
+        return replace(state, later=Calibration(head))
+    quantities = Quantities.fit(found.values, labels, weights, state.scale, usual.gain)
+    state = replace(state, later=Calibration(quantities))
+    errors = known.outputs[tested, 0] - quantities.centres(found.values)
+    scores = errors / state.expected_errors(known.features[tested], found)
+    return replace(
+        state, later=Calibration(quantities, Ranges.of_later_rows(scores, found.horizons))
+    )

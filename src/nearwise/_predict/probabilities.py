@@ -1,4 +1,4 @@
-"""From the weighted sums of class indicators to calibrated probabilities."""
+"""From the estimates of each class's share to calibrated probabilities."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
-from nearwise._predict.smoother import BLENDS, Sums
+from nearwise._predict.ensemble import best_blend, starting_blend
 
 # Normal priors keep a few rows' probabilities near their shares. These are the precisions.
 _SLOPE_PRIOR, _OFFSET_PRIOR = 0.05, 2.0
@@ -14,49 +14,46 @@ _LEAST_SHARE = 0.02  # A class with no weight near a query is unlikely, but not 
 
 
 class Probabilities(NamedTuple):
-    """A softmax of each class's share of the weights, and of that share's logarithm.
+    """A softmax of each class's blended share, and of that share's logarithm.
 
     The first alone is Platt scaling, which sharpens. The second alone keeps the shares as they are.
     """
 
-    blend: float
-    middles: np.ndarray  # With the spreads, these turn the smoother's outputs back into shares.
-    spreads: np.ndarray
+    blend: np.ndarray
     coefficients: np.ndarray  # The two slopes, and then an offset for each class.
 
     @classmethod
     def fit(
-        cls,
-        sums: Sums,
-        outputs: np.ndarray,
-        labels: np.ndarray,
-        weights: np.ndarray,
-        scales: np.ndarray,
+        cls, estimates: np.ndarray, labels: np.ndarray, weights: np.ndarray, later: bool = False
     ) -> "Probabilities":
-        """The one with the least squared error on some rows, from their left-out `sums`.
+        """The one that suits some held-out rows, which may be `later` than the training rows."""
+        n_rows, n_classes, n_estimates = estimates.shape
+        truth = labels[:, None] == np.arange(n_classes)
+        found = cls(starting_blend(n_estimates, later), _as_they_are(n_classes))
+        if n_rows == 0:
+            return found
 
-        `scales` has each output's power, middle and spread.
-        """
-        truth = labels[:, None] == np.arange(outputs.shape[1])
-        each = cls(0.0, scales[:, 1], scales[:, 2], _as_they_are(len(scales)))
-        if len(labels) == 0:
-            return each._replace(blend=0.5)
-        found = []
-        for blend in BLENDS:
-            each = each._replace(blend=blend)
-            terms = each._terms(sums, outputs)
-            each = each._replace(coefficients=_likeliest(terms, truth, weights, each.coefficients))
-            errors = (softmax(_logits(terms, each.coefficients), axis=1) - truth) ** 2
-            found.append((weights @ errors.sum(axis=1), each))
-        return min(found, key=lambda pair: pair[0])[1]
+        def calibrated(blend: np.ndarray) -> Probabilities:
+            return cls(blend, _likeliest(_terms(estimates @ blend), truth, weights, found[1]))
 
-    def predict(self, sums: Sums, outputs: np.ndarray) -> np.ndarray:
+        def error(blend: np.ndarray) -> float:
+            probabilities = found._replace(blend=blend).predict(estimates)
+            return float(np.sum(weights @ (probabilities - truth) ** 2))
+
+        # The blend and the calibration depend on each other, so they are fitted in turn.
+        found = calibrated(found.blend)
+        for _ in range(2):
+            found = calibrated(best_blend(error, n_estimates, n_rows, later))
+        return found
+
+    def predict(self, estimates: np.ndarray) -> np.ndarray:
         """Each class's probability."""
-        return np.asarray(softmax(_logits(self._terms(sums, outputs), self.coefficients), axis=1))
+        logits = _logits(_terms(estimates @ self.blend), self.coefficients)
+        return np.asarray(softmax(logits, axis=1))
 
-    def _terms(self, sums: Sums, outputs: np.ndarray) -> np.ndarray:
-        shares = self.middles + self.spreads * sums.mixed(outputs, self.blend)
-        return np.array([shares, np.log(np.maximum(shares, 0) + _LEAST_SHARE)])
+
+def _terms(shares: np.ndarray) -> np.ndarray:
+    return np.array([shares, np.log(np.maximum(shares, 0) + _LEAST_SHARE)])
 
 
 def _as_they_are(n_classes: int) -> np.ndarray:

@@ -1,52 +1,81 @@
-"""The two weighted sums over training rows: kernel ridge regression, and a vote of the nearest."""
+"""The two weighted sums over training rows: kernel ridge regression, and a vote of the nearest.
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+Up to some thousands of rows, all of them are solved for together, once. Beyond that, each query
+solves for its nearest rows alone (nearest-neighbour kriging). Under a kernel with a cusp they
+screen off the farther ones, so little is lost, and fitting costs nothing.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from nearwise._core.blocks import iter_blocks, map_blocks, row_slices
+from nearwise._core.blocks import map_blocks, row_slices
+from nearwise._core.checks import Features
+from nearwise._core.exact import Reference
+from nearwise._core.linalg import dense, squared_norms
 from nearwise._core.memory import ensure_fits
-from nearwise._core.nearest import class_members
 from nearwise._core.sphere import with_pole
 from nearwise._metric import views
 from nearwise._metric.value import Metric
 from nearwise._objectives.leave_one_out import Kernel, squared_distances
-from nearwise._predict.cells import CellTree
 from nearwise._solvers.kernel_ridge import KernelRidgeSystem
 
 VOTERS = 32
-BLENDS = (0.0, 0.15, 0.3, 0.5, 0.75, 1.0)  # The shares that the vote may have in an answer.
 _VOTE_DECAY = 6.0  # The farthest voter counts exp(−6) as much as one at distance zero.
-_BLOCK_ROWS = 128
-_QUERY_VALUES = 2**25
-_CACHE_BYTES = 2**29
+# The cost of solving for all rows grows with their cube. In many dimensions the nearest rows screen
+# off the others less well, so wide tables get the higher limit.
+_MOST_SOLVED_ROWS, _MOST_SOLVED_WIDE_ROWS, _ROWS_FOR_A_FEATURE = 4096, 12_288, 24
+_LOCAL_ROWS = 64  # Twice as many cost five times as much for each query, and gain little.
+_BLOCK_ROWS, _PLACED_ROWS = 128, 4096
 
 
-def placed(metric: Metric, features: Any) -> Any:
+def is_solved_whole(features: Features) -> bool:
+    """Whether these rows are few enough to be solved for together."""
+    n_rows, width = features.shape
+    if not sparse.issparse(features):  # All the features of a category are one dimension.
+        width = np.count_nonzero(features) / n_rows
+    limit = np.clip(_ROWS_FOR_A_FEATURE * width, _MOST_SOLVED_ROWS, _MOST_SOLVED_WIDE_ROWS)
+    return bool(n_rows <= limit)
+
+
+def placed(metric: Metric, features: Features) -> Any:
     """Some rows' coordinates. Under a cosine metric, a row of zeros is orthogonal to all others."""
     Z = views.coordinates(metric, features)
     return with_pole(Z) if metric.cosine else Z
 
 
-def _tie_breakers(rows: np.ndarray) -> np.ndarray:
+def _tie_breakers(n_rows: int) -> np.ndarray:
     """A fixed amount for each row, above the rounding in a squared distance but otherwise tiny.
 
     Without it, the processor decides which of several equally near rows vote. Steps of the golden
     angle spread the winners evenly over the table, which may be sorted by its label.
     """
-    return 1e-10 * (rows * (3 - 5**0.5) / 2 % 1)
+    return 1e-10 * (np.arange(n_rows) * (3 - 5**0.5) / 2 % 1)
+
+
+class KernelSpace(NamedTuple):
+    """A metric, the root mean square of its distances between rows, and the kernel for it."""
+
+    metric: Metric
+    unit: float
+    kernel: Kernel
 
 
 class Known(NamedTuple):
     """The training rows that count."""
 
-    features: Any
-    outputs: np.ndarray  # Centred, in float32.
+    features: Features
+    outputs: np.ndarray
     weights: np.ndarray
     groups: np.ndarray | None
+
+    def take(self, rows: np.ndarray) -> "Known":
+        """Some rows."""
+        groups = None if self.groups is None else self.groups[rows]
+        return Known(self.features[rows], self.outputs[rows], self.weights[rows], groups)
 
 
 class Sums(NamedTuple):
@@ -57,191 +86,209 @@ class Sums(NamedTuple):
     votes: np.ndarray  # Their weights, which sum to one.
     gaps: np.ndarray  # The distance to the nearest row, where that of two random rows is 1.
 
-    @classmethod
-    def empty(cls, n_rows: int, n_outputs: int) -> "Sums":
-        """Room for the sums of this many queries."""
-        voters, votes = np.zeros((n_rows, VOTERS), np.int32), np.zeros((n_rows, VOTERS))
-        return cls(np.zeros((n_rows, n_outputs)), voters, votes, np.zeros(n_rows))
 
-    def put(self, rows: np.ndarray, part: "Sums") -> None:
-        """Fill in some rows."""
-        for whole, values in zip(self, part, strict=True):
-            whole[rows] = values
-
-    def take(self, rows: np.ndarray) -> "Sums":
-        """Some rows."""
-        return Sums(*(values[rows] for values in self))
-
-    def vote(self, values: np.ndarray) -> np.ndarray:
-        """The weighted mean of the voters' `values`."""
-        starts = np.arange(0, self.votes.size + 1, VOTERS)
-        entries = self.votes.ravel(), self.voters.ravel(), starts
-        return np.asarray(sparse.csr_array(entries, (len(self.votes), len(values))) @ values)
-
-    def mixed(self, outputs: np.ndarray, blend: float) -> np.ndarray:
-        """Both sums in one, in which the vote has the share `blend`."""
-        return (1 - blend) * self.ridge + blend * self.vote(outputs)
-
-
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Smoother:
-    """Kernel ridge regression in each cell of a metric's space. `solve` makes it ready."""
+    """The sums under one space. With `coefficients`, from `solved`, every row takes part."""
 
     known: Known
-    metric: Metric
-    unit: float  # The root mean square of the distances between training rows.
-    kernel: Kernel
-    cells: CellTree
-    coefficients: list[np.ndarray] = field(default_factory=list)
-    _cache: dict[int, tuple[np.ndarray, Any, Any]] = field(default_factory=dict)
+    space: KernelSpace
+    coefficients: np.ndarray | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_cache": {}}
+        return {"known": self.known, "space": self.space, "coefficients": self.coefficients}
 
-    def solve(self, held: np.ndarray, into: Sums, n_jobs: int | None) -> None:
-        """Fit every cell. For the `held` rows, put the sums without their own groups `into`."""
+    @classmethod
+    def solved(cls, known: Known, space: KernelSpace) -> "Smoother":
+        """A smoother that is ready for queries."""
+        smoother = cls(known, space)
+        if not is_solved_whole(known.features):
+            return smoother
+        system = smoother._system(np.arange(len(known.weights)))
+        return cls(known, space, system.solve(known.outputs - smoother._mean_output))
 
-        def solve_cell(cell: int) -> np.ndarray:
-            members = self.cells.members(cell)
-            middle = self._mean_output(members)
-            asked = held[members] & (self.cells.homes[members] == cell)
-            last = asked
-            if (groups := self.known.groups) is not None:
-                last = np.isin(groups[members], groups[members[asked]])
-            # Only the trailing block of the factor must be inverted to leave those rows out.
-            order, first = np.argsort(last, kind="stable"), int(np.sum(~last))
-            members, asked = members[order], asked[order][first:]
-            Z = self._centred(members)[0].astype(np.float32)
-            system = self._system(Z, members)
-            alpha = system.solve(self.known.outputs[members] - middle)
-            if asked.any():
-                sums = self._left_out(Z, members, first, system, alpha)
-                into.put(members[first:][asked], sums.take(asked))
-            return np.asarray(alpha[np.argsort(order)])
-
-        self.coefficients = map_blocks(solve_cell, range(self.cells.n_cells), n_jobs)
-
-    def sums(self, features: Any, n_jobs: int | None) -> Sums:
+    def sums(self, features: Features, n_jobs: int | None) -> Sums:
         """The sums for new rows of features."""
-        found = Sums.empty(features.shape[0], self.known.outputs.shape[1])
-        for cell, queries, Z in self._by_cell(features):
+        if self.coefficients is None:
+            return self._local_sums(features, None, n_jobs)
+        reference, middle = self._rows, self._mean_output
 
-            def answer(at: slice, cell: int = cell, Z: Any = Z) -> Sums:
-                members, reference, _ = self._cell(cell)
-                squared = squared_distances(Z[at], reference)
-                nearest = self._nearest(squared, members)
-                ridge = self.kernel.similarities(squared) @ self.coefficients[cell]
-                return Sums(ridge + self._mean_output(members), *nearest)
+        def of_block(at: slice) -> Sums:
+            squared = squared_distances(self._coordinates(features[at]), reference)
+            nearest = self._nearest_votes(squared)
+            ridge = self.space.kernel.similarities(squared) @ self.coefficients
+            return Sums(middle + ridge, *nearest)
 
-            blocks = row_slices(len(queries), _BLOCK_ROWS)
-            for at, part in zip(blocks, iter_blocks(answer, blocks, n_jobs), strict=True):
-                found.put(queries[at], part)
-        return found
+        return self._joined(
+            map_blocks(of_block, row_slices(features.shape[0], _BLOCK_ROWS), n_jobs)
+        )
 
-    def row_weights(self, features: Any, blend: float) -> Iterator[tuple[Any, ...]]:
-        """Some queries, their cell's members, and each member's weight and distance, in turn.
+    def ridge(self, features: Features) -> np.ndarray:
+        """`Sums.ridge` alone and in single precision, which is several times quicker."""
+        if self.coefficients is None:
+            return self.sums(features, 1).ridge
+        Z = self._coordinates(features).astype(np.float32)
+        squared = squared_distances(Z, self._single_rows)
+        return self._mean_output + self.space.kernel.similarities(squared) @ self.coefficients
 
-        A query's weights sum to one, and give the mix of both sums in which the vote has the
-        share `blend`.
+    def held_out_sums(self, asked: np.ndarray, held: np.ndarray, n_jobs: int | None) -> Sums:
+        """The sums for the rows `asked`, each without its own group.
+
+        The mask `held` marks whole groups, among them those of the `asked` rows.
         """
-        for cell, queries, Z in self._by_cell(features):
-            members, reference, _ = self._cell(cell)
-            system = self._system(reference.astype(np.float32), members)
-            for at in row_slices(len(queries), _BLOCK_ROWS):
-                squared = squared_distances(Z[at], reference)
-                distances = self.unit * np.sqrt(squared)
-                voters, votes, _ = self._nearest(squared, members)
-                ridge = system.solve(self.kernel.similarities(squared).T).T
-                weights = (1 - blend) * ridge.astype(np.float64)
-                places = np.arange(len(votes))[:, None], np.searchsorted(members, voters)
-                np.add.at(weights, places, blend * votes)
-                # The outputs are centred, so what is left over goes to the members' mean.
-                share = self.known.weights[members] / self.known.weights[members].sum()
-                weights += (1 - weights.sum(axis=1, keepdims=True)) * share
-                yield queries[at], members, weights, distances
+        known, groups = self.known, self.known.groups
+        if not is_solved_whole(known.features):
+            if groups is None:
+                return self._local_sums(known.features[asked], asked, n_jobs)
+            # A large group would fill its rows' neighbourhoods, so all held rows stay out.
+            others = np.flatnonzero(~held)
+            sums = Smoother(known.take(others), self.space).sums(known.features[asked], n_jobs)
+            return sums._replace(voters=others[sums.voters])
+        # Only the trailing block of the factor must be inverted to leave the last rows out.
+        order, first = np.argsort(held, kind="stable"), int(np.sum(~held))
+        system = self._system(order)
+        coefficients = system.solve(known.outputs[order] - self._mean_output)
+        ridge, last = known.outputs.astype(float), order[first:]
+        ridge[last] -= system.held_out_residuals(
+            coefficients, first, None if groups is None else groups[last]
+        )
+        units, parts = np.arange(len(held)) if groups is None else groups, []
+        for at in row_slices(len(asked), _BLOCK_ROWS):
+            squared = squared_distances(self._single_rows[asked[at]], self._single_rows)
+            squared[units[asked[at], None] == units] = np.inf
+            parts.append(Sums(ridge[asked[at]], *self._nearest_votes(squared)))
+        return self._joined(parts)
 
-    def _mean_output(self, members: np.ndarray) -> np.ndarray:
-        weights = self.known.weights[members].astype(np.float32)
-        return np.asarray(weights @ self.known.outputs[members] / weights.sum())
+    def nearest(
+        self, features: Features, count: int, allowed: np.ndarray, n_jobs: int | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each query's nearest `allowed` rows and their distances, infinite where none is left."""
+        reference, rows = self._single_rows, np.zeros((features.shape[0], count), np.intp)
+        distances = np.zeros(rows.shape)
 
-    def _centred(self, rows: np.ndarray) -> tuple[Any, Any]:
-        """Training rows' coordinates, and what was subtracted to save the distances' digits."""
-        Z = placed(self.metric, self.known.features[rows]) / self.unit
-        if sparse.issparse(Z):
-            return Z, None
-        middle = Z.mean(axis=0)
-        Z -= middle
-        return Z, middle
+        def search(at: slice) -> None:
+            Z = self._coordinates(features[at])
+            squared = squared_distances(Z.astype(np.float32), reference)
+            squared[:, ~allowed] = np.inf
+            found = np.sort(np.argpartition(squared, count - 1, axis=1)[:, :count])
+            # Single precision is enough to choose the rows, but not to measure the nearest.
+            apart = self._coordinates(self.known.features[found.ravel()])
+            apart -= Z[np.arange(len(found)).repeat(count)]
+            exact = np.where(allowed[found], squared_norms(apart).reshape(found.shape), np.inf)
+            order = np.argsort(exact, axis=1, kind="stable")
+            rows[at], distances[at] = (np.take_along_axis(a, order, 1) for a in (found, exact))
 
-    def _cell(self, cell: int) -> tuple[np.ndarray, Any, Any]:
-        """A cell's members and `_centred` of them, which are kept while there is room."""
-        if (found := self._cache.get(cell)) is None:
-            members = self.cells.members(cell)
-            found = (members, *self._centred(members))
-            if 8 * found[1].size * len(self._cache) > _CACHE_BYTES:
-                self._cache.clear()
-            self._cache[cell] = found
-        return found
+        map_blocks(search, row_slices(len(rows), 2**22 // len(allowed) + 1), n_jobs)
+        return rows, self.space.unit * np.sqrt(distances)
 
-    def _by_cell(self, features: Any) -> Iterator[tuple[int, np.ndarray, Any]]:
-        """Each cell that has queries, with some of their positions and centred coordinates."""
-        size = max(_BLOCK_ROWS, _QUERY_VALUES // self.metric.n_components // 8)
-        homes = np.zeros(features.shape[0], np.intp)
-        if self.cells.n_cells > 1:
-            for rows in row_slices(len(homes), size):
-                homes[rows] = self.cells.locate(placed(self.metric, features[rows]))
-        for queries in class_members(homes) if len(homes) else ():
-            cell = int(homes[queries[0]])
-            middle = self._cell(cell)[2]
-            for at in row_slices(len(queries), size):
-                Z = placed(self.metric, features[queries[at]]) / self.unit
-                yield cell, queries[at], Z if middle is None else Z - middle
+    def _coordinates(self, features: Features) -> Any:
+        """Where some rows lie, in the space's unit and from the middle of the known rows."""
+        Z = placed(self.space.metric, features) / self.space.unit
+        return Z if sparse.issparse(Z) else Z - self._middle
 
-    def _system(self, Z: Any, members: np.ndarray) -> KernelRidgeSystem:
-        """The members' covariance, factorised."""
-        n, (_, _, weights, groups) = len(members), self.known
-        ensure_fits(8 * n * n, "Fitting the predictor", "Use fewer threads (n_jobs), or rows.")
+    @cached_property
+    def _searchable(self) -> Reference:
+        """The known rows, ready to be searched."""
+        return Reference.of(self._single_rows)
+
+    @cached_property
+    def _middle(self) -> np.ndarray:
+        """Distances from products of coordinates lose their digits far from the origin."""
+        sample = self.known.features[:: len(self.known.weights) // 200 + 1]
+        return np.asarray(placed(self.space.metric, sample).mean(axis=0) / self.space.unit)
+
+    @cached_property
+    def _rows(self) -> Any:
+        return self._coordinates(self.known.features)
+
+    @cached_property
+    def _single_rows(self) -> Any:
+        features = self.known.features
+        blocks = row_slices(features.shape[0], _PLACED_ROWS)
+        parts = [self._coordinates(features[at]).astype(np.float32) for at in blocks]
+        return sparse.vstack(parts, "csr") if sparse.issparse(parts[0]) else np.vstack(parts)
+
+    @cached_property
+    def _mean_output(self) -> np.ndarray:
+        return np.asarray(np.average(self.known.outputs, axis=0, weights=self.known.weights))
+
+    def _system(self, order: np.ndarray) -> KernelRidgeSystem:
+        """The factorised covariance of all rows, in the given order."""
+        n, Z, kernel = len(order), self._single_rows[order], self.space.kernel
+        groups = None if self.known.groups is None else self.known.groups[order]
+        ensure_fits(8 * n * n, "Fitting the predictor", "Use fewer threads, or fewer rows.")
 
         def kernel_matrix() -> np.ndarray:
             K = np.zeros((n, n), np.float32)
             for at in row_slices(n, _BLOCK_ROWS):
-                block = self.kernel.similarities(squared_distances(Z[at], Z[at.start :]))
+                block = kernel.similarities(squared_distances(Z[at], Z[at.start :]))
                 if groups is not None:
-                    together = groups[members[at], None] == groups[members[at.start :]]
-                    block[together] += self.kernel.shared
+                    block[groups[at, None] == groups[at.start :]] += kernel.shared
                 K[at, at.start :] = block
             return K
 
-        return KernelRidgeSystem(kernel_matrix, self.kernel.noise / weights[members])
+        return KernelRidgeSystem(kernel_matrix, kernel.noise / self.known.weights[order])
 
-    def _left_out(
-        self, Z: Any, members: np.ndarray, first: int, system: KernelRidgeSystem, alpha: np.ndarray
-    ) -> Sums:
-        """The sums for the members from `first` on, each without the rows of its own group."""
-        rows, groups = members[first:], self.known.groups
-        residuals = system.held_out_residuals(
-            alpha, first, None if groups is None else groups[rows]
-        )
-        found = Sums.empty(len(rows), alpha.shape[1])
-        units = members if groups is None else groups[members]
-        for at in row_slices(len(rows), _BLOCK_ROWS):
-            own = slice(first + at.start, first + at.stop)
-            squared = squared_distances(Z[own], Z)
-            squared[units[own, None] == units] = np.inf
-            ridge = self.known.outputs[rows[at]] - residuals[at]
-            found.put(np.arange(at.start, at.stop), Sums(ridge, *self._nearest(squared, members)))
-        return found
+    def _local_sums(self, features: Features, own: np.ndarray | None, n_jobs: int | None) -> Sums:
+        """The sums from each query's nearest rows, other than the known row that is its `own`."""
+        reference, count = self._searchable, min(_LOCAL_ROWS, len(self.known.weights) - 1)
 
-    def _nearest(self, squared: np.ndarray, members: np.ndarray) -> tuple[np.ndarray, ...]:
+        def of_block(at: slice) -> Sums:
+            rows, squared = reference.search(self._coordinates(features[at]), count + 1, None, 1)
+            # A row is among its own nearest, but perhaps behind others that are equal to it.
+            is_own = np.zeros(rows.shape, bool) if own is None else rows == own[at, None]
+            others = np.argsort(is_own, axis=1, kind="stable")[:, :-1]
+            rows, squared = (np.take_along_axis(a, others, axis=1) for a in (rows, squared))
+            parts = row_slices(len(rows), _BLOCK_ROWS // 4)  # These stay in the processor's cache.
+            ridge = np.vstack([self._kriged(rows[part], squared[part]) for part in parts])
+            return Sums(ridge, *self._votes(rows[:, :VOTERS], squared[:, :VOTERS]))
+
+        blocks = row_slices(features.shape[0], 4 * _BLOCK_ROWS)
+        return self._joined(map_blocks(of_block, blocks, n_jobs))
+
+    def _kriged(self, rows: np.ndarray, squared: np.ndarray) -> np.ndarray:
+        """Kernel ridge regression on each query's own `rows`, at these squared distances."""
+        Z, kernel, (_, outputs, weights, groups) = self._single_rows, self.space.kernel, self.known
+        if sparse.issparse(Z):
+            products = np.array([dense(Z[each] @ Z[each].T) for each in rows])
+        else:
+            near = Z[rows] - Z[rows[:, :1]]
+            products = near @ near.transpose(0, 2, 1)
+        norms = products.diagonal(axis1=1, axis2=2)
+        K = kernel.similarities(np.maximum(norms[:, None] + norms[..., None] - 2 * products, 0))
+        if groups is not None:
+            K += kernel.shared * (groups[rows][:, None] == groups[rows][..., None])
+        diagonal = np.arange(rows.shape[1])
+        K[:, diagonal, diagonal] += kernel.noise / weights[rows]
+        shares = np.linalg.solve(K, kernel.similarities(squared.copy())[..., None])
+        return self._mean_output + np.sum(shares * (outputs[rows] - self._mean_output), axis=1)
+
+    def _nearest_votes(self, squared: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """`_votes` of the nearest rows, from the squared distances to all."""
+        count = min(VOTERS, squared.shape[1])
+        ranked = squared + _tie_breakers(squared.shape[1])
+        rows = np.argpartition(ranked, count - 1, axis=1)[:, :count]
+        order = np.argsort(np.take_along_axis(ranked, rows, axis=1), axis=1)
+        rows = np.take_along_axis(rows, order, axis=1)
+        return self._votes(rows, np.take_along_axis(squared, rows, axis=1))
+
+    def _votes(
+        self, rows: np.ndarray, squared: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The voters, votes and gaps of `Sums`. Rows at an infinite distance have no vote."""
-        k = min(VOTERS, len(members))
-        places = np.argpartition(squared + _tie_breakers(members), k - 1, axis=1)[:, :k]
-        distances = np.sqrt(np.take_along_axis(squared, places, axis=1), dtype=np.float64)
-        order = np.argsort(distances, axis=1, kind="stable")
-        places, distances = (np.take_along_axis(a, order, axis=1) for a in (places, distances))
-        farthest = np.max(distances, axis=1, where=np.isfinite(distances), initial=1e-6)
-        votes = np.exp(-_VOTE_DECAY * distances / farthest[:, None])
-        votes *= self.known.weights[members[places]]
+        distances = np.sqrt(squared, dtype=np.float64)
+        votes = closeness(distances) * self.known.weights[rows]
         votes /= np.maximum(votes.sum(axis=1, keepdims=True), 1e-300)
-        padding = (0, 0), (0, VOTERS - k)
-        return np.pad(members[places], padding, "edge"), np.pad(votes, padding), distances[:, 0]
+        padding = (0, 0), (0, VOTERS - rows.shape[1])
+        return np.pad(rows, padding, "edge"), np.pad(votes, padding), distances[:, 0]
+
+    def _joined(self, parts: list[Sums]) -> Sums:
+        ridge, voters = np.empty((0, self.known.outputs.shape[1])), np.empty((0, VOTERS), np.intp)
+        nothing = Sums(ridge, voters, np.empty((0, VOTERS)), np.empty(0))
+        return Sums(*map(np.concatenate, zip(nothing, *parts, strict=True)))
+
+
+def closeness(distances: np.ndarray, decay: float = _VOTE_DECAY) -> np.ndarray:
+    """Weights that fall from 1 at distance zero to ``exp(−decay)`` at each query's farthest row."""
+    farthest = np.max(distances, axis=1, where=np.isfinite(distances), initial=1e-6)
+    return np.asarray(np.exp(-decay * distances / farthest[:, None]))

@@ -1,89 +1,133 @@
 """The training rows of a predictor: as they were given, and as the cases that it learns from."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearwise._core.linalg import column_moments
+from nearwise._core.checks import Features
+from nearwise._core.copies import originals
+from nearwise._core.linalg import column_moments, dense
 from nearwise._core.memory import ensure_fits
-from nearwise._predict.quantities import powers_for
+from nearwise._metric import views
+from nearwise._metric.value import Metric
+from nearwise._predict.labels import LabelScale, possible_range, slips
 from nearwise._predict.smoother import Known
-from nearwise._solvers.leave_one_out import KernelTargets
+from nearwise.tables._rows import Matrix, as_table
+from nearwise.tables._schema import Column, Schema
 from nearwise.tables._table import Table
 from nearwise.tables._target import Target
+from nearwise.tables._text import as_text
 
-_LEAST_CLASS_SHARE = 0.2  # Of an even share. Rarer classes are drawn more often.
+
+class Cases(NamedTuple):
+    """The rows that count: each has a label that is no slip, has a weight, and is no copy."""
+
+    positions: np.ndarray
+    weights: np.ndarray  # With those of each case's copies added. The mean is one.
+    originals: np.ndarray  # For each row, the first of which it is a copy, or else itself.
+    slips: np.ndarray  # The positions of the rows whose labels were set aside.
+
+    @classmethod
+    def among(cls, features: Features, target: Target, weights: np.ndarray) -> Cases:
+        """The cases among some rows, of which those without a label have the weight zero."""
+        aside, weights = np.empty(0, np.intp), weights.copy()
+        if target.regression:
+            aside = slips(target.values, features, np.flatnonzero(weights))
+            weights[aside] = 0
+        first = originals(features, target.values, weights > 0)
+        weights = np.bincount(first, weights, len(first))
+        positions = _in_own_order(features, target.values, np.flatnonzero(weights))
+        return cls(positions, weights[positions] / weights[positions].mean(), first, aside)
 
 
 @dataclass(frozen=True, eq=False)
 class TrainingRows:
-    """What a predictor keeps of its training rows.
+    """What a predictor keeps of its training rows. Each array has an entry for every row."""
 
-    A *case* is a row that counts: it has a label and a weight, and is no copy of an earlier one.
-    """
-
-    features: Any
-    table: Table | None  # The columns that the metric reads, unless the features are those.
-    ids: np.ndarray | None
+    features: Features
+    table: Table | None  # The schema's columns, unless the features are just those.
+    schema: Schema | None
+    ids: np.ndarray
+    next_id: int | None  # The number that an added row gets, if rows are numbered.
     target: Target
-    cases: np.ndarray  # Their positions among the rows.
-    weights: np.ndarray  # Each case's, with its copies' added. The mean is one.
-    groups: np.ndarray | None  # Each case's.
+    weights: np.ndarray
+    groups: np.ndarray | None
+    cases: Cases
+
+    def __len__(self) -> int:
+        return len(self.ids)
 
     @property
     def labels(self) -> np.ndarray:
         """Each case's quantity, or its place among the classes."""
-        return self.target.values[self.cases]
+        return self.target.values[self.cases.positions]
 
-    def shown(self, positions: np.ndarray) -> Any:
+    @cached_property
+    def bounds(self) -> tuple[float, float]:
+        """The least and the greatest quantity that is possible."""
+        return possible_range(self.labels)
+
+    @cached_property
+    def id_texts(self) -> np.ndarray:
+        """The ids as a flag or an address would spell them, so that "1042" finds the row 1042."""
+        return np.array(list(map(as_text, self.ids.tolist())), object)
+
+    def have_ids(self, ids: list[Any]) -> np.ndarray:
+        """Which rows have one of these ids."""
+        wanted = set(map(as_text, ids))
+        return np.fromiter(map(wanted.__contains__, self.id_texts), bool, len(self))
+
+    def shown(self, positions: np.ndarray | slice = slice(None)) -> Table | Matrix:
         """Some rows as the user gave them."""
-        return self.features[positions] if self.table is None else self.table[positions]
+        return Matrix(self.features[positions]) if self.table is None else self.table[positions]
 
-    def names(self, positions: np.ndarray) -> np.ndarray:
-        """Some rows' ids, or else their positions."""
-        return positions if self.ids is None else self.ids[positions]
+    def cells(self, metric: Metric) -> tuple[Schema, Table]:
+        """All rows as a table, for a predictor that has this metric."""
+        if self.table is not None and self.schema is not None:
+            return self.schema, self.table
+        table = as_named_table(self.features, metric)
+        return schema_of_numbers(table) if self.schema is None else self.schema, table
 
-    def known(self) -> tuple[Known, np.ndarray]:
-        """The cases for a smoother, and the power, middle and spread of each of its outputs."""
-        labels, classes = self.labels, self.target.classes
-        if classes is None:
-            powers = powers_for(labels)
-            outputs = labels[:, None] ** powers
-        else:
-            powers = np.ones(count := len(classes))
-            remedy = "If y is a quantity, use NeighborRegressor. Otherwise merge rare classes."
-            ensure_fits(48 * len(labels) * count, f"Predicting {count:,} classes", remedy)
-            outputs = (labels[:, None] == np.arange(count)).astype(np.float64)
-        middles, spreads = np.average(outputs, axis=0, weights=self.weights), outputs.std(axis=0)
-        if classes is not None:
-            spreads[:] = np.sqrt(np.mean(spreads**2))
-        spreads[spreads == 0] = 1.0
-        outputs = ((outputs - middles) / spreads).astype(np.float32)
-        known = Known(self.features[self.cases], outputs, self.weights, self.groups)
-        return known, np.column_stack([powers, middles, spreads])
+    def outputs(self, scale: LabelScale | None) -> np.ndarray:
+        """What is predicted of each case: its quantity on a `scale`, or its classes' indicators."""
+        if scale is not None:
+            return scale.outputs(self.labels)[:, None]
+        count = 0 if self.target.classes is None else len(self.target.classes)
+        remedy = "If y is a quantity, use NeighborRegressor. Otherwise merge rare classes."
+        ensure_fits(96 * len(self.labels) * count, f"Predicting {count:,} classes", remedy)
+        return (self.labels[:, None] == np.arange(count)).astype(np.float64)
 
-    def examples(self, outputs: np.ndarray) -> KernelTargets:
-        """The cases as the distance learns from them."""
-        chances = np.ones(len(outputs))
-        if self.target.classes is None:
-            # A wild label must not decide the distance.
-            outputs = np.clip(outputs[:, :1], *np.quantile(outputs[:, 0], [0.002, 0.998]))
-        else:
-            counts = np.bincount(self.labels, minlength=outputs.shape[1])
-            chances = np.maximum(_LEAST_CLASS_SHARE * counts.mean() / counts[self.labels], 1)
-            outputs = outputs[:, :1] if len(counts) == 2 else outputs
-        spread = np.sqrt(outputs.var(axis=0).mean()) or 1.0
-        outputs, weights = (a.astype(np.float32) for a in (outputs / spread, self.weights))
-        return KernelTargets(outputs, weights, self.groups, chances)
+    def known(self, outputs: np.ndarray) -> Known:
+        """The cases as a smoother takes them. Their groups are None if no two share one."""
+        positions, groups = self.cases.positions, None
+        if self.groups is not None:
+            names, groups = np.unique(self.groups[positions], return_inverse=True)
+            groups = None if len(names) == len(positions) else groups
+        return Known(self.features[positions], outputs, self.cases.weights, groups)
 
 
-def in_own_order(features: Any, labels: np.ndarray, cases: np.ndarray) -> np.ndarray:
-    """The `cases` sorted by their content, so that shuffling a table changes no answer."""
+def as_named_table(features: Features, metric: Metric) -> Table:
+    """Features as a table, under the metric's names for them."""
+    return as_table(dict(zip(views.feature_names(metric), dense(features).T, strict=True)))
+
+
+def schema_of_numbers(table: Table) -> Schema:
+    """The schema that reads every column as a number."""
+    return Schema(tuple(Column(name, "number") for name in table.columns))
+
+
+def _in_own_order(features: Features, labels: np.ndarray, cases: np.ndarray) -> np.ndarray:
+    """The `cases` in an order that follows from their content, whatever order they came in."""
     features = features[cases]
     spread = column_moments(features).spread
     direction = np.random.default_rng(0).normal(size=len(spread)) / np.where(spread > 0, spread, 1)
     # BLAS may round equal rows differently, according to where they stand.
     is_dense = isinstance(features, np.ndarray)
     positions = np.einsum("ij,j->i", features, direction) if is_dense else features @ direction
-    return cases[np.lexsort([labels[cases], positions])]
+    # Scattering the sorted rows makes any slice of them, or the first of some ties, a fair sample.
+    scattered = np.random.default_rng(0).permutation(len(cases))
+    return cases[np.lexsort([labels[cases], positions])][scattered]

@@ -34,6 +34,7 @@ nav:
       - teaching.md
       - weak-supervision.md
       - linking.md
+      - deduplication.md
       - serving.md
       - scale.md
       - metric-learn.md
@@ -63,6 +64,7 @@ nav:
       - benchmarks/embeddings.md
       - benchmarks/teaching.md
       - benchmarks/linking.md
+      - benchmarks/deduplication.md
       - benchmarks/scale.md
       - benchmarks/command.md
       - benchmarks/sdml.md

@@ -12,6 +12,7 @@ from nearwise._core.version import __version__ as __version__
 if TYPE_CHECKING:
     from nearwise import constraints, evaluation, exceptions, export, io, plot, report  # noqa: F401
     from nearwise._core.notes import collected_notes
+    from nearwise._dedupe.deduplicator import Deduplicator
     from nearwise._group.clustering import MetricClustering
     from nearwise._group.layout import map_coordinates
     from nearwise._group.odd import odd_rows
@@ -55,6 +56,7 @@ _HOMES = {
     "AutoMetric": "_selection.auto",
     "Baseline": "_learners.baseline",
     "Covariance": "_learners.covariance",
+    "Deduplicator": "_dedupe.deduplicator",
     "DMLMJ": "_learners.dmlmj",
     "EmbeddingAdapter": "_learners.adapter",
     "GraphicalLassoResult": "_solvers.glasso",
@@ -114,6 +116,7 @@ __all__ = [
     "AutoMetric",
     "Baseline",
     "Covariance",
+    "Deduplicator",
     "EmbeddingAdapter",
     "GraphicalLassoResult",
     "KernelKNNClassifier",

@@ -113,7 +113,7 @@ class NeighborIndex:
 
     def ids_written_as(self, texts: Iterable[str]) -> list[Any]:
         """The ids that some texts stand for, such as 1042 for "1042". Other texts are kept."""
-        return ids_written_as(texts, self)
+        return ids_written_as(texts, self, self._store.example_id)
 
     def rows(self, ids: Any = None) -> Table:
         """The rows with these ids, or all, as they were given. An array is the table's `matrix`."""

@@ -56,11 +56,14 @@ def id_list(ids: Any) -> list[Any]:
     ]
 
 
-def ids_written_as(texts: Iterable[str], owner: Any) -> list[Any]:
-    """The ids of `owner` that are written so, whatever their type. Other texts stay as they are."""
+def ids_written_as(texts: Iterable[str], owner: Any, example: Any = None) -> list[Any]:
+    """The ids of `owner` that are written so, whatever their type. Other texts stay as they are.
+
+    An `example` of its ids that is text or a whole number saves a search through all of them.
+    """
     texts = [text.strip() for text in texts]
     ids = [int(text) if text.isdecimal() and text not in owner else text for text in texts]
-    if all(id_ in owner for id_ in ids):  # Text and numbers are found without reading every id.
+    if type(example) in (str, int) or all(id_ in owner for id_ in ids):
         return ids
     known = {str(id_): id_ for id_ in owner.ids.tolist()}
     return [known.get(text, text) for text in texts]

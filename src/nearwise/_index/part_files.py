@@ -17,8 +17,6 @@ from nearwise._index.rows import StoredRows
 from nearwise.tables._table import Source
 
 _SPARSE = ("data", "indices", "indptr")
-# The fields of a table's source on which the meaning of its cells depends. The path is private.
-_SOURCE = ("decimal", "usually_point", "has_header")
 
 
 def _npy_writer(array: np.ndarray) -> Writer:
@@ -42,8 +40,13 @@ def part_entry(part: Part) -> dict[str, Any]:
         "shape": part.reference.rows.shape,
         "scale": part.reference.scale,
         "matrix_shape": None if rows.matrix is None else rows.matrix.shape,
-        "source": {key: getattr(rows.source, key) for key in _SOURCE},
+        "source": source_entry(rows.source),
     }
+
+
+def source_entry(source: Source) -> dict[str, Any]:
+    """The fields of a source on which the meaning of cells depends. A file's path is private."""
+    return {key: getattr(source, key) for key in ("decimal", "usually_point", "has_header")}
 
 
 def part_writers(part: Part) -> Iterator[tuple[str, Writer]]:

@@ -19,6 +19,9 @@ from nearwise.tables._table import Source, Table
 if TYPE_CHECKING:
     import polars as pl
 
+# So many rows show a column's kind. More would rarely change it, and would slow every build.
+_SAMPLE_ROWS = 2000
+
 
 @dataclass(frozen=True, eq=False)
 class StoredRows:
@@ -83,6 +86,11 @@ class StoredRows:
         # A pickle must hold the cells themselves, since the file may be gone when it is loaded.
         frame = None if self.frame is None else self.frame.collect().lazy()
         return StoredRows, (self.count, frame, self.matrix, self.source)
+
+
+def sample_of(count: int) -> np.ndarray:
+    """The positions of the rows from which a schema is inferred, spread over all."""
+    return np.arange(0, count, count // _SAMPLE_ROWS + 1)
 
 
 def stack_rows(batches: Sequence[StoredRows], schema: Schema) -> StoredRows:

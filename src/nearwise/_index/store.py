@@ -81,16 +81,16 @@ class Store:
             return np.flatnonzero(self.present)
         places = self.places(ids := id_list(ids))
         if unknown := [ids[at] for at in np.flatnonzero(places < 0)]:
-            hint = self._id_type_hint(unknown[0])
+            known, hint = self.example_id, ""
+            if known is not None and type(known) is not type(unknown[0]):
+                hint = f" Its ids are of type {type(known).__name__}, such as {known!r}."
             raise ValueError(f"These ids are not in the index: {listed(unknown)}.{hint}")
         return places
 
-    def _id_type_hint(self, unknown: Any) -> str:
-        """The type of the ids, if this one has another."""
-        for known in self.ids_at(self.find(None)[:1]).tolist():
-            if type(known) is not type(unknown):
-                return f" Its ids are of type {type(known).__name__}, such as {known!r}."
-        return ""
+    @property
+    def example_id(self) -> Any:
+        """The first row's id, which shows their type, or None if there is no row."""
+        return self.ids_at(self.present.argmax(keepdims=True)).tolist()[0] if len(self) else None
 
     def embed(self, rows: Rows) -> Features:
         """Raw rows, transformed and in memory: sparse or dense as the stored ones are."""

@@ -12,7 +12,7 @@ from nearwise._core.memory import ensure_fits
 from nearwise._core.messages import Message
 from nearwise._index.matches import as_ids, id_list, ids_like
 from nearwise._index.part import LARGE, SMALL, Part, new_name
-from nearwise._index.rows import StoredRows, stack_matrices, stack_rows
+from nearwise._index.rows import StoredRows, sample_of, stack_matrices, stack_rows
 from nearwise._index.store import Store
 from nearwise._metric import views
 from nearwise._metric.value import Metric
@@ -26,8 +26,6 @@ from nearwise.tables.kinds.picture import with_full_paths
 # A part is merged with the later ones once they hold this many times its rows. More growth means
 # fewer copies of each row, and more parts to search.
 _GROWTH = 3
-# So many rows show the kind of a column that only filters read. More would slow every build.
-_SAMPLE_ROWS = 2000
 
 # Rows on their way into a store: transformed, their ids, and as they were given.
 Batch = tuple[Features, np.ndarray, StoredRows | None]
@@ -45,8 +43,7 @@ def added(store: Store, rows: Rows, ids: Any, may_replace: bool, n_jobs: int | N
     given = _in_memory(rows) if store.keeps_rows or isinstance(ids, str) else None
     if given is not None and isinstance(ids, str):
         ids = given.frame[require_column("ids", ids, given.columns)]
-        if store.parts:
-            ids = ids_like(ids, store.parts[0].ids.at([0]).tolist()[0])
+        ids = ids_like(ids, store.example_id)
     ids, places = as_ids(ids, vectors.shape[0], store.next_id or 0), np.empty(0, np.int64)
     if len(ids) == 0:
         return store
@@ -68,7 +65,7 @@ def added(store: Store, rows: Rows, ids: Any, may_replace: bool, n_jobs: int | N
             ensure_fits(given.matrix.nbytes, "Keeping the rows", Message("Pass {keep_rows=False}."))
         # This is a copy, which later changes to the user's arrays do not reach.
         kept = StoredRows.of(given).take(np.arange(len(given)))
-        store = replace(store, schema=store.schema.extended(given[_sample(len(given))]))
+        store = replace(store, schema=store.schema.extended(given[sample_of(len(given))]))
     next_id = None if next_id is None else max(next_id, int(ids.max()) + 1)
     store = replace(_without(store, places[places >= 0]), next_id=next_id)
     return _extended(store, (vectors, ids, kept), n_jobs)
@@ -144,7 +141,7 @@ def with_schema(store: Store) -> Store:
     schema = store.metric.schema or Schema()
     for part in store.parts:
         if part.rows is not None:
-            schema = schema.extended(part.rows.take(_sample(len(part))).table())
+            schema = schema.extended(part.rows.take(sample_of(len(part))).table())
     return replace(store, schema=schema)
 
 
@@ -162,10 +159,6 @@ def _check_numbers_are_meant(store: Store, ids: list[Any], places: np.ndarray) -
                     "than number {id}. Build the index again with {ids=}, the column or a list."
                 )
                 raise ValueError(Message(text, name=shown(name), id=clashes[0]))
-
-
-def _sample(count: int) -> np.ndarray:
-    return np.arange(0, count, count // _SAMPLE_ROWS + 1)
 
 
 def _in_memory(rows: Rows) -> Table:

@@ -6,6 +6,7 @@ from nearwise.io._collections.reading import read_collection
 from nearwise.io._datasets.dataset import Dataset
 from nearwise.io._datasets.mapping import map_dataset
 from nearwise.io._datasets.reading import read_dataset, read_records
+from nearwise.io._datasets.verdicts import read_verdicts
 from nearwise.io._pairs.answers import Answer, AnswerFile
 from nearwise.io._pairs.tuples import read_links, read_pairs, read_triplets
 from nearwise.io._read import read_chunks, read_table
@@ -33,6 +34,7 @@ __all__ = [
     "read_records",
     "read_table",
     "read_triplets",
+    "read_verdicts",
     "saved_kind",
     "write_table",
 ]

@@ -1,5 +1,6 @@
 """A metric and its scores for people: in words, and as one self-contained page."""
 
+from nearwise.report._entities import write_entities
 from nearwise.report._groups import write_groups
 from nearwise.report._matches import write_matches
 from nearwise.report._metric import write_report
@@ -10,6 +11,7 @@ from nearwise.report._summary import describe
 __all__ = [
     "describe",
     "describe_scores",
+    "write_entities",
     "write_groups",
     "write_matches",
     "write_predictions",

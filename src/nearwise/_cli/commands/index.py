@@ -7,6 +7,7 @@ import nearwise as nw
 from nearwise._cli import console
 from nearwise._cli import options as o
 from nearwise._cli.app import command
+from nearwise._cli.commands.search.rows import kept_as_text
 from nearwise._cli.data import read
 from nearwise._cli.interrupts import unwind_first
 from nearwise._cli.paths import check_paths, load_metric
@@ -74,7 +75,14 @@ def index(
         if reembeds:
             built.reembed(load_metric(source))
         elif updates and data is not None:
-            rows = read(data, files, metric=built.metric, id=id or built.id_column, ignore=ignore)
+            rows = read(
+                data,
+                files,
+                metric=built.metric,
+                id=id or built.id_column,
+                ignore=ignore,
+                text=kept_as_text(built),
+            )
             rows.to_index(built, replace=replacing)
         if ignore and (data is None or reembeds):
             kept = built.rows([])

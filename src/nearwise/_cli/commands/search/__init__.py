@@ -13,7 +13,13 @@ import nearwise as nw
 from nearwise._cli import console
 from nearwise._cli import options as o
 from nearwise._cli.app import command
-from nearwise._cli.commands.search.rows import KeyedRows, file_rows, saved_rows, typed_rows
+from nearwise._cli.commands.search.rows import (
+    KeyedRows,
+    file_rows,
+    kept_as_text,
+    saved_rows,
+    typed_rows,
+)
 from nearwise._cli.data import Columns, deliver, read, side_by_side, working
 from nearwise._cli.paths import check_paths, load_metric
 
@@ -111,7 +117,9 @@ def search(
         raise ValueError("--text is the query, so it takes no --row or file of queries.")
     asking = typed_rows(text, index.metric) if text else known
     if queries is not None:
-        rows = read(queries, files, metric=index.metric, id=id, ignore=ignore)
+        rows = read(
+            queries, files, metric=index.metric, id=id, ignore=ignore, text=kept_as_text(index)
+        )
         if is_saved and rows.id is None and known.id in rows.table.columns:
             rows.id = known.id
         asking = file_rows(rows, index if is_saved else index.metric)

@@ -26,6 +26,11 @@ class KeyedRows:
     columns_to_show: tuple[str, ...] = ()
 
 
+def kept_as_text(saved: Any) -> list[str]:
+    """The columns of an index or of entities that a new file must keep as typed, such as 3.10."""
+    return [column.name for column in saved.schema.columns if column.kind in ("text", "category")]
+
+
 def file_rows(data: Any, target: Any) -> KeyedRows:
     """A file's rows. `target` is the metric, or the saved index that they are queries for."""
     import numpy as np

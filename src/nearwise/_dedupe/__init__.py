@@ -1,0 +1,1 @@
+"""One clean record for each thing in a list, kept up to date as records come and go."""

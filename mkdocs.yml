@@ -35,6 +35,7 @@ nav:
       - weak-supervision.md
       - linking.md
       - deduplication.md
+      - http.md
       - serving.md
       - scale.md
       - metric-learn.md
@@ -67,6 +68,7 @@ nav:
       - benchmarks/deduplication.md
       - benchmarks/scale.md
       - benchmarks/command.md
+      - benchmarks/server.md
       - benchmarks/sdml.md
       - benchmarks/graphical-lasso.md
       - benchmarks/softmax.md

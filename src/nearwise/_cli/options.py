@@ -246,16 +246,6 @@ def _weights_of(given: Texts) -> dict[str, float]:
     return weights
 
 
-def typed_ids(index: Any, texts: list[str]) -> list[Any]:
-    """The index's ids that are written so, whatever their type. Other texts stay as they are."""
-    texts = [text.strip() for text in texts]
-    ids = [int(text) if text.isdecimal() and text not in index else text for text in texts]
-    if all(id_ in index for id_ in ids):  # Text and numbers are found without reading every id.
-        return ids
-    known = {str(id_): id_ for id_ in index.ids.tolist()}
-    return [known.get(text, text) for text in texts]
-
-
 def _by_column(name: str, example: str, given: Texts) -> list[tuple[str, str]]:
     """The columns and the value of each COLUMNS=VALUE. A column's name may itself hold "="."""
     parts = [text.rpartition("=") for text in given or []]

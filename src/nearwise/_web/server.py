@@ -1,45 +1,42 @@
-"""Serving the page on this machine alone, for one file of answers at a time."""
+"""Listening on a port, and running an application there."""
 
 import socket
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 
-import filelock
 import uvicorn
 from starlette.types import ASGIApp
 
 
-@contextmanager
-def reserved(answers: str) -> Iterator[None]:
-    """Keep a second server away from these answers. The system frees the lock if this one dies."""
-    path = Path(answers).resolve()
+def listen(port: int, host: str = "127.0.0.1") -> socket.socket:
+    """A listening socket. Port 0 is any free one."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        lock = filelock.FileLock(path.with_name(f".{path.name}.lock")).acquire(timeout=0)
-    except filelock.Timeout:
-        raise ValueError(
-            f"Another `nearwise teach` is keeping its answers in {answers}. Use its page, stop it, "
-            "or give --answers another file."
-        ) from None
-    with lock:
-        yield
-
-
-def listen(port: int) -> socket.socket:
-    """A socket on loopback. Port 0 is any free one."""
-    try:
-        return socket.create_server(("127.0.0.1", port))
+        listener = socket.create_server((host, port), family=family)
     except OSError as error:
         raise OSError(
-            f"Cannot listen on port {port}: it is in use or reserved. Choose another, or leave "
-            "out --port."
+            f"Cannot listen on port {port} of {host}: it is in use or reserved, or the address is "
+            "not this machine's. Choose another with --port, or give --port 0 for any free one."
         ) from error
+    # Headers and body are sent separately, and Nagle's algorithm would hold the body back for
+    # 40 ms. Connections inherit this setting.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def address(listener: socket.socket) -> str:
+    """The URL at which a socket is reached."""
+    host, port = listener.getsockname()[:2]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
 def serve(app: ASGIApp, listener: socket.socket) -> None:
-    """Answer requests until the process is interrupted."""
-    # A log of requests would hold the token.
+    """Answer requests until SIGINT or SIGTERM, and then finish those that have begun."""
     settings = uvicorn.Config(
-        app, log_level="error", access_log=False, lifespan="off", ws="none", proxy_headers=False
+        app,
+        log_level="error",
+        access_log=False,  # It would hold the page's token, and the ids of erased rows.
+        http="h11",  # This parser limits the size of headers, which are read before the token.
+        lifespan="off",
+        ws="none",
+        proxy_headers=False,
     )
     uvicorn.Server(settings).run([listener])

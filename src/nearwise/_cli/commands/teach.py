@@ -97,7 +97,7 @@ def teach(
     check_paths([data, right, columns.start], [answers, output])
 
     # The lock and the port come first, so that a refusal does not wait for the rows to be encoded.
-    with server.reserved(answers), server.listen(port) as listener:
+    with session.reserved(answers), server.listen(port) as listener:
         if is_linking:
             course = _linker_course(data, right, columns, linking, files)
         else:
@@ -110,7 +110,7 @@ def teach(
             sitting = session.Session(course.lesson, file, lambda: course.save(output), count)
         token = secrets.token_urlsafe(16)
         app = page.Page(sitting, shown, token, output).app
-        address = f"http://127.0.0.1:{listener.getsockname()[1]}/{token}/"
+        address = f"{server.address(listener)}/{token}/"
         with unwind_first():
             try:
                 if earlier := _count(file):

@@ -16,7 +16,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 import nearwise as nw
-from nearwise._web.guard import Guard
+from nearwise._web.guard import PageGuard
 from nearwise._web.teaching.cards import Cards
 from nearwise._web.teaching.session import Screen, Session
 
@@ -76,7 +76,7 @@ class Page:
             exception_handlers=dict.fromkeys((HTTPException, Exception), self._error),
         )
         # Starlette sends its page for a crash past all middleware, so the guard goes around it.
-        self.app = Guard(site, token)
+        self.app = PageGuard(site, token)
 
     def _latest(self, request: Request) -> Response:
         return self._show(self._session.latest)

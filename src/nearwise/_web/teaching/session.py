@@ -1,11 +1,30 @@
 """One sitting at the page: the screens, what was marked on them, and the way back."""
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import groupby
+from pathlib import Path
 from typing import Any, NamedTuple
 
+import filelock
+
 from nearwise.io import Answer, AnswerFile
+
+
+@contextmanager
+def reserved(answers: str) -> Iterator[None]:
+    """Keep a second server away from these answers. The system frees the lock if this one dies."""
+    path = Path(answers).resolve()
+    try:
+        lock = filelock.FileLock(path.with_name(f".{path.name}.lock")).acquire(timeout=0)
+    except filelock.Timeout:
+        raise ValueError(
+            f"Another `nearwise teach` is keeping its answers in {answers}. Use its page, stop it, "
+            "or give --answers another file."
+        ) from None
+    with lock:
+        yield
 
 
 class Screen(NamedTuple):

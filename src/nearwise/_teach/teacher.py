@@ -1,6 +1,7 @@
 """`Teacher`: a metric from a person's answers, with no labels."""
 
 import os
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from nearwise._metric.forms import Factor
 from nearwise._metric.provenance import Provenance, training_hashes
 from nearwise._metric.value import Metric, as_metric, revised
 from nearwise._teach import questions
+from nearwise._teach.differences import CellDifferences, Pieces
 from nearwise._teach.implied_pairs import SLOPE, ImpliedPairs
 from nearwise._teach.learning import FeatureGroups, learn_from_columns, learn_from_space
 from nearwise._teach.lesson import Lesson, judged
@@ -94,6 +96,17 @@ class Teacher(Lesson[TaughtMetric]):
     def pairs_(self) -> Pairs:
         """The latest answer about each pair, in the form that every learner takes."""
         return Pairs.from_labeled(*judged(self._answers), n_samples=self._n_rows)
+
+    def differences(self, row: int, candidate: int) -> dict[str, tuple[Pieces, Pieces]]:
+        """For each of the first 100 plain columns, the cell of `row` and that of `candidate`.
+
+        A cell is a list of ``(text, differs)``. Numbers differ if they are clearly apart.
+        """
+        return self._cells.between(self._row(row), self._row(candidate))
+
+    @cached_property
+    def _cells(self) -> CellDifferences:
+        return CellDifferences(self._rows, self._start.metric.schema)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write `metric_`, for `nearwise.load`."""

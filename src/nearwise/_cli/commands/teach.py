@@ -40,12 +40,11 @@ class TeachLinkFlags:
 class Course(NamedTuple):
     """A lesson, the one or two data sets that it asks about, and how to show and save it.
 
-    `columns` and `kinds` are as the page's `Cards` takes them.
+    `kinds` is as the page's `Cards` takes it.
     """
 
     lesson: Any
     sides: list[Any]
-    columns: dict[str, Any]
     kinds: dict[str, str] | None
     save: Callable[[str], None]
 
@@ -105,7 +104,7 @@ def teach(
         with console.working("Preparing the page"):
             file = nw.io.AnswerFile(answers, *course.sides)
             file.rewrite()  # The rows may have been sorted or renumbered since the last sitting.
-            shown = cards.Cards(course.sides, course.columns, course.kinds)
+            shown = cards.Cards(course.sides, course.lesson.differences, course.kinds)
             count = candidates or shown.per_screen
             sitting = session.Session(course.lesson, file, lambda: course.save(output), count)
         token = secrets.token_urlsafe(16)
@@ -147,15 +146,13 @@ def _metric_course(
     )
     with console.working("Encoding the rows"):
         teacher = nw.Teacher(rows.X, start, encoder=rows.encoder, random_state=seed)
-    if (schema := teacher.metric_.schema) is None:
-        kinds = dict.fromkeys(getattr(rows.X, "columns", None) or [], "number")
-    else:
-        kinds = {name: kind for name, kind in schema.kinds.items() if name in rows.table.columns}
+    schema = teacher.metric_.schema
+    kinds = {n: k for n, k in (schema.kinds if schema else {}).items() if n in rows.table.columns}
 
     def save(path: str) -> None:
         rows.with_layout(teacher.metric_).save(path)
 
-    return Course(teacher, [rows], {name: ([name], [name]) for name in kinds}, kinds, save)
+    return Course(teacher, [rows], kinds, save)
 
 
 def _linker_course(
@@ -168,7 +165,7 @@ def _linker_course(
     sides = read_sides(data, right, compared.ids(), files)
     with console.working("Finding candidates"):
         lesson = compared.linker(sides).lesson(*(rows.table for rows in sides))
-    return Course(lesson, sides, lesson.columns, None, lesson.save)
+    return Course(lesson, sides, None, lesson.save)
 
 
 def _stem(data: str, right: str | None, is_linking: bool) -> Path:

@@ -132,3 +132,26 @@ def test_texts_to_the_last_question_without_scripts(start, browser, expect, tmp_
         page.get_by_role("button", name="Next").click()
     expect(page.locator("h1")).to_have_text("Nothing is left to ask")
     page.close()
+
+
+def test_a_links_marks_follow_the_linkers_comparison(start, page, tmp_path):
+    rng = np.random.default_rng(0)
+
+    def word():
+        return "".join(rng.choice(list("aeiklmnost"), 7)).title()
+
+    columns = ["name", "phone", "item", "balance"]
+    shared = [
+        [f"{word()} {word()}", f"555-201-{1000 + 7 * i}", word(), 5.5 + 91 * i] for i in range(30)
+    ]
+    left = ["Mei Chen Jr", "(555) 123-4567", "24 port switch", 209105.76]
+    right = ["Mei Chen", "5551234567", "24-port switch", 209105.51]
+    for name, row in {"a.csv": left, "b.csv": right}.items():
+        pd.DataFrame([row, *shared], columns=columns).to_csv(tmp_path / name, index=False)
+    page.goto(start("a.csv b.csv").address + "neighbours?row=0")
+    assert page.locator(".after .subject dd").all_inner_texts() == list(map(str, left))
+    card = page.locator(".after .cards > li").first
+    assert card.locator("mark:visible").all_inner_texts() == ["Jr", "209105.51"]
+    assert "Mei Chen without Jr" in card.inner_text()
+    page.set_viewport_size(PHONE)
+    assert card.locator("mark:visible").all_inner_texts() == ["Jr", "209105.76", "209105.51"]

@@ -26,7 +26,7 @@ ONLY_PARSED = {"teach", "serve", "reproduce", "--database"}
 def commands(block):
     """The words of each nearwise command, without the variables that are set before it."""
     lines = re.findall(r"^(?:\w+=\S+ )*nearwise (.*)", block.replace("\\\n", " "), re.M)
-    return [shlex.split(line, comments=True) for line in lines]
+    return [shlex.split(line.removesuffix("&"), comments=True) for line in lines]
 
 
 def offline(words):

@@ -7,6 +7,7 @@ import nearwise as nw
 from nearwise._cli import console, predictors
 from nearwise._cli import options as o
 from nearwise._cli.app import command
+from nearwise._cli.commands.explore import print_odd_rows
 from nearwise._cli.data import deliver
 from nearwise._cli.leaderboard import print_leaderboard
 from nearwise._cli.paths import check_paths, load_metric
@@ -21,7 +22,7 @@ _LONGEST_BAR = 24  # In characters. It leaves room for the other columns on a li
     "inspect houses.predictor",
 )
 def inspect(
-    metric: Annotated[str, o.argument("FILE", "A saved metric or predictor, or labelled rows.")],
+    metric: Annotated[str, o.argument("FILE", "A saved metric or predictor, or rows.")],
     data: Annotated[o.Text, o.argument("DATA", "After a metric, labelled rows to check.")] = None,
     *,
     top: Annotated[int, o.flag("--top", "N", "The length of each list.", min=1)] = 10,
@@ -32,30 +33,46 @@ def inspect(
     files: o.Files,
     as_json: o.Json = False,
 ) -> None:
-    """Show how much each column counts and, given labelled rows, whose labels look wrong."""
+    """Show how much each column counts and, given rows, which are odd or look mislabelled."""
     check_paths([metric, data, roles.labels], [output])
-    kind, model = predictors.kind_of_input(metric), None
+    kind, model, given, odd = predictors.kind_of_input(metric), None, None, None
     if kind == "predictor" and data is not None:
         raise ValueError(f"{metric} has its own rows. To score it on others, use evaluate.")
-    # Wrong labels are those that a predictor, fitted on the other rows, disagrees with.
     if kind is None or data is not None:
         given, rows = predictors.read_known(metric if data else None, data or metric, roles, files)
-        model = predictors.fit_predictor(rows, given, roles)
+        if output is None:
+            with console.working("Finding odd rows"):
+                odd = nw.odd_rows(
+                    rows.X, given, encoder=rows.encoder, ids=rows.ids, n_jobs=roles.jobs
+                )
+        # Wrong labels are those that a predictor, fitted on the other rows, disagrees with.
+        if rows.label is not None or roles.labels is not None:
+            model = predictors.fit_predictor(rows, given, roles)
     else:
         roles.refuse_learning(metric)
         if kind == "predictor":
             model = predictors.load_predictor(metric, roles.jobs)
     if output is not None:
         if model is None:
-            raise ValueError("A metric has no labels to check. After it, name labelled rows.")
+            raise ValueError("There are no labels to check. Name labelled rows, and give --label.")
         deliver(output, [model.suspects().to_dict()], as_json)
         return
-    about = nw.report.describe(model or load_metric(metric), top)
+    learned = model or given or (load_metric(metric) if kind else None)
+    about = {} if learned is None else nw.report.describe(learned, top)
     if model is not None:
         about["suspects"] = model.suspects().to_dicts()
     if as_json:
-        console.print_json(about)
+        console.print_json(
+            about if odd is None else about | {"odd_rows": odd.to_frame().to_dicts()}
+        )
         return
+    if about:
+        _print_about(metric, about, top)
+    if odd is not None:
+        print_odd_rows(odd, top)
+
+
+def _print_about(metric: str, about: dict[str, Any], top: int) -> None:
     _print_facts(metric, about)
     if "summary" in about:
         print_leaderboard(about)

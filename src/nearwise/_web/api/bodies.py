@@ -1,6 +1,5 @@
 """What requests may hold. The descriptions here are published in the OpenAPI document."""
 
-import base64
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -175,12 +174,13 @@ def _picture(cell: Cell, place: int, name: str) -> str | None:
     """The cell as a data URI, which the library can never take for the name of a file."""
     if cell is None or cell == "":
         return None
-    content = "".join(str(cell).rpartition(";base64,")[2].split())
+    uri = "data:image/any;base64," + "".join(str(cell).rpartition(";base64,")[2].split())
     try:
-        base64.b64decode(content, validate=True)
-    except ValueError:
+        # The encoder opens it again, but could not say in which row a damaged one stands.
+        nw.io.read_picture(uri, side=1)
+    except ValueError as error:
         raise ValueError(
-            f"row {place}, column {name!r}: give the picture's bytes in base64. The server opens "
-            "no file or address that a request names."
+            f"row {place}, column {name!r}: {error} Give its bytes in base64. The server opens no "
+            "file or address that a request names."
         ) from None
-    return f"data:image/any;base64,{content}"
+    return uri

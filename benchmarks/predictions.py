@@ -1,4 +1,4 @@
-"""The predictors beside CatBoost: on the mixed tables, and on up to 500,000 generated rows."""
+"""The predictors beside CatBoost: on mixed, large and dated tables, and on generated rows."""
 
 import functools
 import os
@@ -17,21 +17,30 @@ from benchmarks import tables
 from benchmarks.harness import Table, geometric_mean, isolated, peak_memory, timed
 from nearwise.exceptions import DataWarning
 
-SIZES = (5_000, 20_000, 50_000, 500_000)
+SIZES = (5_000, 50_000, 500_000)
+LARGE = ("crashes", "diamonds", "flights", "lectures", "letter", "movies")
+DATED = ("flights", "hotel_rates", "ridership", "texas_houses")
+_GRIDS = 200
 _TEST_ROWS = 10_000
 _EPOCH = pd.Timestamp(0, tz="UTC")
 
 
 def catboost(X, y, X_test):
-    """CatBoost's answers with its defaults. It gets dates as days, and medians for blanks."""
+    """CatBoost's answers with its defaults. It gets medians for blanks.
+
+    A date becomes its position, weekday, day of the year and hour.
+    """
     from catboost import CatBoostClassifier, CatBoostRegressor
 
     both, categories = pd.concat([X, X_test]), []
     for name, column in both.items():
         if column.dtype.kind in "bif":
             both[name] = column.astype(float).fillna(X[name].astype(float).median())
-        elif column.str.match(r"\d{4}-\d\d-\d\d").all():
-            both[name] = (pd.to_datetime(column, utc=True) - _EPOCH) / pd.Timedelta(days=1)
+        elif column.dtype.kind == "M" or column.str.match(r"\d{4}-\d\d-\d\d").all():
+            dates = pd.to_datetime(column, utc=True)
+            both[name] = (dates - _EPOCH) / pd.Timedelta(days=1)
+            for part in ("dayofweek", "dayofyear", "hour"):
+                both[f"{name} {part}"] = getattr(dates.dt, part)
         else:
             both[name] = column.fillna("")
             categories.append(name)
@@ -48,8 +57,8 @@ def peer_scores(X, y, X_test, y_test):
     return tables.error(answers, y, y_test), seconds
 
 
-def own_scores(X, y, X_test, y_test):
-    """The error, the CPU seconds, the likeness, and the coverage or the calibration error."""
+def own_scores(X, y, X_test, y_test, explained=True):
+    """The error, the CPU seconds, the coverage or the calibration error, and figures of grids."""
     regression = y.name == "quantity"
     model = nw.NeighborRegressor() if regression else nw.NeighborClassifier()
     with warnings.catch_warnings():
@@ -57,31 +66,89 @@ def own_scores(X, y, X_test, y_test):
         started = time.process_time()
         model.fit(X, y)
         answers = model.predict(X_test) if regression else model.predict_proba(X_test)
-        seconds = time.process_time() - started
-        alike = tables.likeness(model.kneighbors(X_test, return_distance=False), X, X_test)
-        scores = nw.evaluation.prediction_scores(model, X_test, y_test, cv=None)["scores"]
-    honesty = 100 * scores["coverage" if regression else "calibration_error"]
-    return tables.error(answers, y, y_test), seconds, alike, honesty
+        found = {
+            "error": tables.error(answers, y, y_test),
+            "seconds": time.process_time() - started,
+        }
+        if regression:
+            low, high = model.predict_interval(X_test).T
+            found["coverage"] = 100 * np.mean((low <= y_test) & (y_test <= high))
+        elif explained:
+            scores = nw.evaluation.prediction_scores(model, X_test, y_test, cv=None)["scores"]
+            found["calibration"] = 100 * scores["calibration_error"]
+        if explained:
+            found["likeness"] = tables.likeness(model.explain(X_test[:300]).rows, X, X_test)
+        if explained and regression:
+            found |= grid_scores(model, X_test[:_GRIDS], y_test[:_GRIDS])
+    return found
+
+
+def grid_scores(model, X, y):
+    """How often an answer lies among its adjusted comparables, and how small the remainder is."""
+    started, grid = time.process_time(), model.explain(X)
+    adjusted, answers, seconds = grid.adjusted, grid.predictions, time.process_time() - started
+    return {
+        "among": 100
+        * np.mean((adjusted.min(axis=1) <= answers) & (answers <= adjusted.max(axis=1))),
+        "remainder": np.median(np.abs(grid.remainder)) / np.median(np.abs(answers - y)),
+        "grid_seconds": seconds,
+    }
 
 
 def on_tables(options):
-    rows, totals = [], []
+    rows, totals, grids = [], [], []
     for name in (name for name in tables.NAMES if options.wants("tables") or options.wants(name)):
         splits = list(tables.splits(name, options.data.parent / "tables"))
-        error, seconds, alike, honesty = np.mean([own_scores(*each) for each in splits], axis=0)
+        own = pd.DataFrame([own_scores(*each) for each in splits]).mean()
         key = f"predictions-{name}"
         peer = options.cached(key, lambda s=splits: [peer_scores(*each) for each in s])
         peer_error, peer_seconds = np.mean(peer, axis=0)
-        totals.append([error / peer_error, seconds, peer_seconds, alike])
-        regression = splits[0][1].name == "quantity"
-        both = (f"{honesty:.1f}", "") if regression else ("", f"{honesty:.1f}")
-        rows.append([name, f"{error:.1f}", *_cells(*totals[-1]), *both])
+        totals.append([own.error / peer_error, own.seconds, peer_seconds, own.likeness])
+        honesty = (f"{own[key]:.1f}" if key in own else "" for key in ("coverage", "calibration"))
+        rows.append([name, f"{own.error:.1f}", *_cells(*totals[-1]), *honesty])
+        if "among" in own:
+            grids.append(
+                [name, f"{own.among:.1f}", f"{own.remainder:.2f}", f"{own.grid_seconds:.1f}"]
+            )
     if rows:
         ratios, ours, theirs, alike = np.transpose(totals)
         overall = _cells(geometric_mean(ratios), ours.sum(), theirs.sum(), alike.mean())
         header = ["Table", "Error", "÷ CatBoost's", "Seconds", "CatBoost's", "Likeness"]
         header += ["Coverage", "Calibration"]
         yield Table("predictions", header, [*rows, ["All", "", *overall, "", ""]])
+    if grids:
+        yield Table("predictions-grids", ["Table", "Among", "Remainder", "Seconds"], grids)
+
+
+def one_split(path):
+    """A dated table is tested on its last quarter, and a large one on a random part."""
+    table = pd.read_parquet(path)
+    if path.parent.name == "dated":
+        held = table.date > table.date.iloc[len(table) * 3 // 4]
+    else:
+        held = np.random.default_rng(0).permutation(len(table)) < min(len(table) // 5, _TEST_ROWS)
+    X, y = table.iloc[:, :-1], table.iloc[:, -1]
+    return X[~held], y[~held], X[held], y[held]
+
+
+def on_one_split(options, kind, names):
+    rows, totals = [], []
+    for name in (name for name in names if options.wants(kind) or options.wants(f"{kind}-{name}")):
+        split = one_split(options.data.parent / kind / f"{name}.parquet")
+        own = own_scores(*split, explained=False)
+        key = f"predictions-{kind}-{name}"
+        peer_error, peer_seconds = options.cached(key, lambda s=split: peer_scores(*s))
+        totals.append([(own["error"] + 1) / (peer_error + 1), own["seconds"], peer_seconds])
+        errors = f"{own['error']:.2f}", f"{peer_error:.2f}", f"{totals[-1][0]:.3f}"
+        times = f"{own['seconds']:.0f}", f"{peer_seconds:.0f}"
+        coverage = f"{own['coverage']:.1f}" if "coverage" in own else ""
+        rows.append([name, f"{len(split[0]):,}", *errors, *times, coverage])
+    if rows:
+        ratios, ours, theirs = np.transpose(totals)
+        overall = f"{geometric_mean(ratios):.3f}", f"{ours.sum():.0f}", f"{theirs.sum():.0f}"
+        header = ["Table", "Rows", "Error", "CatBoost's", "Ratio", "Seconds", "CatBoost's"]
+        rows.append(["All", "", "", "", *overall, ""])
+        yield Table(f"predictions-{kind}", [*header, "Coverage"], rows)
 
 
 def _cells(ratio, seconds, peer_seconds, alike):
@@ -98,7 +165,7 @@ def generated(n_rows, seed):
 
 
 def at_size(n_rows):
-    """The error, CPU seconds and peak bytes, and the seconds to answer from a file in two ways."""
+    """The error, CPU seconds and peak bytes, and the time for one answer in two ways."""
     (X, y), (X_test, y_test) = generated(n_rows, 0), generated(_TEST_ROWS, 1)
     model, started = nw.NeighborRegressor(), time.process_time()
     _, peak, answers = peak_memory(lambda: model.fit(X, y).predict(X_test))
@@ -109,9 +176,10 @@ def at_size(n_rows):
         X_test[:1].to_csv(new, index=False)
         command = [sys.executable, "-m", "nearwise", "predict", saved, new]
         ask = functools.partial(subprocess.run, command, check=True, capture_output=True)
-        whole, _ = timed(ask, clock=_child_seconds, budget=9)
-        one, _ = timed(lambda: model.load(saved).predict_columns(X_test[:1]))
-    return tables.error(answers, y, y_test), seconds, peak, one, whole
+        whole, _ = timed(ask, clock=_child_seconds, repeats=2)
+    model.predict_columns(X_test[:1])
+    one, _ = timed(lambda: model.predict_columns(X_test[1:2]), repeats=20)
+    return tables.error(answers, y, y_test), seconds, peak, 1000 * one, whole
 
 
 def _child_seconds():
@@ -129,13 +197,15 @@ def at_scale(options):
         )
         errors = f"{error:.2f}", f"{peer_error:.2f}"
         times = f"{seconds:.0f}", f"{peer_seconds:.0f}"
-        rows.append([f"{n:,}", *errors, *times, f"{peak / 1e9:.1f}", f"{one:.2f}", f"{whole:.1f}"])
+        rows.append([f"{n:,}", *errors, *times, f"{peak / 1e9:.1f}", f"{one:.0f}", f"{whole:.1f}"])
     if rows:
-        header = ["Rows", "Error", "CatBoost's", "Seconds", "CatBoost's", "Peak GB", "One answer"]
+        header = ["Rows", "Error", "CatBoost's", "Seconds", "CatBoost's", "Peak GB", "One row, ms"]
         header += ["By command"]
         yield Table("predictions-scale", header, rows)
 
 
 def run(options):
     yield from on_tables(options)
+    yield from on_one_split(options, "dated", DATED)
+    yield from on_one_split(options, "large", LARGE)
     yield from at_scale(options)

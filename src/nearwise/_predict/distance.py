@@ -33,6 +33,7 @@ from nearwise.tables.kinds.base import Context
 # A distance has only hundreds of weights, so more rows than this sharpen it little for their cost.
 # On a large table the trend does most of the work, and the distance is learned quickly.
 _POOL_ROWS, _QUICK_POOL_ROWS, _POOL_VALUES = 8000, 4000, 2**26
+_FEWEST_THOROUGH_ROWS = 40  # So few rows say too little for more distances to improve the mean.
 _MOST_LEARNED_SPARSE_FEATURES = 2048
 _KERNEL_ROWS, _UNIT_ROWS = 2000, 500  # Enough to settle the kernel's four numbers, and the unit.
 # For each distance that a fold learns, whether its loss is the marginal likelihood. The two
@@ -72,7 +73,7 @@ class OwnDistance:
         self, rows: np.ndarray, rng: np.random.Generator, n_jobs: int | None, quick: bool = False
     ) -> FoldDistance:
         """A distance from these rows' labels alone. If `quick`, it is the mean of fewer."""
-        quick, basis = quick or self._is_large, self._basis
+        quick, basis = quick or self._is_large or len(rows) < _FEWEST_THOROUGH_ROWS, self._basis
         pool = min(self._pool, _QUICK_POOL_ROWS) if quick else self._pool
         rows = rows[self._targets[rows].draw(pool, rng)]
         columns, targets = basis.columns(self._features[rows]), self._targets[rows]

@@ -36,12 +36,14 @@ class Quantities(NamedTuple):
         Later rows come with the `gain` of the others, as their own holds their period's luck.
         """
 
+        # A few very large labels would set the gain of all the others, unless they counted less.
+        sizes = scale.restore(estimates[:, 0].mean(axis=1)).clip(1e-300)
+        counts = weights * np.minimum(np.quantile(sizes, _LARGEST_COUNTED) / sizes, 1)
+
         def with_gain(blend: np.ndarray) -> Quantities:
             if gain is not None or scale.power == 1:
                 return cls(blend, gain or 1.0)
             guesses = cls(blend, 1.0).predict(estimates, scale).clip(1e-300)
-            # A few very large labels would otherwise set the gain of all the others.
-            counts = weights * np.minimum(np.quantile(guesses, _LARGEST_COUNTED) / guesses, 1)
             return cls(blend, float(np.clip(counts @ values / (counts @ guesses), 0.1, 10)))
 
         def error(blend: np.ndarray) -> float:

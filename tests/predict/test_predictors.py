@@ -197,3 +197,13 @@ def test_bad_input_is_named(patients, changes, words):
 @pytest.mark.parametrize("kind", [nw.NeighborClassifier, nw.NeighborRegressor])
 def test_scikit_learns_checks(kind):
     check_estimator(kind())
+
+
+def test_a_rare_class_of_a_large_table_is_calibrated_on_all_of_its_rows(as_if_large):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(6000, 2))
+    chance = 0.4 * (X[:, 0] > 1.7)
+    y = rng.random(6000) < chance
+    shares = nw.NeighborClassifier().fit(X[:2000], y[:2000]).predict_proba(X[2000:])[:, 1]
+    assert shares.mean() == pytest.approx(chance[2000:].mean(), rel=0.3)
+    assert shares[X[2000:, 0] > 1.9].mean() > 0.25

@@ -353,7 +353,8 @@ class NeighborPredictor(BaseEstimator):
             state = from_contents(contents)
             kinds = {kind._regression: kind for kind in NeighborPredictor.__subclasses__()}
             model = kinds[state.rows.target.regression]()
-            return model._keep(state, state.metric, contents.header["columns"])
+            model._keep(state, state.metric, contents.header["columns"])
+            return model.set_params(time=model.time_)
 
         # The stamp comes first, so that a change during the reading counts as a later one.
         files = [Path(path).resolve()] if isinstance(path, str | os.PathLike) else []

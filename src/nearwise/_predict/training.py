@@ -61,7 +61,7 @@ class TrainingRows:
     def __len__(self) -> int:
         return len(self.ids)
 
-    @property
+    @cached_property
     def labels(self) -> np.ndarray:
         """Each case's quantity, or its place among the classes."""
         return self.target.values[self.cases.positions]

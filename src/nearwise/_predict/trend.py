@@ -19,7 +19,12 @@ from nearwise._core.blocks import map_blocks, row_slices
 from nearwise._core.checks import Features
 from nearwise._predict.basis import LONGEST_RAMPED_COLUMN, ramps_along
 from nearwise._predict.trees import BoostedTrees, boost
-from nearwise._solvers.additive import CurveBasis, cross_fitted_effects, fit_additive
+from nearwise._solvers.additive import (
+    CurveBasis,
+    cross_fitted_effects,
+    effects_from_all_rows,
+    fit_additive,
+)
 from nearwise._solvers.network import fit_network, network_outputs
 from nearwise.tables._encoding import Encoding
 from nearwise.tables.kinds.category import Category, ManyValued
@@ -129,7 +134,7 @@ class TrendFold(NamedTuple):
     intercept: np.ndarray
     heights: np.ndarray
     effects: np.ndarray
-    counts: np.ndarray  # The weight of each value's rows, which says how sure its effect is.
+    counts: np.ndarray  # The number of each value's rows, which says how sure its effect is.
     split_by_value: np.ndarray  # The categories that the trees get as such.
     layers: list[np.ndarray]  # Empty if there is no network.
     trees: BoostedTrees | None
@@ -222,8 +227,11 @@ class TrendLearner:
 
     def fit(
         self, outputs: np.ndarray, weights: np.ndarray, held: np.ndarray, rng: np.random.Generator
-    ) -> tuple[TrendFold, np.ndarray]:
-        """A fold, and its values at all rows. The `held` rows only say when a stage should stop."""
+    ) -> tuple[TrendFold, np.ndarray, np.ndarray]:
+        """A fold for new rows, and its values at all rows: without the `held` labels, and with.
+
+        For the first values, the `held` rows only say when a stage should stop.
+        """
         columns, rows, own_weights = self.columns, self._rows, np.where(held, 0, weights)
         n_values = int(columns.sizes.sum())
         fit = fit_additive(self._curves, rows.codes, n_values, outputs, own_weights)
@@ -248,7 +256,13 @@ class TrendLearner:
         fold = TrendFold(*fit[:3], counts, np.flatnonzero(by_value), layers, None)
         inputs = _tree_inputs(columns, fold, rows, effects, values)
         trees, values = boost(inputs, int(by_value.sum()), values, outputs, weights, held)
-        return fold._replace(trees=trees), values
+
+        # A rare value needs every row that it has, so new rows get the effects from all of them.
+        many = rows.codes[:, columns.many_valued]
+        all_effects = effects_from_all_rows(fit, columns.many_valued, many, weights)
+        counts = np.bincount(rows.codes.ravel(), minlength=n_values)
+        fold = fold._replace(effects=all_effects, counts=counts, trees=trees)
+        return fold, values, values + np.sum(all_effects[many] - effects, axis=1)
 
 
 def _network_inputs(columns: TrendColumns, rows: TrendRows, effects: np.ndarray) -> np.ndarray:

@@ -56,7 +56,6 @@ def fit_additive(
     gram = ramps.T @ _gram(interpolation, weights) @ ramps - total * np.outer(middles, middles)
     curve_variances = np.full(len(families), _CURVE_START * spread)
     effect_variances = np.full(codes.shape[1], _EFFECT_START * spread)
-    counts = np.bincount(codes.ravel(), weights.repeat(codes.shape[1]), n_values)
     heights = np.zeros((len(ramps), outputs.shape[1]), np.float32)
     effects, offset = np.zeros((n_values, outputs.shape[1])), np.zeros(outputs.shape[1])
     shrinkage, on_curves = np.zeros(codes.shape[1]), np.zeros(outputs.shape)
@@ -79,14 +78,10 @@ def fit_additive(
             curve_variances = np.maximum(squares / determined, 1e-9 * spread)[families]
             used += determined.sum()
         for place, column in enumerate(codes.T):
-            own = slice(column.min(), column.max() + 1)
-            residuals += effects[column]
             shrinkage[place] = noise / effect_variances[place]
-            sums = _sums(column, weights[:, None] * residuals)[own]
-            effects[own] = sums / (counts[own] + shrinkage[place])[:, None]
-            residuals -= effects[column]
-            determined = np.sum(counts[own] / (counts[own] + shrinkage[place]))
-            squares = np.sum(effects[own] ** 2) / outputs.shape[1]
+            own, counts = _refit_effects(effects, residuals, column, weights, shrinkage[place])
+            determined = np.sum(counts / (counts + shrinkage[place]))
+            squares = np.sum(own**2) / outputs.shape[1]
             effect_variances[place] = max(squares / determined, 1e-9 * spread)
             used += determined
         shift = weights @ residuals / total
@@ -108,6 +103,33 @@ def cross_fitted_effects(
     others = (by_part.sum(axis=1, keepdims=True) - by_part).reshape(totals.shape)[keys]
     effects = others[:, 1:] / (others[:, :1] + fit.shrinkage[place])
     return np.where(weights[:, None] > 0, effects, fit.effects[column])
+
+
+def effects_from_all_rows(
+    fit: AdditiveFit, places: np.ndarray, codes: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """The effects, with those of the categories at `places` fitted again under other `weights`."""
+    effects, residuals = fit.effects.copy(), fit.residuals.copy()
+    for _ in range(_SWEEPS // 2):  # They start near their end.
+        for column, shrinkage in zip(codes.T, fit.shrinkage[places], strict=True):
+            _refit_effects(effects, residuals, column, weights, shrinkage)
+    return effects
+
+
+def _refit_effects(
+    effects: np.ndarray,
+    residuals: np.ndarray,
+    column: np.ndarray,
+    weights: np.ndarray,
+    ridge: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Update one category's effects and the residuals in place. Give its effects and counts."""
+    own = slice(column.min(), column.max() + 1)
+    residuals += effects[column]
+    counts = np.bincount(column, weights)[own]
+    effects[own] = _sums(column, weights[:, None] * residuals)[own] / (counts + ridge)[:, None]
+    residuals -= effects[column]
+    return effects[own], counts
 
 
 def _sums(codes: np.ndarray, values: np.ndarray, size: int = 0) -> np.ndarray:

@@ -8,14 +8,15 @@ import numpy as np
 
 from nearwise._objectives.leave_one_out import Gradient, Kernel, gradient, squared_distances
 
-_RATE = 0.2
+_RATE = 0.2  # Adam's step, in logarithms of weights. A larger one is quicker, and noisier.
 _START = Kernel(sharpness=0.4, rounding=0.0025, noise=0.13, shared=0.1)
 # The sharpness is for distances whose mean square is one. Below these, float32 loses the kernel.
 _LEAST = Kernel(sharpness=0.03, rounding=1e-5, noise=2e-4, shared=1e-4)
 _MOST = Kernel(sharpness=4.0, rounding=0.3, noise=30.0, shared=30.0)
+# More mixtures of columns, or a wider prior on them, follow more interactions and more accidents.
 _MIXTURES, _MIXTURE_SPREAD, _MIXTURE_START = 8, 0.3, 0.05
-_MOST_MIXED_COLUMNS = 1024
-_DETAIL_SPREAD = 0.7
+_MOST_MIXED_COLUMNS = 1024  # Mixtures need a dense matrix, whose size is the square of this.
+_DETAIL_SPREAD = 0.7  # How far one column's weight may stray from its family's, in logarithms.
 # How much of the unlearned distance comes back if nothing can be predicted. Where labels are
 # noisy, so is what was learned, and rows that merely look alike are the better guess.
 _MOST_UNLEARNED = 0.2

@@ -59,6 +59,8 @@ def test_cells_of_other_types_join_the_known_ones():
     )
     model = nw.NeighborRegressor().fit(X, X.rooms * 2.0)
     model.add({"day": ["2024-02-03"], "rooms": ["2.5"], "soil": ["b"]}, [5.0])
+    model.add({"day": ["2024-01-03"], "rooms": [True], "soil": ["a"]}, [2.0])
+    assert not model.drift(X)["shifted"].any()
     grid = model.explain(X[:1], where="day > '2024-02-01' AND rooms > 2.4 AND soil = 'b'")
     assert grid.table(0)["row"].to_list() == [30]
 

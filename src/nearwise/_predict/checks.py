@@ -1,5 +1,6 @@
 """Checking what a predictor is given to learn from."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -45,10 +46,10 @@ def check_labels(target: Target, used: np.ndarray) -> None:
         )
 
 
-def as_features(X: Features) -> Features:
+def as_features(X: Features, names: Sequence[str] | None = None) -> Features:
     """A matrix to learn from, in memory."""
     features = as_matrix(X, finite=False)
-    check_finite(features, largest=LARGEST_SQUARABLE)
+    check_finite(features, "X", names, largest=LARGEST_SQUARABLE)
     if features.shape[1] == 0:
         raise ValueError(
             f"X has 0 feature(s) (shape={features.shape}) while a minimum of 1 is required."

@@ -22,6 +22,7 @@ from nearwise.tables._rows import Matrix, as_table
 from nearwise.tables._table import Table
 from nearwise.tables._target import Target
 from nearwise.tables._text import as_text, listed
+from nearwise.tables.kinds import KINDS
 
 
 def with_rows_added(
@@ -57,7 +58,7 @@ def with_rows_added(
     join = sparse.vstack if sparse.issparse(features) else np.concatenate
     rows = replace(
         old,
-        features=join([old.features, checks.as_features(features)]),
+        features=join([old.features, checks.as_features(features, state.metric.feature_names)]),
         table=_joined_cells(state, X),
         ids=np.concatenate([old.ids, ids], dtype=None if are_numbers else object),
         next_id=max(old.next_id, int(ids.max()) + 1) if old.next_id and are_numbers else None,
@@ -142,13 +143,12 @@ def _joined_cells(state: PredictorState, X: Table | Matrix) -> Table | None:
     for name in frames[1].columns:
         # A file may hold as text what a frame held as dates. As values they are of one type.
         if old.frame[name].dtype != new.frame[name].dtype:
-            values = [schema.read(table, name)[0].alias(name) for table in (old, new)]
-            if values[0].dtype.is_temporal():
-                values[1] = values[1].cast(values[0].dtype)
-            elif values[0].dtype != values[1].dtype and not all(
-                v.dtype.is_numeric() for v in values
-            ):
-                values = [each if each.dtype.is_nested() else each.cast(str) for each in values]
-            frames = [frame.with_columns(each) for frame, each in zip(frames, values, strict=True)]
+            before, after = (schema.read(table, name)[0].alias(name) for table in (old, new))
+            are_numbers = before.dtype.is_numeric() and after.dtype.is_numeric()
+            if not are_numbers and KINDS[schema[name].kind].reads_text:
+                before, after = before.cast(str), after.cast(str)
+            elif not are_numbers:
+                after = after.cast(before.dtype)
+            frames = [frames[0].with_columns(before), frames[1].with_columns(after)]
     frame = pl.concat(frames, how="diagonal_relaxed")
     return replace(old, frame=frame, rows=np.arange(frame.height))

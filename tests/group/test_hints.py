@@ -35,6 +35,15 @@ def test_of_contradictory_hints_only_the_least_supported_is_dropped():
     assert not is_crowded
 
 
+def test_many_right_hints_outvote_the_wrong_ones_among_them():
+    rng, true = np.random.default_rng(0), np.arange(200) % 2
+    guess = true ^ (rng.random(200) < 0.25)
+    pairs = rng.integers(200, size=(900, 2))
+    alike = (true[pairs[:, 0]] == true[pairs[:, 1]]) ^ (rng.random(900) < 0.1)
+    labels, _ = keep_hints(np.eye(2)[guess] + 0.05, hints(pairs[alike], pairs[~alike]))
+    assert (labels == true).mean() > 0.95
+
+
 def test_three_rows_cannot_be_kept_apart_in_two_groups():
     given = hints(apart=[(0, 1), (1, 2), (0, 2)])
     labels, is_crowded = keep_hints(np.array([[9, 1], [9, 1], [8, 2.0]]), given)

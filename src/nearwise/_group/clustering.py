@@ -13,6 +13,7 @@ from nearwise._core.archive import Contents, Format, Place
 from nearwise._core.blocks import block_threads
 from nearwise._core.checks import as_generator, check_number, check_seed
 from nearwise._core.linalg import column_moments, dense
+from nearwise._core.memory import ensure_fits
 from nearwise._core.messages import Message
 from nearwise._core.nearest import nearest
 from nearwise._core.notes import note
@@ -54,7 +55,7 @@ class MetricClustering(ClusterMixin, BaseEstimator):
         Find the groups under this distance, and learn none.
     encoder : TableEncoder, optional
         How to read a table. By default, each column's kind is found from its cells.
-    n_resamples : int, default=5
+    n_resamples : int, default=3
         How many random parts of the rows are grouped again to measure `stability_`.
     random_state : int, Generator or None, default=0
     n_jobs : int, optional
@@ -88,7 +89,7 @@ class MetricClustering(ClusterMixin, BaseEstimator):
         *,
         metric: Any = None,
         encoder: TableEncoder | None = None,
-        n_resamples: int = 5,
+        n_resamples: int = 3,
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:
@@ -131,6 +132,11 @@ class MetricClustering(ClusterMixin, BaseEstimator):
             text = "There are only {n} rows for {k} groups. Lower {n_clusters=}."
             raise ValueError(Message(text, n=n, k=self.n_clusters))
         ids, (hints, target) = row_names(ids, n), read_hints(n, y, together, apart, rng)
+        if target is not None and (count := target.values.max() + 1) > _MOST_CLUSTERS:
+            raise ValueError(
+                f"The labels have {count:,} classes, and at most {_MOST_CLUSTERS} groups can be "
+                "found. Label fewer, or give pairs."
+            )
         # scikit-learn's k-means rounds differently on different numbers of threads.
         with block_threads(self.n_jobs), threadpool_limits(1, "openmp"):
             self._find(data, hints, target, ids, rng)
@@ -224,6 +230,8 @@ class MetricClustering(ClusterMixin, BaseEstimator):
         if self.metric is None:
             columns = data.feature_columns()
         else:
+            remedy = "Keep the metric's strongest directions, with its truncate(200, X)."
+            ensure_fits(32 * n * data.metric.n_components, "The rows' coordinates", remedy)
             X = dense(views.coordinates(data.metric, X))
 
         self.is_clustered_ = is_clustered(X, columns, own_hints, rng)
@@ -239,14 +247,15 @@ class MetricClustering(ClusterMixin, BaseEstimator):
             points = dense(views.coordinates(metric, data.features))
             support = _support(points[anchors], points[sample], found)
             settled, is_crowded = keep_hints(support, hints.among(anchors))
-            if not is_crowded or self.n_clusters is not None:
+            if not is_crowded or self.n_clusters is not None or k == _MOST_CLUSTERS:
                 break
             k += 1
-        labels = _votes(points, points[anchors], settled).argmax(axis=1)
+        labels, others = np.empty(n, np.int64), np.setdiff1d(np.arange(n), anchors)
+        labels[others] = _votes(points[others], points[anchors], settled).argmax(axis=1)
         labels[anchors] = settled
 
         labels, names = _numbered(labels, target)
-        stable = stability(X, columns, own_hints, labels[sample], self.n_resamples, rng)
+        stable = stability(X, columns, own_hints, labels[sample], len(names), self.n_resamples, rng)
         self._description = describe(data, points, labels, names, stable, ids)
         self._anchors, self._anchor_labels = points[anchors], labels[anchors]
         self.labels_, self.broken_hints_, self.metric_ = labels, hints.broken_by(labels), metric

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 _MOST_TRAITS, _MOST_WORDS, _TYPICAL_ROWS = 4, 6, 6
 # A weaker trait would be true of the group, but no help in telling whether a row belongs to it.
 _LEAST_STRENGTH = 0.2
+# A telling word is this many times as common in its group. A lower lift lets "the" and "my" in.
+_LEAST_LIFT = 2.5
 # Of a wider table, only each group's most promising columns are read.
 _MOST_COLUMNS, _PROMISING_COLUMNS = 100, 10
 # Hennig (2007) calls a group dissolved at an overlap of a half, and well recovered above 0.75.
@@ -226,15 +228,16 @@ def _amount_trait(values: pl.Series, spelling: Spelling, inside: np.ndarray) -> 
 
 def _word_traits(values: pl.Series, members: list[np.ndarray]) -> Iterator[Trait]:
     """The words that are common in each group, and rare outside it."""
-    counter = CountVectorizer(binary=True)
+    counter = CountVectorizer(binary=True, token_pattern=r"\w[\w'’]*\w")
     # The extra text gives it a vocabulary even if no cell has a word.
     has_word = sparse.csr_array(counter.fit_transform([*values.fill_null(""), "none"]))[:-1]
     vocabulary, totals = counter.get_feature_names_out(), dense(has_word.sum(axis=0))
     for inside in members:
         counts = inside.astype(float) @ has_word
         own, other = counts / inside.sum(), (totals - counts + 1) / ((~inside).sum() + 1)
-        # This is each word's term in the Kullback-Leibler divergence, which "the" barely adds to.
-        telling = np.where(counts > 1, own * np.log(np.maximum(own, 1e-9) / other), 0)
+        # Words are ranked by their terms in the Kullback-Leibler divergence.
+        is_telling = (counts > 1) & (own > _LEAST_LIFT * other)
+        telling = np.where(is_telling, own * np.log(np.maximum(own, 1e-9) / other), 0)
         best = [j for j in np.argsort(-telling, kind="stable")[:_MOST_WORDS] if telling[j] > 0]
         used = np.minimum(has_word[:, best].sum(axis=1), 2) / 2
         text = f"{values.name}: {', '.join(vocabulary[best])}"

@@ -265,7 +265,7 @@ function longCells(row, beside = -1) {
   return data.columns.filter(isLong).map((column) => {
     const address = column.pictures?.[column.codes[row]], text = cellOf(column, row);
     if (address) return element("img", { className: "thumbnail", src: address, alt: text });
-    const pieces = (words) => words.split(/([\p{L}\p{N}]{3,})/u);
+    const pieces = (words) => words.split(/([\p{L}\p{N}'’]{3,})/u);
     const shared = new Set(beside < 0 ? [] : pieces(cellOf(column, beside).toLowerCase()));
     // Splitting on a captured word puts the words at the odd places.
     const marked = pieces(text).map((piece, n) => (n % 2 && shared.has(piece.toLowerCase()) ? element("mark", {}, piece) : piece));

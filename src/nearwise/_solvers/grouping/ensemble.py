@@ -23,8 +23,9 @@ _OPTIMISM = 0.5
 _TRUSTS = (0.5, 0.9)
 # A mixture gains most in its first steps, and each costs as much as a run of k-means.
 _MIXTURE_STEPS = 6
-# The rows in a resample. Fewer are quicker, and make small groups look less stable than they are.
-_RESAMPLED_SHARE, _RESAMPLED_ROWS, _RESAMPLED_ROWS_A_GROUP = 0.7, 1000, 25
+# A smaller resample makes small groups look less stable than they are, and a larger one is so like
+# the whole that even chance groups come back.
+_RESAMPLED_SHARE = 0.7
 
 
 class Consensus(NamedTuple):
@@ -135,15 +136,16 @@ def stability(
     columns: FeatureColumns | None,
     hints: Hints,
     labels: np.ndarray,
+    k: int,
     n_resamples: int,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """How well each group is found again in random parts of the rows, from 0 to 1.
+    """How well each of `k` groups is found again in random parts of the rows, from 0 to 1.
 
     It is the mean Jaccard overlap with the most similar group of each part (Hennig 2007).
     """
-    n, k = len(labels), labels.max() + 1
-    size = min(int(_RESAMPLED_SHARE * n), max(_RESAMPLED_ROWS, _RESAMPLED_ROWS_A_GROUP * k))
+    n = len(labels)
+    size = int(_RESAMPLED_SHARE * n)
     if n_resamples == 0 or size <= k:
         return np.full(k, np.nan)
     overlaps, times_seen = np.zeros(k), np.zeros(k)

@@ -8,10 +8,16 @@ import numpy as np
 from scipy import sparse
 from scipy.cluster.hierarchy import DisjointSet
 from scipy.optimize import Bounds, LinearConstraint, milp
+from scipy.special import softmax
 
 # The share of hints that are expected to follow good groups. The rest are taken for random pairs.
 # A higher share tells close candidates apart better, and lets one wrong hint count for more.
 _RELIABILITY = 0.7
+# Up to this many contradictions are slips, and every other hint is kept. More show that the hints
+# are noisy throughout. Keeping all that can be kept would then spread their errors, so they vote.
+_FEW_CONTRADICTIONS = 5
+# As a vote, a hint counts as odds of nine to one.
+_VOTE = np.log(9)
 # Keeping apart-pairs is graph colouring. Hints that agree with the rows take a moment, and only
 # hundreds that cannot all be kept reach this limit.
 _MOST_SECONDS = 20
@@ -73,36 +79,55 @@ def keep_hints(support: np.ndarray, hints: Hints) -> tuple[np.ndarray, bool]:
     """The groups that keep every hint, if any do, and that the rows otherwise support most.
 
     `support` is positive, and says how well each row suits each group. The second result says
-    whether some hints that contradict no others were broken for want of more groups.
+    whether more groups would keep them all, where these are too few.
     """
     support = support / support.sum(axis=1, keepdims=True)
-    block, apart = _join(support, hints)
+    block, apart = _join(beliefs := _beliefs(support, hints), hints)
+    n_contradictions = hints.n_pairs - len(apart) - _share_a_group(block, hints.together).sum()
+    if n_contradictions > _FEW_CONTRADICTIONS:
+        return beliefs.argmax(axis=1), False
     costs = np.zeros((block.max() + 1, support.shape[1]))
     np.add.at(costs, block, -np.log(support))
-    apart = np.unique(np.sort(block[apart], axis=1), axis=0)
+    apart, repeats = np.unique(np.sort(block[apart], axis=1), axis=0, return_counts=True)
     labels = costs.argmin(axis=1)
     # Most apart-pairs hold by themselves, so a pair enters the program only once it is broken.
     entered, deadline = np.zeros(len(apart), bool), time.monotonic() + _MOST_SECONDS
     while (fresh := _share_a_group(labels, apart) & ~entered).any():
         entered |= fresh
         involved, edges = np.unique(apart[entered], return_inverse=True)
-        found = _colour(costs[involved], edges.reshape(-1, 2), deadline - time.monotonic())
+        seconds = deadline - time.monotonic()
+        found = _colour(costs[involved], edges.reshape(-1, 2), repeats[entered], seconds)
         if found is None:
             break
         labels[involved] = found
-    return labels[block], bool(_share_a_group(labels, apart).any())
+    return labels[block], bool(n_contradictions == 0 and _share_a_group(labels, apart).any())
 
 
-def _join(support: np.ndarray, hints: Hints) -> tuple[np.ndarray, np.ndarray]:
+def _beliefs(support: np.ndarray, hints: Hints) -> np.ndarray:
+    """Each row's chance of each group, given hints that may be wrong, by mean-field inference.
+
+    Where a row is in several hints, this lets the many that agree outvote the one that does not.
+    """
+    n = len(support)
+    signs = np.repeat([1.0, -1.0], [len(hints.together), len(hints.apart)])
+    graph = sparse.csr_array((signs, tuple(np.concatenate(hints).T)), shape=(n, n))
+    graph, beliefs = _VOTE * (graph + graph.T), support
+    for _ in range(20):
+        # Half steps keep two rows from swapping their beliefs for ever.
+        beliefs = (beliefs + softmax(np.log(support) + graph @ beliefs, axis=1)) / 2
+    return beliefs
+
+
+def _join(beliefs: np.ndarray, hints: Hints) -> tuple[np.ndarray, np.ndarray]:
     """The block of rows that each row must stay with, and the apart-pairs between blocks.
 
-    Hints are accepted in order of the rows' support for them. So where hints contradict each
-    other, the one that is dropped is the one that the rows support least.
+    The most believable hints are accepted first. So where hints contradict each other, the one
+    that is dropped is the one that the rows and the other hints support least.
     """
     pairs = np.concatenate(hints)
     is_together = np.arange(len(pairs)) < len(hints.together)
-    shared = np.vecdot(support[pairs[:, 0]], support[pairs[:, 1]])
-    blocks, apart = DisjointSet(range(len(support))), []
+    shared = np.vecdot(beliefs[pairs[:, 0]], beliefs[pairs[:, 1]])
+    blocks, apart = DisjointSet(range(len(beliefs))), []
     rivals: dict[int, set[int]] = defaultdict(set)  # The blocks that a block is kept apart from.
     for at in np.argsort(np.where(is_together, 1 - shared, shared), kind="stable"):
         first, second = (blocks[row] for row in pairs[at].tolist())
@@ -119,14 +144,17 @@ def _join(support: np.ndarray, hints: Hints) -> tuple[np.ndarray, np.ndarray]:
             rivals[first].add(second)
             rivals[second].add(first)
             apart.append(at)
-    roots = [blocks[row] for row in range(len(support))]
+    roots = [blocks[row] for row in range(len(beliefs))]
     return np.unique(roots, return_inverse=True)[1], pairs[apart]
 
 
-def _colour(costs: np.ndarray, edges: np.ndarray, seconds: float) -> np.ndarray | None:
+def _colour(
+    costs: np.ndarray, edges: np.ndarray, repeats: np.ndarray, seconds: float
+) -> np.ndarray | None:
     """The cheapest of the colourings under which the fewest edges join nodes of one colour.
 
-    The variables are a 0 or 1 for each node and colour, and then for each edge that is given up.
+    An edge counts as often as it `repeats`. The variables are a 0 or 1 for each node and colour,
+    and then for each edge that is given up.
     """
     (n, k), m = costs.shape, len(edges)
     costs = costs - costs.min(axis=1, keepdims=True)
@@ -136,7 +164,7 @@ def _colour(costs: np.ndarray, edges: np.ndarray, seconds: float) -> np.ndarray 
     colours = sparse.kron(sparse.eye_array(n), np.ones((1, k)))
     one_colour = sparse.hstack([colours, sparse.csr_array((n, m))])
     # Giving up one edge costs more than the worst colour of every node.
-    prices = np.r_[costs.ravel(), np.full(m, costs.max(axis=1).sum() + 1)]
+    prices = np.r_[costs.ravel(), repeats * (costs.max(axis=1).sum() + 1)]
     found = milp(
         prices,
         constraints=[LinearConstraint(no_clash, ub=1), LinearConstraint(one_colour, 1, 1)],

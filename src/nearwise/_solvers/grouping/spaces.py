@@ -58,7 +58,7 @@ class TrialSpace(NamedTuple):
 def trial_spaces(
     X: Any, columns: FeatureColumns | None, hints: Hints, n_groups: int, rng: np.random.Generator
 ) -> list[TrialSpace]:
-    """The distances to try. Without a `columns`, `X` is coordinates under the only one wanted."""
+    """The distances to try. Without `columns`, `X` is coordinates under the only one wanted."""
     n_axes = max(_SEARCHED_AXES, 2 * n_groups)
     related = np.ones(X.shape[1]) if columns is None else _relatedness(X, columns)
     # The less a category goes with other columns, the more it is blurred, so that it seldom makes

@@ -25,6 +25,7 @@ def shortlists(
 
 
 def _arrays(X: sparse.csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    # Fixed types keep the kernels to one compiled version each.
+    # Fixed types keep the kernels to one compiled version each, and unsigned ones spare them a
+    # test for negative positions in their innermost loops.
     indices, values = X.indices.astype(np.int32, copy=False), X.data.astype(np.float32, copy=False)
-    return X.indptr.astype(np.int64, copy=False), indices, values
+    return X.indptr.astype(np.uint32), indices.view(np.uint32), values

@@ -52,7 +52,9 @@ class Network(NamedTuple):
             hidden = measures @ (self.measures / 255) + by_level.take(places[rows].ravel(), axis=0)
             hidden = np.maximum(hidden, 0, out=hidden).reshape(-1, n_fields, hidden.shape[1])
             pooled[rows] = weights[rows, None] @ hidden
-        hidden = np.maximum(np.hstack([pooled[:, 0], pairs]) @ self.first + self.first_bias, 0)
+        # The two inputs lie differently in memory, so two products are far quicker than a join.
+        of_cells, of_pairs = np.split(self.first, [pooled.shape[2]])
+        hidden = np.maximum(pooled[:, 0] @ of_cells + pairs @ of_pairs + self.first_bias, 0)
         return np.maximum(hidden @ self.second + self.second_bias, 0) @ self.last
 
 

@@ -21,7 +21,7 @@ from benchmarks._dirty_tables import KINDS, generate
 from nearwise._link import prior
 from nearwise._link.candidates import Candidates
 from nearwise._link.context import describe_fields
-from nearwise._link.fields import choose_fields
+from nearwise._link.pairing import choose_fields
 from nearwise._link.records import Records
 from nearwise._link.similarity import N_LEVELS, N_MEASURES
 from nearwise._link.work import Work

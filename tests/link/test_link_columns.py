@@ -4,9 +4,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 import nearwise as nw
+from benchmarks._records import generate
 from nearwise.exceptions import DataWarning
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -77,3 +79,12 @@ def test_a_file_of_version_1_keeps_its_probabilities():
     linker = nw.Linker.load(FIXTURES / "people-1.linker")
     chances = linker.predict_proba(left, right, [(0, 1), (1, 0), (0, 0)])[:, 1]
     assert chances == pytest.approx([0.4761, 0.7088, 0], rel=1e-2)
+
+
+def test_columns_of_different_names_pair_up_by_their_words():
+    left, right, *_ = generate("people", 100)
+    left = left.select("born", town="city", name=pl.col("first_name") + " " + pl.col("last_name"))
+    right = right.select("first_name", "last_name", "city", dob="born", remark=pl.lit("seen"))
+    with pytest.warns(DataWarning, match="only one table has it: 'remark'"):
+        paired = nw.Linker().fit(left, right).columns_
+    assert paired == {"born": "dob", "town": "city", "name": "first_name + last_name"}

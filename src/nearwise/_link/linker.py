@@ -18,9 +18,9 @@ from nearwise._core.notes import inform
 from nearwise._link import groups, learning
 from nearwise._link.candidates import Candidates
 from nearwise._link.checks import as_judged, as_pairs, as_tables
-from nearwise._link.fields import choose_fields
 from nearwise._link.lesson import LinkLesson
 from nearwise._link.model import FILE, Model
+from nearwise._link.pairing import choose_fields
 from nearwise._link.prior import Prior
 from nearwise._link.records import Records
 from nearwise._link.work import Work
@@ -46,7 +46,7 @@ class Linker(BaseEstimator):
     ----------
     columns : mapping, optional
         Left columns, each with the right column that holds the same thing. Either may be a tuple
-        of columns, which are joined. Other columns pair up by name.
+        of columns, which are joined. Other columns pair up by name, or by the words they share.
     id : str or (str, str), optional
         The column that names the rows, or the left one and the right one. It is not compared.
     ignore : sequence of columns

@@ -10,25 +10,29 @@ import csv
 import re
 from collections import Counter, deque
 from collections.abc import Iterator
-from io import StringIO
 from itertools import chain, islice
 
 import numpy as np
 import polars as pl
 
+from nearwise.io._formats.quotes import (
+    SEPARATORS,
+    escapes_by_backslash,
+    quote_mark,
+    unescaped,
+    with_bare_quotes_doubled,
+)
 from nearwise.io._formats.text import LONGEST_LINE, batch_of
 from nearwise.io._options import ReadOptions
 from nearwise.io._sheets.cells import SheetRows
 from nearwise.tables._numbers import readings
 
-# On a tie the earlier wins: "1,5;2,5" splits as evenly at its commas as at its semicolon.
-_SEPARATORS = "\t;|,"
-_SAMPLE_LINES = (
-    200  # Enough to outvote any titles, and few enough to split once for each separator.
-)
+# Enough to outvote any titles, and few enough to split once for each separator.
+_SAMPLE_LINES = 200
 _FEWEST_LINES = 20  # However long they are, it takes these to find the header.
 _END = "\x00end"
-_COMMENT = re.compile(rf"#(\s|#|[^{_SEPARATORS}]*$)")
+_COMMENT = re.compile(rf"#(\s|#|[^{SEPARATORS}]*$)")
+# Three words in a row, and no separator but a comma that is followed by a space.
 _SENTENCE = re.compile(r"(?!.*([\t;|]|,\S)).*\b[^\W\d]+ [^\W\d]+ [^\W\d]+")
 
 
@@ -44,11 +48,11 @@ def split_lines(lines: Iterator[str], options: ReadOptions) -> tuple[str, Iterat
     csv.field_size_limit(LONGEST_LINE)
     # The start of each line is enough to go by, however wide the table is.
     starts = [line[:2000] for line in sample if line.strip() and not line.startswith("#")]
-    quote = _quote(starts)
+    quote = quote_mark(starts)
     if not separator:
-        escaped = _escapes_by_backslash("".join(sample), quote)
+        escaped = escapes_by_backslash("".join(sample), quote)
         separator = _separator(
-            [_doubled(line, quote) for line in sample] if escaped else sample, quote
+            [unescaped(line, quote) for line in sample] if escaped else sample, quote
         )
     lines = chain(sample, lines)
     if separator == " ":
@@ -73,16 +77,6 @@ def _below_comments(lines: Iterator[str]) -> tuple[Iterator[str], int]:
     return iter(()), 0
 
 
-def _quote(lines: list[str]) -> str:
-    """The double quotation mark, unless most lines have cells in single ones."""
-
-    def lines_quoted_with(mark: str) -> int:
-        cell = re.compile(rf"(^|[{_SEPARATORS}]) *{mark}[^{mark}]*{mark} *($|[{_SEPARATORS}])")
-        return sum(bool(cell.search(line)) for line in lines)
-
-    return "'" if lines_quoted_with("'") > max(lines_quoted_with('"'), len(lines) / 2) else '"'
-
-
 def _separator(sample: list[str], quote: str) -> str:
     lines = [line for line in sample if line.strip() and not line.startswith("#")] or sample
     # Long notes could outvote a small table, with their commas or with their lack of its separator.
@@ -98,7 +92,7 @@ def _separator(sample: list[str], quote: str) -> str:
         # Splitting every line counts for more than splitting evenly, as short rows exist.
         return (2 * sum(split) + max(split, default=0)) / (3 * max(widths.total(), 1))
 
-    best = max(_SEPARATORS, key=evenness)
+    best = max(SEPARATORS, key=evenness)
     if evenness(best) > 0.4:  # Below this, most lines do not have it at all.
         return best
     # Any sentence splits at spaces, so they separate only numbers, or texts in quotes as R's are.
@@ -112,10 +106,10 @@ def _separator(sample: list[str], quote: str) -> str:
 def _batches(lines: Iterator[str], separator: str, quote: str, number: int) -> Iterator[SheetRows]:
     is_escaped = False
     while batch := batch_of(lines, least=_FEWEST_LINES):
-        if not is_escaped and (is_escaped := _escapes_by_backslash("".join(batch), quote)):
-            batch = [_doubled(line, quote) for line in batch]
-            lines = (_doubled(line, quote) for line in lines)
-        batch = _with_bare_quotes_doubled(batch, separator, quote)
+        if not is_escaped and (is_escaped := escapes_by_backslash("".join(batch), quote)):
+            batch = [unescaped(line, quote) for line in batch]
+            lines = (unescaped(line, quote) for line in lines)
+        batch = with_bare_quotes_doubled(batch, separator, quote)
         frame = _even_rows(batch, separator, quote)
         if frame is None:
             cells = SheetRows.of(_any_rows(batch, lines, separator, quote, number), number)
@@ -125,52 +119,6 @@ def _batches(lines: Iterator[str], separator: str, quote: str, number: int) -> I
             )
         number += len(cells)
         yield cells
-
-
-def _escapes_by_backslash(text: str, quote: str) -> bool:
-    """Whether a backslash escapes a quote, as Spark, MySQL and R write, or only ends a path.
-
-    The right reading is the one that leaves fewer quotation marks outside whole quoted cells.
-    """
-
-    def n_stray(inside: str) -> int:
-        cell = rf"(?<![^\n {_SEPARATORS}]){quote}(?:{inside})*+{quote}(?![^\n {_SEPARATORS}])"
-        return re.sub(cell, "", text, flags=re.DOTALL).count(quote)
-
-    if f"\\{quote}" not in text:
-        return False
-    return n_stray(rf"[^{quote}\\]|\\.") < n_stray(f"[^{quote}]|{quote}{quote}")
-
-
-def _doubled(line: str, quote: str) -> str:
-    """A line whose backslashes escape, as the standard writes it. Other backslashes are text."""
-    return re.sub(rf"\\([\\\n])|\\({quote})", r"\1\2\2", line) if "\\" in line else line
-
-
-def _with_bare_quotes_doubled(batch: list[str], separator: str, quote: str) -> list[str]:
-    """Lines in which cells such as ``"Pipe 3" steel"`` and ``"Jaws" review`` keep their quotes."""
-    if quote not in (text := "".join(batch)):
-        return batch
-    q, end = quote, rf"\u{ord(separator):04x}\n"
-    # Many programs never quote between tabs. If all lines have equally many, each line is a row,
-    # and a quotation mark that a cell does not close is text.
-    is_plain = separator == "\t" and len({line.count("\t") for line in batch}) == 1
-    inside = f"(?:[^{q}{end if is_plain else ''}]|{q}{q})*"
-    # Polars matches many times faster than Python, and nearly every batch needs no change.
-    cell = rf" *({q}{inside}{q} *|[^{q}{end} ][^{end}]*)?"
-    if pl.Series([text + "\n"]).str.contains(rf"\A({cell}[{end}])*\z").item():
-        return batch
-
-    def mended(found: re.Match[str]) -> str:
-        typed = (found[1] or "").rstrip()
-        content = typed[1:-1] if typed[1:].endswith(q) else typed
-        return q + content.replace(q, q + q) + q if typed else found[0]
-
-    # A sound cell is matched too, so that nothing inside it is taken for the start of another.
-    sound = rf"{q}{inside}+{q} *(?![^{end}])" + ("" if is_plain else rf"|{q}{inside}+\Z")
-    bare = f"{q}[^{end}]*" if is_plain else f"{q}[^{q}{end}]*{q}[^{end}]*"
-    pattern = rf"(?<![^{end}]) *(?:{sound}|({bare}))"
-    return StringIO(re.sub(pattern, mended, text)).readlines()
 
 
 def _even_rows(batch: list[str], separator: str, quote: str) -> pl.DataFrame | None:

@@ -12,6 +12,8 @@ from nearwise.io import _chunks
 # Room for a million columns, while a file without line ends is refused before it fills memory.
 LONGEST_LINE = 2**25
 
+# Python then does little for each line, and the position in the file still shows the progress.
+_BLOCK = 2**15
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 # More bytes would find a rarer accent, and delay the first row of a large file.
 _SAMPLE = 2**20
@@ -31,15 +33,15 @@ def text_lines(stream: IO[bytes], encoding: str | None) -> Iterator[str]:
             )
         ) from None
     try:
-        line = text.readline(LONGEST_LINE).removeprefix("\ufeff")
-        while line:
-            if len(line) >= LONGEST_LINE:
+        block = text.read(_BLOCK).removeprefix("\ufeff")
+        while block:
+            if len(rest := text.readline(LONGEST_LINE)) >= LONGEST_LINE:
                 raise ValueError(
                     f"a line is longer than {LONGEST_LINE:,} characters, so this is not a table. "
                     "Save very wide data as NPY or NPZ."
                 )
-            yield line.removesuffix("\x1a")  # DOS ends a file with this character.
-            line = text.readline(LONGEST_LINE)
+            yield from io.StringIO((block + rest).removesuffix("\x1a"))  # DOS ends a file so.
+            block = text.read(_BLOCK)
     except UnicodeError:
         raise ValueError(
             Message(

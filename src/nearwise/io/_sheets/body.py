@@ -140,7 +140,7 @@ def _remarks(rows: SheetRows, head: Head) -> np.ndarray:
     start = rows.frame.to_series().fill_null("")
     is_misshapen = rows.lengths != len(head.names)
     alone = start.str.contains("^(#|```)").to_numpy() & (rows.lengths == 1) & is_misshapen
-    # Where the first column holds words, "# 1" or "Total" in a row of the right length is one.
+    # Where the first column holds words, "# 1" or "Total" may be one of those words.
     own = [row[0] for row in head.body if not re.match(f"{_SUBTOTAL}|{_COMMENT}", row[0])]
     sort = usual_sort(own)
     has_words = sort == "words" or (sort == "blank" and 2 * len(own) <= len(head.body))

@@ -78,20 +78,21 @@ def test_svmlight_with_the_other_first_index_is_refused(run, first):
     assert f"count from {1 - first}" in run("transform m b.svm", status=1).err
 
 
-def test_rows_that_share_a_label_by_patient_are_pointed_out(run):
+def test_rows_that_share_a_label_by_patient_stay_in_one_fold(run):
     rng = np.random.default_rng(0)
     patients = pd.DataFrame(rng.normal(size=(40, 3)), columns=list("abc"))
     patients = patients.assign(patient_id=np.arange(40) + 100, label=rng.integers(0, 2, 40))
     visits = pd.concat([patients] * 10, ignore_index=True)
     visits[list("abc")] += rng.normal(0, 0.01, (400, 3))
     visits.to_csv("v.csv", index=False)
-    said = run("evaluate v.csv -m rca").err
-    assert "same 'patient_id' have the same label" in said and "--group" in said
-    assert "twins" not in run("evaluate v.csv -m rca --group patient_id").err
+    outcome = run("evaluate v.csv -m rca --no-predictions")
+    assert "same 'patient_id'" in outcome.err and "--group" in outcome.err
+    assert "rca, known patient_id" in outcome.out
+    assert "known" not in run("evaluate v.csv -m rca --no-predictions --group patient_id").out
     visits.assign(a=visits.a.round(1), label=visits.a.round(1) > 0).drop(
         columns="patient_id"
     ).to_csv("w.csv", index=False)
-    assert "twins" not in run("evaluate w.csv -m rca").err
+    assert "known" not in run("evaluate w.csv -m rca --no-predictions").out
 
 
 def test_ignoring_one_of_a_saved_metrics_columns_takes_it_out_of_the_distance(run):

@@ -1,8 +1,10 @@
 """Scores of a learner that is fitted afresh inside each fold."""
 
+from __future__ import annotations
+
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,7 @@ from nearwise._core.checks import Features, as_matrix, check_choice, check_numbe
 from nearwise._core.labels import as_column, looks_continuous
 from nearwise._core.messages import Message
 from nearwise._core.nearest import neighbor_means
-from nearwise._core.notes import collected, note
+from nearwise._core.notes import collected, inform, note
 from nearwise._core.progress import reporter
 from nearwise._core.sphere import with_pole
 from nearwise._index.kernel import KernelKNNClassifier
@@ -24,9 +26,9 @@ from nearwise._learners.shared.base import MetricLearner
 from nearwise._metric.value import Metric
 from nearwise._objectives.scores import tuple_score
 from nearwise.constraints._tuples import Pairs, Tuples
-from nearwise.evaluation._leaks import warn_of_label_leakage
+from nearwise.evaluation._relearning import fair_test
 from nearwise.evaluation._retrieval import Ranking
-from nearwise.evaluation._splits import Split, make_splits, notes_of_fold
+from nearwise.evaluation._splits import Holdout, Split, notes_of_fit
 from nearwise.evaluation._ties import vote_accuracy
 from nearwise.tables._rows import Matrix, RowsLike, as_table, in_memory, subset
 from nearwise.tables._table import Table
@@ -43,11 +45,21 @@ class Evaluation:
     precision_curves : array of shape (n_folds, k)
         Precision at ranks 1 to k. It has no columns unless `y` held classes.
     fit_seconds : array of shape (n_folds,)
+    group_column : str or None
+        A column whose recurring values could leak, such as a patient's id. If there is one, the
+        `scores` are for new patients.
+    known_groups : Evaluation or None
+        Beside those, the scores for new rows of known patients.
+    is_held_out : bool
+        False for a `Metric` that may have seen the test rows' labels.
     """
 
     scores: dict[str, np.ndarray]
     precision_curves: np.ndarray
     fit_seconds: np.ndarray
+    group_column: str | None = None
+    known_groups: Evaluation | None = None
+    is_held_out: bool = True
 
     @property
     def mean(self) -> dict[str, float]:
@@ -66,7 +78,14 @@ class Evaluation:
         return float(np.median(self.fit_seconds))
 
     def __repr__(self) -> str:
-        return "\n".join(f"{n:<18}{m:.3f} ± {self.std[n]:.3f}" for n, m in self.mean.items())
+        columns = [self] if self.known_groups is None else [self, self.known_groups]
+        lines = [
+            [name, *(f"{each.mean[name]:.3f} ± {each.std[name]:.3f}" for each in columns)]
+            for name in self.scores
+        ]
+        if self.known_groups is not None:
+            lines.insert(0, [str(self.group_column), "new", "known"])
+        return "\n".join(" ".join(f"{cell:<17}" for cell in line).rstrip() for line in lines)
 
 
 def cross_validate(
@@ -89,20 +108,22 @@ def cross_validate(
     Parameters
     ----------
     learner : transformer, Metric or None
-        Any scikit-learn transformer. A `Metric` is used as it is; None is Euclidean distance.
+        Any scikit-learn transformer. None is Euclidean distance. A `Metric` is tested on the rows
+        that it did not learn from or, if those are too few, is learned again in each fold.
     X : array, DataFrame or sparse matrix
     y : labels, regression targets, Pairs, Triplets or Quadruplets
     cv : int, splitter, or iterable of (train, test) rows
         A number gives shuffled folds, stratified by class.
     groups : array of shape (n_samples,), optional
         A group's rows are never on both sides. It also goes to a learner whose ``fit`` takes it.
-        By default, a labelled row and its copies stay together.
+        By default, a labelled row stays with its copies, and with the rows of any group that
+        could leak its label: see `Evaluation`.
     split : {"rows", "tuples", "auto"}
         For tuples. "rows" drops those that span both sides, and measures new rows. "tuples" keeps
         them all, and measures new judgements about known rows. "auto" is "rows" unless that would
         leave too few tuples to test.
     regression : bool, optional
-        Whether `y` is a quantity. By default it is if it holds fractions.
+        Whether `y` is a quantity. By default it is if it holds fractions or looks like amounts.
     n_neighbors : int
         Voters in ``knn_accuracy`` and ``knn_r2``.
     k : int
@@ -155,24 +176,26 @@ def compare(
         rows = in_memory(X)
     except ValueError:  # An array of objects is no matrix, but a pipeline may know how to read it.
         rows = as_table(X)
-    groups = None if groups is None else as_column(groups, len(rows), "groups")
     if isinstance(y, Tuples):
         y._check_rows(len(rows))
     else:
-        y = y if isinstance(y, Target) else _target(as_column(y, len(rows)), regression)
+        y = y if isinstance(y, Target) else _target(y, rows, regression, learners)
         as_column(y.values, len(rows))
         if not y.regression and len(np.unique(y.values[y.known])) < 2:
             raise ValueError("y has only one class, and neighbour scores need at least two.")
-        if groups is None and isinstance(rows, Table):
-            warn_of_label_leakage(rows, y)
-    splits = make_splits(rows, y, cv, groups, random_state, split)
-    validation = _CrossValidation(splits, groups, n_neighbors, k, n_jobs)
+    holdout = Holdout.of(rows, y, cv, groups, random_state, split)
+    learners, held_out = dict(learners), dict.fromkeys(learners, True)
+    for name, learner in learners.items():
+        if isinstance(learner, Metric):
+            learners[name], holdout, held_out[name] = fair_test(learner, rows, y, holdout)
+    validation = _CrossValidation(holdout, n_neighbors, k, n_jobs)
     results, n_failed = _baselines(learners, rows, validation) if baselines else {}, 0
     for name, learner in learners.items():
         # A scikit-learn pipeline may pick columns by name, so it gets the user's own kind of frame.
         own = rows if isinstance(learner, MetricLearner | Metric) else X
         try:
-            results[name] = validation.of(learner, own, name if verbose else "")
+            result = validation.of(learner, own, name if verbose else "")
+            results[name] = replace(result, is_held_out=held_out[name])
         except (ValueError, MemoryError) as error:
             n_failed += 1
             if not skip_failures or n_failed == len(learners):
@@ -182,12 +205,19 @@ def compare(
     return results
 
 
-def _target(y: np.ndarray, regression: bool | None) -> Target:
+def _target(
+    y: Any, rows: Table | Matrix, regression: bool | None, learners: Mapping[str, Any]
+) -> Target:
+    """The labels, as a quantity if the caller, a learner or the numbers themselves say so."""
+    name, y = str(getattr(y, "name", "")), as_column(y, len(rows))
+    goals = {getattr(each, "goal", "auto") for each in learners.values()} - {"auto"}
+    if any(getattr(each, "_supervision", ()) == ("targets",) for each in learners.values()):
+        goals.add("regression")
     if regression is None:
-        regression = looks_continuous(y)
-        if not regression and looks_like_amounts(y):
-            text = "y holds whole numbers that look like amounts, but each is scored as a class."
-            note(Message(text + " For a quantity, pass {regression=True}."))
+        regression = goals == {"regression"} if goals else looks_continuous(y)
+        if not goals and not regression and (regression := looks_like_amounts(y, name, rows)):
+            text = "y holds whole numbers that look like amounts, so it is scored as a quantity."
+            inform(Message(text + " For classes, pass {regression=False}."))
     return Target.of(y, regression=regression)
 
 
@@ -195,19 +225,18 @@ def _target(y: np.ndarray, regression: bool | None) -> Target:
 class _CrossValidation:
     """The folds and the settings that all learners of a comparison are scored with."""
 
-    splits: list[Split]
-    groups: np.ndarray | None
+    holdout: Holdout
     n_neighbors: int
     k: int
     n_jobs: int | None
 
-    def of(self, learner: Any, X: RowsLike, title: str = "") -> Evaluation:
+    def of(self, learner: Any, X: RowsLike, title: str = "", *, leads: bool = True) -> Evaluation:
         """One learner's scores. With a `title`, progress is shown under it."""
         progress = reporter(bool(title), title)
         scores, curves, seconds = [], [], []
-        for number, split in enumerate(self.splits):
+        for number, split in enumerate(self.holdout.splits):
             started = time.perf_counter()
-            with notes_of_fold(number):
+            with notes_of_fit(leads and number == 0):
                 model = self._fitted(learner, X, split)
             seconds.append(time.perf_counter() - started)
             # Rows without a label may be learned from, but cannot vote.
@@ -220,11 +249,15 @@ class _CrossValidation:
             curves.append(curve)
             progress(number + 1, 1 - next(iter(fold.values())))
         # A small fold has fewer than k rows to rank.
-        depth = min(map(len, curves))
+        depth, beside = min(map(len, curves)), self.holdout.known_groups
         return Evaluation(
             {score: np.array([fold[score] for fold in scores]) for score in scores[0]},
             np.array([curve[:depth] for curve in curves]),
             np.array(seconds),
+            self.holdout.group_column,
+            None
+            if beside is None
+            else replace(self, holdout=beside).of(learner, X, title, leads=False),
         )
 
     def _fitted(self, learner: Any, X: RowsLike, split: Split) -> Any:
@@ -232,10 +265,10 @@ class _CrossValidation:
             return learner
         y, extra = split.y_train, {}
         # Other estimators, and learners of the other kind of label, judge y for themselves.
-        if isinstance(y, Target) and not (isinstance(learner, MetricLearner) and learner._takes(y)):
+        if isinstance(y, Target) and not _takes(learner, y):
             y = np.asarray(y)
-        if self.groups is not None and has_fit_parameter(learner, "groups"):
-            extra = {"groups": self.groups[split.train]}
+        if (groups := self.holdout.groups) is not None and has_fit_parameter(learner, "groups"):
+            extra = {"groups": groups[split.train]}
         return clone(learner).fit(subset(X, split.train), y, **extra)
 
     def _scores(
@@ -259,15 +292,21 @@ class _CrossValidation:
         return scores | retrieval | {"pair_auc": ranking.pair_auc()}, curve
 
 
+def _takes(learner: Any, y: Target) -> bool:
+    is_predictor = hasattr(learner, "predict_columns")
+    return learner._takes(y) if isinstance(learner, MetricLearner) else is_predictor
+
+
 def _coordinates(model: Any, X: RowsLike, positions: np.ndarray) -> Features:
     """Some rows, placed so that Euclidean distance among them is the model's distance."""
-    rows = subset(X, positions)
+    rows, metric = subset(X, positions), getattr(model, "metric_", model)
+    # A predictor has no `transform`, but its metric has.
+    model = metric if isinstance(metric, Metric) else model
     # Test rows often have a category that the fold's training rows lack. That is an effect of
     # splitting them, and no fault of the user's table.
     with collected():
         Z = as_matrix(rows if model is None else model.transform(rows))
-    metric = getattr(model, "metric_", model)
-    return with_pole(Z) if isinstance(metric, Metric) and metric.cosine else Z
+    return with_pole(Z) if isinstance(model, Metric) and model.cosine else Z
 
 
 def _baselines(

@@ -1,75 +1,183 @@
-"""Noticing rows that would give away each other's labels: copies, or one patient's visits."""
+"""Finding rows that would give away each other's labels: copies, and one patient's visits."""
 
-from numbers import Integral
-from typing import Any
+import re
+from functools import cached_property
 
 import numpy as np
+from scipy.stats import rankdata
 
 from nearwise._core.copies import originals
 from nearwise._core.messages import Message
-from nearwise._core.notes import inform, note
-from nearwise.constraints._folds import row_folds
-from nearwise.tables._rows import Matrix
-from nearwise.tables._schema import Schema
+from nearwise._core.nearest import nearest
+from nearwise._core.notes import inform
+from nearwise.tables._cells import Cells
+from nearwise.tables._ids import may_name_things
+from nearwise.tables._rows import Matrix, as_table
+from nearwise.tables._schema import Column, Schema
 from nearwise.tables._table import Table
 from nearwise.tables._target import Target
-from nearwise.tables._text import shown
+from nearwise.tables._text import is_missing, shown
 
-# Fewer groups than this can share their labels by chance.
+# Postcodes and the like recur too, but new rows will mostly have known ones.
+_FIXED_SET = re.compile("zip|post|code$", re.IGNORECASE)
+# Fewer groups than this can share their labels by chance. Half as many do for a column that is
+# named as an id, which needs no such evidence.
 _FEWEST_GROUPS = 10
-# Every column is sorted, so more rows would cost time, and a leak shows in far fewer.
-_MOST_ROWS = 20_000
+# Groups this small are taken for individuals, of whom new ones keep coming. A few large groups
+# are more often a fixed set, such as a chain's stores, for which a new one is the wrong test.
+_SMALL_GROUP = 12
+# If a group's labels agree only by chance, this many pairs are expected to differ. Next to none
+# then do in about five columns of a million, so even a very wide table raises no false alarm.
+_FEWEST_CHANCE_DIFFERENCES = 15
+# Intraclass correlations. Ordinary categories, such as districts, reach the lower one too, so it
+# counts only for groups that the other columns give away.
+_SAME_LABEL, _RELATED_LABELS = 0.9, 0.3
+# Groups are given away if this share of rows lie nearest to one of their own. A lower share would
+# take species, whose members merely resemble each other, for individuals.
+_RECOGNISABLE = 0.8
+# The search for each row's nearest other is made for so many rows. A leak shows in far fewer.
+_MOST_SEARCHED = 1000
 
 
-def warn_of_label_leakage(table: Table, target: Target) -> None:
-    """Suggest groups if some column has many values, and each value's rows have one label."""
-    rows = np.flatnonzero(target.known)[:_MOST_ROWS]
-    # Copies share every column, and `folds_with_copies` already keeps them together.
-    first = originals(_cell_numbers(table[rows]), target.values[rows], np.ones(len(rows), bool))
-    rows = rows[np.unique(first)]
-    labels = np.unique(target.values[rows], return_inverse=True)[1]
-    chance = float(np.sum((np.bincount(labels) / len(labels)) ** 2))
-    fewest = _FEWEST_GROUPS if target.regression else max(_FEWEST_GROUPS, 2 * labels.max() + 3)
-    for column in table.frame[rows]:
-        if column.dtype.is_nested() or not fewest <= column.n_unique() <= 0.75 * len(rows):
-            continue
-        values = column.rank("dense").fill_null(0).to_numpy()
-        order = np.argsort(values, kind="stable")
-        same_value = (np.diff(values[order]) == 0) & (values[order][1:] > 0)
-        agree = (np.diff(labels[order]) == 0)[same_value]
-        # Labels follow a measurement in long runs, but they jump from one name to the next.
-        changes = (np.diff(labels[order]) != 0)[~same_value]
-        is_name = not column.dtype.is_numeric() or changes.mean() > (1 - chance) / 2
-        if is_name and len(agree) >= _FEWEST_GROUPS and 1 - agree.mean() <= (1 - chance) / 20:
+class Leaks:
+    """What must stay together in a fold, among some rows and their labels."""
+
+    def __init__(self, rows: Table | Matrix, target: Target) -> None:
+        self._rows, self._target = rows, target
+
+    @cached_property
+    def _schema(self) -> Schema:
+        # The fit will say what it makes of the columns, so these notes are not passed on.
+        return Schema.infer(self._rows)[0] if isinstance(self._rows, Table) else Schema()
+
+    @cached_property
+    def originals(self) -> np.ndarray:
+        """For each labelled row, the position of the first row that it is a copy of, or its own."""
+        if isinstance(self._rows, Matrix):
+            values = self._rows.values
+        else:
+            # Numbers that are equal where cells are. A copy may have an id of its own.
+            ids, frame = set(self._schema.named("id")), self._rows.frame
+            columns = [column for column in frame if column.name not in ids] or list(frame)
+            values = np.column_stack([each.hash().rank("dense").to_numpy() for each in columns])
+        return originals(values, self._target.values, self._target.known)[self._target.known]
+
+    @cached_property
+    def _cases(self) -> np.ndarray:
+        """The labelled rows, less copies, which would make every column look like a group."""
+        return np.unique(self.originals)
+
+    @cached_property
+    def _labels(self) -> np.ndarray:
+        """The cases' classes, or the ranks of their quantities, which no wild value can sway."""
+        values = self._target.values[self._cases]
+        return rankdata(values) if self._target.regression else values
+
+    def groups(self, n_folds: int) -> tuple[str, np.ndarray] | None:
+        """The column whose recurring values could leak, if any, and each row's group by it.
+
+        Of several, a column that is named as an id comes first, and then the one within whose
+        groups the labels agree best.
+        """
+        if not isinstance(self._rows, Table):
+            return None
+        found, large = [], []
+        for column in self._schema.columns:
+            is_named = may_name_things(column.name) and not _FIXED_SET.search(column.name)
+            if (groups := self._recurring(self._rows, column, n_folds, is_named)) is None:
+                continue
+            if (agreement := self._leak(column, groups[self._cases], is_named)) is not None:
+                found.append(((is_named, agreement), column.name, groups))
+            elif is_named:
+                large.append(column.name)
+        if found:
+            return max(found, key=lambda each: each[0])[1:]
+        if large:
             text = (
-                "Rows with the same {name} have the same label, so a fold's rows can find their "
-                "own twins, and the scores may be too good. To keep such rows in one fold, name "
-                "that column with {groups=}."
+                "The scores are for known values of {name}. For new ones, name it with {groups=}."
             )
-            note(Message(text, name=shown(column.name)))
-            return
+            inform(Message(text, name=shown(large[0])))
+        return None
 
+    def _recurring(
+        self, table: Table, column: Column, n_folds: int, is_named: bool
+    ) -> np.ndarray | None:
+        """Each row's group by a column, if its values could name things that recur."""
+        series = table.frame[column.name]
+        if not is_named and column.kind not in ("category", "number", "text"):
+            return None
+        if series.dtype.is_nested() or (series.dtype.is_float() and (series % 1 > 0).any()):
+            return None
+        if not n_folds <= series.n_unique() <= 0.9 * len(table):
+            return None
+        texts, groups = Cells(table, column.name).distinct
+        # Rows whose cell is blank have nothing in common, so each is a group of its own.
+        blank = np.array([is_missing(text) for text in texts])[groups]
+        groups = np.where(blank, len(texts) + np.arange(len(groups)), groups)
+        sizes = np.bincount(groups[self._cases])
+        enough = np.count_nonzero(sizes > 1) >= max(n_folds, _FEWEST_GROUPS // (1 + is_named))
+        # A value that most rows share is a default or a zero count, and names nobody.
+        return groups if enough and sizes.max() <= len(self._cases) / 3 else None
 
-def folds_with_copies(rows: Table | Matrix, target: Target, cv: Any, random_state: Any) -> Any:
-    """Folds of the labelled rows in which each row stays with its copies.
+    def _leak(self, column: Column, groups: np.ndarray, is_named: bool) -> float | None:
+        """How well labels agree within these groups of the cases, or None if they do not leak.
 
-    It is `cv` itself if no row was entered twice, or if the caller has chosen the folds.
-    """
-    if not isinstance(cv, Integral):
-        return cv
-    values = _cell_numbers(rows) if isinstance(rows, Table) else rows.values
-    first = originals(values, target.values, target.known)[target.known]
-    distinct, which = np.unique(first, return_inverse=True)
-    if not int(cv) <= len(distinct) < len(first):
-        return cv
-    inform(f"Rows that repeat another, and stay in its fold: {len(first) - len(distinct):,}.")
-    classes = None if target.regression else target.values[distinct]
-    folds = row_folds(len(distinct), int(cv), classes, None, random_state)
-    return [[np.flatnonzero(np.isin(which, side)) for side in fold] for fold in folds]
+        The agreement is an intraclass correlation: 1 if a group has one label, 0 as by chance.
+        """
+        # Within a group the order is random, so that a table sorted by its label shows nothing.
+        key = self._numbers(column) if column.kind == "number" else groups
+        order = np.lexsort((np.random.default_rng(0).random(len(groups)), groups, key))
+        labels, within = self._labels[order], np.diff(groups[order]) == 0
+        n_groups = len(groups) - within.sum()
+        if self._target.regression:
+            gaps, chance = np.diff(labels) ** 2 / (2 * labels.var() or 1), 1.0
+        else:
+            gaps, chance = (
+                np.diff(labels) != 0,
+                1 - np.sum((np.bincount(labels) / len(labels)) ** 2),
+            )
+        agreement = 1 - gaps[within].mean() / (chance or 1)
+        if (
+            not self._target.regression
+            and agreement > _SAME_LABEL
+            and n_groups <= 2 * len(set(labels))
+        ):
+            return None  # The column spells out the class, which new groups could never test.
+        are_individuals = len(groups) / n_groups <= max(_SMALL_GROUP, n_groups / 2)
+        if is_named:
+            return (
+                agreement if are_individuals or self._recognised(groups) > _RECOGNISABLE else None
+            )
+        if not are_individuals or within.sum() * chance < _FEWEST_CHANCE_DIFFERENCES:
+            return None
+        if column.kind == "number":
+            # Labels follow a measurement smoothly, but they jump from one name to the next.
+            jumps = gaps[~within].mean() > chance / 2
+            return agreement if agreement > _SAME_LABEL and jumps else None
+        leaks = agreement > _SAME_LABEL or (
+            agreement > _RELATED_LABELS and self._recognised(groups) > _RECOGNISABLE
+        )
+        return agreement if leaks else None
 
+    def _numbers(self, column: Column) -> np.ndarray:
+        """The cases' values in a column of numbers, with the blanks after all others."""
+        values = self._schema.read(as_table(self._rows), column.name)[0]
+        return values.cast(float).fill_null(np.inf).to_numpy()[self._cases]
 
-def _cell_numbers(table: Table) -> np.ndarray:
-    """Numbers that are equal where cells are. Ids are left out, since a copy may have its own."""
-    ids = Schema.infer(table)[0].named("id")
-    columns = [column for column in table.frame if column.name not in ids] or list(table.frame)
-    return np.column_stack([column.hash().rank("dense").to_numpy() for column in columns])
+    def _recognised(self, groups: np.ndarray) -> float:
+        """The share of cases whose nearest other, by the measured columns, is of their group."""
+        if self._nearest is None:
+            return 0.0
+        asked, found = self._nearest
+        return float(np.mean(groups[asked] == groups[found]))
+
+    @cached_property
+    def _nearest(self) -> tuple[np.ndarray, np.ndarray] | None:
+        columns = [c for c in self._schema.columns if c.kind == "number" and c.role == "feature"]
+        if not columns:
+            return None
+        # Ranks put all columns on one scale, whatever their units and wild values.
+        ranks = np.column_stack([rankdata(self._numbers(column)) for column in columns])
+        asked = np.random.default_rng(0).permutation(len(ranks))[:_MOST_SEARCHED]
+        exclude = asked, np.arange(len(ranks))
+        return asked, nearest(ranks[asked], ranks, 1, exclude=exclude).indices[:, 0]

@@ -1,5 +1,6 @@
 """Scores of a predictor: how near its answers are, and whether its odds and ranges are honest."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,11 @@ from sklearn.metrics import r2_score, roc_auc_score
 from nearwise._core.checks import check_number
 from nearwise._core.labels import as_column
 from nearwise._core.notes import collected, note
-from nearwise.evaluation._splits import make_splits, notes_of_fold
-from nearwise.tables._rows import RowsLike, in_memory
+from nearwise._metric.value import Metric
+from nearwise.evaluation._relearning import beyond_chance, fair_test, learner_of, unseen_only
+from nearwise.evaluation._splits import Holdout, Split, notes_of_fit
+from nearwise.tables._rows import Matrix, RowsLike, in_memory
+from nearwise.tables._table import Table
 from nearwise.tables._target import Target
 from nearwise.tables._text import listed
 
@@ -40,9 +44,11 @@ def prediction_scores(
         The rows and their labels.
     cv : int, splitter, iterable of (train, test) rows, or None
         A copy of the predictor is fitted in each fold, and all folds' answers are scored together.
-        With None, a fitted predictor is scored as it is, so give it new rows.
+        With None, a fitted predictor is scored as it is, on the rows that it does not hold. If
+        those are too few, it is cross-validated.
     groups : array of shape (n_samples,), optional
-        A group's rows are never on both sides of a fold. Nor, by default, are a row's copies.
+        A group's rows are never on both sides of a fold. Nor, by default, are a row's copies, or
+        the rows of a group that could leak its label.
     coverage : float
         The share of quantities that the ranges should hold.
 
@@ -51,48 +57,123 @@ def prediction_scores(
     dict
         ``rows`` is the number scored. For classes, ``scores`` has ``accuracy``,
         ``balanced_accuracy``, ``auc``, ``brier``, ``log_loss`` and ``calibration_error``. For a
-        quantity it has ``r2``, ``rmse``, ``mae``, ``coverage`` and ``interval_width``.
+        quantity it has ``r2``, ``rmse``, ``mae``, ``coverage`` and ``interval_width``; and if every
+        value is positive, the assessors' ``median_ratio``, ``cod``, ``prd`` and ``prb``.
         ``calibration`` lists what was ``stated`` beside what was ``observed``, and on how many
         ``rows``: for bands of probability, or for ranges of several coverages.
+
+        If a ``group_column`` could leak, those scores are for new groups, and ``known_groups`` has
+        the same three keys for known ones. If there is a ``time_column``, ``later_rows`` has them
+        for the last quarter of the rows, as predicted from the earlier ones.
     """
     check_number("coverage", coverage, above=0, below=1)
     target = Target.of(y, regression=is_regressor(predictor))
     rows = in_memory(X)
     as_column(target.values, len(rows))
-    coverages = sorted({*_COVERAGES, coverage})
-
-    def answers(model: Any, test: np.ndarray) -> np.ndarray:
-        if not target.regression:
-            return _in_order(model.predict_proba(rows[test]), model.classes_, target.classes)
-        with collected():  # Ranges that fall short for want of rows will show it in their scores.
-            ends = [model.predict_interval(rows[test], each) for each in coverages]
-        return np.column_stack([model.predict(rows[test]), *ends])
-
+    scoring = _PredictionScoring(rows, target, coverage)
     if cv is None:
         tested = np.flatnonzero(target.known)
-        found = answers(predictor, tested)
-        if target.classes is not None and (new := set(target.classes) - set(predictor.classes_)):
+        whole = Holdout([Split(tested[:0], None, tested, target[tested])])
+        if (unseen := unseen_only(whole, _held(predictor, rows, target))) is not None:
+            return scoring.as_fitted(predictor, unseen.tested)
+        note(
+            "The predictor holds these rows, so its own scores would be too good. These are the "
+            "scores of one like it, fitted again in each fold."
+        )
+        cv, predictor = 5, _relearning(predictor, learner_of(predictor.metric_, rows))
+    holdout = Holdout.of(rows, target, cv, groups, random_state)
+    seen = np.zeros(len(rows), bool)
+    if isinstance(metric := predictor.metric, Metric):
+        before = holdout.tested
+        learner, holdout, _ = fair_test(metric, rows, target, holdout)
+        seen[np.setdiff1d(before, holdout.tested)] = True
+        predictor = predictor if learner is metric else _relearning(predictor, learner)
+    result, model = scoring.in_folds(predictor, holdout, leads=True)
+    if holdout.known_groups is not None:
+        known = scoring.in_folds(predictor, holdout.known_groups)[0]
+        result |= {"group_column": holdout.group_column, "known_groups": known}
+    later = None if model.time_ is None else Holdout.later(model.times(rows), target)
+    if later is not None and (later := later.without(seen)):
+        result |= {"time_column": model.time_, "later_rows": scoring.in_folds(predictor, later)[0]}
+    return result
+
+
+def _held(predictor: Any, rows: Table | Matrix, target: Target) -> np.ndarray:
+    """Which of the rows a fitted predictor holds."""
+    held = predictor.holds(rows)
+    if target.regression:  # Equal cells with a value that it never had are another case.
+        return np.asarray(held & np.isin(target.values, predictor.labels_))
+    return beyond_chance(held, predictor.metric_, rows, len(predictor.ids_))
+
+
+def _relearning(predictor: Any, learner: Any) -> Any:
+    """A copy of the predictor that learns its distance as `learner` does, from the same columns."""
+    is_own = learner is None or hasattr(learner, "predict_columns")
+    encoder = getattr(learner, "encoder", None)
+    return clone(predictor).set_params(metric=None if is_own else learner, encoder=encoder)
+
+
+@dataclass(frozen=True)
+class _PredictionScoring:
+    """The rows, their labels, and the share of them that ranges should hold."""
+
+    rows: Table | Matrix
+    target: Target
+    coverage: float
+
+    @property
+    def coverages(self) -> list[float]:
+        return sorted({*_COVERAGES, self.coverage})
+
+    def as_fitted(self, model: Any, tested: np.ndarray) -> dict[str, Any]:
+        """The scores of a fitted predictor on some of the rows."""
+        classes = self.target.classes
+        if classes is not None and (new := set(classes) - set(model.classes_)):
             note(f"The predictor never saw the class {listed(sorted(map(str, new)))}.")
-    else:
-        groups = None if groups is None else as_column(groups, len(target), "groups")
-        splits, parts = make_splits(rows, target, cv, groups, random_state), []
-        for number, (train, y_train, test, _) in enumerate(splits):
-            with notes_of_fold(number):
-                own_groups = None if groups is None else groups[train]
-                model = clone(predictor).fit(rows[train], y_train, groups=own_groups)
+        return self._scored(self._answers(model, tested), tested)
+
+    def in_folds(
+        self, predictor: Any, holdout: Holdout, *, leads: bool = False
+    ) -> tuple[dict[str, Any], Any]:
+        """The scores of all folds' answers together, and the last fold's predictor."""
+        parts = []
+        for number, (train, y_train, test, _) in enumerate(holdout.splits):
+            with notes_of_fit(leads and number == 0):
+                groups = None if holdout.groups is None else holdout.groups[train]
+                model = clone(predictor).fit(self.rows[train], y_train, groups=groups)
             with collected():  # Test rows often have a category that the training rows lack.
-                parts.append(answers(model, test))
-        tested, found = np.concatenate([split.test for split in splits]), np.vstack(parts)
-    if target.regression:
-        return _of_quantities(found, target.values[tested], coverages, coverage)
-    return _of_classes(found, target.values[tested])
+                parts.append(self._answers(model, test))
+        tested = np.concatenate([split.test for split in holdout.splits])
+        return self._scored(np.vstack(parts), tested), model
+
+    def _answers(self, model: Any, tested: np.ndarray) -> np.ndarray:
+        """Probabilities; or predictions, and then the low and high ends for each coverage."""
+        rows = self.rows[tested]
+        if not self.target.regression:
+            return _in_order(model.predict_proba(rows), model.classes_, self.target.classes)
+        with collected():  # Ranges that fall short for want of rows will show it in their scores.
+            ends = [model.predict_interval(rows, each) for each in self.coverages]
+        return np.column_stack([model.predict(rows), *ends])
+
+    def _scored(self, answers: np.ndarray, tested: np.ndarray) -> dict[str, Any]:
+        truth = self.target.values[tested]
+        if not self.target.regression:
+            return _of_classes(answers, truth)
+        low, high = answers[:, 1::2].T, answers[:, 2::2].T
+        inside, asked = (low <= truth) & (truth <= high), self.coverages.index(self.coverage)
+        ranges = {"coverage": inside[asked].mean(), "interval_width": np.mean((high - low)[asked])}
+        scores = _errors(answers[:, 0], truth) | ranges | _ratio_study(answers[:, 0], truth)
+        return _result(len(truth), scores, list(map(_line, self.coverages, inside)))
 
 
 def out_of_fold_scores(predictor: Any) -> dict[str, Any]:
     """`prediction_scores` of a fitted predictor's `out_of_fold_`, which has no ranges."""
-    rows = predictor._fitted.rows
-    score = _of_values if rows.target.regression else _of_classes
-    return score(predictor.out_of_fold_[rows.cases], rows.labels)
+    scored = predictor.validation_rows_
+    answers, labels = predictor.out_of_fold_[scored], predictor.labels_[scored]
+    if is_regressor(predictor):
+        return _result(len(labels), _errors(answers, labels) | _ratio_study(answers, labels), [])
+    places = {name: place for place, name in enumerate(predictor.classes_)}
+    return _of_classes(answers, np.array([places[name] for name in labels]))
 
 
 def _in_order(shares: np.ndarray, theirs: np.ndarray, ours: Any) -> np.ndarray:
@@ -134,22 +215,29 @@ def _of_classes(shares: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
     return _result(len(labels), scores, calibration)
 
 
-def _of_values(predicted: np.ndarray, values: np.ndarray) -> dict[str, Any]:
-    """`prediction_scores` of quantities that have no ranges."""
-    errors = predicted - values
-    scores = {"r2": r2_score(values, predicted), "rmse": np.sqrt(np.mean(errors**2))}
-    return _result(len(values), scores | {"mae": np.abs(errors).mean()}, [])
+def _errors(predicted: np.ndarray, truth: np.ndarray) -> dict[str, Any]:
+    errors = predicted - truth
+    rmse, mae = np.sqrt(np.mean(errors**2)), np.abs(errors).mean()
+    return {"r2": r2_score(truth, predicted), "rmse": rmse, "mae": mae}
 
 
-def _of_quantities(
-    found: np.ndarray, values: np.ndarray, coverages: list[float], coverage: float
-) -> dict[str, Any]:
-    """`found` has the predictions, and then the low and high ends for each of the `coverages`."""
-    low, high, asked = found[:, 1::2].T, found[:, 2::2].T, coverages.index(coverage)
-    inside = (low <= values) & (values <= high)
-    scores = _of_values(found[:, 0], values)["scores"]
-    scores |= {"coverage": inside[asked].mean(), "interval_width": np.mean((high - low)[asked])}
-    return _result(len(values), scores, list(map(_line, coverages, inside)))
+def _ratio_study(predicted: np.ndarray, truth: np.ndarray) -> dict[str, Any]:
+    """The measures of the IAAO's Standard on Ratio Studies, untrimmed, for a positive quantity."""
+    if truth.min() <= 0 or np.ptp(truth) == 0:
+        return {}
+    ratios = predicted / truth
+    if (median := np.median(ratios)) <= 0:
+        return {}
+    deviations = ratios / median - 1
+    # Against the true value alone, noise in it would pass for bias. So PRB is the slope against a
+    # value that is half true and half predicted. A prediction below zero adds nothing to it.
+    doublings = np.log2((np.maximum(predicted, 0) / median + truth) / 2)
+    return {
+        "median_ratio": median,
+        "cod": 100 * np.abs(deviations).mean(),
+        "prd": ratios.mean() / (predicted.sum() / truth.sum()),
+        "prb": np.cov(doublings, deviations)[0, 1] / doublings.var(ddof=1),
+    }
 
 
 def _line(stated: float, hits: np.ndarray) -> dict[str, Any]:

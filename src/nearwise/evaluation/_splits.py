@@ -1,25 +1,35 @@
 """The folds that every learner of a comparison shares."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearwise._core.checks import as_generator
-from nearwise._core.notes import collected, note, tell
+from nearwise._core.labels import as_column
+from nearwise._core.messages import Message
+from nearwise._core.notes import collected, inform, note
 from nearwise.constraints._folds import row_folds
 from nearwise.constraints._split import split_tuples
 from nearwise.constraints._tuples import Tuples
-from nearwise.evaluation._leaks import folds_with_copies
+from nearwise.evaluation._leaks import Leaks
 from nearwise.tables._rows import Matrix
 from nearwise.tables._table import Table
 from nearwise.tables._target import Target
+from nearwise.tables._text import shown
 
 # With fewer test tuples than this, a fold's score is mostly noise. Asking for more would give up
 # the stricter test, of new rows, more often.
 _TUPLES_PER_FOLD = 30
+# With fewer unseen rows than this, a saved model's score would be noisier than that of its method.
+_FEWEST_UNSEEN = 50
+# The share of the rows that stands for the future. More would leave less of the past to learn from.
+_LATER_SHARE = 0.25
 
 
 class Split(NamedTuple):
@@ -31,15 +41,103 @@ class Split(NamedTuple):
     y_test: Any
 
 
+@dataclass(frozen=True)
+class Holdout:
+    """Folds, and the `groups` that they keep whole.
+
+    If those were found in a `group_column`, then `known_groups` has folds that divide them.
+    """
+
+    splits: list[Split]
+    groups: np.ndarray | None = None
+    group_column: str | None = None
+    known_groups: Holdout | None = None
+
+    @classmethod
+    def of(
+        cls,
+        rows: Table | Matrix,
+        y: Target | Tuples,
+        cv: Any,
+        groups: Any,
+        random_state: Any,
+        split: str = "rows",
+    ) -> Holdout:
+        """The folds that `cv` asks for. Unless the caller has chosen them, they avoid leaks."""
+        groups = None if groups is None else as_column(groups, len(rows), "groups")
+        if groups is not None or isinstance(y, Tuples) or not isinstance(cv, Integral):
+            return cls(_splits(y, cv, groups, random_state, split), groups)
+        leaks, n_folds = Leaks(rows, y), int(cv)
+        folds = _folds_with_copies(leaks.originals, y, n_folds, random_state)
+        plain = cls(_splits(y, folds, None, random_state, split))
+        if (found := leaks.groups(n_folds)) is None:
+            return plain
+        name, groups = found
+        text = (
+            "Rows with the same {name} could give away each other's labels, so they stay in one "
+            "fold. The scores for known ones stand beside. {groups=} names another column."
+        )
+        inform(Message(text, name=shown(name)))
+        return cls(_splits(y, cv, groups, random_state, split), groups, name, plain)
+
+    @classmethod
+    def later(cls, times: np.ndarray, y: Target) -> Holdout | None:
+        """One fold that tests about the last quarter of the rows, if time divides them so."""
+        moments, counts = np.unique(times[y.known & ~np.isnan(times)], return_counts=True)
+        # Rows of one moment stay together, so the cut goes where it comes nearest to that share.
+        after = counts.sum() - np.cumsum(counts)
+        cuts = np.flatnonzero((after >= 10) & (after <= counts.sum() / 2))
+        if not len(cuts):
+            return None
+        last = moments[cuts[np.abs(after[cuts] / counts.sum() - _LATER_SHARE).argmin()]]
+        train, test = np.flatnonzero(times <= last), np.flatnonzero(y.known & (times > last))
+        return cls([Split(train, y[train], test, y[test])])
+
+    @property
+    def tested(self) -> np.ndarray:
+        """The positions of the rows that some fold tests."""
+        return np.unique(np.concatenate([split.test for split in self.splits]))
+
+    def without(self, seen: np.ndarray) -> Holdout | None:
+        """The same folds, less the test rows that `seen` marks; or None if too few are left."""
+        if self.groups is not None:  # A patient is not new if one of the visits was seen.
+            seen = np.isin(self.groups, self.groups[seen])
+        tested, splits = self.tested, []
+        for split in self.splits:
+            kept = np.flatnonzero(~seen[split.test])
+            splits.append(split._replace(test=split.test[kept], y_test=split.y_test[kept]))
+        enough = np.count_nonzero(~seen[tested]) >= min(_FEWEST_UNSEEN, len(tested) / 2)
+        if not enough or min(len(split.test) for split in splits) < 2:
+            return None
+        known_groups = self.known_groups and self.known_groups.without(seen)
+        return replace(self, splits=splits, known_groups=known_groups)
+
+
 @contextmanager
-def notes_of_fold(number: int) -> Iterator[None]:
+def notes_of_fit(is_first: bool) -> Iterator[None]:
     """Every fold's fit would say much the same, so only the first is heard.
 
-    Its routine counts of cells are left out, since they would be taken for the whole table's.
+    Its counts of cells are not those of the whole table. Routine ones are left out, and others say
+    which rows they count.
     """
     with collected() as notes:
         yield
-    tell(told for told in notes if number == 0 and not (told.routine and told.cells))
+    for told in notes if is_first else ():
+        if not told.cells:
+            note(told)
+        elif not told.routine:
+            note(Message.joined("In the first fold's training rows:", told.text))
+
+
+def _folds_with_copies(originals: np.ndarray, y: Target, n_folds: int, random_state: Any) -> Any:
+    """Folds of the labelled rows that keep each with its copies; or `n_folds`, if it has none."""
+    distinct, which = np.unique(originals, return_inverse=True)
+    if not n_folds <= len(distinct) < len(originals):
+        return n_folds
+    inform(f"Rows that repeat another, and stay in its fold: {len(originals) - len(distinct):,}.")
+    classes = None if y.regression else y.values[distinct]
+    folds = row_folds(len(distinct), n_folds, classes, None, random_state)
+    return [[np.flatnonzero(np.isin(which, side)) for side in fold] for fold in folds]
 
 
 def _fair_split(y: Target | Tuples, cv: Any, groups: Any) -> str:
@@ -56,19 +154,11 @@ def _fair_split(y: Target | Tuples, cv: Any, groups: Any) -> str:
     return "tuples"
 
 
-def make_splits(
-    rows: Table | Matrix,
-    y: Target | Tuples,
-    cv: Any,
-    groups: np.ndarray | None,
-    random_state: Any,
-    split: str = "rows",
+def _splits(
+    y: Target | Tuples, cv: Any, groups: np.ndarray | None, random_state: Any, split: str
 ) -> list[Split]:
-    """The folds that `cv` asks for. Each row is on one side only, with its group or its copies."""
     if split == "auto":
         split = _fair_split(y, cv, groups)
-    if isinstance(y, Target) and groups is None:
-        cv = folds_with_copies(rows, y, cv, random_state)
     everything, rng = np.arange(len(y)), as_generator(random_state)
     if split == "tuples":
         if isinstance(y, Target) or groups is not None:

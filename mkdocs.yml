@@ -28,6 +28,7 @@ nav:
   - Jobs:
       - similar-rows.md
       - predictions.md
+      - reports.md
       - groups.md
       - text-and-pictures.md
       - embeddings.md

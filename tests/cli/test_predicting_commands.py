@@ -29,7 +29,7 @@ def test_predict_gives_the_regressors_answers_and_saves_them(run, flats):
     known, held = flats
     outcome = run("predict flats.csv held.csv -l price --save f.predictor --coverage 0.8 --json")
     result = pd.DataFrame(outcome.json())
-    assert list(result) == ["id", "prediction", "low", "high", "unusual"]
+    assert list(result) == ["id", "prediction", "low", "high", "unusual", "why_unusual"]
     model = nw.NeighborRegressor().fit(known[["area", "<i>view"]], known.price)
     np.testing.assert_allclose(result.prediction, model.predict(held))
     np.testing.assert_allclose(result[["low", "high"]], model.predict_interval(held, 0.8))
@@ -62,6 +62,11 @@ def test_predict_under_a_saved_metric(run, plants, fitted):
     [
         ("predict plants.csv -l mass --unlabeled x --coverage 90", "such as 0.9"),
         ("predict plants.csv -l soil --unlabeled x", "name a file of rows to predict"),
+        ("predict p.metric plants.csv --where mass>0", "--report and --grids show"),
+        ("predict p.metric plants.csv --report r.xlsx", "use --grids"),
+        ("predict p.metric plants.csv --order file", "Add --report"),
+        ("predict p.metric plants.csv --class fir --report r.html", "--class names 'fir'"),
+        ("predict p.metric plants.csv --remove 007", "change a saved predictor"),
         ("predict p.metric", "holds no rows"),
         ("predict p.metric plants.csv --kind mass=category", "leave the metric out"),
         ("predict p.metric plants.csv --save plants.csv", "would replace"),
@@ -78,12 +83,12 @@ def test_the_page_shows_each_answer_beside_its_rows_as_text(run, flats):
     rows = run("predict flats.csv new.csv -l price --save f.predictor --report r.html").rows()
     page = Path("r.html").read_text(encoding="utf-8")
     assert [row["unusual"] for row in rows] == ["false", "false", "true"]
-    assert page.count("unlike any known row") == 1
+    assert page.count("This row is unusual") == 1
     assert "<script" not in page and "<i>" not in page and "&lt;script&gt;sea" in page
     evidence = nw.NeighborRegressor.load("f.predictor").explain(pd.read_csv("new.csv"))
     for section, row, ids in zip(page.split("<section")[1:], rows, evidence.ids, strict=True):
         assert all(name.replace("<b>", "&lt;b&gt;") in section for name in [row["id"], *ids])
-        shown = section.split("<bdi>")[2].split("<")[0].replace(",", "")
+        shown = section.split('"answer"><b><bdi>')[1].split("<")[0].replace(",", "")
         assert float(shown) == pytest.approx(float(row["prediction"]), rel=0.01)
 
 

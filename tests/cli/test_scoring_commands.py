@@ -38,17 +38,22 @@ def test_groups_stay_on_one_side(run):
     people = people.assign(label=np.arange(40) % 2, person=[f"p{i}" for i in range(40)])
     visits = pd.concat([people] * 6)
     visits.assign(a=visits.a + rng.normal(0, 0.01, 240)).to_csv("visits.csv", index=False)
-    leaky, fair = (
-        run(f"evaluate visits.csv -m covariance {flag} person --json").json()["results"]
+    # Leaving the column out does not stop a person's other cells from giving the label away.
+    ignored, named = (
+        run(f"evaluate visits.csv -m covariance --no-predictions {flag} person --json").json()
         for flag in ("--ignore", "--group")
     )
-    assert leaky["covariance"]["mean"]["knn_accuracy"] > 0.95
-    assert fair["covariance"]["mean"]["knn_accuracy"] < 0.7
+    ignored, named = ignored["results"]["covariance"], named["results"]["covariance"]
+    assert ignored["known_groups"]["mean"]["knn_accuracy"] > 0.95
+    assert ignored["mean"]["knn_accuracy"] < 0.7 and named["mean"]["knn_accuracy"] < 0.7
 
 
-def test_a_saved_metric_on_its_own_rows_is_flagged(run, plants, fitted):
-    assert "too good" in run("evaluate p.metric plants.csv --label species").err
-    plants[:60].to_csv("other.csv", index=False)
+def test_a_saved_metric_is_scored_as_it_is_on_new_rows_only(run, plants, fitted):
+    own = run("evaluate p.metric plants.csv --no-predictions --json")
+    again = run("evaluate plants.csv -l species -m lfda --no-predictions --json").json()["results"]
+    assert own.json()["results"]["saved metric"]["folds"] == again["lfda"]["folds"]
+    assert "fitted again in each fold" in own.err
+    plants[:60].assign(width=plants.width + 0.01).to_csv("other.csv", index=False)
     outcome = run("evaluate p.metric other.csv --json")
     assert "too good" not in outcome.err
     means = {name: r["mean"]["knn_accuracy"] for name, r in outcome.json()["results"].items()}

@@ -13,12 +13,17 @@ from nearwise._cli.paths import load_metric
 Coverage = Annotated[
     float | None, o.flag("--coverage", "SHARE", "How often a range should hold the truth (0.9).")
 ]
+Time = Annotated[
+    o.Text,
+    o.flag("--time", "COLUMN|none", "When each row happened. By default, its date.", o.COLUMNS),
+]
 
 
 @dataclass
 class PredictorFlags(o.LabelledFlags):
     """How to learn a predictor from a file of labelled rows."""
 
+    time: Time = None
     jobs: Annotated[int | None, o.flag("--jobs", "N", "Threads. By default, all.")] = None
     seed: o.Seed = 0
 
@@ -62,18 +67,21 @@ def read_known(
     return metric, read(path, known, files, metric=metric)
 
 
-def new_predictor(data: Any, metric: Any, seed: int, jobs: int | None) -> Any:
+def new_predictor(data: Any, metric: Any, time: str | None, seed: int, jobs: int | None) -> Any:
     """An unfitted predictor of the data's label. `metric` is None, a `Metric` or a learner."""
     kind = nw.NeighborRegressor if data.y.regression else nw.NeighborClassifier
-    return kind(metric, encoder=data.encoder, random_state=seed, n_jobs=jobs)
+    is_timeless = time == "none" and time not in data.table.columns
+    column = False if is_timeless else time and data.table.find(time, "time")
+    return kind(metric, encoder=data.encoder, time=column, random_state=seed, n_jobs=jobs)
 
 
 def fit_predictor(data: Any, metric: Any, known: PredictorFlags) -> Any:
     """A predictor of the data's label, whose metric knows the file's id and label columns."""
-    model = new_predictor(data, metric, known.seed, known.jobs)
+    model = new_predictor(data, metric, known.time, known.seed, known.jobs)
     with console.working("Learning from the known rows"):
         model.fit(data.X, data.y, groups=data.groups, ids=data.ids)
-    if metric is None:
+    # A saved metric's own layout stands, unless it would name some other column as the label.
+    if metric is None or metric.provenance.layout.label != data.label:
         model.metric_ = data.with_layout(model.metric_, data.y)
     return model
 

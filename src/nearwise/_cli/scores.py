@@ -44,10 +44,15 @@ def labelled_rows(data: Any) -> int:
 
 def plain_scores(results: dict[str, Any]) -> dict[str, Any]:
     """The scores, for ``--json``."""
-    return {
-        name: {"mean": r.mean, "std": r.std, "folds": r.scores, "fit_seconds": r.fit_seconds}
-        for name, r in results.items()
-    }
+    return {name: _plain(result) for name, result in results.items()}
+
+
+def _plain(result: Any) -> dict[str, Any]:
+    plain = {"mean": result.mean, "std": result.std, "folds": result.scores}
+    plain |= {"fit_seconds": result.fit_seconds, "is_held_out": result.is_held_out}
+    if result.known_groups is not None:
+        plain |= {"group_column": result.group_column, "known_groups": _plain(result.known_groups)}
+    return plain
 
 
 def show_results(
@@ -60,8 +65,8 @@ def show_results(
     predicted: dict[str, Any] | None = None,
 ) -> None:
     """Print the scores, and write any report, with pictures of the best of the learners."""
+    scored = [name for name in learners if name in results]
     if report is not None:
-        scored = [name for name in learners if name in results]
         main_score = next(iter(results[scored[0]].mean))
         best = max(scored, key=lambda name: results[name].mean[main_score])
         with console.working(f"Fitting {best} on all rows, for the plots"):
@@ -72,10 +77,12 @@ def show_results(
         about["results"] = plain_scores(results)
         console.print_json(about | ({"predictions": predicted} if predicted else {}))
     else:
-        print_scores(results, rows, scoring)
+        print_scores(results, rows, scoring, scored[0])
 
 
-def print_scores(results: dict[str, Any], data: Any, scoring: Scoring) -> None:
+def print_scores(
+    results: dict[str, Any], data: Any, scoring: Scoring, method: str | None = None
+) -> None:
     """Every score of one method, or the main scores of several."""
     first = next(iter(results.values()))
     described = nw.report.describe_scores(first.mean, n_neighbors=scoring.neighbors)
@@ -84,17 +91,25 @@ def print_scores(results: dict[str, Any], data: Any, scoring: Scoring) -> None:
         f"{data.name}: mean ± standard deviation over {scoring.folds} folds of "
         f"{labelled_rows(data):,} rows. Higher is better."
     )
+    if (column := first.group_column) is not None:
+        console.say(f"The scores are for a new {column}, unless they say otherwise.")
     console.say()
     if len(results.keys() - set(UNLEARNED)) <= 1:
-        rows = ([n, *(_with_spread(r, key) for r in results.values())] for key, n in names.items())
-        console.print_table(["", *results], rows)
+        method = next(reversed(results)) if method is None else method
+        known = {f"{method}, known {column}": results[method].known_groups} if column else {}
+        both = results | known
+        rows = ([n, *(_with_spread(r, key) for r in both.values())] for key, n in names.items())
+        console.print_table(["", *both], rows)
         return
     keys = [key for key in names if key in _MAIN_SCORES] or list(names)
+    beside = [f"{names[keys[0]]}, known {column}"] if column else []
     rows = (
-        [name, *(_with_spread(r, key) for key in keys), f"{r.median_seconds:.2f} s"]
+        [name, *(_with_spread(r, key) for key in keys)]
+        + [_with_spread(r.known_groups, keys[0]) for _ in beside]
+        + [f"{r.median_seconds:.2f} s"]
         for name, r in results.items()
     )
-    console.print_table(["", *(names[key] for key in keys), "fit time"], rows)
+    console.print_table(["", *(names[key] for key in keys), *beside, "fit time"], rows)
 
 
 def _with_spread(result: Any, key: str) -> str:
@@ -104,9 +119,14 @@ def _with_spread(result: Any, key: str) -> str:
 def print_predictions(result: dict[str, Any], heading: str) -> None:
     """A predictor's scores, and its calibration."""
     console.say(f"{heading}, on {result['rows']:,} rows.")
+    if "later_rows" in result:
+        console.say(
+            f"Later rows are the last {result['later_rows']['rows']:,} by {result['time_column']}, "
+            "as predicted from the earlier ones. Expect their scores in the future."
+        )
     console.say()
-    lines = nw.report.describe_scores(result["scores"]).values()
-    console.print_table(["", "score", ""], lines, "lrl")
+    headings, lines = nw.report.describe_predictions(result)
+    console.print_table(["", *headings, ""], lines, f"l{'r' * len(headings)}l")
     console.say()
     stated = "stated coverage" if "coverage" in result["scores"] else "stated probability"
     rows = (

@@ -72,7 +72,8 @@ def of_rows(metric: Metric, X: Features, target: Target | None) -> list[Plot]:
     regression = target is not None and target.regression
     plot.projection(metric, X, y, regression=regression, axes=[f.subplots() for f in figures])
     captions = (
-        "The rows on their two principal axes, with every column standardised.",
+        "Each dot is a row, seen along the two directions in which the rows differ most. Here "
+        "every column counts equally.",
         "The same rows in the learned space. Rows that were learned from separate better than "
         "new ones will.",
     )
@@ -83,11 +84,14 @@ def of_metric(metric: Metric) -> list[Plot]:
     """The weights, the matrix and, if it is sparse, its pattern."""
     weights, matrix = new_figure(min(4.0, 1.3 + 0.25 * metric.n_features)), new_figure(4.0)
     plot.feature_weights(metric, max_features=15, ax=weights.subplots())
-    plots = [as_plot(weights, "How far a typical difference in one feature alone moves a row.")]
+    plots = [as_plot(weights, "How far a typical difference in one column alone moves a row.")]
     if not metric.linear:
         return plots
     plot.matrix(metric, max_features=20, ax=matrix.subplots())
-    caption = "Blue: differences in the same direction partly cancel. Red: they add."
+    caption = (
+        "How columns work in pairs. Blue: two differences in the same direction partly cancel. "
+        "Red: they add."
+    )
     plots.append(as_plot(matrix, caption))
     if metric.is_sparse and metric.n_features > 20:
         plot.sparsity(metric, ax=(pattern := new_figure(4.0)).subplots())

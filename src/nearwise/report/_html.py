@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from nearwise._core.atomic import atomic_write
 from nearwise._core.version import __version__
 from nearwise.io._write import printable
-from nearwise.tables.kinds.media.picture_files import read_picture
+from nearwise.tables.kinds.media.picture_files import is_data_uri, read_picture
 
 # Twice the height at which a page shows a picture, so that it is sharp on a phone. It is then
 # about 10 kB, which lets a page of several hundred pictures be mailed.
@@ -31,8 +31,13 @@ def thumbnail(path: str | os.PathLike[str], side: int = _THUMBNAIL_SIDE) -> Thum
     try:
         read_picture(path, side).save(drawn := io.BytesIO(), "JPEG", quality=80)
     except (OSError, ValueError):
-        return Path(path).name
-    return Thumbnail(data_address(drawn.getvalue(), "image/jpeg"), Path(path).name)
+        return picture_name(path)
+    return Thumbnail(data_address(drawn.getvalue(), "image/jpeg"), picture_name(path))
+
+
+def picture_name(path: str | os.PathLike[str]) -> str:
+    """A picture's file without its folder. One that was given as a data URI has no name."""
+    return "a picture" if is_data_uri(path) else Path(path).name
 
 
 def data_address(content: bytes, media_type: str) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from scipy import stats
 
 from nearwise._core.checks import Features
 from nearwise._core.labels import as_column
@@ -14,12 +15,14 @@ from nearwise._metric import views
 from nearwise._metric.value import Metric, as_metric
 from nearwise.constraints._tuples import Tuples
 from nearwise.evaluation import Evaluation, compare
-from nearwise.report._html import write_page
-from nearwise.report._scores import describe_scores
+from nearwise.report._grids import picture_columns
+from nearwise.report._html import thumbnail, write_page
+from nearwise.report._scores import describe_predictions, describe_scores
 from nearwise.tables._rows import Matrix, RowsLike, in_memory
 from nearwise.tables._table import Table
 from nearwise.tables._target import Target
 from nearwise.tables._text import readable
+from nearwise.tables.kinds.picture import with_full_paths
 
 # Enough rows, matches and columns to get a feel for the metric, on about one screen.
 _EXAMPLES, _MATCHES, _DIFFERENCES = 4, 3, 3
@@ -48,7 +51,7 @@ def write_report(
     ----------
     path : str or path
     learner : fitted learner or Metric
-        A learner is cross-validated. A `Metric` is scored as it is, so give it new rows.
+        A learner is cross-validated. A `Metric` is scored as `evaluation.compare` scores it.
     X, y
         The rows, and their labels or tuples.
     ids : sequence, optional
@@ -70,7 +73,7 @@ def write_report(
     metric = as_metric(learner)
     method = method or metric.provenance.learner or "the metric"
     if not isinstance(y, Tuples):
-        y = Target.of(y, regression=getattr(learner, "_regression", None))
+        y = Target.of(y, regression=getattr(learner, "_regression", None), rows=in_memory(X))
     if results is None:
         results = compare({method: learner}, X, y, n_neighbors=n_neighbors, baselines=True)
     if method not in results or set(results).isdisjoint(set(_UNLEARNED) - {method}):
@@ -82,40 +85,51 @@ def write_report(
     examples = _examples(metric, rows, features, ids, target)
 
     described = describe_scores(results[method].mean, n_neighbors=n_neighbors)
-    names = {key: name for key, (name, _, _) in described.items()}
-    key = next(iter(names))
+    key = next(iter(described))
     baselines = [each for each in results if each in _UNLEARNED and each != method]
     before = max(baselines, key=lambda each: results[each].mean[key])
-    gains = results[method].scores[key] - results[before].scores[key]
     write_page(
         path,
         "metric.html",
         name=title,
         method=method,
-        n_rows=f"{len(shown):,}",
-        n_features=f"{metric.n_features:,}",
-        n_components=f"{metric.n_components:,}",
-        n_folds=len(gains),
-        score=names[key],
+        n_rows=len(shown),
+        n_columns=len(views.column_weights(metric)),
+        result=results[method],
+        score=described[key],
+        key=key,
         headline={n: (results[n].mean[key], results[n].std[key]) for n in (before, method)},
-        verdict=_verdict(gains, before),
+        verdict=_verdict(results, method, before, key),
         methods=list(results),
-        table=[(words, _cells(results, each)) for each, words in names.items()],
-        score_pictures=_figures.of_scores(results, key, names[key]),
+        table=[(each, words, _cells(results, each)) for each, words in described.items()],
+        score_pictures=_figures.of_scores(results, key, described[key][0]),
         row_pictures=_figures.of_rows(metric, features, target),
         metric_pictures=_figures.of_metric(metric),
         examples=examples,
-        summary=metric.provenance.details.get("summary", ""),
+        n_candidates=len(metric.provenance.details.get("leaderboard", ())),
+        were_learned=metric.learned_from(rows),
         settings=metric.provenance.parameters or {},
         notes=notes,
         predictions=predictions,
-        prediction_lines=describe_scores(predictions["scores"]).values() if predictions else [],
+        prediction_table=describe_predictions(predictions) if predictions else None,
     )
 
 
-def _verdict(gains: np.ndarray, before: str) -> str:
-    count = f"ahead in {(gains > 0).sum()} of {len(gains)} folds and behind in {(gains < 0).sum()}"
-    if abs(gains.mean()) <= 2 * gains.std(ddof=1) / np.sqrt(len(gains)):
+def _verdict(results: Mapping[str, Evaluation], method: str, before: str, key: str) -> str:
+    """Whether the method beats the best unlearned distance, if the folds can show that."""
+    gains = results[method].scores[key] - results[before].scores[key]
+    if not results[method].is_held_out:
+        return (
+            "No verdict: the metric may have learned from these rows, which would raise its scores."
+        )
+    if (n := len(gains)) < 2:
+        return "No verdict: a single test cannot tell a difference from chance."
+    # Folds share training rows, so their scores vary less than those of new data would. Nadeau and
+    # Bengio's correction allows for that. The best of several methods must clear a higher bar.
+    error = gains.std(ddof=1) * np.sqrt(1 / n + 1 / (n - 1))
+    n_methods = max(1, len(results.keys() - set(_UNLEARNED)))
+    count = f"ahead in {(gains > 0).sum()} of {n} folds and behind in {(gains < 0).sum()}"
+    if abs(gains.mean()) <= stats.t.ppf(1 - 0.025 / n_methods, n - 1) * error:
         return f"No clear difference from {before} distance: {count}."
     return f"{'Better' if gains.mean() > 0 else 'Worse'} than {before} distance: {count}."
 
@@ -136,11 +150,16 @@ def _examples(
         for side, view in {"before": views.standardised(features), "after": metric}.items()
     }
     labels = None if target is None else np.asarray(target)
+    pictures, paths = picture_columns(metric), []
+    if isinstance(rows, Table):
+        names = [rows.find(name, "X") for name in pictures]
+        paths = [with_full_paths(rows, name).texts(name) for name in names]
     has_classes = target is not None and not target.regression
 
     def described(row: int, query: int) -> dict[str, Any]:
         return {
             "id": str(ids[row]),
+            "pictures": [thumbnail(path) for column in paths if (path := column[row])],
             "label": "" if labels is None else readable(labels[row]),
             "differs": has_classes and labels is not None and labels[row] != labels[query],
         }
@@ -154,6 +173,10 @@ def _examples(
         why = views.why(metric, rows[np.array([query])], rows[np.array(near)])
         for pair, match in enumerate(example["after"]):
             match["distance"] = readable(why.distances[pair], 3)
-            match["differences"] = [d for d in why.differences(pair, _DIFFERENCES) if d.share]
+            match["differences"] = [
+                d
+                for d in why.differences(pair, _DIFFERENCES)
+                if d.share and d.column not in pictures
+            ]
         examples.append(example)
     return examples

@@ -31,6 +31,7 @@ def evaluate(
         bool, o.flag("--predictions/--no-predictions", "", "Score predictions of the label too.")
     ] = True,
     coverage: predictors.Coverage = None,
+    time: predictors.Time = None,
     scoring: o.Scoring,
     training: o.TrainingFlags,
     learning: o.Learning,
@@ -64,23 +65,23 @@ def evaluate(
             training = replace(training, regression=isinstance(saved, nw.NeighborRegressor))
         distance = load_metric(first) if saved is None else saved.metric_
         learners, rows = {scores.SAVED: distance}, read(data, training, files, metric=distance)
-        if distance.learned_from(rows.X):
-            console.note(
-                "The metric was learned from these rows, so its scores are too good. For a fair "
-                f"estimate, leave the metric out: nearwise evaluate {rows.name} --method NAME."
-            )
     has_labels = isinstance(rows.y, nw.io.Target)
     if coverage is not None and not (predictions and has_labels and rows.y.regression):
         console.note("--coverage has no effect: it is for predictions of a quantity.")
+    if time is not None and (saved or not (predictions and has_labels)):
+        console.note("--time has no effect: it is for predictions that are cross-validated.")
+    # The predictor is made first, so that a mistyped --time does not wait for the folds.
+    model = saved
+    if has_labels and saved is None:
+        model = predictors.new_predictor(rows, distance, time, learning.seed, learning.jobs)
     results, predicted = scores.cross_validated(rows, learners, scoring, learning), None
     if predictions and has_labels:
-        model = saved or predictors.new_predictor(rows, distance, learning.seed, learning.jobs)
         predicted = _predicted(model, rows, None if saved else scoring.folds, share, learning.seed)
     scores.show_results(rows, learners, results, report, scoring, as_json, predicted)
     if predicted is not None and not as_json:
         own = "its own distance" if distance is None else next(iter(learners))
         console.say()
-        heading = "The saved predictor" if saved else f"A predictor cross-validated under {own}"
+        heading = "The predictor" if saved else f"A predictor cross-validated under {own}"
         scores.print_predictions(predicted, heading)
 
 

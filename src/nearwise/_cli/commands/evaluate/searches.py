@@ -99,8 +99,6 @@ def _marked_rows(
         raise ValueError(
             f"--test {test} must name some rows and not all, but the column holds {examples}."
         )
-    if reading and reading["metric"].learned_from(rows.X[tested]):
-        console.note("The metric was learned from the test rows too, so its scores are too good.")
     return rows, tested
 
 

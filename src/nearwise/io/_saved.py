@@ -5,7 +5,7 @@ from pathlib import Path
 
 from nearwise.io._errors import FilePath
 
-_ARCHIVES = ("metric", "predictor", "linker", "entities", "groups")
+_ARCHIVES = ("metric", "predictor", "linker", "groups")
 _FOLDERS = ("entities", "index")
 
 

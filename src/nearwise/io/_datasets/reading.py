@@ -14,6 +14,7 @@ from nearwise.io._datasets.plain_texts import is_plain_text, plain_texts
 from nearwise.io._datasets.roles import Roles, file_column, usual_label
 from nearwise.io._errors import FilePath, naming
 from nearwise.io._read import read_table
+from nearwise.io._saved import saved_kind
 from nearwise.tables._cells import Cells
 from nearwise.tables._schema import Role, Schema
 from nearwise.tables._table import Table
@@ -81,7 +82,14 @@ def read_records(path: FilePath, *, id: str | None = None, **options: Any) -> Da
 
     `id` is the column that names the rows. By default it is one with a name such as "id" or
     "sku", if no two rows share a value. Other `options` are those of `read_table`.
+    The `path` may also be saved entities, whose records are then read.
     """
+    if saved_kind(path) == "entities":
+        from nearwise._dedupe.deduplicator import Deduplicator  # It is slow to import.
+
+        state = Deduplicator.load(path)._state
+        table = state.table.with_source(path=str(path))
+        return Dataset(table, table, Roles(id=state.id_column))
     roles = Roles(id=id)
     options.setdefault("text", roles.as_typed())
     table = read_table(path, **options)

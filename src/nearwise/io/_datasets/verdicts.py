@@ -6,7 +6,7 @@ from nearwise._dedupe.deduplicator import Deduplicator
 from nearwise.io._errors import FilePath, naming
 from nearwise.io._pairs.answers import read_answers
 from nearwise.io._pairs.ids import IdLookup, NamedRows, columns_by_role, read_id_table
-from nearwise.io._pairs.tuples import _VERDICT, _check_columns, _read_verdicts
+from nearwise.io._pairs.tuples import VERDICT, check_columns, judged_rows
 from nearwise.io._saved import saved_kind
 
 
@@ -28,9 +28,9 @@ def read_verdicts(
     with naming(path):
         table = read_id_table(path, IdLookup(ids.tolist()))
         # The other columns of a sheet are only there for the person to read.
-        names, _ = columns_by_role(table, {"left"}, {"right"}, _VERDICT)
-        _check_columns(table, names, [], 2, "two ids")
+        names, _ = columns_by_role(table, {"left"}, {"right"}, VERDICT)
+        check_columns(table, names, [], 2, "two ids")
         same = np.ones(len(table), bool)
         if len(names) == 3:
-            table, same = _read_verdicts(table, names[2])
+            table, same = judged_rows(table, names[2])
     return np.column_stack([table.texts(name) for name in names[:2]]), same

@@ -32,9 +32,9 @@ if TYPE_CHECKING:
 _SIMILAR = {"1", "+1", "1.0", "true", "yes", "y", "same", "similar", "alike", "match"}
 _DIFFERENT = {"0", "-1", "0.0", "-1.0", "false", "no", "n", "different", "dissimilar"}
 _OPPOSITE = {"different", "isdifferent", "dissimilar", "isdissimilar"}
-_VERDICT = {"similar", "issimilar", "same", "alike", "match", "ismatch", "label", "y", *_OPPOSITE}
+VERDICT = {"similar", "issimilar", "same", "alike", "match", "ismatch", "label", "y", *_OPPOSITE}
 # The names that a column may have in each role. The two rows of a pair go by their order alone.
-_PAIR: tuple[set[str], ...] = set(), set(), _VERDICT
+_PAIR: tuple[set[str], ...] = set(), set(), VERDICT
 _TRIPLET = tuple(
     {name + end for name in names.split() for end in ("", "id")}
     for names in ("anchor query", "near positive pos similar", "far negative neg dissimilar")
@@ -57,7 +57,7 @@ def read_pairs(source: Any, ids: Sequence[Any] | int) -> Pairs:
     known = IdLookup(ids)
     with _named(source):
         table, names, weight = _read(source, known, _PAIR, "two ids and a verdict (1 or 0)")
-        table, alike = _read_verdicts(table, names[2])
+        table, alike = judged_rows(table, names[2])
         pairs = find_places(table, dict.fromkeys(names[:2], known), "tuples")
         keys = pair_keys(pairs, known.count)
         if (bad := ~alike & (pairs[:, 0] == pairs[:, 1])).any():
@@ -108,10 +108,10 @@ def read_links(
     with naming(path):
         table = read_id_table(path, IdLookup([*sides[0].ids, *sides[1].ids]))
         names, unread = columns_by_role(table, *_PAIR)
-        _check_columns(table, names[:2], unread, 2, "two ids")
+        check_columns(table, names[:2], unread, 2, "two ids")
         same = np.ones(len(table), bool)
         if len(names) == 3:
-            table, same = _read_verdicts(table, names.pop())
+            table, same = judged_rows(table, names.pop())
         if "right" in name_key(names[0]) and "left" in name_key(names[1]):
             names.reverse()
         known = {
@@ -134,13 +134,14 @@ def _read(
     names, unread = columns_by_role(table.drop(*weights), *roles)
     if len(unread) == 1 and not table.source.has_header:
         weights, unread = unread, []
-    _check_columns(table, names, unread, 3, content)
+    check_columns(table, names, unread, 3, content)
     return table, names, next((name for name in weights if any(table.texts(name))), None)
 
 
-def _check_columns(
+def check_columns(
     table: Table, names: list[str], unread: list[str], least: int, content: str
 ) -> None:
+    """Refuse fewer than `least` columns of the `content`, and name any that go `unread`."""
     if len(names) < least:
         raise ValueError(f"the columns are {listed(table.columns)}, but each row needs {content}.")
     if unread:
@@ -156,7 +157,7 @@ def _weights(table: Table, name: str | None) -> np.ndarray | None:
     return weights
 
 
-def _read_verdicts(table: Table, verdict: str) -> tuple[Table, np.ndarray]:
+def judged_rows(table: Table, verdict: str) -> tuple[Table, np.ndarray]:
     """The rows that have a verdict, and whether each says "alike"."""
     judged = table.texts(verdict) != ""
     if not judged.any():

@@ -69,6 +69,8 @@ def test_a_dropped_column_is_gone_from_earlier_and_later_rows(tmp_path):
     nw.NeighborIndex.load(path).add(rows[1100:]).save(path)
     assert b"ssn<" not in contents(path)
     assert b"town<1199>" in contents(path)
+    with pytest.raises(ValueError, match="Did you mean 'town'"):
+        nw.NeighborIndex.load(path).drop("ssn", "towns")
     for needed in ("x", "id"):
         with pytest.raises(ValueError, match=f"needs column '{needed}'"):
             nw.NeighborIndex.load(path).drop(needed)

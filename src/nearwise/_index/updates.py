@@ -94,10 +94,12 @@ def erased(store: Store, n_jobs: int | None, share: float = 0) -> Store:
 
 def without_columns(store: Store, wanted: Sequence[str]) -> Store:
     """The store without some of its rows' columns, now and in all later rows."""
-    if not store.keeps_rows or not (
-        names := [n for n in find_columns(wanted, store.columns.names) if n]
-    ):
-        return replace(store, dropped=tuple(dict.fromkeys([*store.dropped, *wanted])))
+    known = store.columns.names
+    # A misspelt name must be refused, or the user would believe that its cells are erased.
+    fresh = [name for name, was in zip(wanted, find_columns(wanted, store.dropped), strict=True) if not was]
+    if not (store.keeps_rows and fresh):
+        return store
+    names = [require_column("columns", name, known) for name in fresh]
     first, encoding = store.parts[0].rows or StoredRows(0), views.encoding(store.metric)
     # A metric that knows no names reads every column of a table.
     used = (
@@ -105,7 +107,7 @@ def without_columns(store: Store, wanted: Sequence[str]) -> Store:
         if encoding
         else store.metric.feature_names or (first.names if first.matrix is None else ())
     )
-    used = [*find_columns(used, store.columns.names), *store.matrix_names(first.matrix)]
+    used = [*find_columns(used, known), *store.matrix_names(first.matrix)]
     if needed := [name for name in names if name in (*used, store.id_column)]:
         text = (
             "The index needs column {name}, as its ids or for its metric. To leave it out, fit "
@@ -121,7 +123,7 @@ def without_columns(store: Store, wanted: Sequence[str]) -> Store:
     schema = replace(
         store.schema, columns=tuple(c for c in store.schema.columns if c.name not in names)
     )
-    return without_columns(replace(store, parts=tuple(parts), schema=schema), wanted)
+    return replace(store, parts=tuple(parts), schema=schema, dropped=(*store.dropped, *names))
 
 
 def reembedded(store: Store, metric: Metric, n_jobs: int | None) -> Store:

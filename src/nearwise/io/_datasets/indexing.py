@@ -44,7 +44,7 @@ def new_index(metric: Metric, rows: Table, named: Dataset, approximate: bool) ->
 def add_rows(index: NeighborIndex, rows: Table, named: Dataset, replacing: bool) -> None:
     """Add the rows. A column that they ignore is dropped from the earlier rows too."""
     rows, id_column = _with_ids_as_typed(rows, named)
-    index.drop(*named.ignored).add(rows, ids=id_column, replace=replacing)
+    index.add(rows, ids=id_column, replace=replacing).drop(*named.ignored)
 
 
 def _with_ids_as_typed(rows: Table, named: Dataset) -> tuple[Table, str | None]:

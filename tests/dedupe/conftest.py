@@ -1,3 +1,5 @@
+from copy import copy
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -45,6 +47,4 @@ def _customers(people):
 @pytest.fixture
 def customers(_customers):
     """A fitted deduplicator of the people. Changes to a shallow copy never reach the original."""
-    from copy import copy
-
     return copy(_customers)

@@ -1,5 +1,8 @@
 import json
+import shutil
 from copy import copy
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -19,6 +22,7 @@ def entity_of(deduplicator):
 
 def test_duplicates_share_an_entity_and_no_record_is_lost(customers, people):
     assert customers.entity_ids_.tolist() == TRUTH
+    assert list(customers.schema.kinds) == ["name", "street", "phone", "town"]
     merged = customers.merged()
     assert merged.columns == ["entity", "n_records", "records", "name", "street", "phone", "town"]
     assert merged["name"].to_list() == people.name[:120].tolist()
@@ -154,8 +158,6 @@ def test_each_cell_is_chosen_by_its_rule_and_has_a_source(people):
 
 
 def test_review_asks_about_doubts_until_a_verdict_or_a_rule_settles_them(customers, people):
-    from dataclasses import replace
-
     pairs = np.array([[40, 41], [42, 43], [44, 45], [0, 120], [46, 47]])
     chances = np.array([0.2, 0.45, 0.001, 0.7, 0.1])
     customers._fitted = replace(customers._fitted, pairs=pairs, probabilities=chances)
@@ -229,3 +231,15 @@ def test_bad_input_is_named_and_changes_nothing(call, cause, customers, people):
     with pytest.raises(ValueError, match=cause):
         call(customers, people)
     assert customers.entity_ids_.tolist() == TRUTH
+
+
+def test_format_1_still_opens(tmp_path):
+    """The first 40 members of the examples, where M004 was judged to be M005, and M006 erased."""
+    path = shutil.copytree(Path(__file__).parents[1] / "fixtures" / "entities-1", tmp_path / "copy")
+    saved = nw.Deduplicator.load(path)
+    assert (len(saved), saved.never, saved.merges_.rows()) == (39, "born <> query.born", [(5, 4)])
+    assert saved.merged().row(3)[:3] == (4, 2, "M004; M005")
+    assert saved.add(
+        saved.records().drop("entity")[:1].with_columns(member_id=pl.lit("x"))
+    ).tolist() == [1]
+    assert entity_of(saved.refit())["M005"] == 4

@@ -200,3 +200,13 @@ def test_look_alikes_of_two_sorts_are_not_the_rows_between_them(disliked, approx
     assert ids.max() < 200 and 10 < (ids < 100).sum() < 50
     assert len({*ids} - {0, 1, 2, 3, 100, 101, 102, 150}) == 60
     assert_array_equal(distances, np.sort(distances))
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame, np.asarray])
+def test_drift_names_the_column_whose_units_changed(form):
+    X = pd.DataFrame(np.random.default_rng(0).normal(50, 5, (400, 2)), columns=["a", "b"])
+    index = nw.NeighborIndex(nw.Baseline().fit(X[:300]), form(X[:300]))
+    assert index.drift(form(X[300:] * [1, 10.76]))["column", "shifted"].rows() == [
+        ("a", 0),
+        ("b", 1),
+    ]

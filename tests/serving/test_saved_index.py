@@ -15,7 +15,7 @@ from nearwise.exceptions import MetricFileError, StaleFileError
 
 SIZE = 1100
 METRIC = nw.Metric([[1]], feature_names=["x"])
-FIXTURE = Path(__file__).parents[1] / "fixtures" / "index-v1"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 posix = pytest.mark.skipif(sys.platform == "win32", reason="It needs fork and limits on files.")
 
 
@@ -126,9 +126,10 @@ def test_other_files_and_newer_formats_are_left_alone(path, tmp_path):
         nw.NeighborIndex.load(path)
 
 
-def test_format_1_still_opens(tmp_path):
+@pytest.mark.parametrize("name", ["index-v1", "index-v2"])
+def test_each_format_still_opens(name, tmp_path):
     """Rows a to d have x of 0, 1, 3 and 7, which the metric doubles. Row b was removed."""
-    index = nw.NeighborIndex.load(shutil.copytree(FIXTURE, tmp_path / "copy"))
+    index = nw.NeighborIndex.load(shutil.copytree(FIXTURES / name, tmp_path / "copy"))
     ids, distances = index.search({"x": [2.5], "city": ["Ely"]}, where="city = query.city")
     assert ids.tolist() == [["a", "d", None]]
     assert_allclose(distances, [[5, 9, np.inf]])

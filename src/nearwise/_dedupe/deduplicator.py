@@ -23,7 +23,7 @@ from nearwise._dedupe.rules import Conditions, Rules
 from nearwise._index.folder import Revisions
 from nearwise._link.linker import Linker
 from nearwise.tables._rows import RowsLike
-from nearwise.tables._schema import Schema
+from nearwise.tables._schema import Column, Schema
 
 if TYPE_CHECKING:
     import polars as pl
@@ -268,8 +268,12 @@ class Deduplicator(BaseEstimator):
 
     @property
     def schema(self) -> Schema:
-        """How the cells of each column are read."""
-        return self._state.schema
+        """How each column is read. Its ``kinds`` are those of the columns that are compared."""
+        schema, compared = self._state.schema, self._compared
+        columns = [dataclasses.replace(c, learned=c.name in compared) for c in schema.columns]
+        # A column with very few cells may have had none among those that the schema was shown.
+        columns += [Column(name, "text") for name in compared if name not in schema]
+        return Schema(tuple(columns), self.id_column)
 
     def ids_written_as(self, texts: Iterable[str]) -> list[Any]:
         """The ids that some texts stand for, such as 1042 for "1042". Other texts are kept."""

@@ -1,9 +1,11 @@
 """`NeighborIndex`: search and re-ranking under a metric."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from nearwise._core.checks import check_choice, check_number, listed
 from nearwise._core.messages import Message
 from nearwise._core.optional import require
 from nearwise._index import updates
+from nearwise._index.drift import drift_under
 from nearwise._index.folder import Revisions
 from nearwise._index.index_files import INDEX, read_store, store_files
 from nearwise._index.matches import Matches, id_list, ids_written_as
@@ -21,6 +24,12 @@ from nearwise._metric.value import Metric, as_metric
 from nearwise.tables._rows import Matrix, Partitions, RowsLike, as_rows, in_memory
 from nearwise.tables._schema import Schema
 from nearwise.tables._table import Table
+
+if TYPE_CHECKING:
+    import polars as pl
+
+# So many of the indexed rows show what is usual. More would find rarer categories, more slowly.
+_DRIFT_ROWS = 20_000
 
 
 class NeighborIndex:
@@ -271,6 +280,12 @@ class NeighborIndex:
         places[np.arange(places.shape[1]) < sizes[:, None]] = found
         places, squared = store.ranked(queries, places, n_neighbors)
         return Matches(store.ids_at(places), np.sqrt(squared))
+
+    def drift(self, X: RowsLike) -> pl.DataFrame:
+        """How some queries differ from the indexed rows, as for `NeighborRegressor.drift`."""
+        store = self._store.with_rows("drift")
+        known = store.rows_at(store.find(None)[:: len(store) // _DRIFT_ROWS + 1]).table()
+        return drift_under(store.metric, in_memory(known), in_memory(X))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the index, with its metric, as a folder. Saving it again writes only what is new.

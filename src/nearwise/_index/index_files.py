@@ -20,7 +20,7 @@ _SETTINGS = ("approximate", "keeps_rows", "id_column", "next_id")
 def store_files(store: Store) -> tuple[dict[str, Any], dict[str, Writer]]:
     """The entries of the list, and a writer for each file. The store has no removed rows."""
     metric = named_by_contents("metric", store.metric.save)
-    writers = {metric: store.metric.save}
+    writers: dict[str, Writer] = {metric: store.metric.save}
     for part in store.parts:
         writers |= {f"{part.name}.{key}": writer for key, writer in part_writers(part)}
     entries = {key: getattr(store, key) for key in _SETTINGS}

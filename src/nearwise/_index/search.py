@@ -44,9 +44,10 @@ def _qualifying(
     rows = store.with_rows(Message("{where=}")).columns
     if isinstance(asked, np.ndarray):
         queries = rows.take(asked - store.removed.searchsorted(asked))
+    elif isinstance(asked, Table | Matrix):
+        queries = store.typed([StoredRows.of(asked)])
     else:
-        has_cells = isinstance(asked, Table | Matrix)
-        queries = store.typed([StoredRows.of(asked) if has_cells else StoredRows(count)])
+        queries = store.typed([StoredRows(count)])
     condition = Filter(where, rows, queries)
     tell(condition.notes)
     return condition.masks()

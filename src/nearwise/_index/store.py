@@ -90,7 +90,7 @@ class Store:
     @property
     def example_id(self) -> Any:
         """The first row's id, which shows their type, or None if there is no row."""
-        return self.ids_at(self.present.argmax(keepdims=True)).tolist()[0] if len(self) else None
+        return self.ids_at(np.array([self.present.argmax()])).tolist()[0] if len(self) else None
 
     def embed(self, rows: Rows) -> Features:
         """Raw rows, transformed and in memory: sparse or dense as the stored ones are."""

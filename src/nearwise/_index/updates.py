@@ -96,7 +96,11 @@ def without_columns(store: Store, wanted: Sequence[str]) -> Store:
     """The store without some of its rows' columns, now and in all later rows."""
     known = store.columns.names
     # A misspelt name must be refused, or the user would believe that its cells are erased.
-    fresh = [name for name, was in zip(wanted, find_columns(wanted, store.dropped), strict=True) if not was]
+    fresh = [
+        name
+        for name, was in zip(wanted, find_columns(wanted, store.dropped), strict=True)
+        if not was
+    ]
     if not (store.keeps_rows and fresh):
         return store
     names = [require_column("columns", name, known) for name in fresh]
@@ -107,8 +111,8 @@ def without_columns(store: Store, wanted: Sequence[str]) -> Store:
         if encoding
         else store.metric.feature_names or (first.names if first.matrix is None else ())
     )
-    used = [*find_columns(used, known), *store.matrix_names(first.matrix)]
-    if needed := [name for name in names if name in (*used, store.id_column)]:
+    in_use = [*find_columns(used, known), *store.matrix_names(first.matrix), store.id_column]
+    if needed := [name for name in names if name in in_use]:
         text = (
             "The index needs column {name}, as its ids or for its metric. To leave it out, fit "
             "with {ignore=} and build the index again."

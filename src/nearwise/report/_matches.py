@@ -186,7 +186,7 @@ class _RowShower:
         rows = index.rows(found.ids[exist])
         cards = self.of_rows(rows, found.ids[exist])
         if queries is not None and cards:
-            why = views.why(self._metric, as_rows(queries[np.nonzero(exist)[0]]), as_rows(rows))
+            why = views.why(self._metric, in_memory(queries[np.nonzero(exist)[0]]), in_memory(rows))
             # Where there is only one column, or a picture's path, naming it explains nothing.
             has_reasons = len(why.columns) > 1 and not self.pictures
             cards = [

@@ -32,7 +32,7 @@ from nearwise._index.where.terms import (
 )
 
 _ORDERS = {"lt": operator.lt, "lte": operator.le, "gt": operator.gt, "gte": operator.ge}
-_EQUALITIES = {"eq": operator.eq, "neq": operator.ne}
+_EQUALITIES: dict[str, Any] = {"eq": operator.eq, "neq": operator.ne}
 _EQUALITIES |= {"nullsafeeq": pl.Expr.eq_missing, "nullsafeneq": pl.Expr.ne_missing}
 # These take and give floats. Where the result is not a number, it is blank.
 _OF_FLOATS: dict[str, Callable[..., pl.Expr]] = {

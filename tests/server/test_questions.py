@@ -68,6 +68,8 @@ def test_cells_are_read_as_a_files_are(server):
         ({"rows": [HOUSE, HOUSE | {"area": "large"}]}, "row 2, column 'area'"),
         ({"rows": [HOUSE, {"town": "Ely"}]}, "row 2 has no column 'area'"),
         ({"rows": [{"aera": 1, "town": "Ely", "rooms": 1, "sold": None}]}, "'aera' meant to be"),
+        ({"rows": [HOUSE | {"area": True}]}, "row 1, column 'area'"),
+        ({"rows": [HOUSE, HOUSE | {"town": [1]}]}, "row 2, column 'town': give one value"),
         ({"rows": [HOUSE, 7]}, "row 2: give an object"),
         ({"rows": [HOUSE], "were": "area > 1"}, '"were"'),
         ({"rows": [HOUSE], "where": "size > 1"}, "'size'"),
@@ -180,6 +182,8 @@ def test_a_predictor_answers_as_the_command_does_and_takes_new_cases(serve, hous
     assert sum(adjusted) + result["remainder"] == pytest.approx(result["prediction"])
     assert "row 1" in server.post("/rows", 422, rows=[HOUSE | {"id": "x", "price": None}])["error"]
     assert server.send("DELETE", "/rows/twin")[0] == 200
+    row = server.send("GET", "/openapi.json")[1]["components"]["schemas"]["Row"]
+    assert set(row["properties"]) == set(houses.columns)
     assert "twin" not in nw.NeighborRegressor.load(saved)
     assert 'column_drifted{column="area"} 0' in server.send("GET", "/metrics")[1]
 
@@ -200,6 +204,8 @@ def test_entities_match_a_record(serve, tmp_path):
     assert (known["entity"], stranger["entity"]) == (entities.entity_ids_[20], None)
     server.post("/rows", rows=[cells[60] | {"id": 900}])
     assert server.post("/match", rows=queries)["results"][1]["match"] == 900
+    row = server.send("GET", "/openapi.json")[1]["components"]["schemas"]["Row"]
+    assert row["required"] == ["name", "street", "town"]
     assert server.send("DELETE", "/rows/900")[0] == 200
     assert server.post("/match", rows=queries)["results"][1]["entity"] is None
 

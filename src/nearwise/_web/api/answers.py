@@ -84,7 +84,7 @@ def add(model: Any, body: AddBody) -> Json:
         ids = model.ids_written_as(rows.texts(name))
     else:
         model.add(rows)  # It numbers them, and puts them last.
-        ids = (model.ids_ if _is_predictor(model) else model.ids)[-len(rows) :].tolist()
+        ids = (model.ids_ if is_predictor(model) else model.ids)[-len(rows) :].tolist()
     added = count_rows(model) - before
     return {"ids": ids, "added": added, "replaced": len(rows) - added}
 
@@ -97,20 +97,20 @@ def remove(model: Any, text: str) -> Json:
 
 def schema_of(model: Any) -> Any:
     """The columns of an index, a predictor or a set of entities. A matrix may have none."""
-    return model.schema_ if _is_predictor(model) else model.schema
+    return model.schema_ if is_predictor(model) else model.schema
 
 
 def count_rows(model: Any) -> int:
     """How many rows it holds."""
-    return len(model.ids_ if _is_predictor(model) else model)
+    return len(model.ids_ if is_predictor(model) else model)
 
 
 def _id_column(model: Any) -> str | None:
-    return model.metric_.provenance.layout.id if _is_predictor(model) else model.id_column
+    return model.metric_.provenance.layout.id if is_predictor(model) else model.id_column
 
 
-def _is_predictor(model: Any) -> bool:
-    # A predictor follows scikit-learn, where the name of whatever was fitted ends in "_".
+def is_predictor(model: Any) -> bool:
+    """A predictor follows scikit-learn, where the name of whatever was fitted ends in "_"."""
     return hasattr(model, "ids_")
 
 

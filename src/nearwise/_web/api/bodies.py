@@ -150,17 +150,24 @@ def read_rows(rows: list[Row], schema: Any) -> Any:
 
 def _of_one_type(name: str, cells: list[Cell], schema: Any) -> list[Cell]:
     """Cells of one JSON type keep it. A mixture becomes text, as it would be in a file."""
+    column = schema[name] if schema and name in schema else None
     types = {type(cell) for cell in cells if cell is not None}
-    if list in types and len(types) > 1:
-        place = next(n for n, cell in enumerate(cells, 1) if not isinstance(cell, list | None))
-        raise ValueError(f"row {place}, column {name!r}: give a list, as the other rows do.")
+    if list in types:
+        is_vector = column is None or column.kind == "vector"
+        for place, cell in enumerate(cells, 1):
+            if cell is not None and isinstance(cell, list) != is_vector:
+                wanted = "a list of numbers" if is_vector else "one value, and not a list"
+                raise ValueError(f"row {place}, column {name!r}: give {wanted}.")
+    is_mixed = len(types) > 1 and types != {int, float}
     is_huge = int in types and any(type(cell) is int and abs(cell) >= 2**63 for cell in cells)
-    if is_huge or (len(types) > 1 and types != {int, float}):
-        # Under a decimal comma, the text 1.500 would be read as fifteen hundred.
-        mark = (schema[name].spelling.decimal if schema and name in schema else None) or "."
-        texts = (str(c).replace(".", mark) if isinstance(c, float) else c for c in cells)
-        cells = [None if cell is None else str(cell) for cell in texts]
-    return cells
+    # Python would take true for the number 1. As text it is refused, as it is in a file.
+    is_misplaced = bool in types and column is not None and column.kind == "number"
+    if not (is_mixed or is_huge or is_misplaced):
+        return cells
+    # Under a decimal comma, the text 1.125 would be read as over a thousand.
+    mark = (column and column.spelling.decimal) or "."
+    texts = (str(cell).replace(".", mark) if isinstance(cell, float) else cell for cell in cells)
+    return [None if text is None else str(text) for text in texts]
 
 
 def require_column(name: str, rows: list[Row]) -> None:

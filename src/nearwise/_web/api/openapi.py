@@ -5,7 +5,7 @@ from typing import Any
 from pydantic.json_schema import models_json_schema
 
 import nearwise as nw
-from nearwise._web.api.answers import schema_of
+from nearwise._web.api.answers import is_predictor, schema_of
 from nearwise._web.api.bodies import AddBody, Body
 
 Json = dict[str, Any]
@@ -37,7 +37,7 @@ def describe(model: Any, path: str, body: type[Body], *, read_only: bool) -> Jso
         "/metrics": {"get": metrics},
     }
     if not read_only:
-        counts = dict.fromkeys(("added", "replaced"), {"type": "integer"})  # noqa: RUF024
+        counts = {"added": {"type": "integer"}, "replaced": {"type": "integer"}}
         paths["/rows"] = {
             "post": _operation("Add or replace rows.", AddBody, ids=_array(_ID), **counts)
         }
@@ -53,26 +53,33 @@ def describe(model: Any, path: str, body: type[Body], *, read_only: bool) -> Jso
         "paths": paths,
         "security": [{"token": []}],
         "components": {
-            "schemas": schemas | {"Row": _row(schema_of(model))},
+            "schemas": schemas | {"Row": _row(model)},
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
         },
     }
 
 
-def _row(schema: Any) -> Json:
+def _row(model: Any) -> Json:
+    schema = schema_of(model)
     if schema is None or not schema.kinds:
         return _array({"type": "number"})
-    cells = {column.name: _cell(column) for column in schema.columns}
+    cells = {column.name: _cell(column.kind, column.role) for column in schema.columns}
+    if is_predictor(model):
+        # It learned from the other columns alone, but a row that is added needs these two.
+        layout = model.metric_.provenance.layout
+        kind = "number" if isinstance(model, nw.NeighborRegressor) else "category"
+        apart = {layout.id: _ID, layout.label: _cell(kind, "label")}
+        cells = {name: cell for name, cell in apart.items() if name} | cells
     return {"type": "object", "properties": cells, "required": list(schema.kinds)}
 
 
-def _cell(column: Any) -> Json:
+def _cell(kind: str, role: str) -> Json:
     cell = {
-        "type": [*_TYPES_OF_KIND.get(column.kind, []), "string", "null"],
-        "description": f"Kind: {column.kind}. Role: {column.role}.",
-        "x-kind": column.kind,
+        "type": [*_TYPES_OF_KIND.get(kind, []), "string", "null"],
+        "description": f"Kind: {kind}. Role: {role}.",
+        "x-kind": kind,
     }
-    return cell | {"contentEncoding": "base64"} if column.kind == "picture" else cell
+    return cell | {"contentEncoding": "base64"} if kind == "picture" else cell
 
 
 def _operation(summary: str, body: type[Body] | None, **answer: Json) -> Json:

@@ -102,7 +102,7 @@ def test_grids_add_up_and_obey_the_filter(run, new):
     assert np.median(sizes) == pytest.approx(20_000, rel=0.15)
 
     run("predict h.predictor new.csv --grids g.xlsx", *where)
-    sheet = pd.read_excel("g.xlsx").query("row == 'H1-7'").set_index("line")
+    sheet = pd.read_excel("g.xlsx", engine="openpyxl").query("row == 'H1-7'").set_index("line")
     amounts = sheet.filter(like="amount")
     assert amounts.loc[:"adjusted"][:-1].sum().tolist() == pytest.approx(amounts.loc["adjusted"])
     total = amounts.loc["adjusted"] @ amounts.loc["weight"] + sheet.total["remainder"]

@@ -20,6 +20,7 @@ def cross_validated(
     for learner in learners.values():
         if not isinstance(learner, nw.Metric):
             learner.set_params(encoder=data.encoder)
+    options.setdefault("cv", scoring.folds)
     with console.working("Cross-validating"):
         return nw.evaluation.compare(
             learners,
@@ -33,7 +34,7 @@ def cross_validated(
             verbose=console.shows_progress(),
             baselines=True,
             skip_failures=True,
-            **{"cv": scoring.folds} | options,
+            **options,
         )
 
 

@@ -166,14 +166,17 @@ class _PredictionScoring:
         return _result(len(truth), scores, list(map(_line, self.coverages, inside)))
 
 
-def out_of_fold_scores(predictor: Any) -> dict[str, Any]:
-    """`prediction_scores` of a fitted predictor's `out_of_fold_`, which has no ranges."""
+def out_of_fold_scores(predictor: Any, event: Any = None) -> dict[str, Any]:
+    """`prediction_scores` of a fitted predictor's `out_of_fold_`, which has no ranges.
+
+    With an `event`, the calibration is that of this class's probability.
+    """
     scored = predictor.validation_rows_
     answers, labels = predictor.out_of_fold_[scored], predictor.labels_[scored]
     if is_regressor(predictor):
         return _result(len(labels), _errors(answers, labels) | _ratio_study(answers, labels), [])
     places = {name: place for place, name in enumerate(predictor.classes_)}
-    return _of_classes(answers, np.array([places[name] for name in labels]))
+    return _of_classes(answers, np.array([places[name] for name in labels]), places.get(event))
 
 
 def _in_order(shares: np.ndarray, theirs: np.ndarray, ours: Any) -> np.ndarray:
@@ -184,13 +187,16 @@ def _in_order(shares: np.ndarray, theirs: np.ndarray, ours: Any) -> np.ndarray:
     return ordered
 
 
-def _of_classes(shares: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
+def _of_classes(shares: np.ndarray, labels: np.ndarray, event: int | None = None) -> dict[str, Any]:
     """`prediction_scores` of probabilities, for labels that are places among their columns."""
     truth = labels[:, None] == np.arange(shares.shape[1])
     right, present = shares.argmax(axis=1) == labels, np.unique(labels)
     # With two classes one probability says all. With more, that of the answer given is judged.
     is_binary = shares.shape[1] == 2
-    stated, observed = (shares[:, 1], truth[:, 1]) if is_binary else (shares.max(axis=1), right)
+    event = 1 if is_binary and event is None else event
+    stated, observed = (
+        (shares.max(axis=1), right) if event is None else (shares[:, event], truth[:, event])
+    )
     bands = np.minimum(stated * _BINS, _BINS - 1).astype(int)
     calibration = [
         _line(stated[bands == band].mean(), observed[bands == band]) for band in np.unique(bands)

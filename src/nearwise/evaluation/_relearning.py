@@ -111,7 +111,7 @@ def learner_of(metric: Metric, rows: Table | Matrix) -> Any:
         else dict.fromkeys(metric.feature_names or (), "number")
     )
     used = find_columns(kinds, rows.columns) if kinds else rows.columns
-    models = {
+    models: dict[str, Any] = {
         "text_model" if step.kind == "text" else "image_model": step.model.name
         for step in (encoding.steps if encoding else ())
         if isinstance(step, Embedded) and step.model is not None

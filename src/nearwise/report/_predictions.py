@@ -97,7 +97,7 @@ def write_predictions(
         else:
             query = _risk(grid, event, pictures, cell)
         queries.append(query | {"name": str(grid["row"]), "unusual": found["why_unusual"][at]})
-    validation = out_of_fold_scores(predictor)
+    validation = out_of_fold_scores(predictor, event)
     write_page(
         path,
         "quantities.html" if regression else "classes.html",
@@ -152,7 +152,7 @@ def _appraisal(grid: Grid, low: float, high: float, cell: _Shown) -> dict[str, A
     weights = [round(each["weight"], 3) for each in grid["comparables"]]
     if weights:
         weights[int(np.argmax(weights))] += 1 - sum(weights)
-    comparables = []
+    comparables: list[dict[str, Any]] = []
     for each, weight in zip(grid["comparables"], weights, strict=True):
         value, amounts = round(each["value"], digits), each["adjustments"]
         lines = [round(amounts.get(column, 0), digits) for column in listed_columns]

@@ -62,7 +62,7 @@ def describe_scores(
     described = {}
     for key, value in scores.items():
         name, meaning = (t.format(n_neighbors=n_neighbors, k=k) for t in _WORDS.get(key, (key, "")))
-        shown = readable(value, 3) if key in _IN_OWN_UNITS else f"{value:.3f}"
+        shown = readable(value, 3) if key in _IN_OWN_UNITS else f"{value:z.3f}"
         described[key] = name, shown, meaning
     return described
 

@@ -58,7 +58,7 @@ def test_a_sheet_is_filled_in_and_handed_back(run, saved, sheet, monkeypatch):
 
 def test_the_teaching_pages_answers_are_obeyed(run, saved, people):
     people.to_csv("c.csv", index=False)
-    answers = nw.io.AnswerFile("c.answers.csv", nw.io.read_records("c.csv"))
+    answers = nw.io.AnswerFile("c.answers.csv", nw.io.read_records("c.entities"))
     answers.update(40, {41: nw.io.Answer(40, 41, True)})
     answers.update(0, {120: nw.io.Answer(0, 120, False)})
     run("dedupe c.entities --answers c.answers.csv")

@@ -187,6 +187,10 @@ def common(a: Term, b: Term, purpose: str = "value") -> tuple[Term, Term]:
         return _common_text(*texts, purpose)
     if b.kind == "number" and a.kind == "duration" and a.dtype != DAYS:
         raise RefusalError(f"it compares a duration with a number. {_hint('duration')}")
+    if b.kind == "number" and a.kind == "boolean" and a.side != "constant" and not a.origin:
+        raise RefusalError("it compares a test with a number. For 1 < x < 3, write BETWEEN or AND.")
+    if purpose != "value" and a.kind == b.kind == "number":
+        _check_percent(*((a, b) if a.origin else (b, a)))
     a = as_kind(a, b.kind, like=b)
     if b.kind == "number":
         dtype = _common_number(a, b)
@@ -197,9 +201,20 @@ def common(a: Term, b: Term, purpose: str = "value") -> tuple[Term, Term]:
     return a.cast(dtype), b.cast(dtype)
 
 
+def _check_percent(column: Term, number: Term) -> None:
+    """Refuse 20 for 20%, since the cells of such a column are read as fractions."""
+    entry = column.origin and column.origin.column
+    if entry and entry.spelling.sign == "%" and number.side == "constant":
+        limit = max(1, 2 * column.values.abs().cast(float).fill_null(0).to_numpy().max())
+        if (number.values.cast(float).abs() > limit).any():
+            raise RefusalError("the column holds percentages. Write 20% as '20%' or as 0.2.")
+
+
 def _read(text: Term, kind: str, like: Term | None) -> Term:
     """Texts as values of a kind, by the schema's own reader."""
     cells = text.values.cast(pl.String).alias("text")
+    if kind == "duration" and text.side == "constant" and cells.str.contains(r"^-?\d+:\d+$").any():
+        raise RefusalError("a duration with one colon may be hours or minutes. Write '01:30:00'.")
     model = like.origin.column if like and like.origin else None
     column = Column("text", kind, spelling=model.spelling) if model else Column("text", kind)
     table = Table(cells.to_frame(), np.arange(len(cells)))
@@ -249,6 +264,8 @@ def _common_text(a: Term, b: Term, purpose: str) -> tuple[Term, Term]:
     if purpose != "value":
         # Cells are read without their outer spaces, so a text that is compared loses its too.
         a, b = (_tidied(each) if each.side == "constant" else each for each in (a, b))
+    if purpose == "equality" and any(x.side == "constant" and "" in x.values for x in (a, b)):
+        a, b = a.as_typed() or a, b.as_typed() or b  # As values, the empty cells are null.
     levels = next((each.dtype for each in (a, b) if each.dtype == pl.Enum), None)
     if levels is not None and purpose != "equality":
         known = levels.categories

@@ -246,10 +246,14 @@ def _word_traits(values: pl.Series, members: list[np.ndarray]) -> Iterator[Trait
 
 def _told_apart(first: Any, second: Any, spelling: Spelling) -> list[str]:
     """Two values to three digits, or to more if they differ only late, as coordinates do."""
-    for digits in range(2, 7):
-        if _worded(first, spelling, digits) != _worded(second, spelling, digits):
-            return [_worded(each, spelling, digits + 1) for each in (first, second)]
-    return [_worded(each, spelling, 3) for each in (first, second)]
+    pair = [first, second]
+    enough = (n + 1 for n in range(2, 7) if len({_worded(each, spelling, n) for each in pair}) > 1)
+    digits = next(enough, 3)
+    if isinstance(first, float) and (largest := max(map(abs, pair))):
+        # Beside 29.6, a mean of 0.021 is better read as 0.
+        decimals = max(digits - 1 - int(np.floor(np.log10(largest))), 0)
+        pair = [round(each, decimals) + 0.0 for each in pair]  # Adding zero turns −0 into 0.
+    return [_worded(each, spelling, digits) for each in pair]
 
 
 def _worded(value: Any, spelling: Spelling, digits: int) -> str:

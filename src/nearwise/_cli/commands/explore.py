@@ -189,8 +189,9 @@ def print_odd_rows(odd: Any, top: int) -> None:
     if not (count := len(odd.positions)):
         console.say("No row stands out from its neighbours.")
         return
-    console.say(f"Rows that lie far from their neighbours, where a typical row has 1: {count:,}.")
+    found = "1 row lies far from its" if count == 1 else f"{count:,} rows lie far from their"
+    console.say(f"{found} neighbours. A typical row has an oddness of 1.")
     rows = ([row, f"{oddness:.3g}", why] for row, oddness, why in odd.to_frame(top).iter_rows())
     console.print_table(["row", "oddness", "why"], rows, "lrl")
     if count > top:
-        console.say(f"... and {count - top:,} more; see --json.")
+        console.say(f"... and {count - top:,} more; --json lists them all.")

@@ -24,6 +24,9 @@ _SHARED_UNIT = 0.1
 # of a category's variance lies in its steps, so at 1 it would split every group into one for each
 # of its values. At 0, it could not even break a tie between neighbours.
 _CATEGORY_WEIGHTS = (0.1, 0.6)
+# The ridges of the distance that is learned from pairs, for each dimension a pair, and its power.
+# The low ridge finds groups that hide among correlated columns, and memorises pairs among many.
+_PAIR_RIDGES, _PAIR_POWER = (0.2, 1.0), 0.25
 # How far the learned distance moves from the plain one, mildest first, as arguments of `_stretch`.
 _STRENGTHS = ((3.0, 0.0), (0.3, 0.25), (0.1, 0.5), (0.1, 1.0))
 # A milder distance is preferred unless it puts this many more rows among another group's rows.
@@ -72,10 +75,7 @@ def trial_spaces(
         mappings = [_principal(X, scale, n_axes)]
         points = _project(X, mappings[0], cosine)
         if len(pairs):
-            # Relevant component analysis: shrink whatever differs within the pairs.
-            gaps = points[pairs[:, 0]] - points[pairs[:, 1]]
-            ridge = max(0.2 * points.shape[1] / len(pairs), 0.01)
-            mappings.append(mappings[0] @ _stretch(points, gaps, ridge, 0.25))
+            mappings.append(mappings[0] @ _relevant_components(points, pairs, rng))
         return [
             TrialSpace(
                 _project(X, mapping, cosine),
@@ -96,6 +96,30 @@ def trial_spaces(
     if len(hints.together) and columns.owner.any():
         found += spaces(columns.scale * _agreement(X, columns, hints.together), is_counts, True, ())
     return found
+
+
+def _relevant_components(
+    points: np.ndarray, together: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """The map that shrinks whatever differs within together-pairs (Bar-Hillel et al. 2003).
+
+    Its ridge is the one under which held-out pairs rank nearest among random pairs.
+    """
+    gaps = points[together[:, 0]] - points[together[:, 1]]
+    random_gaps = np.subtract(*points[rng.integers(len(points), size=(2, 1000))])
+    folds = np.arange(len(gaps)) % 5
+
+    def held_out_rank(ridge: float) -> float:
+        total = 0.0
+        for fold in np.unique(folds):
+            mapping = _stretch(points, gaps[folds != fold], ridge, _PAIR_POWER)
+            others = np.sort(squared_norms(random_gaps @ mapping))
+            ranks = np.searchsorted(others, squared_norms(gaps[folds == fold] @ mapping))
+            total += np.log(ranks / len(others) + 0.01).sum()
+        return total
+
+    ridges = [max(each * points.shape[1] / len(gaps), 0.01) for each in _PAIR_RIDGES]
+    return _stretch(points, gaps, min(ridges, key=held_out_rank), _PAIR_POWER)
 
 
 def learn_distance(X: Any, labels: np.ndarray, start: TrialSpace) -> np.ndarray:

@@ -45,6 +45,14 @@ def test_numbers_are_never_reused_and_labels_keep_their_classes(classifier, pati
     assert len(model.ids_) == 600
 
 
+def test_added_rows_of_a_new_category_count_too():
+    X = pd.DataFrame({"shop": list("abc") * 20, "size": np.random.default_rng(0).random(60)})
+    model, new = nw.NeighborClassifier().fit(X, X.shop == "a"), X[:12].assign(shop="d")
+    with pytest.warns(DataWarning, match="'d'"):
+        before, after = model.predict(new), model.add(new, [True] * 12).predict(new)
+    assert (before.any(), after.all()) == (False, True)
+
+
 def test_an_added_slip_does_no_harm(regressor, houses):
     new = houses(1, 1)[0]
     with pytest.warns(DataWarning, match="set aside, in the row 'slip'"):

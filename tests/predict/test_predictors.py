@@ -132,7 +132,7 @@ def test_raw_texts_are_taken():
 def as_if_large(monkeypatch):
     """Limits under which a small table takes every path of one with millions of rows."""
     monkeypatch.setattr(smoother, "_MOST_SOLVED_ROWS", 100)
-    monkeypatch.setattr(smoother, "_ROWS_FOR_A_FEATURE", 0)
+    monkeypatch.setattr(smoother, "_ROWS_FOR_A_DIMENSION", 0)
     monkeypatch.setattr(fitting, "_MOST_SEARCHED_PAIRS", 0)
     monkeypatch.setattr(fitting, "_FEWEST_CALIBRATING_ROWS", 300)
     monkeypatch.setattr(trend, "_FEWEST_NETWORK_ROWS", 0)

@@ -39,8 +39,11 @@ class Asked:
     def answers(self) -> np.ndarray:
         """The quantities, or each class's probability."""
         answers = self.state.answers(self.estimates.values, self.estimates.horizons)
-        # A filled-in cell would make a probability surer than it is. A quantity has its range.
-        for rows, _, found in self._completed() if answers.ndim == 2 else ():
+        if answers.ndim == 1 or not self._cells.absent.any():
+            return answers
+        # A filled-in cell would make a probability surer than it is, where a quantity has its range
+        # to say so. But added rows of a new category lie just where its queries do, and must count.
+        for rows, _, found in self._completed(self._cells.absent & ~self.state.has_new_categories):
             each = self.state.answers(found.values, found.horizons)
             answers[rows] = each.reshape(len(rows), -1, answers.shape[1]).mean(axis=1)
         return answers
@@ -60,7 +63,7 @@ class Asked:
 
         # An absent cell could be any known row's, so the range must hold for a mixture of those.
         tails = (1 - coverage) / 2, (1 + coverage) / 2
-        for rows, completed, found in self._completed():
+        for rows, completed, found in self._completed(self._cells.absent):
             scores = np.quantile(usual.scores, (np.arange(_ERRORS_A_DONOR) + 0.5) / _ERRORS_A_DONOR)
             outcomes = np.outer(state.expected_errors(completed, found), scores)
             outcomes += state.centres(found.values, found.horizons)[:, None]
@@ -69,13 +72,12 @@ class Asked:
         ends = np.clip(scale.restore(ends), *state.rows.bounds)
         return _union(ends, self.answers[:, None].repeat(2, axis=1))
 
-    def _completed(self) -> Iterator[tuple[np.ndarray, np.ndarray, Estimates]]:
+    def _completed(self, absent: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, Estimates]]:
         """Blocks of the rows that lack cells, with their completions and the estimates of those.
 
         Each such row is completed by each of the donors in turn.
         """
-        state, absent = self.state, self._cells.absent
-        lacking = np.flatnonzero(absent.any(axis=1))
+        state, lacking = self.state, np.flatnonzero(absent.any(axis=1))
         for rows in (lacking[at] for at in row_slices(len(lacking), _BLOCK_ROWS)):
             borrowed = absent[rows][:, None, state.column_of_feature]
             completed = np.where(borrowed, state.donors, self.features[rows][:, None])

@@ -18,7 +18,7 @@ from nearwise._metric import views
 from nearwise._metric.value import Metric
 from nearwise._objectives.leave_one_out import squared_distances
 from nearwise._predict.basis import Basis
-from nearwise._predict.smoother import KernelSpace, is_solved_whole, placed
+from nearwise._predict.smoother import KernelSpace, dimensions, is_solved_whole, placed
 from nearwise._predict.training import TrainingRows
 from nearwise._solvers.leave_one_out import (
     BasisWeights,
@@ -41,7 +41,8 @@ _KERNEL_ROWS, _UNIT_ROWS = 2000, 500  # Enough to settle the kernel's four numbe
 # learns the first two alone.
 _LOSSES = (False, True, False, True)
 # Each query is compared with every row, so a large table keeps only so many coordinates in all.
-_MOST_COORDINATES, _FEWEST_COMPONENTS = 2**22, 24
+# Texts and pictures have no trend to make up for that, so they keep half of their dimensions.
+_MOST_COORDINATES, _FEWEST_COMPONENTS = 2**22, (24, 256)
 _LEAST_CLASS_SHARE = 0.2  # Of an even share. Rarer classes are drawn more often.
 
 
@@ -93,7 +94,8 @@ class OwnDistance:
     def _space(self, parts: list[BasisWeights]) -> KernelSpace:
         metric = views.weighted(self._basis.metric(parts), self._gains)
         n_rows, unit = self._features.shape[0], _unit(metric, self._features)
-        most = max(_MOST_COORDINATES // n_rows, _FEWEST_COMPONENTS)
+        fewest = int(np.clip(dimensions(self._features) / 2, *_FEWEST_COMPONENTS))
+        most = max(_MOST_COORDINATES // n_rows, fewest)
         if self._is_large and metric.n_components > most:
             metric = metric.truncate(most, self._features[:: n_rows // _KERNEL_ROWS + 1])
         return KernelSpace(metric, unit, mean_kernel([part.kernel for part in parts]))

@@ -27,18 +27,21 @@ VOTERS = 32
 _VOTE_DECAY = 6.0  # The farthest voter counts exp(−6) as much as one at distance zero.
 # The cost of solving for all rows grows with their cube. In many dimensions the nearest rows screen
 # off the others less well, so wide tables get the higher limit.
-_MOST_SOLVED_ROWS, _MOST_SOLVED_WIDE_ROWS, _ROWS_FOR_A_FEATURE = 4096, 12_288, 24
+_MOST_SOLVED_ROWS, _MOST_SOLVED_WIDE_ROWS, _ROWS_FOR_A_DIMENSION = 4096, 12_288, 24
 _LOCAL_ROWS = 64  # Twice as many cost five times as much for each query, and gain little.
 _BLOCK_ROWS, _PLACED_ROWS = 128, 4096
 
 
+def dimensions(features: Features) -> float:
+    """About how many dimensions rows have. All the features of a category are one."""
+    n_rows, width = features.shape
+    return float(width if sparse.issparse(features) else np.count_nonzero(features) / n_rows)
+
+
 def is_solved_whole(features: Features) -> bool:
     """Whether these rows are few enough to be solved for together."""
-    n_rows, width = features.shape
-    if not sparse.issparse(features):  # All the features of a category are one dimension.
-        width = np.count_nonzero(features) / n_rows
-    limit = np.clip(_ROWS_FOR_A_FEATURE * width, _MOST_SOLVED_ROWS, _MOST_SOLVED_WIDE_ROWS)
-    return bool(n_rows <= limit)
+    limit = _ROWS_FOR_A_DIMENSION * dimensions(features)
+    return bool(features.shape[0] <= np.clip(limit, _MOST_SOLVED_ROWS, _MOST_SOLVED_WIDE_ROWS))
 
 
 def placed(metric: Metric, features: Features) -> Any:

@@ -20,6 +20,7 @@ from nearwise._predict.quantities import ErrorSizes, Quantities, Ranges, difficu
 from nearwise._predict.training import TrainingRows
 from nearwise._predict.unusual import CellReader
 from nearwise.tables._drift import OrdinaryValues
+from nearwise.tables._rows import Matrix
 
 # A class is suspect if the other rows make it this many times less likely than its share of all.
 _SUSPECT_ODDS = 5
@@ -100,6 +101,11 @@ class PredictorState:
     def ordinary(self) -> OrdinaryValues:
         """The range of each column's known numbers."""
         return OrdinaryValues.of(self.reader.read(self.rows.shown(), self.rows.features).numbers)
+
+    @cached_property
+    def has_new_categories(self) -> np.ndarray:
+        """For each column, whether added rows have brought a category that the distance lacks."""
+        return self.reader.read(Matrix(self.rows.features), self.rows.features).absent.any(axis=0)
 
     @cached_property
     def _influences(self) -> dict[int, float]:

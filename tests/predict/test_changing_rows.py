@@ -45,6 +45,18 @@ def test_numbers_are_never_reused_and_labels_keep_their_classes(classifier, pati
     assert len(model.ids_) == 600
 
 
+@pytest.mark.filterwarnings("ignore:The label")
+def test_a_files_row_numbers_count_on_and_a_filter_reads_its_label(tmp_path):
+    (file := tmp_path / "rows.csv").write_text(
+        "x,price\n" + "".join(f"{i * i / 3},{i}.5\n" for i in range(9))
+    )
+    data = nw.io.read_dataset(file, label="price")
+    model = nw.NeighborRegressor().fit(data.X, data.y, ids=data.ids)
+    model.metric_ = data.with_layout(model.metric_, data.y)
+    assert model.add({"x": [2.2], "price": ["20"]}).ids_[-2:].tolist() == [9, 10]
+    assert model.explain({"x": [0]}, 2, where="price > 7").targets.tolist() == [[20, 7.5]]
+
+
 def test_added_rows_of_a_new_category_count_too():
     X = pd.DataFrame({"shop": list("abc") * 20, "size": np.random.default_rng(0).random(60)})
     model, new = nw.NeighborClassifier().fit(X, X.shop == "a"), X[:12].assign(shop="d")
@@ -100,5 +112,7 @@ def test_saving_never_undoes_another_writers_change(classifier, tmp_path):
     assert (ours.is_stale(path), theirs.is_stale(path)) == (True, False)
     with pytest.raises(StaleFileError):
         ours.remove([2]).save(path)
+    (draft := tmp_path / ".file.0123abcd.tmp").write_bytes(path.read_bytes())  # As a kill leaves.
     theirs.remove([3]).save(path)
+    assert not draft.exists()
     assert classifier.load(path).ids_[:3].tolist() == [0, 2, 4]

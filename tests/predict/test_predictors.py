@@ -114,7 +114,9 @@ def test_wide_sparse_counts_are_compared_whatever_their_length():
     rng = np.random.default_rng(0)
     y, rates = np.arange(200) % 2, rng.gamma(0.5, 0.04, size=(2, 3000))
     X = sparse.csr_array(rng.poisson(rates[y]) * rng.lognormal(0, 2, size=(200, 1)))
-    assert nw.NeighborClassifier().fit(X[:100], y[:100]).score(X[100:], y[100:]) > 0.97
+    model = nw.NeighborClassifier().fit(X[:100], y[:100])
+    assert model.score(X[100:], y[100:]) > 0.97
+    assert model.drift(X[100:]).shape == (0, 4)
 
 
 def test_raw_texts_are_taken():

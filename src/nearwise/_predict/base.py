@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -20,6 +20,7 @@ from nearwise._core.labels import as_column, check_present
 from nearwise._core.linalg import dense
 from nearwise._core.notes import tell
 from nearwise._core.version import __version__
+from nearwise._index.drift import drift_under
 from nearwise._index.where import Filter, TypedColumns
 from nearwise._learners.shared.base import MetricLearner
 from nearwise._learners.shared.relearning import fit_metric
@@ -29,12 +30,18 @@ from nearwise._metric.value import Metric, with_provenance
 from nearwise._predict import checks, preparing, updates
 from nearwise._predict.answers import Asked
 from nearwise._predict.evidence import Queries
-from nearwise._predict.file import FILE, from_contents, to_contents
+from nearwise._predict.file import (
+    FILE,
+    Stamp,
+    from_contents,
+    stamp_of,
+    to_contents,
+    write_unless_stale,
+)
 from nearwise._predict.fitting import fit_predictor
 from nearwise._predict.smoother import VOTERS
 from nearwise._predict.state import PredictorState
-from nearwise._predict.training import as_named_table, schema_of_numbers
-from nearwise.exceptions import StaleFileError
+from nearwise._predict.training import as_named_table
 from nearwise.tables._cells import Cells
 from nearwise.tables._drift import drift
 from nearwise.tables._encoder import TableEncoder
@@ -140,7 +147,7 @@ class NeighborPredictor(BaseEstimator):
 
     def _keep(self, state: PredictorState, metric: Metric, columns: list[str] | None) -> Self:
         self._state, self.metric_ = state, metric
-        self._stamps: dict[Path, tuple[int, ...] | None] = {}  # Each file, as this last saw it.
+        self._stamps: dict[Path, Stamp | None] = {}  # Each file, as this last saw it.
         self.__dict__.pop("feature_names_in_", None)
         self.n_features_in_ = metric.n_features if columns is None else len(columns)
         if columns is not None:
@@ -229,19 +236,27 @@ class NeighborPredictor(BaseEstimator):
         check_number("n_rows", n_rows, at_least=1, integer=True, optional=True)
         asked = self._asked(rows := in_memory(X), self.n_jobs)
         state = asked.state
-        allowed = [(np.arange(len(rows)), np.ones(len(state.rows), bool))]
-        if where is not None:
-            schema, known = state.rows.cells(state.metric)
-            table = (
-                rows if isinstance(rows, Table) else as_named_table(asked.features, state.metric)
-            )
-            condition = Filter(
-                where, TypedColumns.of(schema, known), TypedColumns.of(schema, table)
-            )
-            tell(condition.notes)
-            allowed = list(condition.masks())
+        everyone = [(np.arange(len(rows)), np.ones(len(state.rows), bool))]
+        allowed = everyone if where is None else self._passing(asked, where)
         queries = Queries(rows, asked.features, asked.answers, asked.estimates.horizons, allowed)
         return state, queries, min(n_rows or VOTERS, len(state.rows.labels)), self.n_jobs
+
+    def _passing(self, asked: Asked, where: str) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Each set of queries that a filter cannot tell apart, and the training rows that pass."""
+        rows, metric, layout = asked.state.rows, asked.state.metric, self.metric_.provenance.layout
+        schema, known = rows.cells(metric)
+        # A file's id and label are kept apart from its other columns, but a filter may read them.
+        for name, values in ((layout.id, rows.ids), (layout.label, np.asarray(rows.target))):
+            if name is not None and name not in known.columns:
+                known = dataclasses.replace(
+                    known, frame=known.frame.hstack(as_table({name: values}).frame)
+                )
+        queries = asked.rows
+        if isinstance(queries, Matrix):
+            queries = as_named_table(asked.features, metric)
+        condition = Filter(where, TypedColumns.of(schema, known), TypedColumns.of(schema, queries))
+        tell(condition.notes)
+        return list(condition.masks())
 
     def unusual(self, X: RowsLike) -> np.ndarray:
         """Whether each row is so unlike the training rows that its answer should not be trusted."""
@@ -254,16 +269,11 @@ class NeighborPredictor(BaseEstimator):
         "units", "range", "distribution", "categories" or "blanks", and ``how`` is a phrase.
         """
         state, new = self._fitted, in_memory(X)
-        if sparse.issparse(state.rows.features):
-            raise ValueError("drift compares columns, and sparse features have none to name.")
-        (schema, known), encoding = state.rows.cells(state.metric), views.encoding(state.metric)
-        if encoding is None or isinstance(new, Matrix):
-            features = state.rows.features, self._features(new)
-            known, new = (as_named_table(each, state.metric) for each in features)
-            schema = schema_of_numbers(known)
-        else:
-            known, new = encoding.select(known), encoding.select(new)
-        return drift(schema, known, new, self.time_)
+        if sparse.issparse(state.rows.features):  # Words are no columns, so the frame has no lines.
+            return drift(Schema(), as_table({}), as_table({}))
+        has_cells = isinstance(new, Table) and state.rows.schema is not None
+        known = state.rows.cells(state.metric)[1] if has_cells else Matrix(state.rows.features)
+        return drift_under(state.metric, known, new, self.time_)
 
     def suspects(self) -> pl.DataFrame:
         """The training rows whose labels look wrong, the worst first, as a Polars frame.
@@ -320,8 +330,6 @@ class NeighborPredictor(BaseEstimator):
         If another writer has changed the file since this predictor loaded or saved it, saving
         would undo that change, and `StaleFileError` is raised.
         """
-        from filelock import FileLock
-
         columns = getattr(self, "feature_names_in_", None)
         contents = to_contents(
             self._fitted, self.metric_, None if columns is None else list(columns)
@@ -329,20 +337,12 @@ class NeighborPredictor(BaseEstimator):
         if not isinstance(path, str | os.PathLike):
             return FILE.write(contents, path)
         real = Path(path).resolve()
-        with ExitStack() as stack:
-            if self._stamps.get(real) is not None:
-                stack.enter_context(FileLock(real.with_name(f".{real.name}.lock")))
-                if self.is_stale(real):
-                    raise StaleFileError(
-                        f"{os.fspath(path)} was changed by another writer after this copy was "
-                        "read, and saving would undo that. Load it again, and repeat the change."
-                    )
-            FILE.write(contents, path)
-            self._stamps = self._stamps | {real: _stamp(real)}
+        stamp = write_unless_stale(contents, path, self._stamps.get(real))
+        self._stamps = self._stamps | {real: stamp}
 
     def is_stale(self, path: str | os.PathLike[str]) -> bool:
         """Whether another writer has replaced a file since this predictor loaded or saved it."""
-        now = _stamp(real := Path(path).resolve())
+        now = stamp_of(real := Path(path).resolve())
         return now is not None and self._stamps.get(real) not in (None, now)
 
     @classmethod
@@ -358,7 +358,7 @@ class NeighborPredictor(BaseEstimator):
 
         # The stamp comes first, so that a change during the reading counts as a later one.
         files = [Path(path).resolve()] if isinstance(path, str | os.PathLike) else []
-        stamps = {file: _stamp(file) for file in files}
+        stamps = {file: stamp_of(file) for file in files}
         model = FILE.read(path, build)
         model._stamps = stamps
         return model
@@ -400,11 +400,3 @@ def _cells_of(rows: Table | Matrix, name: str | None) -> Cells | None:
     table = rows if isinstance(rows, Table) else rows.beside
     found = None if table is None or name is None else find_columns([name], table.columns)[0]
     return None if table is None or found is None else Cells(table, found)
-
-
-def _stamp(path: Path) -> tuple[int, ...] | None:
-    """What changes whenever a file is replaced."""
-    if not path.is_file():
-        return None
-    status = path.stat()
-    return status.st_ino, status.st_mtime_ns, status.st_size

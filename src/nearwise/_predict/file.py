@@ -1,8 +1,12 @@
 """A fitted predictor as a file: its metric, its training rows, its trees and arrays of numbers."""
 
+import glob
 import gzip
 import io
+import os
 from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,15 +22,49 @@ from nearwise._predict.probabilities import Probabilities
 from nearwise._predict.quantities import ErrorSizes, Quantities, Ranges
 from nearwise._predict.smoother import KernelSpace, Smoother
 from nearwise._predict.state import Calibration, PredictorState, RowResults
-from nearwise._predict.training import Cases, TrainingRows
+from nearwise._predict.training import Cases, TrainingRows, next_number
 from nearwise._predict.trees import BoostedTrees
 from nearwise._predict.trend import Trend, TrendColumns, TrendFold
 from nearwise._predict.unusual import CellReader
+from nearwise.exceptions import StaleFileError
 from nearwise.tables._table import Table
 from nearwise.tables._target import Target
 
 FILE = Format("predictor", 2, "`nearwise predict --save` or a predictor's save")
 _FOLD_ARRAYS = ("intercept", "heights", "effects", "counts", "split_by_value")
+
+
+Stamp = tuple[int, int, int]
+
+
+def stamp_of(path: Path) -> Stamp | None:
+    """What changes whenever a file is replaced."""
+    if not path.is_file():
+        return None
+    status = path.stat()
+    return status.st_ino, status.st_mtime_ns, status.st_size
+
+
+def write_unless_stale(
+    contents: Contents, path: str | os.PathLike[str], seen: Stamp | None
+) -> Stamp | None:
+    """Write a file, unless another writer has replaced it since it had the stamp `seen`."""
+    from filelock import FileLock
+
+    real = Path(path).resolve()
+    with ExitStack() as stack:
+        if real.is_file():
+            stack.enter_context(FileLock(real.with_name(f".{real.name[:200]}.lock")))
+            if seen not in (None, stamp_of(real)):
+                raise StaleFileError(
+                    f"{os.fspath(path)} was changed by another writer after this copy was read, "
+                    "and saving would undo that. Load it again, and repeat the change."
+                )
+            # A writer that was killed leaves its draft, which may hold rows that are since removed.
+            for draft in real.parent.glob(f".{glob.escape(real.name[:40])}.{'[0-9a-f]' * 8}.tmp"):
+                draft.unlink(missing_ok=True)
+        FILE.write(contents, path)
+        return stamp_of(real)
 
 
 def to_contents(state: PredictorState, metric: Metric, columns: list[str] | None) -> Contents:
@@ -176,7 +214,8 @@ def _upgraded(contents: Contents, metric: Metric) -> Contents:
         arrays["ranges.growth"] = np.array(0.0)
     arrays |= {f"later_{name}": array for name, array in arrays.items()}
     header = {"trend": None, "time_feature": None, "widest_gap": float(old["familiar.gap"])}
-    next_id = n if contents.header["ids"] is None else None
+    ids = _unlisted(contents.header["ids"])
+    next_id = n if ids is None else next_number(ids)
     return Contents(contents.header | header | {"next_id": next_id}, arrays, contents.files)
 
 

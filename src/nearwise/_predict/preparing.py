@@ -25,7 +25,7 @@ from nearwise._predict.distance import (
     kernel_targets,
 )
 from nearwise._predict.labels import LabelScale
-from nearwise._predict.training import Cases, TrainingRows
+from nearwise._predict.training import Cases, TrainingRows, next_number
 from nearwise.tables._encoder import TableEncoder, encode_for_learning
 from nearwise.tables._encoding import Encoding
 from nearwise.tables._names import find_columns, require_column, select_columns
@@ -82,13 +82,15 @@ def training_rows(
 ) -> TrainingRows:
     """The rows as a predictor keeps them, with notes on those that are no cases."""
     n = len(target)
-    names, next_id = (np.arange(n), n) if ids is None else (as_column(ids, n, "ids").copy(), None)
+    names = np.arange(n) if ids is None else as_column(ids, n, "ids").copy()
     cases = Cases.among(features, target, weights)
     note_slips(names[cases.slips])
     if copies := np.count_nonzero(cases.originals != np.arange(n)):
         inform(f"Rows that repeat another, and only add to its weight: {copies:,}.")
     table, schema = kept_cells(X, encoding)
-    return TrainingRows(features, table, schema, names, next_id, target, weights, groups, cases)
+    return TrainingRows(
+        features, table, schema, names, next_number(names), target, weights, groups, cases
+    )
 
 
 def note_slips(ids: np.ndarray) -> None:

@@ -110,6 +110,12 @@ class TrainingRows:
         return Known(self.features[positions], outputs, self.cases.weights, groups)
 
 
+def next_number(ids: np.ndarray) -> int | None:
+    """The id that follows these, if they merely count the rows."""
+    is_count = ids.dtype.kind == "i" and ids[0] in (0, 1) and (np.diff(ids) == 1).all()
+    return int(ids[-1]) + 1 if is_count else None
+
+
 def as_named_table(features: Features, metric: Metric) -> Table:
     """Features as a table, under the metric's names for them."""
     return as_table(dict(zip(views.feature_names(metric), dense(features).T, strict=True)))

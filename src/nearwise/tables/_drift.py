@@ -73,7 +73,7 @@ def drift(schema: Schema, known: Table, new: Table, time: str | None = None) -> 
     import polars as pl
 
     # Each column gets up to three tests.
-    level, lines = _FALSE_ALARMS / (3 * len(known.columns)), []
+    level, lines = _FALSE_ALARMS / (3 * len(known.columns) or 1), []
     for name in known.columns:
         before, after = (schema.read(table, name)[0] for table in (known, new))
         shifts = _shifts(before, after, schema[name].kind, name == time, level) if len(new) else []

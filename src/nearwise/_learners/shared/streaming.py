@@ -80,8 +80,8 @@ class StreamingLearner(MetricLearner):
 
     def _check_nothing_is_lost(self, batch: Rows) -> None:
         """`fit` keeps no sums to add to, so only a batch of its own rows can take its place."""
-        fitted = self.metric_.provenance.hashes
-        if fitted is None or not np.array_equal(fitted, training_hashes(self._space, batch)):
+        fitted, given = self.metric_.provenance.hashes, training_hashes(self._space, batch)
+        if fitted is None or given is None or not np.array_equal(fitted, given):
             raise ValueError(
                 "partial_fit cannot continue from fit, whose rows would be forgotten. Give every "
                 "batch to the partial_fit of a new learner, or all the rows to fit."

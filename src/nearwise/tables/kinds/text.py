@@ -103,7 +103,7 @@ class Text(Embedded):
     def transform(self, cells: Cells) -> np.ndarray:
         features = super().transform(cells)
         if self.terms:
-            unknown = ~features.any(axis=1)
+            unknown = np.count_nonzero(features, axis=1) == 0
             cells.note_unknown(unknown, "with no word that the metric knows", "the average row")
             features[unknown] = self.blank
         return features

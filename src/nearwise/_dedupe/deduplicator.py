@@ -19,7 +19,7 @@ from nearwise._dedupe.arrivals import arrived, as_records, first_state
 from nearwise._dedupe.entities import Entities, no_pairs, share
 from nearwise._dedupe.files import ENTITIES, entity_files, id_series, read_entities
 from nearwise._dedupe.grouping import in_doubt, regrouped
-from nearwise._dedupe.rules import Conditions, Rules
+from nearwise._dedupe.rules import Conditions, Rules, as_list
 from nearwise._index.folder import Revisions
 from nearwise._link.linker import Linker
 from nearwise.tables._rows import RowsLike
@@ -351,7 +351,7 @@ class Deduplicator(BaseEstimator):
         check_number("threshold", self.threshold, above=0, at_most=1)
         merging.checked_rules(state, self.merge, self.dated_by)
         rules = self._rules(state)
-        ignore = [self.ignore] if isinstance(self.ignore, str) else list(self.ignore)
+        ignore = as_list(self.ignore)
         # A record's own date tells when it was written down, and not whom it is about.
         ignore += filter(None, [self.dated_by])
         linker = Linker(
@@ -392,6 +392,8 @@ def _scored(
 
 
 def _as_json(setting: Any) -> Any:
+    if isinstance(setting, np.generic):
+        return setting.item()
     if isinstance(setting, Mapping):
         return dict(setting)
     return (

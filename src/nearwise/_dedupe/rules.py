@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,9 +15,14 @@ from nearwise._link.fields import are_placeholders
 if TYPE_CHECKING:
     import polars as pl
 
-Conditions = str | Sequence[str]
+Conditions = str | Sequence[str] | None
 
 _PAIRS_AT_ONCE = 2**20  # More are tested no faster, and take more memory.
+
+
+def as_list(given: str | Collection[str] | None) -> list[str]:
+    """A setting that may hold one text, several or none."""
+    return [given] if isinstance(given, str) else list(given or ())
 
 
 class Rules:
@@ -32,10 +37,7 @@ class Rules:
 
         columns = TypedColumns(len(state), state.table.columns, read)
         self._never, self._always = (
-            [
-                Filter(text, columns, columns, name)
-                for text in ([given] if isinstance(given, str) else given)
-            ]
+            [Filter(text, columns, columns, name) for text in as_list(given)]
             for name, given in (("never", never), ("always", always))
         )
         tell(merged(dict.fromkeys(n for rule in self._never + self._always for n in rule.notes)))
@@ -53,9 +55,9 @@ class Rules:
         return np.vstack([no_pairs(), *(pairs[self.forbid(pairs)] for pairs in batches)])
 
     def demanded(self) -> np.ndarray:
-        """The pairs for which an "always" rule holds."""
+        """The pairs for which an "always" rule holds. Most come twice, once each way round."""
         pairs = np.vstack([no_pairs(), *(rule.pairs() for rule in self._always)])
-        return np.unique(np.sort(pairs[pairs[:, 0] != pairs[:, 1]], axis=1), axis=0)
+        return pairs[pairs[:, 0] != pairs[:, 1]]
 
 
 def placeholders(cells: pl.Series) -> np.ndarray:

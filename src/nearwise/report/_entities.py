@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from nearwise._dedupe.deduplicator import Deduplicator
 from nearwise._dedupe.entities import Entities, share
+from nearwise._dedupe.rules import as_list
 from nearwise.report._html import write_page
 from nearwise.tables._text import as_text
 
@@ -68,7 +69,7 @@ def write_entities(
         n_verdicts=len(state.judged),
         bands=_bands(sizes),
         weights=sorted(weights.items(), key=lambda item: -item[1])[:_MOST_COLUMNS],
-        rules={"Never": _listed(deduplicator.never), "Always": _listed(deduplicator.always)},
+        rules={"Never": as_list(deduplicator.never), "Always": as_list(deduplicator.always)},
         columns=names[:_MOST_COLUMNS],
         n_columns=len(names),
         n_large=len(large),
@@ -78,10 +79,6 @@ def write_entities(
         n_merges=len(state.merges),
         merges=state.merges[::-1][:_MOST_MERGES].tolist(),
     )
-
-
-def _listed(conditions: Any) -> list[str]:
-    return [conditions] if isinstance(conditions, str) else list(conditions)
 
 
 def _bands(sizes: np.ndarray) -> list[tuple[str, int, int]]:

@@ -152,8 +152,8 @@ def _processor(files: ModelFiles, given: dict[str, Any]) -> str:
 def _shape(size: Any) -> tuple[int, int]:
     """A width and a height, from a number, a dict, or a list of a height and a width."""
     if isinstance(size, dict):
-        side = size.get("shortest_edge", 0)
-        return size.get("width", side), size.get("height", side)
+        side: int = size.get("shortest_edge", 0)
+        return size.get("width") or side, size.get("height") or side
     return (size, size) if isinstance(size, int) else (size[1], size[0])
 
 

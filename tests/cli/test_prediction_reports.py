@@ -135,6 +135,16 @@ def test_rows_are_added_to_a_saved_predictor_and_removed_from_it(run, new):
     assert run("predict h.predictor --add new.csv --replace --json").json()["rows"] == 179
 
 
+def test_a_file_without_ids_or_named_columns_gets_a_page_and_more_rows(run):
+    lines = [f"{row.price} 1:{row.area} 2:1\n" for row in sales(44, 0).itertuples()]
+    Path("known.svm").write_text("".join(lines[:40]))
+    Path("more.svm").write_text("".join(lines[40:]))
+    run("predict known.svm more.svm --regression --save s.predictor --report r.html")
+    assert len(Sections("r.html").sections) == 4
+    run("predict s.predictor --add more.svm --remove 40")
+    assert nw.NeighborRegressor.load("s.predictor").ids_[-5:].tolist() == [39, 41, 42, 43, 44]
+
+
 def test_a_predictor_is_scored_on_the_rows_that_it_does_not_hold(run, new):
     pd.concat([sales(150, 0)[:20], new]).to_csv("both.csv", index=False)
     both = run("evaluate h.predictor both.csv --json").json()["predictions"]

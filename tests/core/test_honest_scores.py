@@ -43,8 +43,9 @@ def test_the_score_for_new_patients_leads_and_that_for_known_ones_is_beside_it(a
     ("settings", "leaks"),
     [
         ({"form": lambda i: 7000 + 3 * i}, True),
-        ({"name": "subject", "spread": 5, "noise": 1}, True),  # The name and the size suffice.
-        ({"name": "subject", "n": 12, "each": 60}, True),  # Large, but told by their cells.
+        ({"name": "device", "spread": 5, "noise": 1}, True),  # The name and the size suffice.
+        ({"name": "subject", "n": 12, "each": 60, "spread": 5}, True),
+        ({"name": "device", "n": 12, "each": 60}, True),  # Large, but told by their cells.
         ({"name": "who", "spread": 5}, True),  # Each has one label.
         ({"name": "who", "noise": 1}, True),
         ({"name": "ward", "form": lambda i: 7000 + 3 * i}, True),
@@ -66,6 +67,13 @@ def test_measurements_and_chance_are_not_taken_for_groups():
     # A table that is sorted by class, with a floor that most of each column's cells lie on.
     genes = np.where(rng.random((102, 300)) < 0.85, 10, rng.integers(11, 900, (102, 300)))
     assert leaking(pl.from_numpy(genes), np.arange(102) > 50) is None
+
+
+def test_dates_that_only_the_encoder_can_read_do_not_stop_the_search_for_leaks():
+    rows, y = visits()
+    rows = rows.with_columns(seen=pl.Series([f"{1 + i % 12}/{1 + i % 7}/2024" for i in range(200)]))
+    learner = nw.Baseline(encoder=nw.TableEncoder({"seen": "dmy"}))
+    assert cross_validate(learner, rows, y, cv=2).group_column == "patient_id"
 
 
 def test_folds_that_the_caller_chose_stand():

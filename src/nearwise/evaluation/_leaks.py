@@ -20,6 +20,10 @@ from nearwise.tables._text import is_missing, shown
 
 # Postcodes and the like recur too, but new rows will mostly have known ones.
 _FIXED_SET = re.compile("zip|post|code$", re.IGNORECASE)
+# People are never a fixed set, however many rows each has.
+_PEOPLE = re.compile(
+    "patient|subject|participant|person|speaker|donor|student|customer|client|user", re.IGNORECASE
+)
 # Fewer groups than this can share their labels by chance. Half as many do for a column that is
 # named as an id, which needs no such evidence.
 _FEWEST_GROUPS = 10
@@ -76,8 +80,8 @@ class Leaks:
     def groups(self, n_folds: int) -> tuple[str, np.ndarray] | None:
         """The column whose recurring values could leak, if any, and each row's group by it.
 
-        Of several, a column that is named as an id comes first, and then the one within whose
-        groups the labels agree best.
+        Of several, it is the one within whose groups the labels agree best. A name such as an id's
+        settles a close call, since a patient's age or weight recurs with the patient.
         """
         if not isinstance(self._rows, Table):
             return None
@@ -87,7 +91,7 @@ class Leaks:
             if (groups := self._recurring(self._rows, column, n_folds, is_named)) is None:
                 continue
             if (agreement := self._leak(column, groups[self._cases], is_named)) is not None:
-                found.append(((is_named, agreement), column.name, groups))
+                found.append((agreement + 0.1 * is_named, column.name, groups))
             elif is_named:
                 large.append(column.name)
         if found:
@@ -132,44 +136,35 @@ class Leaks:
         if self._target.regression:
             gaps, chance = np.diff(labels) ** 2 / (2 * labels.var() or 1), 1.0
         else:
-            gaps, chance = (
-                np.diff(labels) != 0,
-                1 - np.sum((np.bincount(labels) / len(labels)) ** 2),
-            )
+            shares = np.bincount(labels) / len(labels)
+            gaps, chance = np.diff(labels) != 0, 1 - shares @ shares
         agreement = 1 - gaps[within].mean() / (chance or 1)
-        if (
-            not self._target.regression
-            and agreement > _SAME_LABEL
-            and n_groups <= 2 * len(set(labels))
-        ):
+        has_one_label = agreement > _SAME_LABEL
+        if has_one_label and not self._target.regression and n_groups <= 2 * len(set(labels)):
             return None  # The column spells out the class, which new groups could never test.
         are_individuals = len(groups) / n_groups <= max(_SMALL_GROUP, n_groups / 2)
         if is_named:
-            return (
-                agreement if are_individuals or self._recognised(groups) > _RECOGNISABLE else None
-            )
-        if not are_individuals or within.sum() * chance < _FEWEST_CHANCE_DIFFERENCES:
-            return None
-        if column.kind == "number":
+            leaks = are_individuals or _PEOPLE.search(column.name) or self._are_recognised(groups)
+        elif not are_individuals or within.sum() * chance < _FEWEST_CHANCE_DIFFERENCES:
+            leaks = False
+        elif column.kind == "number":
             # Labels follow a measurement smoothly, but they jump from one name to the next.
-            jumps = gaps[~within].mean() > chance / 2
-            return agreement if agreement > _SAME_LABEL and jumps else None
-        leaks = agreement > _SAME_LABEL or (
-            agreement > _RELATED_LABELS and self._recognised(groups) > _RECOGNISABLE
-        )
-        return agreement if leaks else None
+            leaks = has_one_label and gaps[~within].mean() > chance / 2
+        else:
+            leaks = has_one_label or (agreement > _RELATED_LABELS and self._are_recognised(groups))
+        return float(agreement) if leaks else None
 
     def _numbers(self, column: Column) -> np.ndarray:
         """The cases' values in a column of numbers, with the blanks after all others."""
         values = self._schema.read(as_table(self._rows), column.name)[0]
         return values.cast(float).fill_null(np.inf).to_numpy()[self._cases]
 
-    def _recognised(self, groups: np.ndarray) -> float:
-        """The share of cases whose nearest other, by the measured columns, is of their group."""
+    def _are_recognised(self, groups: np.ndarray) -> bool:
+        """Whether most cases' nearest other, by the measured columns, is of their own group."""
         if self._nearest is None:
-            return 0.0
+            return False
         asked, found = self._nearest
-        return float(np.mean(groups[asked] == groups[found]))
+        return bool(np.mean(groups[asked] == groups[found]) > _RECOGNISABLE)
 
     @cached_property
     def _nearest(self) -> tuple[np.ndarray, np.ndarray] | None:

@@ -112,6 +112,7 @@ def write_predictions(
         n_unusual=int(found["unusual"].sum()),
         queries=queries,
         shifts=drift.filter("shifted").select("column", "how").rows(),
+        recurring=schema.named("group") if (schema := predictor.metric_.schema) else [],
         validation=validation,
         validation_table=describe_predictions(validation),
         notes=notes,

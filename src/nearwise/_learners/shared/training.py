@@ -130,10 +130,11 @@ def target_of(
         return Target.of(y, regression=regression, unlabeled=marker, rows=rows)
     target = Target.of(column, regression=False, unlabeled=marker)
     if looks_like_amounts(column[target.known]):
-        note(
-            f"y looks like a quantity, but {learner} takes each of its values as a class. "
-            'For a quantity, use AutoMetric(goal="regression") or MLKR.'
+        text = (
+            "y looks like a quantity, but {name} takes each of its values as a class. For a "
+            'quantity, use {learner:AutoMetric} with {goal="regression"}, or {learner:MLKR}.'
         )
+        note(Message(text, name=LearnerName(learner)))
     return target
 
 

@@ -44,11 +44,13 @@ def test_a_sheet_is_filled_in_and_handed_back(run, saved, sheet, monkeypatch):
     monkeypatch.setattr("nearwise._link.groups._DOUBTFUL", (0, 1))
     run(f"dedupe c.entities --review {sheet}")
     is_csv = sheet.endswith("csv")
-    doubts = (pd.read_csv if is_csv else pd.read_excel)(sheet, dtype={"same": object})
+    doubts = nw.io.read_table(sheet).frame.to_pandas().astype({"same": object})
     assert "no pair has a verdict" in run(f"dedupe c.entities --answers {sheet}", status=1).err
-    join = doubts.index[~doubts.merged][0]
+    join = doubts.index[doubts.merged.astype(str).str.lower() == "false"][0]
     doubts.loc[join, "same"] = "Yes"
-    doubts.loc[len(doubts), ["left", "right", "same"]] = "C003", "C123", "no"
+    doubts = pd.concat(
+        [doubts, pd.DataFrame([{"left": "C003", "right": "C123", "same": "no"}])], ignore_index=True
+    )
     (doubts.to_csv if is_csv else doubts.to_excel)(sheet, index=False)
     assert "is now part of entity" in run(f"dedupe c.entities --answers {sheet}").err
     found = entities()

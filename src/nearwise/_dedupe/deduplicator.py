@@ -368,11 +368,8 @@ class Deduplicator(BaseEstimator):
             linker,
         )
         groups = self._groups(state, loose, np.ones(len(state), bool), rules)
-        self._fitted, self.linker_, self._n_learned = (
-            state.with_groups(groups, changed),
-            linker,
-            len(state),
-        )
+        self._fitted = state.with_groups(groups, changed)
+        self.linker_, self._n_learned = linker, len(state)
 
 
 def _scored(
@@ -396,8 +393,5 @@ def _as_json(setting: Any) -> Any:
         return setting.item()
     if isinstance(setting, Mapping):
         return dict(setting)
-    return (
-        list(setting)
-        if isinstance(setting, Collection) and not isinstance(setting, str)
-        else setting
-    )
+    is_several = isinstance(setting, Collection) and not isinstance(setting, str)
+    return list(setting) if is_several else setting

@@ -132,6 +132,14 @@ def test_it_chooses_the_number(k):
     assert (np.diff(np.bincount(groups.labels_)) <= 0).all()
 
 
+def test_hints_set_the_number_without_inflating_it():
+    # The rows alone suggest two groups, as two of the three touch.
+    X, y = make_blobs(200, centers=[[0, 0], [3.2, 0], [30, 0]], random_state=0)
+    assert quick().fit(X, **some_hints(y, 25)).n_clusters_ == 3
+    X, y = make_blobs(240, 20, centers=4, cluster_std=4, random_state=0)
+    assert quick().fit(X, **some_hints(y, 15)).n_clusters_ == 4
+
+
 def test_it_adds_groups_to_keep_the_hints_unless_their_number_is_fixed(blobs):
     X, apart = blobs[0], [(0, 20), (0, 40), (20, 40), (1, 0), (1, 20), (1, 40)]
     groups = quick().fit(X, apart=apart)

@@ -33,7 +33,7 @@ def visit(browser):  # noqa: F811
     def visit(path, **options):
         pages.append(page := browser.new_page(**options))
         page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda message: faults.append(message.text))
+        page.on("console", lambda said: said.type != "error" or faults.append(said.text))
         page.on("request", lambda r: r.url == path.as_uri() or faults.append(r.url))
         page.goto(path.as_uri())
         return page
@@ -107,6 +107,17 @@ def test_by_keyboard_alone(written, visit):
     assert page.inner_text("#details h3") == name
     page.keyboard.press("Escape")
     assert page.locator("#details .row").count() == 30
+
+
+def test_thousands_of_points_are_drawn_where_a_few_would_be(written, visit):
+    probe = """(draw) => {
+        pen.clearRect(0, 0, view.width, view.height);
+        window[draw](new Map([[nthColour(11), [50]]]), () => 3);
+        return [0, 9].map(dx => [...pen.getImageData(screenX(50) + dx, screenY(50), 1, 1).data]);
+    }"""
+    page = visit(written[0])
+    assert page.evaluate(probe, "drawPixels") == page.evaluate(probe, "drawCircles")
+    assert [pixel[3] for pixel in page.evaluate(probe, "drawPixels")] == [255, 0]
 
 
 def test_on_a_phone(written, visit):

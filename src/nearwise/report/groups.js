@@ -14,6 +14,7 @@ const PALETTE = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00
 const RAMP = ["#d8c21c", "#8fcb3f", "#4ac16d", "#1fa187", "#277f8e", "#365c8d", "#46327e", "#440154"];
 const BLANK = "#a9b0ba", FADED = "#e1e4e9", INK = "#1c2430";
 const MOST_COLOURS = 100, MOST_RESULTS = 30;
+const MOST_CIRCLES = 2500; // Circles look better than squares, but more than this make dragging jerky.
 
 const view = { x: 0, y: 0, scale: 1, wholeScale: 1, width: 0, height: 0 };
 const state = { colouring: null, colours: [], chosen: -1, pointed: -1, only: null, found: null };
@@ -156,10 +157,10 @@ function draw() {
     if (!batches.has(colour)) batches.set(colour, []);
     batches.get(colour).push(row);
   }
-  for (const [colour, rows] of batches) {
-    const isFound = state.found !== null && colour !== FADED;
-    drawPoints(rows, colour, isFound ? Math.max(radius, 2.5) : radius);
-  }
+  // The few rows that a search has found must not be lost among the rest.
+  const radiusOf = (colour) => (state.found?.size < MOST_CIRCLES && colour !== FADED ? Math.max(radius, 2.5) : radius);
+  const inView = [...batches.values()].reduce((sum, rows) => sum + rows.length, 0);
+  (inView > MOST_CIRCLES ? drawPixels : drawCircles)(batches, radiusOf);
   for (const row of data.odd.filter(isLit)) drawRing(row, radius + 2.5, 1);
   if (state.colouring === groupColumn && data.titles.length > 1) groupMiddles.forEach(drawNumber);
   if (state.chosen >= 0) {
@@ -177,18 +178,34 @@ function draw() {
   }
 }
 
-function drawPoints(rows, colour, radius) {
-  pen.fillStyle = colour;
-  for (const row of rows) {
-    // A tiny square looks like a dot, and is drawn several times faster.
-    if (radius < 2) {
-      pen.fillRect(screenX(row) - radius, screenY(row) - radius, 2 * radius, 2 * radius);
-    } else {
+function drawCircles(batches, radiusOf) {
+  for (const [colour, rows] of batches) {
+    pen.fillStyle = colour;
+    for (const row of rows) {
       pen.beginPath();
-      pen.arc(screenX(row), screenY(row), radius, 0, 2 * Math.PI);
+      pen.arc(screenX(row), screenY(row), radiusOf(colour), 0, 2 * Math.PI);
       pen.fill();
     }
   }
+}
+
+// Small squares look like dots, and setting their pixels is many times faster than drawing shapes.
+function drawPixels(batches, radiusOf) {
+  const { width, height } = canvas, ratio = width / view.width;
+  const image = pen.createImageData(width, height), pixels = new Uint32Array(image.data.buffer);
+  for (const [colour, rows] of batches) {
+    pen.fillStyle = colour; // It reads back as #rrggbb, however it was written.
+    const bytes = [1, 3, 5].map((at) => parseInt(pen.fillStyle.slice(at, at + 2), 16));
+    const [value] = new Uint32Array(Uint8Array.of(...bytes, 255).buffer);
+    const side = Math.round(1.8 * radiusOf(colour) * ratio);
+    for (const row of rows) {
+      const left = Math.round(screenX(row) * ratio - side / 2), top = Math.round(screenY(row) * ratio - side / 2);
+      for (let y = Math.max(top, 0); y < Math.min(top + side, height); y++) {
+        for (let x = Math.max(left, 0); x < Math.min(left + side, width); x++) pixels[y * width + x] = value;
+      }
+    }
+  }
+  pen.putImageData(image, 0, 0);
 }
 
 function drawRing(row, radius, lineWidth) {

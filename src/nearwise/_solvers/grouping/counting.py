@@ -25,7 +25,7 @@ _CUT_OF_NOISE = 0.72
 # less than this has found two groups. Any higher, and long or curved groups are chopped up.
 _CHEAP_SPLIT = 0.6
 # The hints must bring this much evidence to double or halve the count that the rows suggest.
-_EVIDENCE_TO_DOUBLE = 2
+_EVIDENCE_TO_DOUBLE = 5
 
 
 def is_clustered(
@@ -34,10 +34,8 @@ def is_clustered(
     """Whether some division of the rows is clearly better separated than noise would allow."""
     if (n := X.shape[0]) < 2 * _FEWEST_ROWS_A_GROUP:
         return True  # So few rows could never pass, so they get the benefit of the doubt.
-    spaces = trial_spaces(X, columns, hints, 2, rng)
-    # The first space suits most tables, and the last is the one that hints change most.
-    tried = [*spaces[:1], *spaces[1:][-1:]]
-    cuts = (each for space in tried for each in _cuts(space, _counts(n, 2), rng))
+    spaces = _two_spaces(X, columns, hints, rng)
+    cuts = (each for space in spaces for each in _cuts(space, _counts(n, 2), rng))
     # About n × cut rows lie at a boundary. The square root of such a count has a standard error
     # of a half, whatever the count, so this asks for two standard errors.
     return any(np.sqrt(n * _CUT_OF_NOISE * cloud) - np.sqrt(n * own) > 1 for own, cloud in cuts)
@@ -47,19 +45,31 @@ def count_groups(
     X: Any, columns: FeatureColumns | None, hints: Hints, fewest: int, rng: np.random.Generator
 ) -> int:
     """The best number of groups, from `fewest` up, which is two or more."""
-    spaces, counts = trial_spaces(X, columns, hints, 2, rng), _counts(X.shape[0], fewest)
+    spaces, counts = _two_spaces(X, columns, hints, rng), _counts(X.shape[0], fewest)
     relative = np.array([own / max(cloud, 1e-9) for own, cloud in _cuts(spaces[0], counts, rng)])
     # The cleanest division is often a coarse one. So from there, split for as long as it is cheap.
     at, costs = int(relative.argmin()), np.diff(counts * relative)
     while at < len(costs) and costs[at] < _CHEAP_SPLIT:
         at += 1
     scores = -_EVIDENCE_TO_DOUBLE * np.abs(np.log2(counts / counts[at]))
-    if hints.n_pairs:
+    # A finer division can always be bent to fit the hints that steer it. So half of them steer,
+    # the other half judge, and then they change places.
+    halves = [hints.within(rows) for rows in np.array_split(hints.shuffled_rows(rng), 2)]
+    for steering, judging in (halves, halves[::-1]) if hints.n_pairs else ():
+        spaces = _two_spaces(X, columns, steering, rng)
         graphs = [NeighborGraph(space.smoothed, counts[-1] + 10) for space in spaces]
         for at, k in enumerate(counts):
-            steered = (kmeans(graph.steered(k, hints, 0.5), k, rng, 1) for graph in graphs)
-            scores[at] += max(map(hints.evidence, steered))
+            steered = (kmeans(graph.steered(k, steering, 0.5), k, rng, 1) for graph in graphs)
+            scores[at] += max(map(judging.evidence, steered))
     return int(counts[scores.argmax()])
+
+
+def _two_spaces(
+    X: Any, columns: FeatureColumns | None, hints: Hints, rng: np.random.Generator
+) -> list[TrialSpace]:
+    """The space that suits most tables, and the one that hints change most, if there is one."""
+    first, *others = trial_spaces(X, columns, hints, 2, rng)
+    return [first, *others[-1:]]
 
 
 def _counts(n_rows: int, fewest: int) -> np.ndarray:

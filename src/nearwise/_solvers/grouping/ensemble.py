@@ -125,8 +125,7 @@ def _consensus(
 
 def hinted_sample(n: int, size: int, hints: Hints, rng: np.random.Generator) -> np.ndarray:
     """So many of `n` rows, sorted. Up to half of them are hinted rows, in whole pairs."""
-    hinted = rng.permutation(np.concatenate(hints)).ravel()
-    hinted = hinted[np.sort(np.unique(hinted, return_index=True)[1])][: size // 2]
+    hinted = hints.shuffled_rows(rng)[: size // 2]
     others = rng.permutation(np.setdiff1d(np.arange(n), hinted))
     return np.sort(np.r_[hinted, others][:size])
 

@@ -40,8 +40,16 @@ class Hints(NamedTuple):
 
     def among(self, rows: np.ndarray) -> "Hints":
         """The pairs that lie within some sorted `rows`, as positions among those."""
-        kept = (pairs[np.isin(pairs, rows).all(axis=1)] for pairs in self)
-        return Hints(*(np.searchsorted(rows, pairs) for pairs in kept))
+        return Hints(*(np.searchsorted(rows, pairs) for pairs in self.within(rows)))
+
+    def within(self, rows: np.ndarray) -> "Hints":
+        """The pairs that lie within some `rows`."""
+        return Hints(*(pairs[np.isin(pairs, rows).all(axis=1)] for pairs in self))
+
+    def shuffled_rows(self, rng: np.random.Generator) -> np.ndarray:
+        """`rows` in a random order that keeps a pair's rows side by side where it can."""
+        rows = rng.permutation(np.concatenate(self)).ravel()
+        return np.asarray(rows[np.sort(np.unique(rows, return_index=True)[1])])
 
     def broken_by(self, labels: np.ndarray) -> "Hints":
         """The pairs that these groups do not follow."""

@@ -137,7 +137,7 @@ class Leaks:
             gaps, chance = np.diff(labels) ** 2 / (2 * labels.var() or 1), 1.0
         else:
             shares = np.bincount(labels) / len(labels)
-            gaps, chance = np.diff(labels) != 0, 1 - shares @ shares
+            gaps, chance = np.diff(labels) != 0, 1 - float(shares @ shares)
         agreement = 1 - gaps[within].mean() / (chance or 1)
         has_one_label = agreement > _SAME_LABEL
         if has_one_label and not self._target.regression and n_groups <= 2 * len(set(labels)):

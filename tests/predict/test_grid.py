@@ -39,9 +39,16 @@ def test_the_grid_adds_up_to_the_prediction(model):
     np.testing.assert_allclose(grid.adjusted, y[grid.rows] + grid.adjustments.sum(-1))
     np.testing.assert_allclose((grid.weights * grid.adjusted).sum(-1) + grid.remainder, predictions)
     among = (grid.adjusted.min(axis=1) <= predictions) & (predictions <= grid.adjusted.max(axis=1))
-    assert among.mean() > 0.88
+    assert among.mean() > 0.97
     assert np.median(np.abs(grid.remainder)) < np.median(np.abs(predictions - truth)) / 3
-    assert (grid.rows == model.kneighbors(new, return_distance=False)).mean() > 0.99
+    # Only the last comparable ever gives way, and only where the nearest five miss the answer.
+    nearest = model.kneighbors(new, 10, return_distance=False)
+    assert (grid.rows[:, :4] == nearest[:, :4]).all()
+    assert (grid.rows[:, 4:] == nearest[:, 4:]).any(axis=1).all()
+    swapped = grid.rows[:, 4] != nearest[:, 4]
+    sides = np.sign(grid.adjusted - predictions[:, None])[swapped]
+    assert swapped.any()
+    assert (sides[:, :4] == -sides[:, 4:]).all()
 
 
 @pytest.mark.parametrize("where", [None, "district <> query.district AND garage <> query.garage"])
@@ -57,12 +64,12 @@ def test_adjustments_are_near_the_true_effects_and_equal_cells_get_none(model, w
 
 def test_a_filter_chooses_the_nearest_rows_that_pass(model):
     X, new = sales(400, 0)[0], sales(20, 1)[0]
-    grid = model.explain(new, 3, where="district = 'hill' AND age >= query.age - 30")
+    grid = model.explain(new, 2, where="district = 'hill' AND age >= query.age - 30")
     passes = (X.district == "hill").to_numpy() & (
         X.age.to_numpy() >= new.age.to_numpy()[:, None] - 30
     )
     distances = np.where(passes, model.metric_.pairwise(new, X), np.inf)
-    assert (grid.rows == distances.argsort()[:, :3]).all()
+    assert (grid.rows == distances.argsort()[:, :2]).all()
     np.testing.assert_array_equal(grid.predictions, model.predict(new))
 
 

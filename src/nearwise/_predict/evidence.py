@@ -26,6 +26,7 @@ _SHOWN_QUERIES, _SHOWN_COLUMNS = 3, 8  # What is printed, so that it fits on a s
 # The farthest comparable counts exp(−1.5) as much as one at distance zero would. A steeper fall
 # would leave the weight on one or two rows, and so on their accidents.
 _DECAY = 1.5
+_FEWEST_BRACKETING = 3  # Whoever asks for fewer comparables wants the very nearest.
 _MOVED_ROWS = 1024  # The rows that are predicted at once.
 
 
@@ -58,16 +59,20 @@ class Evidence:
         self, state: PredictorState, queries: Queries, n_rows: int, n_jobs: int | None
     ) -> None:
         self._state, self._queries, self._n_jobs = state, queries, n_jobs
-        known, smoother = state.rows, state.ensemble.smoother
-        cases, shape = known.cases.positions, (len(queries.answers), n_rows)
-        nearest, self.distances = np.zeros(shape, np.intp), np.zeros(shape)
+        self.rows, self.distances = self._comparables(n_rows)
+        self.columns, self.found = tuple(state.reader.names), self.rows >= 0
+        self.ids = self._where_found(state.rows.ids)
+        self.targets = self._where_found(np.asarray(state.rows.target))
+
+    def _comparables(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each query's `count` nearest rows that qualify, and their distances."""
+        queries, smoother = self._queries, self._state.ensemble.smoother
+        cases, shape = self._state.rows.cases.positions, (len(queries.answers), count)
+        nearest, distances = np.zeros(shape, np.intp), np.zeros(shape)
         for some, mask in queries.allowed:
-            found = smoother.nearest(queries.features[some], n_rows, mask[cases], n_jobs)
-            nearest[some], self.distances[some] = found
-        self.columns, self.found = tuple(state.reader.names), np.isfinite(self.distances)
-        self.rows = np.where(self.found, cases[nearest], -1)
-        self.ids = self._where_found(known.ids)
-        self.targets = self._where_found(np.asarray(known.target))
+            found = smoother.nearest(queries.features[some], count, mask[cases], self._n_jobs)
+            nearest[some], distances[some] = found
+        return np.where(np.isfinite(distances), cases[nearest], -1), distances
 
     def _where_found(self, values: np.ndarray) -> np.ndarray:
         """The comparables' `values`, with NaN or None in the places that are empty."""
@@ -148,7 +153,7 @@ class Evidence:
             moved = (turns[pairs[at]] <= steps[at, None])[:, state.column_of_feature]
             rows = np.where(moved, ends[pairs[at]], starts[pairs[at]])
             rows = sparse.csr_array(rows) if sparse.issparse(state.rows.features) else rows
-            found = state.answers(state.ensemble.smooth_values(rows), horizons[pairs[at]])
+            found = state.smooth_answers(rows, horizons[pairs[at]])
             return found.reshape(len(found), -1)
 
         blocks = row_slices(len(pairs), min(_MOVED_ROWS, 4 * block_rows(starts.shape[1])))
@@ -187,6 +192,35 @@ class AdjustmentGrid(Evidence):
         self.predictions = queries.answers
         # An empty place holds zero, so that the grid adds up all the same.
         self.targets = np.nan_to_num(self.targets)
+
+    def _comparables(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The nearest rows, which should bracket the answer as an appraiser's do.
+
+        If all of them are adjusted to one side of it, the farthest gives way to the nearest of as
+        many more that lies on the other side.
+        """
+        rows, distances = super()._comparables(min(2 * count, len(self._state.rows.labels)))
+        if _FEWEST_BRACKETING <= count < rows.shape[1]:
+            sides = self._sides(np.arange(len(rows)), rows[:, :count])
+            lopsided = np.flatnonzero(np.abs(sides.sum(axis=1)) == count)
+            opposite = self._sides(lopsided, rows[lopsided, count:]) == -sides[lopsided, :1]
+            mended = opposite.any(axis=1)
+            queries, places = lopsided[mended], count + opposite[mended].argmax(axis=1)
+            for values in (rows, distances):
+                values[queries, count - 1] = values[queries, places]
+        return rows[:, :count], distances[:, :count]
+
+    def _sides(self, queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """1 where an adjusted target is above its query's answer, −1 below, and 0 for no row."""
+        state, asked, sides = self._state, self._queries, np.zeros(rows.shape)
+        for at in row_slices(len(queries), _MOVED_ROWS // rows.shape[1] + 1):
+            own, horizons = rows[at].ravel(), asked.horizons[queries[at]]
+            # The adjustments add up to the difference between these two.
+            ends = state.smooth_answers(asked.features[queries[at]], horizons)
+            starts = state.smooth_answers(state.rows.features[own], horizons.repeat(rows.shape[1]))
+            misses = (state.rows.target.values[own] - starts).reshape(len(ends), -1)
+            sides[at] = np.sign(misses + (ends - asked.answers[queries[at]])[:, None])
+        return np.where(rows >= 0, sides, 0)
 
     @cached_property
     def adjustments(self) -> np.ndarray:

@@ -119,7 +119,7 @@ class PredictorState:
             for end in (self.ordinary.low[column], self.ordinary.high[column]):
                 moved = self.donors.copy()
                 moved[:, feature] = np.clip(end, known.min(), known.max())
-                ends.append(self.answers(self.ensemble.smooth_values(moved), np.zeros(_DONORS)))
+                ends.append(self.smooth_answers(moved, np.zeros(_DONORS)))
             truth = self.ensemble.labels if self.scale is None else self.rows.labels
             errors = self.results.out_of_fold[self.rows.cases.positions] - truth
             ratio = np.mean((ends[1] - ends[0]) ** 2) / (np.mean(errors**2) + 1e-300)
@@ -132,6 +132,10 @@ class PredictorState:
         if (later := horizons > 0).any():
             found[later] = self._predicted(self.later, values[later])
         return found
+
+    def smooth_answers(self, features: Features, horizons: np.ndarray) -> np.ndarray:
+        """The answers without the vote, whose differences show what a cell does."""
+        return self.answers(self.ensemble.smooth_values(features), horizons)
 
     def _predicted(self, calibration: Calibration, values: np.ndarray) -> np.ndarray:
         if isinstance(head := calibration.head, Probabilities):

@@ -117,7 +117,7 @@ class Cells:
             return
         texts, places = self.distinct
         empty = rows & (places == (texts.index("") if "" in texts else -1))
-        words = {"name": shown(self.name), "instead": instead}
+        words: dict[str, Any] = {"name": shown(self.name), "instead": instead}
         if count := int(empty.sum()):
             template = "Column {name} has {cells} with no value, counted as {instead}."
             self.notes.append(Note.of_cells(template, count, routine=True, **words))

@@ -66,7 +66,7 @@ class Partitions:
         array: Any = None,
         frame: Any = None,
     ) -> None:
-        self.parts, self.columns, self.array = parts, columns, array
+        self.parts, self.columns, self.array = list(parts), columns, array
         self._frame, self._sizes = frame, sizes
 
     @cached_property

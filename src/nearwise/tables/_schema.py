@@ -130,8 +130,8 @@ class Schema:
             return schema, _notes(schema, unasked)
         unused = ", which is not learned from" if unasked.pop(key, None) else ""
         text = "Rows are named by column {name}{unused}; {id=} names another."
-        naming = Note(Message(text, name=shown(key), unused=unused), routine=True)
-        return replace(schema, key=key), [*_notes(schema, unasked), naming]
+        on_key = Note(Message(text, name=shown(key), unused=unused), routine=True)
+        return replace(schema, key=key), [*_notes(schema, unasked), on_key]
 
     def extended(self, table: Table) -> Schema:
         """This schema, with those of the table's columns that it lacks. They give no features."""

@@ -110,11 +110,13 @@ class Table:
 
     def numbers(self) -> np.ndarray | None:
         """The cells as a matrix, if every one is a finite number."""
+        import polars as pl
+
         dtypes = set(self.frame.dtypes)
         if not all(t.is_float() or t.is_integer() or t.to_python() is bool for t in dtypes):
             return None
         # Left to itself, Polars would choose a common type that may be too narrow for some column.
-        values = (self.frame if len(dtypes) == 1 else self.frame.cast(float)).to_numpy()
+        values = (self.frame if len(dtypes) == 1 else self.frame.cast(pl.Float64)).to_numpy()
         # Nulls become NaN among numbers, and objects among Booleans. A sum finds NaN in one pass.
         with np.errstate(over="ignore", invalid="ignore"):
             return values if values.dtype != object and np.isfinite(values.sum()) else None

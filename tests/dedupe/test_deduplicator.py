@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 from copy import copy
 from dataclasses import replace
 from pathlib import Path
@@ -187,6 +189,19 @@ def test_an_erased_or_replaced_record_is_in_no_file(customers, people, newcomers
     assert len(customers.remove(customers.ids).merged()) == 0
     customers.save(tmp_path / "saved")
     assert nw.Deduplicator.load(tmp_path / "saved").add(people[:1]).tolist() == [121]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="It needs fork.")
+def test_a_kill_at_any_step_leaves_the_old_entities_or_the_new(customers, tmp_path):
+    customers.save(tmp_path / "saved")
+    script = Path(__file__).parents[1] / "serving" / "index_writer.py"
+    subprocess.run(
+        [sys.executable, script, "kill_entities", tmp_path / "saved"], check=True, timeout=120
+    )
+    old, new = customers.records().rows(), customers.remove(["C001"]).records().rows()
+    found = [nw.Deduplicator.load(each).records().rows() for each in tmp_path.glob("saved-*")]
+    assert found.count(old) > 5 and found.count(new) > 5
+    assert found.count(old) + found.count(new) == len(found)
 
 
 def test_a_failed_or_stale_save_leaves_the_folder_as_it_was(customers, tmp_path, monkeypatch):

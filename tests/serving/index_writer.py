@@ -24,7 +24,13 @@ def advance(path, steps=1):
     return index
 
 
-def die_at_each_step(path):
+def kill_entities(path):
+    """`die_at_each_step` for saved entities, which lose the record C001."""
+    load = nw.Deduplicator.load
+    die_at_each_step(path, lambda copy: load(copy).remove(["C001"]))
+
+
+def die_at_each_step(path, change=lambda copy: advance(copy, 600)):
     """Update copies of the index. Copy n is killed just before its n-th operation on a file."""
     nw.NeighborIndex(nw.Metric([[1]]), [[0]], keep_rows=False)  # Loads the libraries once.
     import filelock  # noqa: F401
@@ -33,7 +39,7 @@ def die_at_each_step(path):
     for step in itertools.count():
         copy = shutil.copytree(path, f"{path}-{step}")
         if os.fork() == 0:
-            index, calls = advance(copy, 600), itertools.count()
+            index, calls = change(copy), itertools.count()
 
             def die(event, arguments, copy=copy, calls=calls, step=step):
                 touches = event in ("open", "os.rename", "os.remove") and copy in str(arguments[0])

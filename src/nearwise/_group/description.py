@@ -71,7 +71,7 @@ class GroupSummary(NamedTuple):
         size = f"{self.size:,} row{'s' * (self.size != 1)} ({self.share:.0%})"
         if self.stability is None:
             return size
-        word = next(word for least, word in _STABILITY_WORDS if self.stability >= least)
+        word = next(word for least, word in _STABILITY_WORDS if round(self.stability, 2) >= least)
         return f"{size}, {word} ({self.stability:.2f})"
 
     @property

@@ -63,11 +63,10 @@ def _classes(y: Any, n_rows: int) -> Target | None:
     if blank.all():
         return None
     if y.regression if isinstance(y, Target) else looks_like_amounts(column[~blank]):
-        text = (
+        raise ValueError(
             "The labels are a quantity, and groups need classes. For groups of rows that are "
-            "alike in what decides it, learn a metric with {learner:AutoMetric} and pass {metric=}."
+            "alike in what decides it, learn a metric from it, and group the rows under that."
         )
-        raise ValueError(Message(text))
     labels = column.astype(object)
     labels[blank] = None
     return Target.of(labels, regression=False, unlabeled=float("nan"))

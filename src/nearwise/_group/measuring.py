@@ -49,11 +49,11 @@ class MeasuredRows:
             text = "A metric reads columns as it learned them. Leave out {encoder=} or {metric=}."
             raise ValueError(Message(text))
         rows = in_memory(X)
+        if len(rows) < 2:
+            raise ValueError(f"At least two rows are needed; got {len(rows)} sample(s).")
         reader = (
             Baseline(encoder=encoder).fit(rows).metric_ if metric is None else as_metric(metric)
         )
-        if len(rows) < 2:
-            raise ValueError(f"X has {len(rows)} sample(s), and at least two rows are needed.")
         features, notes = views.features(reader, rows)
         tell([] if metric is None else notes)  # Fitting has told of these cells already.
         if not sparse.issparse(features) or features.shape[1] <= _MOST_DENSE_FEATURES:

@@ -73,7 +73,7 @@ def explore(
         raise ValueError("--save and --report need the name of a file.")
     kind = nw.io.saved_kind(first)
     if second is None and kind in ("metric", "groups"):
-        raise ValueError(f"{first} is saved {kind}, and holds no rows. After it, name some rows.")
+        raise ValueError(f"{first} is a saved {kind} file. After it, name a file of rows.")
     if second is not None and kind == "groups":
         if report or save or flags != GroupingFlags(id=flags.id, jobs=flags.jobs):
             raise ValueError(f"The groups in {first} are settled. They take only -o and --id.")
@@ -179,9 +179,9 @@ def _print_summary(model: Any, odd: Any, suspects: Any, ids: np.ndarray) -> None
     console.say()
     print_odd_rows(odd, _PRINTED_ROWS)
     if suspects is not None:
-        first = ", ".join(map(str, suspects["row"][:_PRINTED_ROWS]))
-        worst = f", the worst in rows {first}" if first else ""
-        console.say(f"Labels that look wrong: {len(suspects):,}{worst}.")
+        worst = ", ".join(map(str, suspects["row"][:_PRINTED_ROWS]))
+        found = f"Labels that look wrong: {len(suspects):,}, the worst in rows {worst}."
+        console.say(found if len(suspects) else "No label looks wrong.")
 
 
 def print_odd_rows(odd: Any, top: int) -> None:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -95,37 +95,25 @@ class Schema:
         # The user's order pairs the halves of a place, so stated columns come first.
         wanted = [name for name in dict.fromkeys([*stated, *names]) if name not in ignored]
         cells = {name: Cells(table, name) for name in wanted}
-        found = {name: stated.get(name) or _kind_of(each) for name, each in cells.items()}
-        naming = {name: naming_role(each, found[name]) for name, each in cells.items()}
-        groups = {name for name in wanted if naming[name] == "group"}
-        found |= {name: "category" for name in groups if name not in stated}
-        reasons = {
-            name: reason
-            for name, each in cells.items()
-            if name not in stated
-            and (reason := _reason_to_leave_out(each, found[name], naming[name]))
-        }
+        guesses = {name: _guess(each, stated.get(name)) for name, each in cells.items()}
         # A column of times says when each row was, and is learned from all the same.
-        apart = {name for name, role in roles.items() if role != "time"}
-        used = [name for name in wanted if name not in reasons and name not in apart]
-        distinct = [n for n, reason in reasons.items() if reason == "distinct" and n not in roles]
-        if not used and len(distinct) == 1 and cells[distinct[0]].has_type("String"):
-            # With nothing else to learn from, even names are text, and absent pictures an error.
-            (only,) = used = distinct
-            found[only] = "picture" if are_picture_names(cells[only].examples()) else "text"
-            del reasons[only]
-        if prefer_numbers and all(_can_stay_a_number(cells[name], found[name]) for name in used):
-            found |= {name: "number" for name in used if name not in stated}
-        columns, learned = [], set(used)
-        for name, each in cells.items():
-            if reasons.get(name) != "empty":
-                kind, is_learned = found[name] or "text", name in learned
-                role: Role = "group" if name in groups else "feature" if is_learned else "ignored"
-                role = roles.get(name, "id" if reasons.get(name) == "id" else role)
-                columns.append(Column(name, kind, role, KINDS[kind].spelling(each), is_learned))
+        free = [name for name in wanted if roles.get(name, "time") == "time"]
+        guesses |= _only_column_of_names({name: guesses[name] for name in free}, cells)
+        used = {name for name in free if guesses[name].reason is None}
+        if prefer_numbers and all(_can_stay_a_number(cells[n], guesses[n].kind) for n in used):
+            guesses |= {name: _Guess("number") for name in used if name not in stated}
+        columns = [
+            Column(
+                name, kind, roles.get(name, role), KINDS[kind].spelling(cells[name]), name in used
+            )
+            for name, (kind, role, reason) in guesses.items()
+            if reason != "empty"
+        ]
         columns = _with_one_date_order(columns)
         schema = cls(tuple(columns), next((n for n, role in roles.items() if role == "id"), None))
-        unasked = {name: reason for name, reason in reasons.items() if name not in roles}
+        unasked = {
+            n: guess.reason for n, guess in guesses.items() if guess.reason and n not in roles
+        }
         if not find_key or schema.key or (key := _find_key(schema, cells, unasked)) is None:
             return schema, _notes(schema, unasked)
         unused = ", which is not learned from" if unasked.pop(key, None) else ""
@@ -198,28 +186,54 @@ def _checked(kind: str) -> str:
     return kind
 
 
-def _kind_of(cells: Cells) -> str:
-    """The first kind that suits the cells. Names, which nearly all differ, have none."""
-    return next((kind for kind, encoder in KINDS.items() if encoder.suits(cells)), "")
+class _Guess(NamedTuple):
+    """What a column seems to be. If it should give no features, `reason` is in `_REASONS`."""
+
+    kind: str
+    role: Role = "feature"
+    reason: str | None = None
 
 
-def _reason_to_leave_out(cells: Cells, kind: str, naming: str | None) -> str | None:
-    """A key of `_REASONS`, if a metric should not learn from the column."""
-    if cells.is_numeric:
-        values = cells.series.cast(float).to_numpy()
-        # The first cell usually shows that the column is not empty, which saves a pass over it.
-        is_empty = np.isnan(values[:1]).all() and np.isnan(values).all()
-    elif cells.series.dtype.is_nested() or cells.has_type("Boolean"):
-        return "empty" if cells.series.null_count() == len(cells) else None if kind else "distinct"
-    else:
-        is_empty = not cells.counts()
-    if is_empty:
-        return "empty"
+def _guess(cells: Cells, stated: str | None) -> _Guess:
+    """A column's kind and role, as far as its own name and cells show them."""
+    # No kind suits a column of names, which nearly all differ.
+    kind = stated or next((kind for kind, encoder in KINDS.items() if encoder.suits(cells)), "")
+    naming = naming_role(cells, kind)
+    if stated:
+        return _Guess(stated, "group" if naming == "group" else "feature")
+    if _is_empty(cells):
+        return _Guess("text", "ignored", "empty")
     if naming == "id":
-        return "id"
-    if kind != "number" and (naming or not cells.is_numeric) and len(cells.distinct[0]) == 1:
-        return "constant"
-    return None if kind else "distinct"
+        return _Guess(kind or "text", "id", "id")
+    if naming == "group" and kind not in ("date", "picture"):
+        kind = "category"
+    # A constant number stays, so that a numeric table keeps one feature for each column.
+    is_numbers = kind == "number" or cells.dtype.is_nested() or cells.has_type("Boolean")
+    if not is_numbers and (naming or not cells.is_numeric) and len(cells.distinct[0]) == 1:
+        return _Guess(kind or "text", "ignored", "constant")
+    if not kind:
+        return _Guess("text", "ignored", "distinct")
+    return _Guess(kind, naming or "feature")
+
+
+def _is_empty(cells: Cells) -> bool:
+    if cells.dtype.is_nested() or cells.has_type("Boolean"):
+        return cells.series.null_count() == len(cells)
+    if not cells.is_numeric:
+        return not cells.counts()
+    values = cells.series.cast(float).to_numpy()
+    # The first cell usually settles it, which saves a pass over the rest.
+    return bool(np.isnan(values[:1]).all() and np.isnan(values).all())
+
+
+def _only_column_of_names(
+    guesses: Mapping[str, _Guess], cells: Mapping[str, Cells]
+) -> dict[str, _Guess]:
+    """With nothing else to learn from, even names are text, and absent pictures are an error."""
+    left = [name for name, guess in guesses.items() if guess.reason in (None, "distinct")]
+    if len(left) != 1 or not guesses[left[0]].reason or not cells[left[0]].has_type("String"):
+        return {}
+    return {left[0]: _Guess("picture" if are_picture_names(cells[left[0]].examples()) else "text")}
 
 
 def _can_stay_a_number(cells: Cells, kind: str) -> bool:

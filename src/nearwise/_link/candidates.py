@@ -55,37 +55,40 @@ class Candidates:
         self.records, self.n_candidates, self.work, self.rows = records, n_candidates, work, rows
         self.vectors = _vectors(records)
         self.nearest = np.full((records.count, len(_RANKS)), np.nan, np.float32)
-        left, right = np.split(records.distinct, [np.sum(records.distinct < records.offset)])
-        if not records.is_one_table:
-            found = self._look_up(left, right) + self._look_up(right, left)
+        left, right = records.by_table(records.distinct)
+        postings = self._postings(right)
+        found = [self._look_up(left if rows is None else records.originals[rows], postings, right)]
+        if rows is not None:  # Their neighbours' neighbours show rivals and groups.
+            found.append(self._look_up(np.setdiff1d(found[0][:, 1], rows), postings, right))
+        del postings  # It is as large as the vectors.
+        if records.is_one_table:  # A record's exact copies are its candidates too.
+            looked_up = left[~np.isnan(self.nearest[left, 0]) & ~records.is_blank[left].all(axis=1)]
+            found.append(np.column_stack([looked_up, looked_up]))
         else:
-            found = self._look_up(right if rows is None else records.originals[rows], right)
+            found.append(self._look_up(right, self._postings(left), left))
         self.nearest = self.nearest[records.originals]
         self.pairs = records.with_copies(records.unique(np.vstack(found)), n_candidates)
 
-    def _look_up(self, queries: np.ndarray, among: np.ndarray) -> list[np.ndarray]:
+    def _postings(self, among: np.ndarray) -> sparse.csr_array:
+        """The inverted index of some records, with a row for each token."""
         postings = sparse.csr_array(self.vectors[among].T)
         lengths = np.diff(postings.indptr)
         # Without this, a shortlist fills up with records that share many trigrams of one cell,
         # such as a street, and leaves out the one that shares a rare cell, such as a birth date.
         postings.data *= np.repeat(rarities(lengths, len(among)) ** 4, lengths)
+        return postings
+
+    def _look_up(
+        self, rows: np.ndarray, postings: sparse.csr_array, among: np.ndarray
+    ) -> np.ndarray:
+        """The pairs of these records and their candidates. It also fills in their `nearest`."""
         search = partial(_search, self.vectors, postings, among, max(10, self.n_candidates))
-        found = []
-        while len(queries):
-            neighbours, cosines = self.work.map("Finding candidates", search, queries, 4096)
-            self.nearest[queries] = cosines[:, _RANKS]
-            rank = np.arange(cosines.shape[1]) / self.n_candidates
-            least = np.select([rank < 1 / 3, rank < 1], [0, _LEAST_COSINE], _COSINE_OF_A_GROUP)
-            i, place = np.nonzero(cosines > least)
-            found.append(np.column_stack([queries[i], neighbours[i, place]]))
-            if self.records.is_one_table:  # A record's exact copies are its candidates too.
-                found.append(
-                    np.tile(queries[~self.records.is_blank[queries].all(axis=1)], (2, 1)).T
-                )
-            # The neighbours of some `rows` are looked up in turn, as they show rivals and groups.
-            is_first_ring = self.rows is not None and len(found) == 2
-            queries = np.setdiff1d(found[0][:, 1], queries) if is_first_ring else queries[:0]
-        return found
+        neighbours, cosines = self.work.map("Finding candidates", search, rows, 4096)
+        self.nearest[rows] = cosines[:, _RANKS]
+        rank = np.arange(cosines.shape[1]) / self.n_candidates
+        least = np.select([rank < 1 / 3, rank < 1], [0, _LEAST_COSINE], _COSINE_OF_A_GROUP)
+        i, place = np.nonzero(cosines > least)
+        return np.column_stack([rows[i], neighbours[i, place]])
 
     def cosines(self, pairs: np.ndarray) -> np.ndarray:
         """How alike the two records of each pair are as a whole, from 0 to 1."""

@@ -24,7 +24,7 @@ _UNMATCHED = 2.0
 _ANCHORS = 20  # The prior counts as this many judged pairs. More make it harder to overrule.
 # How firmly the constant, the weights, the penalties, the trust and the words are each held to the
 # prior: the inverse of a variance. Firmer holds are safer with few answers, and slower to learn.
-_HOLDS = 0.5, 1.0, 2.0, 20.0, 6.0
+_HOLDS = 0.5, 2.5, 2.0, 20.0, 4.0
 
 
 class TrainingPairs(NamedTuple):

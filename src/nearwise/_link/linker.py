@@ -302,12 +302,9 @@ def _remembered(records: Records, verdicts: np.ndarray, most_copies: int) -> lis
     """The pairs of these records that were judged when the linker was fitted: no, and then yes."""
     if len(verdicts) == 0:
         return [np.empty((0, 2), np.int64)] * 2
-    rows = records.distinct
-    sides = (
-        [rows, rows] if records.is_one_table else np.split(rows, [np.sum(rows < records.offset)])
-    )
     left, right = (
-        dict(zip(records.fingerprints[each].tolist(), each.tolist(), strict=True)) for each in sides
+        dict(zip(records.fingerprints[rows].tolist(), rows.tolist(), strict=True))
+        for rows in records.by_table(records.distinct)
     )
     found: list[set] = [set(), set()]
     for a, b, same in verdicts.tolist():

@@ -147,8 +147,8 @@ def _is_own_id(tables: Sequence[Table], names: Sequence[str], paired: Sequence[t
         return False
     if len(tables) == 1 or name_key(names[0]) == "id":
         return True
-    keys = (table.texts(name).astype(str) for table, name, _ in own)
-    _, i, j = np.intersect1d(*keys, return_indices=True)
+    ours, theirs = (table.texts(name).astype(str) for table, name, _ in own)
+    _, i, j = np.intersect1d(ours, theirs, return_indices=True)
     if len(i) == 0 or not are_counters:
         return len(i) == 0
     # Any two counters have numbers in common. They are one key only if the rows with the same

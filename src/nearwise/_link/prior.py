@@ -12,6 +12,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cache, partial
 from importlib import resources
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -125,7 +126,7 @@ class Prior:
         self.scores, self._levels = first_scores(similar), similar.levels
         self.rates: list[Rates] = []
         self._rounds = []
-        for network, rates in zip(_shipped(), fitted or [None] * N_ROUNDS, strict=True):
+        for network, rates in zip_longest(_shipped(), fitted):
             context = context_of(candidates, similar, self.scores, rates)
             self.rates.append(context.rates)
             self._rounds.append((network, context, context.of_fields(traits)))

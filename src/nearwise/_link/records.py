@@ -68,8 +68,8 @@ class Records:
             self.rarity[:, f], self.ranks[:, f] = self._frequencies(f)
         self._bags: dict[str, Bags] = {}
 
-    def _frequencies(self, f: int) -> tuple[np.ndarray, np.ndarray | float]:
-        codes, values, ranks = self.codes[:, f], self.values[:, f], 0.0
+    def _frequencies(self, f: int) -> tuple[np.ndarray, np.ndarray]:
+        codes, values, ranks = self.codes[:, f], self.values[:, f], np.zeros(self.count)
         counts = np.bincount(codes[self.distinct])[codes]
         if self.fields[f].scale is not None:
             places = np.unique(values, return_inverse=True)[1]
@@ -82,6 +82,10 @@ class Records:
         """Whether these are the records of such tables."""
         both = zip(tables, self.tables, strict=False)
         return len(tables) == len(self.tables) and all(a.frame.equals(b.frame) for a, b in both)
+
+    def by_table(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The left ones of some records, and the right ones. In one table, all are both."""
+        return rows if self.is_one_table else rows[rows < self.offset], rows[rows >= self.offset]
 
     def are_identical(self, pairs: np.ndarray) -> np.ndarray:
         """Which pairs have the very same cells, of which at most a quarter are blank."""

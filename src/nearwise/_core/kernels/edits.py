@@ -1,5 +1,7 @@
 """Comparing short texts: counting typing slips, and finding each word of a cell in another."""
 
+from typing import Any
+
 import numpy as np
 
 from nearwise._core.kernels.jit import if_supported, kernel
@@ -87,7 +89,7 @@ def _is_variant(
 
 @_inner
 def _explain(
-    own: int, other: int, side: int, words: tuple, uses: np.ndarray, places: np.ndarray
+    own: int, other: int, side: Any, words: tuple, uses: np.ndarray, places: np.ndarray
 ) -> tuple:
     """Sums over the words of text `own`, by how far its counterpart and that record have them."""
     starts, listed, lexicon, letters = words
@@ -143,6 +145,7 @@ def compare_texts(
             _count_uses(codes, pairs[p, side], side, words, uses, 1)
         for f in range(codes.shape[1]):
             a, b = codes[pairs[p, 0], f], codes[pairs[p, 1], f]
+            # Numba would compile `_explain` once more for each plain 0 or 1.
             one, two = (
                 _explain(a, b, np.int64(0), words, uses, places),
                 _explain(b, a, np.int64(1), words, uses, places),

@@ -21,7 +21,7 @@ from nearwise.tables._table import Table
 T = TypeVar("T")
 
 
-class _Shaped(Protocol):
+class _HasShape(Protocol):
     """`Rows`, an array, a sparse matrix or a frame, from whichever library."""
 
     @property
@@ -136,7 +136,7 @@ class Partitions:
 
 
 Rows: TypeAlias = Table | Matrix | Partitions
-RowsLike: TypeAlias = _Shaped | _LazyFrame | Mapping[Any, Any] | Sequence[Any]
+RowsLike: TypeAlias = _HasShape | _LazyFrame | Mapping[Any, Any] | Sequence[Any]
 """What users pass: a frame, an array, a sparse matrix, a dict of columns or a list."""
 
 

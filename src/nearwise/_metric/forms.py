@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from nearwise._core.checks import as_matrix
+from nearwise._core.checks import Features, as_matrix
 from nearwise._core.linalg import dense, psd_factor, squared_norms
 from nearwise._core.memory import ensure_fits
 
@@ -46,11 +46,11 @@ class Factor:
         """``X Lᵀ``."""
         return X @ self.factor.T
 
-    def times(self, X: Any) -> Any:
+    def times(self, X: Features) -> Features:
         """``X M``."""
         return (X @ self.factor.T) @ self.factor
 
-    def sides(self, X: Any) -> tuple[Any, Any]:
+    def sides(self, X: Features) -> tuple[Features, Features]:
         """``(A, B)`` such that ``X M Yᵀ`` is the A of X times the transposed B of Y."""
         Z = X @ self.factor.T
         return Z, Z
@@ -92,10 +92,10 @@ class SparseMatrix:
     def diagonal(self) -> np.ndarray:
         return self._M.diagonal()
 
-    def times(self, X: Any) -> Any:
+    def times(self, X: Features) -> Features:
         return X @ self._M
 
-    def sides(self, X: Any) -> tuple[Any, Any]:
+    def sides(self, X: Features) -> tuple[Features, Features]:
         return self.times(X), X
 
     def squared_within(self, features: slice, X: np.ndarray) -> np.ndarray:

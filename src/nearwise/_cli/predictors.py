@@ -67,7 +67,9 @@ def read_known(
     return metric, read(path, known, files, metric=metric)
 
 
-def new_predictor(data: Any, metric: Any, time: str | None, seed: int, jobs: int | None) -> Any:
+def new_predictor(
+    data: "nw.io.Dataset", metric: Any, time: str | None, seed: int, jobs: int | None
+) -> Any:
     """An unfitted predictor of the data's label. `metric` is None, a `Metric` or a learner."""
     kind = nw.NeighborRegressor if data.y.regression else nw.NeighborClassifier
     is_timeless = time == "none" and time not in data.table.columns
@@ -75,7 +77,7 @@ def new_predictor(data: Any, metric: Any, time: str | None, seed: int, jobs: int
     return kind(metric, encoder=data.encoder, time=column, random_state=seed, n_jobs=jobs)
 
 
-def fit_predictor(data: Any, metric: Any, known: PredictorFlags) -> Any:
+def fit_predictor(data: "nw.io.Dataset", metric: Any, known: PredictorFlags) -> Any:
     """A predictor of the data's label, whose metric knows the file's id and label columns."""
     model = new_predictor(data, metric, known.time, known.seed, known.jobs)
     with console.working("Learning from the known rows"):

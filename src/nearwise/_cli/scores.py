@@ -14,7 +14,11 @@ _MAIN_SCORES = ("knn_accuracy", "precision_at_1", "map_at_r")
 
 
 def cross_validated(
-    data: Any, learners: dict[str, Any], scoring: Scoring, learning: Learning, **options: Any
+    data: "nw.io.Dataset",
+    learners: dict[str, Any],
+    scoring: Scoring,
+    learning: Learning,
+    **options: Any,
 ) -> dict[str, Any]:
     """The unlearned distances and the learners, on the same folds. `options` go to `compare`."""
     for learner in learners.values():
@@ -38,7 +42,7 @@ def cross_validated(
         )
 
 
-def labelled_rows(data: Any) -> int:
+def labelled_rows(data: "nw.io.Dataset") -> int:
     """How many rows the supervision covers."""
     return int(data.y.known.sum()) if isinstance(data.y, nw.io.Target) else len(data)
 
@@ -57,7 +61,7 @@ def _plain(result: Any) -> dict[str, Any]:
 
 
 def show_results(
-    rows: Any,
+    rows: "nw.io.Dataset",
     learners: dict[str, Any],
     results: dict[str, Any],
     report: str | None,
@@ -82,7 +86,7 @@ def show_results(
 
 
 def print_scores(
-    results: dict[str, Any], data: Any, scoring: Scoring, method: str | None = None
+    results: dict[str, Any], data: "nw.io.Dataset", scoring: Scoring, method: str | None = None
 ) -> None:
     """Every score of one method, or the main scores of several."""
     first = next(iter(results.values()))
@@ -152,7 +156,7 @@ def write_report(
     metric: Any,
     method: str,
     results: dict[str, Any],
-    data: Any,
+    data: "nw.io.Dataset",
     scoring: Scoring,
     predictions: dict[str, Any] | None = None,
 ) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import nearwise as nw
 from nearwise._cli import console, predictors
@@ -14,6 +14,9 @@ from nearwise._cli.app import command
 from nearwise._cli.data import Columns, deliver, read, side_by_side, stream
 from nearwise._cli.interrupts import unwind_first
 from nearwise._cli.paths import check_paths
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 _REASONS, _UPDATES = "The reasons for each answer", "Updating a saved predictor"
 
@@ -64,7 +67,9 @@ class ReasonFlags:
         if Path(self.report or "").suffix.lower() in (".xlsx", ".csv", ".json"):
             raise ValueError(f"--report writes HTML. For {self.report}, use --grids.")
 
-    def write(self, model: Any, X: Any, ids: Any, name: str, coverage: float) -> None:
+    def write(
+        self, model: Any, X: "nw.io.Table | NDArray[Any]", ids: Any, name: str, coverage: float
+    ) -> None:
         """Write the files that were asked for."""
         if self.report is not None:
             with console.working("Writing the report"), unwind_first():
@@ -178,7 +183,7 @@ def predict(
 
     answers, shifts = _answers(model, coverage), dict[str, str]()
 
-    def answered(X: Any, id_column: str | None, ids: Any) -> Columns:
+    def answered(X: "nw.io.Table | NDArray[Any]", id_column: str | None, ids: Any) -> Columns:
         # A long file comes in pieces, and each shifted column is named once for all of them.
         for column, how in model.drift(X).filter("shifted").select("column", "how").rows():
             told = f"Column {column!r} has shifted, so trust the answers less: {how}."

@@ -86,9 +86,14 @@ def evaluate(
 
 
 def _predicted(
-    model: Any, rows: Any, folds: int | None, coverage: float, seed: int
+    model: Any, rows: "nw.io.Dataset", folds: int | None, coverage: float, seed: int
 ) -> dict[str, Any] | None:
-    options = {"cv": folds, "groups": rows.groups, "coverage": coverage, "random_state": seed}
+    options: dict[str, Any] = {
+        "cv": folds,
+        "groups": rows.groups,
+        "coverage": coverage,
+        "random_state": seed,
+    }
     try:
         with console.working("Scoring predictions"):
             return nw.evaluation.prediction_scores(model, rows.X, rows.y, **options)

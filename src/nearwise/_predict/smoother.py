@@ -130,8 +130,7 @@ class Smoother:
         """`Sums.ridge` alone and in single precision, which is several times quicker."""
         if self.coefficients is None:
             return self.sums(features, 1).ridge
-        Z = self._coordinates(features).astype(np.float32)
-        squared = squared_distances(Z, self._single_rows)
+        squared = squared_distances(self._single_coordinates(features), self._single_rows)
         return self._mean_output + self.space.kernel.similarities(squared) @ self.coefficients
 
     def held_out_sums(self, asked: np.ndarray, held: np.ndarray, n_jobs: int | None) -> Sums:
@@ -188,6 +187,19 @@ class Smoother:
         """Where some rows lie, in the space's unit and from the middle of the known rows."""
         Z = placed(self.space.metric, features) / self.space.unit
         return Z if sparse.issparse(Z) else Z - self._middle
+
+    def _single_coordinates(self, features: Features) -> Any:
+        """`_coordinates` in single precision, as is the large product after a feature map."""
+        metric = self.space.metric
+        mapping, offset = views.feature_map(metric), views.offset(metric)
+        if mapping is None or offset is None or metric.cosine or sparse.issparse(features):
+            return self._coordinates(features).astype(np.float32)
+        mapped = (mapping.apply(features) - offset).astype(np.float32)
+        return mapped @ self._single_factor - self._middle.astype(np.float32)
+
+    @cached_property
+    def _single_factor(self) -> np.ndarray:
+        return dense(views.factor(self.space.metric).T / self.space.unit, np.float32)
 
     @cached_property
     def _searchable(self) -> Reference:

@@ -105,7 +105,8 @@ class PredictorState:
     @cached_property
     def has_new_categories(self) -> np.ndarray:
         """For each column, whether added rows have brought a category that the distance lacks."""
-        return self.reader.read(Matrix(self.rows.features), self.rows.features).absent.any(axis=0)
+        cells = self.reader.read(Matrix(self.rows.features), self.rows.features)
+        return np.asarray(cells.absent.any(axis=0))
 
     @cached_property
     def _influences(self) -> dict[int, float]:

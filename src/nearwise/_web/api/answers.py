@@ -81,6 +81,7 @@ def add(model: Any, body: AddBody) -> Json:
     elif (name := _id_column(model)) is not None:
         require_column(name, body.rows)
         model.add(rows, replace=body.replace)
+        assert isinstance(rows, nw.io.Table)  # Rows that have a column are objects.
         ids = model.ids_written_as(rows.texts(name))
     else:
         model.add(rows)  # It numbers them, and puts them last.
@@ -123,7 +124,7 @@ def _known_ids(model: Any, given: list[Any]) -> list[Any]:
     return ids
 
 
-def _cells(rows: Any, name: str, schema: Any) -> Any:
+def _cells(rows: nw.io.Table, name: str, schema: Any) -> Any:
     """A column as it was given, except that a file's numbers may have been kept as typed."""
     is_number = name in schema and schema[name].kind == "number"
     return schema.read(rows, name)[0] if is_number else rows[name]

@@ -116,7 +116,7 @@ def first_fault(error: ValidationError) -> str:
     raise AssertionError(fault)
 
 
-def read_rows(rows: list[Row], schema: Any) -> Any:
+def read_rows(rows: list[Row], schema: Any) -> nw.io.Table | np.ndarray:
     """A request's rows as the library takes them: a table numbered from 1, or else a matrix."""
     if all(isinstance(row, list) for row in rows):
         for place, row in enumerate(rows, 1):

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from nearwise._core.archive import Contents, Format, Place
 from nearwise._core.blocks import block_threads
-from nearwise._core.checks import as_generator, check_number, check_seed
+from nearwise._core.checks import Features, as_generator, check_number, check_seed
 from nearwise._core.linalg import column_moments, dense
 from nearwise._core.memory import ensure_fits
 from nearwise._core.messages import Message
@@ -283,7 +283,7 @@ class MetricClustering(ClusterMixin, BaseEstimator):
         return tags
 
 
-def _learned(data: MeasuredRows, X: Any, found: Consensus, hints: Hints) -> Metric:
+def _learned(data: MeasuredRows, X: Features, found: Consensus, hints: Hints) -> Metric:
     """The metric that holds the groups of the sample `X` together. It reads rows as `data` did."""
     factor, cosine = Factor(learn_distance(X, found.labels, found.space).T), found.space.cosine
     center = None if sparse.issparse(X) else column_moments(X).mean

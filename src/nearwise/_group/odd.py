@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from nearwise._core.blocks import block_threads
+from nearwise._core.checks import Features
 from nearwise._core.linalg import column_moments, eigh_descending, squared_norms
 from nearwise._core.nearest import nearest
 from nearwise._group.measuring import MeasuredRows, row_names
@@ -147,7 +148,7 @@ def odd_rows(
     return OddRows(data, ids, gaps, reference[found.indices])
 
 
-def _radius(points: Any) -> float:
+def _radius(points: Features) -> float:
     """A typical row's distance from the middle. Sparse rows are all of length one."""
     if sparse.issparse(points):
         return 1.0

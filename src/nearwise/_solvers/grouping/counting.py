@@ -7,10 +7,10 @@ that cloud does, and 0 if it cuts none.
 """
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
+from nearwise._core.checks import Features
 from nearwise._solvers.grouping.ensemble import kmeans
 from nearwise._solvers.grouping.graph import NeighborGraph
 from nearwise._solvers.grouping.hints import Hints
@@ -29,7 +29,7 @@ _EVIDENCE_TO_DOUBLE = 5
 
 
 def is_clustered(
-    X: Any, columns: FeatureColumns | None, hints: Hints, rng: np.random.Generator
+    X: Features, columns: FeatureColumns | None, hints: Hints, rng: np.random.Generator
 ) -> bool:
     """Whether some division of the rows is clearly better separated than noise would allow."""
     if (n := X.shape[0]) < 2 * _FEWEST_ROWS_A_GROUP:
@@ -42,7 +42,7 @@ def is_clustered(
 
 
 def count_groups(
-    X: Any, columns: FeatureColumns | None, hints: Hints, fewest: int, rng: np.random.Generator
+    X: Features, columns: FeatureColumns | None, hints: Hints, fewest: int, rng: np.random.Generator
 ) -> int:
     """The best number of groups, from `fewest` up, which is two or more."""
     spaces, counts = _two_spaces(X, columns, hints, rng), _counts(X.shape[0], fewest)
@@ -65,7 +65,7 @@ def count_groups(
 
 
 def _two_spaces(
-    X: Any, columns: FeatureColumns | None, hints: Hints, rng: np.random.Generator
+    X: Features, columns: FeatureColumns | None, hints: Hints, rng: np.random.Generator
 ) -> list[TrialSpace]:
     """The space that suits most tables, and the one that hints change most, if there is one."""
     first, *others = trial_spaces(X, columns, hints, 2, rng)

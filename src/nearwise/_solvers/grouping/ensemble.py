@@ -1,7 +1,7 @@
 """Finding groups: many quick clusterings, weighed by the hints, and their consensus."""
 
 import warnings
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -9,6 +9,7 @@ from scipy.special import softmax
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
+from nearwise._core.checks import Features
 from nearwise._core.linalg import squared_norms
 from nearwise._solvers.grouping.graph import NeighborGraph
 from nearwise._solvers.grouping.hints import Hints
@@ -37,7 +38,11 @@ class Consensus(NamedTuple):
 
 
 def find_groups(
-    X: Any, columns: FeatureColumns | None, hints: Hints, n_groups: int, rng: np.random.Generator
+    X: Features,
+    columns: FeatureColumns | None,
+    hints: Hints,
+    n_groups: int,
+    rng: np.random.Generator,
 ) -> Consensus:
     """Divide the rows into so many groups. Hints steer them here, and may still be broken."""
     spaces = trial_spaces(X, columns, hints, n_groups, rng)
@@ -131,7 +136,7 @@ def hinted_sample(n: int, size: int, hints: Hints, rng: np.random.Generator) -> 
 
 
 def stability(
-    X: Any,
+    X: Features,
     columns: FeatureColumns | None,
     hints: Hints,
     labels: np.ndarray,

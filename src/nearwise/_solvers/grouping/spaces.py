@@ -4,12 +4,13 @@ No single scaling suits every table, and a distance learned from a few pairs alo
 than none. So there are several, and the hints decide among the groups that each one gives.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils.extmath import randomized_svd
 
+from nearwise._core.checks import Features
 from nearwise._core.linalg import column_moments, dense, squared_norms, unit_rows
 from nearwise._core.nearest import nearest
 from nearwise._solvers.grouping.hints import Hints
@@ -59,7 +60,11 @@ class TrialSpace(NamedTuple):
 
 
 def trial_spaces(
-    X: Any, columns: FeatureColumns | None, hints: Hints, n_groups: int, rng: np.random.Generator
+    X: Features,
+    columns: FeatureColumns | None,
+    hints: Hints,
+    n_groups: int,
+    rng: np.random.Generator,
 ) -> list[TrialSpace]:
     """The distances to try. Without `columns`, `X` is coordinates under the only one wanted."""
     n_axes = max(_SEARCHED_AXES, 2 * n_groups)
@@ -71,7 +76,9 @@ def trial_spaces(
     is_counts = sparse.issparse(X)
     is_wide = is_counts or X.shape[1] > n_axes
 
-    def spaces(scale: np.ndarray, cosine: bool, is_hinted: bool, pairs: Any) -> list[TrialSpace]:
+    def spaces(
+        scale: np.ndarray, cosine: bool, is_hinted: bool, pairs: np.ndarray
+    ) -> list[TrialSpace]:
         mappings = [_principal(X, scale, n_axes)]
         points = _project(X, mappings[0], cosine)
         if len(pairs):
@@ -87,14 +94,17 @@ def trial_spaces(
             for mapping in mappings
         ]
 
+    no_pairs = hints.together[:0]
     if columns is None:
-        return spaces(np.ones(X.shape[1]), False, False, ())
+        return spaces(np.ones(X.shape[1]), False, False, no_pairs)
     weights = np.where(columns.is_category, np.clip(2 * related, *_CATEGORY_WEIGHTS), 1)
     standard = columns.scale * weights
     found = spaces(standard * _natural_units(X, columns), is_wide, False, hints.together)
     found += spaces(standard, is_counts, False, hints.together)
     if len(hints.together) and columns.owner.any():
-        found += spaces(columns.scale * _agreement(X, columns, hints.together), is_counts, True, ())
+        found += spaces(
+            columns.scale * _agreement(X, columns, hints.together), is_counts, True, no_pairs
+        )
     return found
 
 
@@ -122,7 +132,7 @@ def _relevant_components(
     return _stretch(points, gaps, min(ridges, key=held_out_rank), _PAIR_POWER)
 
 
-def learn_distance(X: Any, labels: np.ndarray, start: TrialSpace) -> np.ndarray:
+def learn_distance(X: Features, labels: np.ndarray, start: TrialSpace) -> np.ndarray:
     """The map of the features that moves least from `start` and still holds the groups together.
 
     It is a regularised discriminant analysis that keeps every direction, so that rows of one
@@ -157,7 +167,7 @@ def _stretch(points: np.ndarray, within: np.ndarray, ridge: float, power: float)
     return np.asarray(mapping * np.sqrt(before / after)) if after else np.eye(len(mapping))
 
 
-def _principal(X: Any, scale: np.ndarray, n_axes: int) -> np.ndarray:
+def _principal(X: Features, scale: np.ndarray, n_axes: int) -> np.ndarray:
     """The map that scales the features, and keeps at most so many of their principal axes."""
     if X.shape[1] <= n_axes:
         return np.diag(scale)
@@ -167,7 +177,7 @@ def _principal(X: Any, scale: np.ndarray, n_axes: int) -> np.ndarray:
     return np.asarray(axes.T * scale[:, None])
 
 
-def _project(X: Any, mapping: np.ndarray, cosine: bool) -> np.ndarray:
+def _project(X: Features, mapping: np.ndarray, cosine: bool) -> np.ndarray:
     points = X @ mapping
     # Among sparse counts, zero is the true origin. Seen from the mean, all short rows look alike.
     if not (cosine and sparse.issparse(X)):
@@ -188,7 +198,7 @@ def _dither(X: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return (rng.random(X.shape) - 0.5) * np.minimum(typical, 2 * X.std(axis=0))
 
 
-def _natural_units(X: Any, columns: FeatureColumns) -> np.ndarray:
+def _natural_units(X: Features, columns: FeatureColumns) -> np.ndarray:
     """What to multiply standardised numbers by, so that one that seldom varies counts for little.
 
     Numbers that share a unit get it back, and others are measured by their range.
@@ -203,7 +213,7 @@ def _natural_units(X: Any, columns: FeatureColumns) -> np.ndarray:
     return np.where(is_number & ~columns.is_category, factor, 1)
 
 
-def _relatedness(X: Any, columns: FeatureColumns) -> np.ndarray:
+def _relatedness(X: Features, columns: FeatureColumns) -> np.ndarray:
     """For each feature of a category, its multiple correlation with the other columns. Else 1."""
     (n, d), related = X.shape, np.ones(X.shape[1])
     if not columns.is_category.any() or n <= 2 * d:
@@ -220,7 +230,7 @@ def _relatedness(X: Any, columns: FeatureColumns) -> np.ndarray:
     return related
 
 
-def _agreement(X: Any, columns: FeatureColumns, together: np.ndarray) -> np.ndarray:
+def _agreement(X: Features, columns: FeatureColumns, together: np.ndarray) -> np.ndarray:
     """Weights for the features, which favour the columns on which together-pairs agree."""
     variances = np.bincount(columns.owner, column_moments(X).spread ** 2 * columns.scale**2)
     gaps = squared_norms((X[together[:, 0]] - X[together[:, 1]]).T) * columns.scale**2

@@ -1,8 +1,9 @@
 """``nearwise dedupe``: one clean record for each thing in a list, kept up to date."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import nearwise as nw
 from nearwise._cli import console
@@ -12,6 +13,9 @@ from nearwise._cli.commands.search.rows import kept_as_text
 from nearwise._cli.data import cluster, side_by_side
 from nearwise._cli.interrupts import unwind_first
 from nearwise._cli.paths import check_paths
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _RULES, _RESULTS, _CHANGES = "Rules", "Results", "Changing saved entities"
 _MERGE = "commonest, fullest, newest, oldest, largest or smallest. Repeatable."
@@ -203,7 +207,9 @@ def dedupe(
     _summarise(entities, n_merges, save, as_json and "-" not in frames)
 
 
-def _read(path: str, files: o.Files, id_column: o.Text, entities: Any = None) -> Any:
+def _read(
+    path: str, files: o.Files, id_column: o.Text, entities: "nw.Deduplicator | None" = None
+) -> "nw.io.Dataset":
     """A file's records. Columns that the saved ones hold as text are read as typed."""
     text = [] if entities is None else kept_as_text(entities)
     with console.working(f"Reading {path}"):
@@ -212,7 +218,7 @@ def _read(path: str, files: o.Files, id_column: o.Text, entities: Any = None) ->
         )
 
 
-def _add(entities: Any, rows: Any, replacing: bool) -> list[int]:
+def _add(entities: "nw.Deduplicator", rows: "nw.io.Dataset", replacing: bool) -> list[int]:
     """Add a file's records, say what became of them, and give their positions."""
     count, known = len(entities), set(entities.entity_ids_.tolist())
     joined = sum(entity in known for entity in entities.add(rows.table, replace=replacing).tolist())
@@ -225,7 +231,7 @@ def _add(entities: Any, rows: Any, replacing: bool) -> list[int]:
     return [positions[id_] for id_ in entities.ids_written_as(rows.ids)]
 
 
-def _refit(entities: Any) -> None:
+def _refit(entities: "nw.Deduplicator") -> None:
     before = entities.entity_ids_
     moved = int((entities.refit().entity_ids_ != before).sum())
     console.message(f"Grouped anew. Records that are in another entity now: {moved:,}.")
@@ -243,14 +249,16 @@ def _check_folder(path: str) -> None:
         check_paths([], [path])
 
 
-def _write(path: str, table: Any, as_json: bool) -> None:
+def _write(path: str, table: "pl.DataFrame | Mapping[str, Any]", as_json: bool) -> None:
     with unwind_first():
         nw.io.write_table(path, table, as_json=as_json and path == "-")
     if path != "-":
         console.message(f"Wrote {path}.")
 
 
-def _summarise(entities: Any, n_earlier_merges: int, folder: o.Text, as_json: bool) -> None:
+def _summarise(
+    entities: "nw.Deduplicator", n_earlier_merges: int, folder: o.Text, as_json: bool
+) -> None:
     merges = entities.merges_[n_earlier_merges:]
     for retired, survivor in merges[:_MERGES_SHOWN].rows():
         console.message(f"Entity {retired} is now part of entity {survivor}.")

@@ -152,7 +152,7 @@ def search(
 class SearchJob:
     """A search among the `known` rows for the `asking` ones, which may be the same."""
 
-    index: Any
+    index: "nw.NeighborIndex"
     known: KeyedRows
     asking: KeyedRows
     settings: dict[str, Any]

@@ -26,12 +26,12 @@ class KeyedRows:
     columns_to_show: tuple[str, ...] = ()
 
 
-def kept_as_text(saved: Any) -> list[str]:
+def kept_as_text(saved: "nw.NeighborIndex | nw.Deduplicator") -> list[str]:
     """The columns of an index or of entities that a new file must keep as typed, such as 3.10."""
     return [column.name for column in saved.schema.columns if column.kind in ("text", "category")]
 
 
-def file_rows(data: Any, target: Any) -> KeyedRows:
+def file_rows(data: "nw.io.Dataset", target: "nw.Metric | nw.NeighborIndex") -> KeyedRows:
     """A file's rows. `target` is the metric, or the saved index that they are queries for."""
     import numpy as np
 
@@ -47,7 +47,7 @@ def file_rows(data: Any, target: Any) -> KeyedRows:
     )
 
 
-def saved_rows(index: Any, label: str | None) -> KeyedRows:
+def saved_rows(index: "nw.NeighborIndex", label: str | None) -> KeyedRows:
     """The rows of a saved index."""
     import numpy as np
 
@@ -67,7 +67,7 @@ def saved_rows(index: Any, label: str | None) -> KeyedRows:
     )
 
 
-def typed_rows(texts: list[str], metric: Any) -> KeyedRows:
+def typed_rows(texts: list[str], metric: "nw.Metric") -> KeyedRows:
     """Texts that were typed as queries, each of which is its own name."""
     import numpy as np
     import polars as pl

@@ -153,13 +153,13 @@ def people(w):
     others = w.some(born=0.65, sex=0.3, phone=0.25, tax=0.2, job=0.25, email=0.25)
     relative = "first middle born tax job host"
     kin = [relative, relative + " phone", relative + " last"]
-    kin += rng.choice([[]] * 5 + [["first middle tax"], ["first"] * 3, ["born tax job"]])
+    kin += rng.choice([[]] * 8 + [["first middle tax"], ["born tax job"]])
     joined = {"name": "{first} {middle} {last}", "short": "{first} {last}"}
     joined["email"] = rng.choice(
         ["{first}.{last}@{host}.com", "{first:.1}{last}{tax:.2}@{host}.org"]
     )
     drift = {"home": 0.25, "phone": 0.3, "last": 0.05, "job": 0.3, "host": 0.2}
-    drift |= {"first": 0.15, "~postcode": 0.4, "~town": 0.3, "~born": 0.2}
+    drift |= {"first": 0.3, "~postcode": 0.4, "~town": 0.3, "~born": 0.2}
     return Kind(blocks, names + w.address_columns() + others, kin, drift, joined)
 
 
@@ -193,7 +193,7 @@ def places(w):
     rng, reach, country = w.rng, w.spread(3, 60), w.few(w.spread(3, 100))
 
     def site():
-        lat, lon = (round(rng.gauss(20, reach / 3), 5) for _ in range(2))
+        lat, lon = (round(abs(rng.gauss(40, reach / 3)), 5) for _ in range(2))
         return {"lat": lat, "lon": lon, "country": country(), "county": w.town()}
 
     blocks = {
@@ -279,7 +279,9 @@ def products(w):
     ]
     kin += ["model capacity price", "model ~traits price"]
     drift = {"pitch": 3, "text": 3, "price": 0.3, "shelf": 3, "~traits": 1}
-    blocks["shelf"] = line
+    blocks |= {"shelf": line, "weight": w.amount, "box": lambda: w.code("#.# x #.# x #.# in")}
+    columns += w.some(weight=0.35, box=0.3)
+    drift |= {"weight": 1.5, "box": 2}
     return Kind(
         blocks, columns, kin, drift, {"title": title}, ("pairs", "pairs", "few"), (0.3, 0.6, 0.8)
     )
@@ -376,7 +378,7 @@ class Typist:
     def __init__(self, world, kind):
         self.w, self.rng, self.kind = world, world.rng, kind
         rng = self.rng
-        self.care = 0 if rng.random() < 0.15 else world.spread(0.025, 0.4)
+        self.care = 0 if rng.random() < 0.15 else world.spread(0.03, 0.45)
         self.gaps = rng.choice([0, 0.02, 0.05, 0.12, 0.2, 0.35] if self.care else [0, 0, 0, 0.05])
         # Catalogues reword everything and mistype nothing, and people are careful with codes.
         self.slips = rng.choice([0.1, 1, 1, 1]) * (0.1 if "model" in kind.blocks else 1)
@@ -399,7 +401,12 @@ class Typist:
             blank = rng.choice(_PLACEHOLDERS) if rng.random() < 0.06 else ""
             is_restyled = rng.random() < (0.5 if column in ("length", "year", "text") else 0.08)
             restyling = is_restyled * rng.random() * min(0.7, 5 * care)
-            self._rates[column] = (*rates, restyling, blank, self.w.spread(1e-4, 0.2))
+            # Two sources seldom give the very same price, weight or position.
+            straying = 0.9 if care and rng.random() < 0.5 else 5 * care
+            jitter = (
+                self.w.spread(1e-3, 0.5) if column in ("lat", "lon") else self.w.spread(3e-3, 0.3)
+            )
+            self._rates[column] = (*rates, restyling, blank, straying, jitter)
         return self._rates[column]
 
     def entered(self, thing, others, is_faithful):
@@ -411,7 +418,9 @@ class Typist:
                 if rng.random() < chance * min(1, 10 * self.care):
                     _change(self.w, self.kind, record, step)
         for column, value in record.items():
-            blank, slip, wording, wrong, restyling, placeholder, jitter = self.rates(column)
+            blank, slip, wording, wrong, restyling, placeholder, straying, jitter = self.rates(
+                column
+            )
             slip, wording, wrong = (min(0.8, haste * rate) for rate in (slip, wording, wrong))
             if rng.random() < blank * (0.5 if is_faithful else 1):
                 record[column] = placeholder if isinstance(value, str) else ""
@@ -420,9 +429,11 @@ class Typist:
             elif rng.random() < wrong:
                 record[column] = rng.choice(others)[column]
             elif isinstance(value, float):
-                if rng.random() < 5 * self.care:
+                if rng.random() < straying:
                     size = 0.1 if column in ("lat", "lon") else 2 * value
-                    record[column] = round(value + rng.gauss(0, jitter * size), rng.choice([2, 4]))
+                    record[column] = round(
+                        abs(value + rng.gauss(0, jitter * size)), rng.choice([2, 4])
+                    )
             elif value:
                 value = self._reworded(value) if rng.random() < wording else value
                 value = self._restyled(value) if rng.random() < restyling else value
@@ -556,7 +567,7 @@ def _group_sizes(w, kind, n, rate):
         sizes.append(1 + extra * (rng.random() < rate))
         total += sizes[-1]
     if rate and rng.random() < 0.2:  # One thing may have far more records than any other.
-        sizes[0] = rng.randint(2, min(60, 2 + n // 2))
+        sizes[0] = round(w.spread(2, min(40, 2 + n // 2)))
     return sizes
 
 
@@ -583,7 +594,7 @@ def generate(name, n, seed, *, rate=None, two_tables=False):
     things, typist = _things(w, kind, len(sizes)), Typist(w, kind)
     has_originals, left_share = rng.random() < 0.5, rng.choice([0.5, 0.5, 0.2, 0.03])
     # Some columns describe the record and not the thing, such as the day when it was entered.
-    asides = [w.date, w.few(5), lambda: w.code("@@######"), lambda: w.phrase(2, 8)]
+    asides = [w.date, w.few(5), lambda: w.code("@@######"), lambda: w.phrase(2, 8), w.amount]
     asides = rng.sample(asides, rng.choice([0, 0, 0, 0, 1, 1, 2]) * (len(kind.columns) > 2))
     # Others are filled in for few records, as when one source of many has them.
     sparse = [rng.choice([w.few(4), w.word, w.year]) for _ in range(rng.choice([0] * 9 + [3, 8]))]

@@ -3,7 +3,9 @@
     python -m benchmarks.linking_prior [--without KIND] [-o FILE]
 
 Run it again after any change to the candidates, the similarities or the context, since those are
-the networks' inputs. No real table is read.
+the networks' inputs. It takes about seven minutes, and reads no real table. Saved linkers use the
+networks that ship, so new ones move their probabilities. Runs with other seeds differ by several
+points of F1 on single real tables, so measure the result with `python -m benchmarks duplicates`.
 """
 
 import argparse
@@ -19,7 +21,7 @@ from scipy.special import expit
 
 from benchmarks._dirty_tables import KINDS, generate
 from nearwise._link import prior
-from nearwise._link.candidates import Candidates
+from nearwise._link.candidates import CandidatePairs
 from nearwise._link.context import describe_fields
 from nearwise._link.pairing import choose_fields
 from nearwise._link.records import Records
@@ -27,22 +29,26 @@ from nearwise._link.similarity import N_LEVELS, N_MEASURES
 from nearwise._link.work import Work
 from nearwise.tables._rows import as_table
 
-N_TABLES = 1400
+N_TABLES = 1360  # More would steady the networks, and take longer and more memory.
 # The commonest jobs, and the tables of random columns, get more than one turn.
-TURNS = [*KINDS, "people", "people", "households", "firms", "songs"]
-TURNS += ["books", "products", "anything"]
+TURNS = [*KINDS, "people", "people", "people", "firms", "songs"]
+TURNS += ["books", "products", "institutions"]
+# Lists in which relatives differ in nothing but a first name are rare, and must not set the tone.
+WEIGHTS = {"households": 0.5}
 PAIRS_A_TABLE = 350
 WIDTHS = 32, 48, 16
-EPOCHS, BATCH, STEP, DECAY = 10, 512, 6e-3, 0.05
+EPOCHS, BATCH, STEP, DECAY = 9, 512, 6e-3, 0.1
 # The last inputs describe the whole table. Noise keeps a network from knowing tables by them.
-TABLE_INPUTS, NOISE = 12, 0.04
+TABLE_INPUTS, NOISE = 12, 0.05
+# Real columns are unlike invented ones, and their headers mislead, so those inputs are blurred too.
+FIELD_NOISE, HINTS, HINT_NOISE = 0.04, slice(10, 13), 8
 
 
 class Invented(NamedTuple):
     """One table's candidates, what is measured of them, and which are matches."""
 
     kind: str
-    candidates: Candidates
+    candidates: CandidatePairs
     similar: tuple
     traits: np.ndarray
     same: np.ndarray
@@ -58,7 +64,7 @@ def invent(seed):
     wordy = frames[0].select(pl.all().str.contains("[a-z]").mean() > 0.5).row(0, named=True)
     kinds = {name: "text" for name, is_text in wordy.items() if is_text}
     records = Records(choose_fields(tables, {}, (), kinds), tables)
-    candidates = Candidates(records, 10, Work())
+    candidates = CandidatePairs(records, 10, Work())
     similar, same = candidates.compare(candidates.pairs), np.equal(*entities[candidates.pairs].T)
     return Invented(kind, candidates, similar, describe_fields(records), same)
 
@@ -78,6 +84,8 @@ def sample(tables, scores, rng):
         places, n_fields = places[is_drawn], len(table.traits)
         context = prior.context_of(table.candidates, table.similar, own)
         pairs, cosines, levels, measures = table.similar.take(places)
+        # A table with few duplicates matters nearly as much as one that is full of them.
+        worth = WEIGHTS.get(table.kind, 1) / (table.same.sum() + 15) ** 0.75
         parts.append(
             (
                 measures.reshape(-1, N_MEASURES),
@@ -87,8 +95,7 @@ def sample(tables, scores, rng):
                 np.full(len(places), n_fields),
                 context.of_pairs(pairs, cosines, own[places]),
                 table.same[places].astype(np.float32),
-                # A table with few duplicates matters nearly as much as one that is full of them.
-                (1 / odds[is_drawn] / (table.same.sum() + 15) ** 0.75).astype(np.float32),
+                (worth / odds[is_drawn]).astype(np.float32),
             )
         )
         n_rows += n_fields * N_LEVELS
@@ -130,6 +137,8 @@ def trained(start, examples, rng):
     weights, firsts = (weights / weights.mean()).clip(max=20), np.cumsum(widths) - widths
     net = prior.Network(*map(np.copy, start or untrained(fields.shape[1], pairs.shape[1], rng)))
     means, squares = ([np.zeros_like(part) for part in net] for _ in range(2))
+    noise = rng.standard_normal((10_000, fields.shape[1] - N_LEVELS), np.float32)
+    noise[:, HINTS] *= HINT_NOISE
     order = np.concatenate([rng.permutation(len(same)) for _ in range(EPOCHS)])
     batches = order[: len(order) // BATCH * BATCH].reshape(-1, BATCH)
     for step, batch in enumerate(batches, 1):
@@ -138,7 +147,9 @@ def trained(start, examples, rng):
         pooling = sparse.csr_array((votes[cells], np.arange(len(cells)), np.append(0, ends)))
         inputs = pairs[batch]
         inputs[:, -TABLE_INPUTS:] += NOISE * rng.standard_normal((BATCH, TABLE_INPUTS), np.float32)
-        own = measures[cells] / np.float32(255), fields[rows[cells]], pooling, inputs
+        traits = fields[rows[cells]]
+        traits[:, N_LEVELS:] += FIELD_NOISE * noise[rng.integers(len(noise), size=len(cells))]
+        own = measures[cells] / np.float32(255), traits, pooling, inputs
         slopes = gradient(net, *own, same[batch], weights[batch])
         size = STEP * min(step / 50, 1) * (1 - step / len(batches))
         for part, slope, mean, square in zip(net, slopes, means, squares, strict=True):

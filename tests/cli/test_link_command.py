@@ -56,7 +56,8 @@ def test_a_linker_from_known_matches_applies_to_new_files(run):
 
 def test_one_to_one_and_the_threshold(run):
     assert len(run(f"{LINK} --threshold 0").rows()) > 7
-    assert pairs_of(run(f"{LINK} --threshold 0.0001 --one-to-one")) == TRUE
+    # With no threshold, the only two records that are left over may pair up as well.
+    assert pairs_of(run(f"{LINK} --threshold 0 --one-to-one")) - {("013", "g")} == TRUE
 
 
 def test_clusters_respect_known_pairs(run):

@@ -1,4 +1,4 @@
-"""`Candidates`: the pairs of records that are worth comparing."""
+"""`CandidatePairs`: the pairs of records that are worth comparing."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ _RANKS = [0, 1, 3, 9, 24]  # The neighbours whose cosines say how crowded it is 
 _LONG_LIST, _MOST_IN_LONG_LISTS = 100, 2_000_000
 
 
-class Candidates:
+class CandidatePairs:
     """Each record with the most alike of the other table, or of its own.
 
     With `rows`, only those records and their neighbours are looked up, which is quick.

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit
 
-from nearwise._link.candidates import Candidates
+from nearwise._link.candidates import CandidatePairs
 from nearwise._link.fields import DATES
 from nearwise._link.postings import row_dots
 from nearwise._link.records import Records
@@ -24,6 +24,7 @@ _ENOUGH_MATCHES, _ENOUGH_RECORDS = 200, 50
 # The networks have seen no larger or wider tables than these, so they are told of none.
 _MOST_RECORDS, _MOST_FIELDS = 3000, 12
 N_TABLE_RATES = 8
+WORDS, DIGITS, FIRST_NAME = 0, 2, 8  # Some columns of what `describe_fields` gives.
 # A header may suggest that its column is what tells relatives, branches or models apart. The cells
 # alone cannot show that a first name which often differs matters more than a genre which does.
 _HINTS = (
@@ -106,7 +107,7 @@ def _size(records: Records) -> float:
     return np.log(min(len(records.distinct), _MOST_RECORDS)) / 8
 
 
-class Context:
+class PairContext:
     """The inputs of a network. Each is scaled to lie roughly between −1 and 1.
 
     `similar` and `scores` are the pairs that may be matches, and their log odds so far.
@@ -114,7 +115,7 @@ class Context:
 
     def __init__(
         self,
-        candidates: Candidates,
+        candidates: CandidatePairs,
         similar: Similarities,
         scores: np.ndarray,
         fitted: Rates | None,

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 # A pair that was no candidate is probably no match, but a large group also crowds true pairs out of
 # its records' lists. So such a pair counts as this share of a non-match, and a record is expected
 # to have no more than `_REACH` pairs with one group. Higher values split more, and chain less.
-_UNLISTED, _REACH = 0.5, 15
+_UNLISTED, _REACH = 0.15, 15
 _DOUBTFUL = 0.05, 0.95  # Outside these probabilities, a person's time is better spent elsewhere.
 
 

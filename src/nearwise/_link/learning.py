@@ -11,7 +11,7 @@ from scipy.special import expit
 from nearwise._link.context import Standings
 from nearwise._link.differences import STEPS
 from nearwise._link.model import N_PENALTIES, Model, Scored, Stage
-from nearwise._link.prior import Prior
+from nearwise._link.prior import PriorOdds
 from nearwise._link.records import Records
 
 FEWEST_MATCHES = 5
@@ -51,7 +51,7 @@ class TrainingPairs(NamedTuple):
         return TrainingPairs(scored, *map(np.concatenate, zip(self[1:], other[1:], strict=True)))
 
 
-def learn(prior: Prior, pairs: np.ndarray, same: np.ndarray, *, asked: bool = False) -> Model:
+def learn(prior: PriorOdds, pairs: np.ndarray, same: np.ndarray, *, asked: bool = False) -> Model:
     """The model of any judged pairs of record numbers.
 
     Pairs that were `asked` about for being doubtful are no fair sample of the matches.

@@ -10,7 +10,7 @@ from scipy.special import expit
 from nearwise._link import learning
 from nearwise._link.marks import Pieces, marked_cells
 from nearwise._link.model import Model
-from nearwise._link.prior import Prior
+from nearwise._link.prior import PriorOdds
 from nearwise._teach.lesson import Lesson
 
 _MOST_SHOWN = 4  # More candidates on a screen are quicker to judge, and each teaches less.
@@ -32,7 +32,7 @@ class LinkLesson(Lesson[ScoredModel]):
         For each thing that is compared, by name: its left columns, and its right ones.
     """
 
-    def __init__(self, prior: Prior, as_linker: Callable[[Model], Any]) -> None:
+    def __init__(self, prior: PriorOdds, as_linker: Callable[[Model], Any]) -> None:
         self._prior, self._as_linker = prior, as_linker
         self._records = records = prior.records
         self._pairs = prior.candidates.pairs

@@ -16,12 +16,12 @@ from nearwise._core.checks import check_number
 from nearwise._core.messages import Message
 from nearwise._core.notes import inform
 from nearwise._link import groups, learning
-from nearwise._link.candidates import Candidates
+from nearwise._link.candidates import CandidatePairs
 from nearwise._link.checks import as_judged, as_pairs, as_tables
 from nearwise._link.lesson import LinkLesson
 from nearwise._link.model import FILE, Model
 from nearwise._link.pairing import choose_fields
-from nearwise._link.prior import Prior
+from nearwise._link.prior import PriorOdds
 from nearwise._link.records import Records
 from nearwise._link.work import Work
 from nearwise.tables._names import require_column
@@ -80,7 +80,7 @@ class Linker(BaseEstimator):
     [(0, 2), (1, 0)]
     """
 
-    _last: tuple[Prior, Model] | None
+    _last: tuple[PriorOdds, Model] | None
 
     def __init__(
         self,
@@ -111,7 +111,7 @@ class Linker(BaseEstimator):
         """
         records, work = self._survey(left, right)
         pairs, same = as_judged(records, pairs, same)
-        prior = Prior(Candidates(records, self.n_candidates, work))
+        prior = PriorOdds(CandidatePairs(records, self.n_candidates, work))
         self._adopt(learning.learn(prior, pairs, same))
         self._last = prior, self._model
         if self.is_guess_:
@@ -205,7 +205,7 @@ class Linker(BaseEstimator):
     def lesson(self, left: RowsLike, right: RowsLike | None = None) -> LinkLesson:
         """What `Teacher` is to a metric: it asks about doubtful pairs, and learns from answers."""
         records, work = self._survey(left, right)
-        prior = Prior(Candidates(records, self.n_candidates, work))
+        prior = PriorOdds(CandidatePairs(records, self.n_candidates, work))
         return LinkLesson(prior, lambda model: clone(self)._adopt(model))
 
     def save(self, path: Place) -> None:
@@ -257,7 +257,7 @@ class Linker(BaseEstimator):
 
     def _prepared(
         self, left: RowsLike, right: RowsLike | None, rows: np.ndarray | None = None
-    ) -> tuple[Prior, Model]:
+    ) -> tuple[PriorOdds, Model]:
         """The tables' prior odds, and the model for them. The last are kept, as they are slow."""
         check_is_fitted(self, "columns_")
         (tables, is_remote), last = as_tables(left, right), self._last
@@ -269,10 +269,10 @@ class Linker(BaseEstimator):
         else:
             self._last = last = None  # It can be as large as what is about to be built.
             records = Records(self._model.fields, tables)
-        candidates = Candidates(
+        candidates = CandidatePairs(
             records, self.n_candidates, Work(self.verbose, self.distributed or is_remote), rows
         )
-        prior = Prior(candidates, self._model.rates)
+        prior = PriorOdds(candidates, self._model.rates)
         self._last = prior, self._model.suited_to(prior)
         return self._last
 
@@ -281,7 +281,7 @@ class Linker(BaseEstimator):
 
 
 def _decided(
-    prior: Prior, model: Model, known: np.ndarray, pairs: Any, same: Any
+    prior: PriorOdds, model: Model, known: np.ndarray, pairs: Any, same: Any
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The judged pairs and the candidates, their scores, and a verdict of 1, −1 or 0 for each."""
     records, found, scores = prior.records, prior.candidates.pairs, model.scores(prior)

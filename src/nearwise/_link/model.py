@@ -19,7 +19,7 @@ from nearwise._core.archive import Contents, Format
 from nearwise._link.context import N_TABLE_RATES, Rates, Standings
 from nearwise._link.differences import field_of_differences, weighed
 from nearwise._link.fields import Field
-from nearwise._link.prior import N_ROUNDS, Prior
+from nearwise._link.prior import N_ROUNDS, PriorOdds
 from nearwise._link.records import Records
 from nearwise._link.similarity import N_LEVELS
 
@@ -54,7 +54,7 @@ class Scored(NamedTuple):
     scores: np.ndarray
 
     @classmethod
-    def start(cls, prior: Prior, pairs: np.ndarray | None = None) -> Scored:
+    def start(cls, prior: PriorOdds, pairs: np.ndarray | None = None) -> Scored:
         """The candidates, or any pairs, before the first stage. That has no rivals."""
         candidates = prior.candidates
         if pairs is None:
@@ -75,7 +75,7 @@ class Scored(NamedTuple):
         # Each record's deficit has one form that goes on growing, and one that levels off.
         return self._replace(penalties=np.hstack([np.logaddexp(0, behind), 4 * expit(behind)]))
 
-    def under(self, stage: Stage, prior: Prior, words: Sequence[str]) -> Scored:
+    def under(self, stage: Stage, prior: PriorOdds, words: Sequence[str]) -> Scored:
         """The pairs with the scores that `stage` gives."""
         costs = weighed(self.differences, stage.weights) + self.penalties @ stage.rivals
         costs += prior.candidates.comparer.word_costs(self.pairs, words, stage.words).sum(axis=1)
@@ -110,7 +110,7 @@ class Model:
     typical: np.ndarray = field(default_factory=lambda: np.zeros(0))
     verdicts: np.ndarray = field(default_factory=lambda: np.zeros((0, 3), np.int64))
 
-    def scores(self, prior: Prior, pairs: np.ndarray | None = None) -> np.ndarray:
+    def scores(self, prior: PriorOdds, pairs: np.ndarray | None = None) -> np.ndarray:
         """The log odds of the candidates, or of any pairs. Rivals are always candidates."""
         if self.stages:
             scores = self._scored(prior, pairs).scores
@@ -119,7 +119,7 @@ class Model:
         identical = prior.records.are_identical(prior.candidates.pairs if pairs is None else pairs)
         return np.where(identical, scores.clip(min=_IDENTICAL), scores)
 
-    def _scored(self, prior: Prior, pairs: np.ndarray | None = None) -> Scored:
+    def _scored(self, prior: PriorOdds, pairs: np.ndarray | None = None) -> Scored:
         sets = [Scored.start(prior)] + ([] if pairs is None else [Scored.start(prior, pairs)])
         for place, stage in enumerate(self.stages[:-1]):
             if place:
@@ -128,7 +128,7 @@ class Model:
             sets = [each.under(stage, prior, self.words) for each in sets]
         return sets[-1]
 
-    def suited_to(self, prior: Prior) -> Model:
+    def suited_to(self, prior: PriorOdds) -> Model:
         """The model for other records, which is the warier the fewer of them have a match."""
         if not self.stages:
             return self  # The prior has adapted already.
@@ -142,7 +142,7 @@ class Model:
         last = Stage._make((1 - part) * a + part * b for a, b in zip(usual, wary, strict=True))
         return replace(self, stages=(*earlier, last, wary))
 
-    def _chances_of_a_match(self, prior: Prior) -> list[np.ndarray]:
+    def _chances_of_a_match(self, prior: PriorOdds) -> list[np.ndarray]:
         """For the left records and for the right ones, each one's best chance by the wary stage."""
         records, scored = (
             prior.records,
@@ -152,7 +152,7 @@ class Model:
         best = best if prior.candidates.rows is None else best[prior.candidates.rows]
         return [best, best] if records.is_one_table else np.split(best, [records.offset])
 
-    def with_what_is_usual(self, prior: Prior) -> Model:
+    def with_what_is_usual(self, prior: PriorOdds) -> Model:
         """The model, with the `typical` costs and the `matched` shares of these tables."""
         chances = expit(self.scores(prior))
         sides = np.array([chances, 1 - chances])
@@ -162,11 +162,11 @@ class Model:
         matched = np.array([each.mean() for each in self._chances_of_a_match(prior)])
         return replace(self, typical=typical, matched=matched)
 
-    def reasons(self, prior: Prior, pairs: np.ndarray) -> np.ndarray:
+    def reasons(self, prior: PriorOdds, pairs: np.ndarray) -> np.ndarray:
         """What each field adds to each pair's score, beyond what it does for a doubtful pair."""
         return self.typical.mean(axis=0) - self._costs(prior, pairs)
 
-    def _costs(self, prior: Prior, pairs: np.ndarray | None = None) -> np.ndarray:
+    def _costs(self, prior: PriorOdds, pairs: np.ndarray | None = None) -> np.ndarray:
         """What each field takes from the score of each candidate, or of any pairs."""
         if not self.stages:
             return -prior.evidence(pairs)

@@ -18,8 +18,9 @@ from typing import NamedTuple
 import numpy as np
 
 from nearwise._core.blocks import row_slices
-from nearwise._link.candidates import Candidates
-from nearwise._link.context import Context, Rates, describe_fields
+from nearwise._link.bounds import Bounds
+from nearwise._link.candidates import CandidatePairs
+from nearwise._link.context import PairContext, Rates, describe_fields
 from nearwise._link.similarity import N_MEASURES, OWN_SHARE, Similarities
 from nearwise._link.work import Work
 
@@ -42,7 +43,7 @@ class Network(NamedTuple):
     last: np.ndarray
 
     def scores(self, similar: Similarities, fields: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-        """The log odds. `fields` and `pairs` are the inputs that a `Context` gives."""
+        """The log odds. `fields` and `pairs` are the inputs that a `PairContext` gives."""
         n, n_fields = similar.levels.shape
         by_level = (fields @ self.fields + self.field_bias).reshape(-1, len(self.field_bias))
         places = similar.levels + fields.shape[1] * np.arange(n_fields)
@@ -77,17 +78,20 @@ def first_scores(similar: Similarities) -> np.ndarray:
 
 
 def context_of(
-    candidates: Candidates, similar: Similarities, scores: np.ndarray, fitted: Rates | None = None
-) -> Context:
+    candidates: CandidatePairs,
+    similar: Similarities,
+    scores: np.ndarray,
+    fitted: Rates | None = None,
+) -> PairContext:
     """The context that the pairs which are not hopeless make."""
     is_open = scores > HOPELESS
     kept = similar._replace(measures=similar.levels).take(is_open)  # The measures need no copy.
-    return Context(candidates, kept, scores[is_open], fitted)
+    return PairContext(candidates, kept, scores[is_open], fitted)
 
 
 def rescored(
     network: Network,
-    context: Context,
+    context: PairContext,
     fields: np.ndarray,
     similar: Similarities,
     scores: np.ndarray,
@@ -102,7 +106,7 @@ def rescored(
 
 def _rescored_block(
     network: Network,
-    context: Context,
+    context: PairContext,
     fields: np.ndarray,
     similar: Similarities,
     scores: np.ndarray,
@@ -114,13 +118,13 @@ def _rescored_block(
     )
 
 
-class Prior:
+class PriorOdds:
     """The log odds of the `candidates`, and of any other pairs of their records.
 
     `fitted` has the `rates` of the table that a linker was fitted on, which steady a small one.
     """
 
-    def __init__(self, candidates: Candidates, fitted: Sequence[Rates] = ()) -> None:
+    def __init__(self, candidates: CandidatePairs, fitted: Sequence[Rates] = ()) -> None:
         self.candidates, self.records = candidates, candidates.records
         similar, traits = candidates.compare(candidates.pairs), describe_fields(self.records)
         self.scores, self._levels = first_scores(similar), similar.levels
@@ -131,6 +135,8 @@ class Prior:
             self.rates.append(context.rates)
             self._rounds.append((network, context, context.of_fields(traits)))
             self.scores = rescored(*self._rounds[-1], similar, self.scores, candidates.work)
+        self._bounds = Bounds(candidates, traits, self.rates[-1], similar, self.scores)
+        self.scores = self._bounds.applied(similar, self.scores)
 
     def scores_of(self, pairs: np.ndarray) -> np.ndarray:
         """The log odds of any pairs. A candidate gets the same as in `scores`."""
@@ -138,7 +144,7 @@ class Prior:
         scores = first_scores(similar)
         for round_ in self._rounds:
             scores = rescored(*round_, similar, scores, self.candidates.work)
-        return scores
+        return self._bounds.applied(similar, scores)
 
     def evidence(self, pairs: np.ndarray | None = None) -> np.ndarray:
         """For each pair and field, the log of how much commoner its level is among matches."""

@@ -91,14 +91,24 @@ def test_few_rows_are_solved_together_and_left_out_exactly(grouped):
 
 @pytest.mark.parametrize("grouped", [False, True])
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
-def test_among_many_rows_each_query_solves_for_its_nearest(grouped, form, monkeypatch):
+def test_among_many_rows_each_query_corrects_a_samples_fit_by_its_nearest(
+    grouped, form, monkeypatch
+):
     monkeypatch.setattr(smoothers, "is_solved_whole", lambda features: False)
-    X, _, _, groups = known = Known(*sample(200, grouped))
+    monkeypatch.setattr(smoothers, "_MOST_SOLVED_ROWS", 50)
+    X, outputs, weights, groups = known = Known(*sample(200, grouped))
+
+    def answer(query, sampled, near):
+        missed = outputs[near] - ridge_on(sampled, *known, X[near])
+        squared = cdist(X[near], X[near], "sqeuclidean")
+        K = covariance(squared, KERNEL, weights[near] / 4, None if groups is None else groups[near])
+        shares = np.linalg.solve(K, similarity(np.sum((X[near] - query) ** 2, axis=1), KERNEL))
+        return ridge_on(sampled, *known, query[None])[0] + shares @ missed
+
     space = SPACE._replace(metric=nw.Metric.from_diagonal(np.ones(600)))
-    wide = np.pad(X, ((0, 0), (0, 597)))
-    smoother, queries = Smoother.solved(known._replace(features=form(wide)), space), 1.01 * X[:9]
-    nearest = cdist(queries, X).argsort()
-    expected = [ridge_on(nearest[i, :64], *known, queries[[i]])[0] for i in range(9)]
+    wide = np.pad(X, ((0, 0), (0, 597)))  # Only so wide a metric keeps sparse rows sparse.
+    smoother = Smoother.solved(known._replace(features=form(wide)), space)
+    expected = [answer(q, np.arange(50), cdist([q], X)[0].argsort()[:64]) for q in 1.01 * X[:9]]
     np.testing.assert_allclose(smoother.sums(form(1.01 * wide[:9]), 1).ridge, expected, atol=1e-4)
 
     units = np.arange(200) if groups is None else groups
@@ -106,10 +116,8 @@ def test_among_many_rows_each_query_solves_for_its_nearest(grouped, form, monkey
     left_out = smoother.held_out_sums(asked, held, 1)
     assert not (units[left_out.voters] == units[asked, None]).any()
     if groups is None:
-        others = cdist(X[asked], X).argsort()[:, 1:65]
-        expected = [
-            ridge_on(rows, *known, X[[i]])[0] for i, rows in zip(asked, others, strict=True)
-        ]
+        sampled = np.flatnonzero(~held)[:50]
+        expected = [answer(q, sampled, cdist([q], X)[0].argsort()[1:65]) for q in X[asked]]
         np.testing.assert_allclose(left_out.ridge, expected, atol=1e-4)
 
 

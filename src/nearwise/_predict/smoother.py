@@ -1,8 +1,8 @@
 """The two weighted sums over training rows: kernel ridge regression, and a vote of the nearest.
 
-Up to some thousands of rows, all of them are solved for together, once. Beyond that, each query
-solves for its nearest rows alone (nearest-neighbour kriging). Under a kernel with a cusp they
-screen off the farther ones, so little is lost, and fitting costs nothing.
+Up to some thousands of rows, all of them are solved for together, once. Beyond that a sample is,
+which gives the broad shape. Each query then solves for what that misses in its nearest rows
+(nearest-neighbour kriging), so the cost of fitting does not grow with the cube of the rows.
 """
 
 from dataclasses import dataclass
@@ -29,6 +29,10 @@ _VOTE_DECAY = 6.0  # The farthest voter counts exp(−6) as much as one at dista
 # off the others less well, so wide tables get the higher limit.
 _MOST_SOLVED_ROWS, _MOST_SOLVED_WIDE_ROWS, _ROWS_FOR_A_DIMENSION = 4096, 12_288, 24
 _LOCAL_ROWS = 64  # Twice as many cost five times as much for each query, and gain little.
+# The sample has at most this over the square of the rows. On very many, the trend does its job.
+_SAMPLE_WORK = 1e13
+# What the sample misses is mostly noise, so the nearest rows are trusted so much less.
+_LOCAL_NOISE = 4.0
 _BLOCK_ROWS, _PLACED_ROWS = 128, 4096
 
 
@@ -90,6 +94,14 @@ class Sums(NamedTuple):
     gaps: np.ndarray  # The distance to the nearest row, where that of two random rows is 1.
 
 
+class _SampleFit(NamedTuple):
+    """Kernel ridge regression on a sample of the known rows."""
+
+    coordinates: Any
+    coefficients: np.ndarray
+    residuals: np.ndarray  # Of every known row.
+
+
 @dataclass(frozen=True, eq=False)
 class Smoother:
     """The sums under one space. With `coefficients`, from `solved`, every row takes part."""
@@ -113,7 +125,7 @@ class Smoother:
     def sums(self, features: Features, n_jobs: int | None) -> Sums:
         """The sums for new rows of features."""
         if self.coefficients is None:
-            return self._local_sums(features, None, n_jobs)
+            return self._local_sums(features, None, self._sample_fit, n_jobs)
         reference, middle = self._rows, self._mean_output
 
         def of_block(at: slice) -> Sums:
@@ -141,7 +153,8 @@ class Smoother:
         known, groups = self.known, self.known.groups
         if not is_solved_whole(known.features):
             if groups is None:
-                return self._local_sums(known.features[asked], asked, n_jobs)
+                fit = self._fit_sample(np.flatnonzero(~held))
+                return self._local_sums(known.features[asked], asked, fit, n_jobs)
             # A large group would fill its rows' neighbourhoods, so all held rows stay out.
             others = np.flatnonzero(~held)
             sums = Smoother(known.take(others), self.space).sums(known.features[asked], n_jobs)
@@ -228,7 +241,7 @@ class Smoother:
         return np.asarray(np.average(self.known.outputs, axis=0, weights=self.known.weights))
 
     def _system(self, order: np.ndarray) -> KernelRidgeSystem:
-        """The factorised covariance of all rows, in the given order."""
+        """The factorised covariance of some rows, in the given order."""
         n, Z, kernel = len(order), self._single_rows[order], self.space.kernel
         groups = None if self.known.groups is None else self.known.groups[order]
         ensure_fits(8 * n * n, "Fitting the predictor", "Use fewer threads, or fewer rows.")
@@ -244,26 +257,48 @@ class Smoother:
 
         return KernelRidgeSystem(kernel_matrix, kernel.noise / self.known.weights[order])
 
-    def _local_sums(self, features: Features, own: np.ndarray | None, n_jobs: int | None) -> Sums:
+    @cached_property
+    def _sample_fit(self) -> _SampleFit:
+        return self._fit_sample(np.arange(len(self.known.weights)))
+
+    def _fit_sample(self, rows: np.ndarray) -> _SampleFit:
+        """The fit to the first of some rows, which are in a scattered order."""
+        outputs, Z = self.known.outputs, self._single_rows
+        rows = rows[: int(np.clip(_SAMPLE_WORK / len(outputs) ** 2, 1, _MOST_SOLVED_ROWS))]
+        coefficients = self._system(rows).solve(outputs[rows] - self._mean_output)
+        fit = _SampleFit(Z[rows], coefficients, np.array(outputs, float))
+        for at in row_slices(len(outputs), 4 * _BLOCK_ROWS):
+            fit.residuals[at] -= self._from_sample(fit, Z[at])
+        return fit
+
+    def _from_sample(self, fit: _SampleFit, Z: Any) -> np.ndarray:
+        squared = squared_distances(Z.astype(np.float32), fit.coordinates)
+        return self._mean_output + self.space.kernel.similarities(squared) @ fit.coefficients
+
+    def _local_sums(
+        self, features: Features, own: np.ndarray | None, fit: _SampleFit, n_jobs: int | None
+    ) -> Sums:
         """The sums from each query's nearest rows, other than the known row that is its `own`."""
         reference, count = self._searchable, min(_LOCAL_ROWS, len(self.known.weights) - 1)
 
         def of_block(at: slice) -> Sums:
-            rows, squared = reference.search(self._coordinates(features[at]), count + 1, None, 1)
+            Z = self._coordinates(features[at])
+            rows, squared = reference.search(Z, count + 1, None, 1)
             # A row is among its own nearest, but perhaps behind others that are equal to it.
             is_own = np.zeros(rows.shape, bool) if own is None else rows == own[at, None]
             others = np.argsort(is_own, axis=1, kind="stable")[:, :-1]
             rows, squared = (np.take_along_axis(a, others, axis=1) for a in (rows, squared))
             parts = row_slices(len(rows), _BLOCK_ROWS // 4)  # These stay in the processor's cache.
-            ridge = np.vstack([self._kriged(rows[part], squared[part]) for part in parts])
+            shares = np.vstack([self._kriging_shares(rows[part], squared[part]) for part in parts])
+            ridge = self._from_sample(fit, Z) + np.einsum("ij,ijk->ik", shares, fit.residuals[rows])
             return Sums(ridge, *self._votes(rows[:, :VOTERS], squared[:, :VOTERS]))
 
         blocks = row_slices(features.shape[0], 4 * _BLOCK_ROWS)
         return self._joined(map_blocks(of_block, blocks, n_jobs))
 
-    def _kriged(self, rows: np.ndarray, squared: np.ndarray) -> np.ndarray:
-        """Kernel ridge regression on each query's own `rows`, at these squared distances."""
-        Z, kernel, (_, outputs, weights, groups) = self._single_rows, self.space.kernel, self.known
+    def _kriging_shares(self, rows: np.ndarray, squared: np.ndarray) -> np.ndarray:
+        """The weight in ridge regression of each query's own `rows`, at these squared distances."""
+        Z, kernel, (_, _, weights, groups) = self._single_rows, self.space.kernel, self.known
         if sparse.issparse(Z):
             products = np.array([dense(Z[each] @ Z[each].T) for each in rows])
         else:
@@ -274,9 +309,8 @@ class Smoother:
         if groups is not None:
             K += kernel.shared * (groups[rows][:, None] == groups[rows][..., None])
         diagonal = np.arange(rows.shape[1])
-        K[:, diagonal, diagonal] += kernel.noise / weights[rows]
-        shares = np.linalg.solve(K, kernel.similarities(squared.copy())[..., None])
-        return self._mean_output + np.sum(shares * (outputs[rows] - self._mean_output), axis=1)
+        K[:, diagonal, diagonal] += _LOCAL_NOISE * kernel.noise / weights[rows]
+        return np.linalg.solve(K, kernel.similarities(squared.copy())[..., None])[..., 0]
 
     def _nearest_votes(self, squared: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """`_votes` of the nearest rows, from the squared distances to all."""

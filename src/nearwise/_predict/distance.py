@@ -33,13 +33,12 @@ from nearwise.tables.kinds.base import Context
 # A distance has only hundreds of weights, so more rows than this sharpen it little for their cost.
 # On a large table the trend does most of the work, and the distance is learned quickly.
 _POOL_ROWS, _QUICK_POOL_ROWS, _POOL_VALUES = 8000, 4000, 2**26
-_FEWEST_THOROUGH_ROWS = 40  # So few rows say too little for more distances to improve the mean.
 _MOST_LEARNED_SPARSE_FEATURES = 2048
 _KERNEL_ROWS, _UNIT_ROWS = 2000, 500  # Enough to settle the kernel's four numbers, and the unit.
 # For each distance that a fold learns, whether its loss is the marginal likelihood. The two
-# losses err in different ways, so the mean of their distances does better than either. A quick fold
-# learns the first two alone.
-_LOSSES = (False, True, False, True)
+# losses err in different ways, so the mean of their distances does better than either. All four are
+# learned only for so many rows. Fewer say too little to repay it, and with more the trend leads.
+_LOSSES, _THOROUGH_ROWS = (False, True, False, True), range(60, 12_289)
 # Each query is compared with every row, so a large table keeps only so many coordinates in all.
 # Texts and pictures have no trend to make up for that, so they keep half of their dimensions.
 _MOST_COORDINATES, _FEWEST_COMPONENTS = 2**22, (24, 256)
@@ -74,15 +73,15 @@ class OwnDistance:
         self, rows: np.ndarray, rng: np.random.Generator, n_jobs: int | None, quick: bool = False
     ) -> FoldDistance:
         """A distance from these rows' labels alone. If `quick`, it is the mean of fewer."""
-        quick, basis = quick or self._is_large or len(rows) < _FEWEST_THOROUGH_ROWS, self._basis
-        pool = min(self._pool, _QUICK_POOL_ROWS) if quick else self._pool
+        basis, n_rows = self._basis, len(self._targets)
+        pool = min(self._pool, _QUICK_POOL_ROWS) if quick or self._is_large else self._pool
         rows = rows[self._targets[rows].draw(pool, rng)]
         columns, targets = basis.columns(self._features[rows]), self._targets[rows]
 
         def learn_one(task: tuple[bool, np.random.Generator]) -> BasisWeights:
             return learn_distance(columns, targets, basis.families, basis.details, *task)
 
-        losses = _LOSSES[:2] if quick else _LOSSES
+        losses = _LOSSES if n_rows in _THOROUGH_ROWS and not quick else _LOSSES[:2]
         tasks = zip(losses, rng.spawn(len(losses)), strict=True)
         parts = map_blocks(learn_one, tasks, n_jobs)
         return FoldDistance(self._space(parts), self._features, parts)

@@ -45,7 +45,8 @@ def test_a_shape_is_the_rank_and_a_ridge_fit_on_ramps():
     assert_array_equal(value, x)
     assert_allclose(rank, (rankdata(x) - 0.5) / 500)
     steps = (x[:, None] > np.unique(x)[:-1]).astype(float)
-    y = np.clip(y, *np.quantile(y, [0.005, 0.995]))
+    within = np.clip(y, *np.quantile(y, [0.005, 0.995]))
+    y = within + within.std() * np.arctan((y - within) / within.std())
     expected = Ridge(30).fit(steps, (y - y.mean()) / y.std()).predict(steps)
     assert_allclose(effect, expected, atol=1e-10)
 

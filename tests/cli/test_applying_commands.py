@@ -99,6 +99,7 @@ def test_exports_give_the_metrics_neighbours(run, plants):
     np.testing.assert_allclose(Z, metric.transform(plants), atol=1e-9)
     assert run("export p.metric plants.csv -o p.faiss --json").json()["rows"] == 90
     found = faiss.read_index("p.faiss").search(X.astype(np.float32), 2)[1]
-    np.testing.assert_array_equal(found - 1, metric.pairwise(plants).argsort(axis=1)[:, :2])
+    tags = plants.tag.astype(int).to_numpy()
+    np.testing.assert_array_equal(found, tags[metric.pairwise(plants).argsort(axis=1)[:, :2]])
     assert "needs --database and --table" in run("export p.metric --to pgvector", status=1).err
     assert "--index does not apply" in run("export p.metric -o p.onnx --index Flat", status=1).err

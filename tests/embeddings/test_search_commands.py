@@ -4,6 +4,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import nearwise as nw
+from nearwise._metric.value import with_provenance
 from nearwise.evaluation import retrieval_scores
 
 
@@ -32,7 +33,10 @@ def test_without_a_metric_each_query_is_held_out(run, beir):
     files = "beir/corpus.jsonl --queries beir/queries.jsonl --judgements beir/qrels/test.tsv"
     held_out = means(run(f"evaluate {files} --folds 3 --json"))
     run(f"fit {files} -o s.metric")
-    flattered = means(run(f"evaluate s.metric {files} --json"))
+    assert "learned from all these queries" in run(f"evaluate s.metric {files}", status=1).err
+    # Without its hashes the metric cannot know the queries, and shows what a leak would score.
+    with_provenance(nw.load("s.metric"), hashes=None, n_samples=None).save("blind.metric")
+    flattered = means(run(f"evaluate blind.metric {files} --json"))
     assert held_out["cosine"] == pytest.approx(flattered["cosine"])
     assert held_out["cosine"]["mrr"] + 0.2 < held_out["adapter"]["mrr"]
     assert held_out["adapter"]["mrr"] < flattered["saved metric"]["mrr"]

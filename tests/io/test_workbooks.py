@@ -72,9 +72,11 @@ def test_numbers_among_typed_numbers_keep_their_values(saved):
     assert table["x"].to_list() == [1.234, 2.5]
 
 
-def test_an_error_cell_reads_as_it_would_in_the_sheets_csv(saved):
+def test_an_error_cell_reads_as_it_would_in_the_sheets_csv(saved, tmp_path):
     table = read_table(saved(["x", "y"], [1, 2], [3, "#N/A"], ["#DIV/0!", 5]))
-    assert table.frame.rows() == [("1", 2), ("3", None), ("#DIV/0!", 5)]
+    (tmp_path / "t.csv").write_text("x,y\n1,2\n3,#N/A\n#DIV/0!,5\n")
+    assert table.frame.rows() == read_table(tmp_path / "t.csv").frame.rows()
+    assert table.frame.rows() == [(1, 2), (3, None), (None, 5)]
 
 
 @pytest.mark.parametrize("value", ["", "0"])

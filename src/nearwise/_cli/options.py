@@ -47,11 +47,12 @@ def flag(
     """A Typer option. `value` is what the help calls its value, and is empty for a switch.
 
     `sets` is the library's argument that the flag stands for, where the two are named differently.
+    Spaces separate several.
     A message that names that argument is then shown with this flag.
     """
     long_name = names.split()[0]
     own_name = long_name.partition("/")[0].removeprefix("--").replace("-", "_")
-    FLAG_OF_ARGUMENT[sets or own_name] = long_name
+    FLAG_OF_ARGUMENT.update(dict.fromkeys(sets.split() or [own_name], long_name))
     # Typer shows <bool> after a switch unless it is given some other word, so it gets a space.
     return typer.Option(
         *names.split(), metavar=value or " ", help=text, rich_help_panel=panel, **more
@@ -194,7 +195,11 @@ class LabelledFlags(Shaping):
     group: Annotated[
         Text,
         flag(
-            "--group", "COLUMN", "Never score a row by others of its group.", COLUMNS, sets="groups"
+            "--group",
+            "COLUMN",
+            "Never score a row by others of its group.",
+            COLUMNS,
+            sets="group groups",
         ),
     ] = None
 

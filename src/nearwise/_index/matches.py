@@ -62,8 +62,10 @@ def ids_written_as(texts: Iterable[str], owner: Any, example: Any = None) -> lis
     An `example` of its ids that is text or a whole number saves a search through all of them.
     """
     texts = [text.strip() for text in texts]
+    if type(example) is str:
+        return texts
     ids = [int(text) if text.isdecimal() and text not in owner else text for text in texts]
-    if type(example) in (str, int) or all(id_ in owner for id_ in ids):
+    if type(example) is int or all(id_ in owner for id_ in ids):
         return ids
     known = {str(id_): id_ for id_ in owner.ids.tolist()}
     return [known.get(text, text) for text in texts]

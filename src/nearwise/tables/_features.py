@@ -48,7 +48,7 @@ class FeatureSpace:
 
     def _of_part(self, part: Table | Matrix) -> np.ndarray:
         features, notes = self.read(part)
-        tell(notes)
+        tell(told for told in notes if not told.routine)  # One part's counts would mislead.
         return dense(features)
 
     def _from_matrix(self, X: Features, name: str) -> Features:

@@ -38,6 +38,9 @@ def sample(rows: Partitions) -> Table:
     # The sample has the common values. A rare one gets into it through the rows that show it.
     is_new = np.zeros(len(found.examples), bool)
     for name in found.categorical:
+        # In a part of a few rows even an id has few values, but nowhere do they recur.
+        if not (_recurs(found.drawn.frame[name]) or _recurs(found.examples.frame[name])):
+            continue
         seen = found.drawn.frame[name].drop_nulls().implode()
         is_new |= ~found.examples.frame[name].is_in(seen).fill_null(True).to_numpy()
     return as_stand_in(_stacked(found.drawn, found.examples[is_new]), len(rows))
@@ -56,11 +59,13 @@ def _sample_of_part(share: float, part: Table) -> _Sample:
     categorical = frozenset(
         column.name
         for column in part.frame
-        if share < 1
-        and _could_be_categories(column)
-        and column.n_unique() <= max(10, len(part) * 0.8)
+        if share < 1 and _could_be_categories(column) and (len(part) <= 10 or _recurs(column))
     )
     return _Sample(drawn, _examples(part, categorical), categorical)
+
+
+def _recurs(column: pl.Series) -> bool:
+    return column.n_unique() <= 0.8 * len(column)
 
 
 def _could_be_categories(column: pl.Series) -> bool:

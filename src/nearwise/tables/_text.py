@@ -17,7 +17,7 @@ MISSING = frozenset(
 )
 
 # A spreadsheet's formula that failed, in any language. Some formats can only give a blank for it.
-_ERROR_CELL = re.compile(r"#[^\W\d][\w/]*[!?]|#NV|Err:\d{3}")
+ERROR_CELL = re.compile(r"#[^\W\d][\w/]*[!?]|#NV|Err:\d{3}")
 # What publishers print in place of a figure that they lack or withhold.
 _PLACEHOLDER = re.compile(
     r"[*.…:?#_/\u2013\u2014-]+|[(\[]?(x|nd|n/d|n\.d\.|na|tb[acd])[)\]]?|[(\[][a-z][)\]]"
@@ -68,7 +68,7 @@ def is_missing(text: str) -> bool:
 
 def is_error_cell(text: str) -> bool:
     """Whether a text is a spreadsheet's error, such as #DIV/0!."""
-    return text[:1] in "#E" and _ERROR_CELL.fullmatch(text) is not None
+    return text[:1] in "#E" and ERROR_CELL.fullmatch(text) is not None
 
 
 def is_placeholder(text: str) -> bool:

@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
-
-import numpy as np
+from typing import TYPE_CHECKING, Annotated, Any
 
 import nearwise as nw
 from nearwise._cli import console, predictors
@@ -13,6 +11,9 @@ from nearwise._cli.app import command
 from nearwise._cli.data import deliver, side_by_side, stream
 from nearwise._cli.interrupts import unwind_first
 from nearwise._cli.paths import check_paths
+
+if TYPE_CHECKING:
+    import numpy as np
 
 _PRINTED_ROWS = 5
 _GROUPS = "Groups"
@@ -157,19 +158,21 @@ def _hints(data: Any, flags: GroupingFlags) -> dict[str, Any]:
 
 def _beside(data: Any, flags: GroupingFlags) -> dict[str, Any]:
     """The label, and then every other column that the user has not left out."""
+    import numpy as np
+
     columns = {"label": np.asarray(data.y)} if flags.labels else {}
     names = [data.label] * bool(data.label) + data.table.columns
     return columns | {n: data.table[n] for n in names if n not in (data.id, *data.ignored)}
 
 
-def _print_json(model: Any, odd: Any, suspects: Any, ids: np.ndarray) -> None:
+def _print_json(model: Any, odd: Any, suspects: Any, ids: "np.ndarray") -> None:
     groups = [each | {"typical": ids[each["typical"]]} for each in model.describe().to_dicts()]
     result = {"rows": len(ids), "is_clustered": model.is_clustered_, "groups": groups}
     result["odd_rows"] = odd.to_frame().to_dicts()
     console.print_json(result | ({} if suspects is None else {"suspects": suspects.to_dicts()}))
 
 
-def _print_summary(model: Any, odd: Any, suspects: Any, ids: np.ndarray) -> None:
+def _print_summary(model: Any, odd: Any, suspects: Any, ids: "np.ndarray") -> None:
     lines = [
         (group.title, group.facts, *(trait.text for trait in group.traits), group.typical_text)
         for group in model.describe()

@@ -77,7 +77,7 @@ def fit(
     )
 
 
-def _summary(metric: nw.Metric) -> dict[str, Any]:
+def _summary(metric: "nw.Metric") -> dict[str, Any]:
     origin = metric.provenance
     sizes = {"features": metric.n_features, "components": metric.n_components}
     shown = ("summary", "leaderboard", "validation")
@@ -85,7 +85,7 @@ def _summary(metric: nw.Metric) -> dict[str, Any]:
     return {"rows": origin.n_samples, **sizes, "parameters": origin.parameters, **details}
 
 
-def _learned_from(data: Any, training: o.TrainingFlags, metric: nw.Metric) -> str:
+def _learned_from(data: Any, training: o.TrainingFlags, metric: "nw.Metric") -> str:
     if isinstance(data, nw.io.Collection):
         return f"{len(data.queries):,} queries and {len(data.documents):,} documents"
     rows = f"{metric.provenance.n_samples:,} rows"

@@ -1,13 +1,19 @@
 """Reading a person's verdicts on pairs of records, for a `Deduplicator`."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 
-from nearwise._dedupe.deduplicator import Deduplicator
 from nearwise.io._errors import FilePath, naming
 from nearwise.io._pairs.answers import read_answers
 from nearwise.io._pairs.ids import IdLookup, NamedRows, columns_by_role, read_id_table
 from nearwise.io._pairs.tuples import VERDICT, check_columns, judged_rows
 from nearwise.io._saved import saved_kind
+
+if TYPE_CHECKING:  # Reading a file must not wait for scikit-learn to be imported.
+    from nearwise._dedupe.deduplicator import Deduplicator
 
 
 def read_verdicts(
@@ -21,7 +27,7 @@ def read_verdicts(
     """
     ids = records.ids
     if saved_kind(path) == "answers":
-        if isinstance(records, Deduplicator):
+        if not isinstance(records, NamedRows):
             records = NamedRows(records._state.table, records.id_column)
         positions, same = read_answers(path, records)
         return ids[positions], same

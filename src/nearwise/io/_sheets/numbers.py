@@ -16,7 +16,7 @@ from nearwise.io._chunks import chunk_rows
 from nearwise.io._options import ReadOptions
 from nearwise.tables._numbers import readings
 from nearwise.tables._table import Table
-from nearwise.tables._text import MISSING
+from nearwise.tables._text import ERROR_CELL, MISSING
 from nearwise.tables.kinds.number import are_versions
 
 # The mark in 1.850 or 1,850 may be a decimal mark, or may set off the thousands.
@@ -82,7 +82,8 @@ def _numbers(columns: list[pl.Series]) -> Iterator[tuple[str, _Numbers]]:
     is_number = by_column(floats.is_finite())
     is_gap = np.zeros_like(is_number)
     others = cells.filter(~is_number.ravel())
-    is_gap[~is_number] = others.str.to_lowercase().is_in(list(MISSING)).to_numpy()
+    is_blank = others.str.to_lowercase().is_in(list(MISSING))
+    is_gap[~is_number] = (is_blank | others.str.contains(f"^({ERROR_CELL.pattern})$")).to_numpy()
     is_plain = (is_number | is_gap).all(axis=1) & is_number.any(axis=1)
     if not is_plain.any():
         return

@@ -9,6 +9,7 @@ import nearwise as nw
 from nearwise._objectives.leave_one_out import Kernel, gradient
 from nearwise._predict import smoother as smoothers
 from nearwise._predict.smoother import KernelSpace, Known, Smoother
+from nearwise._predict.trend import TrendLearner
 from nearwise._solvers.additive import CurveBasis, cross_fitted_effects, fit_additive
 from nearwise._solvers.network import fit_network, network_outputs
 
@@ -139,6 +140,18 @@ def test_random_effects_are_the_best_linear_unbiased_predictions():
     unseen = cross_fitted_effects(fit, 0, codes[:, 0], weights, rng)[:, 0]
     assert np.corrcoef(noise, fit.effects[codes[:, 0], 0])[0, 1] > 0.12
     assert abs(np.corrcoef(noise, unseen)[0, 1]) < 0.05
+
+
+def test_curves_keep_their_digits_among_very_many_rows_of_few_values():
+    rng = np.random.default_rng(0)
+    X = rng.integers(7, size=(300_000, 2)) * 0.9 + 0.13
+    X[:, 1] = np.sin(X[:, 0])
+    learner = TrendLearner.of(X, None, np.ones(2, bool), 1)
+    # Knots between the values make every row add an inexact amount to the same few sums.
+    rows = learner.columns.read(X + 0.01)
+    curves = learner._curves._replace(interpolation=learner.columns.interpolation(rows.numbers))
+    fit = fit_additive(curves, rows.codes, 0, X[:, :1] ** 2 / 10, np.ones(len(X)))
+    assert np.abs(fit.residuals).max() < 0.01
 
 
 def test_the_network_learns_a_product_that_no_sum_of_curves_can():

@@ -52,7 +52,9 @@ def fit_additive(
     intercept = weights @ outputs / total
     residuals = outputs - intercept
     noise = spread = float(np.mean(weights @ residuals**2) / total) or 1.0
-    middles = (weights.astype(np.float32) @ interpolation) @ ramps / total
+    # Sums over the rows need double precision. Centring cancels most of their digits, and among
+    # hundreds of thousands of rows single precision would leave this matrix indefinite.
+    middles = (weights @ interpolation) @ ramps / total
     gram = ramps.T @ _gram(interpolation, weights) @ ramps - total * np.outer(middles, middles)
     curve_variances = np.full(len(families), _CURVE_START * spread)
     effect_variances = np.full(codes.shape[1], _EFFECT_START * spread)
@@ -66,7 +68,7 @@ def fit_additive(
             # Numbers are often strongly correlated, so their curves are solved for together.
             residuals += on_curves
             weighted = weights[:, None] * residuals
-            moments = ramps.T @ (interpolation.T @ weighted.astype(np.float32))
+            moments = ramps.T @ (interpolation.T @ weighted)
             ridge = noise / curve_variances + 1e-5 * gram.diagonal().clip(0)
             covariance = KernelRidgeSystem(gram.copy, ridge).solve(np.eye(len(gram)))
             coefficients = covariance @ (moments - np.outer(middles, weighted.sum(axis=0)))
@@ -141,7 +143,6 @@ def _gram(interpolation: sparse.csr_array, weights: np.ndarray) -> np.ndarray:
     """``Hᵀ diag(weights) H``. Dense blocks multiply several times faster than sparse ones."""
     gram, rows = np.zeros((interpolation.shape[1],) * 2), np.flatnonzero(weights)
     for at in row_slices(len(rows), _BLOCK_ROWS):
-        block = interpolation[rows[at]].toarray()
-        block *= np.sqrt(weights[rows[at], None], dtype=np.float32)
+        block = interpolation[rows[at]].toarray() * np.sqrt(weights[rows[at], None])
         gram += block.T @ block
     return gram

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -18,7 +17,6 @@ from nearwise.tables._text import MISSING, listed
 if TYPE_CHECKING:
     import polars as pl
 
-_KEY_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|sku|key|ref)$|^id[\W_])|[a-z](Id|ID)$")
 # What people type when a form will not take a blank. Any other filler is so common that it counts
 # for little, but these would mislead even where only a few records have them.
 _PLACEHOLDER = (
@@ -115,11 +113,6 @@ def are_placeholders(texts: pl.Series) -> pl.Series:
     """Which texts stand for "no value", and so say nothing about a record. Dates are ISO dates."""
     lowered = texts.str.to_lowercase()
     return lowered.is_in(MISSING - {""}) | lowered.str.contains(_PLACEHOLDER)
-
-
-def is_key(cells: Cells) -> bool:
-    """Whether a column is named as a record's key, and has a text of its own in every row."""
-    return bool(_KEY_NAME.search(cells.name)) and len(cells.counts()) == len(cells)
 
 
 def schema_of(names: Sequence[str], kind: str) -> Schema:

@@ -12,10 +12,10 @@ from scipy.sparse.csgraph import connected_components
 
 from nearwise._core.messages import Message
 from nearwise._core.notes import inform, note
-from nearwise._link.fields import DATES, Field, is_key, schema_of, values_of
+from nearwise._link.fields import DATES, Field, schema_of, values_of
 from nearwise._link.tokens import plain
 from nearwise.tables._cells import Cells
-from nearwise.tables._ids import has_row_index_name, is_id
+from nearwise.tables._ids import has_row_index_name, is_id, is_key
 from nearwise.tables._names import find_columns, name_key, require_column
 from nearwise.tables._schema import Schema
 from nearwise.tables._table import Table

@@ -77,6 +77,12 @@ def is_id(cells: Cells, kind: str) -> bool:
     return naming_role(cells, kind) == "id"
 
 
+def is_key(cells: Cells) -> bool:
+    """Whether a column is named as an id or a key, and has a text of its own in every row."""
+    is_named = _ID_NAME.search(cells.name) or re.search(r"(?i)(^|[\W_])(sku|key|ref)$", cells.name)
+    return bool(is_named) and len(cells.counts()) == len(cells)
+
+
 def _whole_numbers(cells: Cells, kind: str) -> np.ndarray | None:
     """The cells that are not blank, if they are whole numbers, even typed ones such as "1,204"."""
     if cells.is_numeric:

@@ -5,7 +5,6 @@ from typing import Any
 
 from nearwise._core.messages import Message
 from nearwise._core.notes import inform, tell
-from nearwise._link.fields import is_key
 from nearwise._metric.value import as_metric
 from nearwise.io._chunks import joined
 from nearwise.io._datasets.dataset import Dataset
@@ -16,6 +15,7 @@ from nearwise.io._errors import FilePath, naming
 from nearwise.io._read import read_table
 from nearwise.io._saved import saved_kind
 from nearwise.tables._cells import Cells
+from nearwise.tables._ids import is_key
 from nearwise.tables._schema import Role, Schema
 from nearwise.tables._table import Table
 from nearwise.tables._text import shown

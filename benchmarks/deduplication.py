@@ -12,7 +12,7 @@ from benchmarks._records import generate
 from benchmarks.harness import Table, timed
 
 SETS = ("affiliations", "cddb", "febrl3", "historical_50k")
-MOST_RECORDS = 10_000
+MOST_RECORDS = 5000
 
 
 def f1(groups, entity):
@@ -29,7 +29,7 @@ def in_batches(path):
     """F1 in one run, and after starting from a half and from a tenth of the shuffled records."""
     table = pl.read_csv(path, infer_schema=False).cast({"entity": int})
     if len(table) > MOST_RECORDS:  # Whole entities are kept, so that groups keep their sizes.
-        table = table.filter(pl.col("entity") % (len(table) // MOST_RECORDS) == 0)
+        table = table.filter(pl.col("entity") % -(-len(table) // MOST_RECORDS) == 0)
     table = table[np.random.default_rng(0).permutation(len(table))]
     records, scores = table.drop("entity"), []
     for share in (1, 0.5, 0.1):
@@ -71,4 +71,4 @@ def run(options):
         header = ["F1", "Records", "One run", "From a half", "From a tenth"]
         yield Table("deduplication-batches", header, rows)
     if options.wants("day"):
-        yield Table("deduplication-day", ["100,000 records", "Seconds"], a_day(100_000))
+        yield Table("deduplication-day", ["20,000 records", "Seconds"], a_day(20_000))

@@ -192,6 +192,8 @@ class Linker(BaseEstimator):
 
         With `rows`, only the pairs that involve those are found, which takes far less time.
         """
+        if rows is not None and len(rows) == 0:
+            return np.empty((0, 2), np.int64), np.empty(0)
         prior, model = self._prepared(table, None, None if rows is None else np.asarray(rows, int))
         pairs, chances = prior.candidates.pairs, expit(model.scores(prior))
         kept = slice(None) if rows is None else np.isin(pairs, rows).any(axis=1)

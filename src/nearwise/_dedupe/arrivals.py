@@ -10,10 +10,10 @@ from nearwise._core.messages import Message
 from nearwise._dedupe.entities import NEW, Entities
 from nearwise._index.matches import as_ids, as_objects
 from nearwise._index.rows import StoredRows, sample_of, stack_rows
-from nearwise.tables._names import find_columns, select_columns
+from nearwise.tables._names import find_columns
 from nearwise.tables._rows import RowsLike, in_memory
 from nearwise.tables._schema import Schema
-from nearwise.tables._table import Table
+from nearwise.tables._table import Table, select_columns
 from nearwise.tables._text import as_text
 
 

@@ -28,10 +28,10 @@ from nearwise._predict.labels import LabelScale
 from nearwise._predict.training import Cases, TrainingRows, next_number
 from nearwise.tables._encoder import TableEncoder, encode_for_learning
 from nearwise.tables._encoding import Encoding
-from nearwise.tables._names import find_columns, require_column, select_columns
+from nearwise.tables._names import find_columns, require_column
 from nearwise.tables._rows import Matrix
 from nearwise.tables._schema import Schema
-from nearwise.tables._table import Table
+from nearwise.tables._table import Table, select_columns
 from nearwise.tables._target import Target
 from nearwise.tables._text import listed, shown
 from nearwise.tables.kinds.date import Date

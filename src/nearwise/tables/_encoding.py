@@ -13,9 +13,9 @@ from nearwise._core.memory import ensure_fits
 from nearwise._core.messages import Message
 from nearwise._core.notes import Note, merged
 from nearwise.tables._cells import Cells, Spelling
-from nearwise.tables._names import find_columns, numbered, select_columns
+from nearwise.tables._names import find_columns, numbered
 from nearwise.tables._schema import Column, Schema
-from nearwise.tables._table import Table
+from nearwise.tables._table import Table, select_columns
 from nearwise.tables._text import shown
 from nearwise.tables.kinds import KINDS
 from nearwise.tables.kinds.base import ColumnEncoder, Context

@@ -13,9 +13,8 @@ from nearwise._core.linalg import dense
 from nearwise._core.notes import Note, tell
 from nearwise.tables._cells import Cells
 from nearwise.tables._encoding import Encoding
-from nearwise.tables._names import select_columns
 from nearwise.tables._rows import Matrix, Partitions, Rows, as_table
-from nearwise.tables._table import Table
+from nearwise.tables._table import Table, select_columns
 from nearwise.tables._text import as_text
 from nearwise.tables.kinds.number import Number
 

@@ -1,20 +1,14 @@
 """Finding columns by name, as people type names."""
 
-from __future__ import annotations
-
 import difflib
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from nearwise._core.messages import Argument, Message
 from nearwise.tables._text import as_text, listed, shown
-
-if TYPE_CHECKING:
-    from nearwise.tables._table import Table
 
 
 def numbered(position: int) -> str:
@@ -50,25 +44,6 @@ def find_columns(wanted: Iterable[str], names: Sequence[str]) -> list[str | None
             )
         found.append(matches[0] if matches else None)
     return found
-
-
-def select_columns(table: Table, wanted: Sequence[str], reader: str = "The metric") -> Table:
-    """The `wanted` columns of a table, in that order and under those names."""
-    names = table.columns
-    found = find_columns(wanted, names)
-    if absent := [name for name, own in zip(wanted, found, strict=True) if own is None]:
-        spare = {name_key(name): name for name in names if name not in found}
-        close = difflib.get_close_matches(name_key(absent[0]), spare, 1)
-        hint = f" Is {shown(spare[close[0]])} meant to be {shown(absent[0])}?" if close else ""
-        raise table.error(
-            f"{reader} needs the column{'s' * (len(absent) > 1)} {listed(absent)}, but the table's "
-            f"feature names are {listed(names)}.{hint} Add or rename the columns."
-        )
-    if names == list(wanted):
-        return table
-    frame = table.frame[list(filter(None, found))]
-    frame.columns = list(wanted)
-    return replace(table, frame=frame)
 
 
 def locate(wanted: Any, names: Sequence[str]) -> str | None:

@@ -15,8 +15,8 @@ from nearwise._core.messages import Message
 from nearwise._core.notes import Note
 from nearwise.tables._cells import Cells, Spelling
 from nearwise.tables._ids import has_row_index_name, naming_role
-from nearwise.tables._names import find_columns, require_column, select_columns
-from nearwise.tables._table import Table
+from nearwise.tables._names import find_columns, require_column
+from nearwise.tables._table import Table, select_columns
 from nearwise.tables._text import listed, shown
 from nearwise.tables.kinds import KINDS
 from nearwise.tables.kinds.date import Date

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import difflib
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -9,8 +11,8 @@ import numpy as np
 from scipy import sparse
 
 from nearwise._core.messages import Message
-from nearwise.tables._names import numbered, require_column
-from nearwise.tables._text import as_text
+from nearwise.tables._names import find_columns, name_key, numbered, require_column
+from nearwise.tables._text import as_text, listed, shown
 
 if TYPE_CHECKING:
     import polars as pl
@@ -143,6 +145,25 @@ class Table:
         if self.matrix is None:
             return f"Table of {self.frame!r}"
         return f"Table(a matrix of shape {self.matrix.shape}, with the columns {self.columns})"
+
+
+def select_columns(table: Table, wanted: Sequence[str], reader: str = "The metric") -> Table:
+    """The `wanted` columns of a table, in that order and under those names."""
+    names = table.columns
+    found = find_columns(wanted, names)
+    if absent := [name for name, own in zip(wanted, found, strict=True) if own is None]:
+        spare = {name_key(name): name for name in names if name not in found}
+        close = difflib.get_close_matches(name_key(absent[0]), spare, 1)
+        hint = f" Is {shown(spare[close[0]])} meant to be {shown(absent[0])}?" if close else ""
+        raise table.error(
+            f"{reader} needs the column{'s' * (len(absent) > 1)} {listed(absent)}, but the table's "
+            f"feature names are {listed(names)}.{hint} Add or rename the columns."
+        )
+    if names == list(wanted):
+        return table
+    frame = table.frame[list(filter(None, found))]
+    frame.columns = list(wanted)
+    return replace(table, frame=frame)
 
 
 def distinct_texts(column: pl.Series) -> tuple[list[str], np.ndarray]:

@@ -14,8 +14,8 @@ from nearwise.io._collections.collection import Collection
 from nearwise.io._collections.judgements import DOCUMENT_IDS, QUERY_IDS, read_judgements
 from nearwise.io._collections.trec import read_documents
 from nearwise.io._datasets.dataset import Dataset
+from nearwise.io._datasets.for_learning import to_learn_from
 from nearwise.io._datasets.for_metric import for_metric, has_titles, reading_for, with_titles
-from nearwise.io._datasets.reading import to_learn_from
 from nearwise.io._datasets.roles import Roles, file_column
 from nearwise.io._errors import FilePath, naming
 from nearwise.tables._names import find_columns, locate

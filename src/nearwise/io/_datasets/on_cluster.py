@@ -12,8 +12,8 @@ from nearwise._core.messages import LearnerName, Message
 from nearwise._metric.value import Metric
 from nearwise._selection.auto import AutoMetric
 from nearwise.io._datasets.dataset import Dataset
+from nearwise.io._datasets.for_learning import to_learn_from
 from nearwise.io._datasets.parquet_folder import Folder
-from nearwise.io._datasets.reading import to_learn_from
 from nearwise.io._datasets.roles import Roles
 from nearwise.io._errors import FilePath, display_name, naming
 from nearwise.io._formats.parquet import Piece

@@ -24,36 +24,36 @@ validation: {omitted_files: warn, unrecognized_links: warn, anchors: warn}
 nav:
   - Start:
       - index.md
-      - tables.md
+      - reference/tables.md
   - Jobs:
-      - similar-rows.md
-      - predictions.md
-      - reports.md
-      - groups.md
-      - text-and-pictures.md
-      - embeddings.md
-      - teaching.md
-      - weak-supervision.md
-      - linking.md
-      - deduplication.md
-      - http.md
-      - serving.md
-      - scale.md
-      - metric-learn.md
+      - guides/similar-rows.md
+      - guides/predictions.md
+      - guides/reports.md
+      - guides/groups.md
+      - guides/text-and-pictures.md
+      - guides/embeddings.md
+      - guides/teaching.md
+      - guides/weak-supervision.md
+      - guides/linking.md
+      - guides/deduplication.md
+      - guides/http.md
+      - guides/exports.md
+      - guides/scale.md
+      - guides/metric-learn.md
   - Methods:
-      - choosing.md
-      - evaluation.md
-      - auto.md
-      - sdml.md
-      - graphical-lasso.md
-      - ldm.md
-      - classic.md
-      - papers.md
+      - methods/choosing.md
+      - guides/evaluation.md
+      - methods/auto.md
+      - methods/sdml.md
+      - methods/graphical-lasso.md
+      - methods/ldm.md
+      - methods/classic.md
+      - methods/papers.md
   - Reference:
-      - command.md
-      - input-files.md
-      - file-format.md
-      - plots.md
+      - reference/command.md
+      - reference/input-files.md
+      - reference/file-format.md
+      - reference/plots.md
       - api.md
       - contributing.md
   - Benchmarks:

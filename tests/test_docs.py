@@ -16,7 +16,7 @@ from tests.manual_samples import RECIPES, write_samples
 
 ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(r"^```(python|sh|bash)\n(.*?)^```", re.S | re.M)
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 PAGES = [page for page in PAGES if BLOCK.search(page.read_text(encoding="utf-8"))]
 COMMANDS = typer.main.get_command(app).commands
 # These wait for a person, or need data or a database from elsewhere. They have tests of their own.

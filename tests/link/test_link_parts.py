@@ -27,7 +27,7 @@ def test_postings_find_the_greatest_dot_products(seed):
     best = np.argsort(-dots, axis=1)[:, :8]
     best[np.take_along_axis(dots, best, axis=1) == 0] = -1
     A, B = sparse.csr_array(queries), sparse.csr_array(reference)
-    assert (shortlists(A, sparse.csr_array(B.T), 8, 2000) == best).all()
+    assert (shortlists(A, sparse.csr_array(B.T), 8, 2000)[0] == best).all()
     i, j = np.random.default_rng(seed).integers(30, size=(2, 200))
     assert row_dots(A, B, i, j) == pytest.approx(dots[i, j], abs=1e-6)
 

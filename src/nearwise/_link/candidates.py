@@ -13,19 +13,18 @@ from nearwise._link.differences import Comparer
 from nearwise._link.postings import row_dots, shortlists
 from nearwise._link.records import Records
 from nearwise._link.similarity import Similarities, similarities
-from nearwise._link.tokens import incidence, rarities
+from nearwise._link.tokens import rarities
+from nearwise._link.vectors import TokenVectors, key_vectors
 from nearwise._link.work import Work
 
-# The shares of a cell's weight. Trigrams survive slips, while words and whole cells are rarer and
-# so still single out a record in a very large table.
-_WORDS, _TRIGRAMS, _WHOLE_CELL = 0.2, 0.5, 0.3
-# Amounts have no spelling, so they are searched by bands of this many neighbouring values.
-_BAND_WIDTHS, _BAND_WEIGHT = (1, 6, 36), 0.06
-_ENTRIES_A_CANDIDATE = 60  # How much of the index a search reads, which trades time for recall.
-_SHORTLIST = 3  # How many records are ranked exactly, for each candidate that is asked for.
-# A record's nearest third are always candidates, and the rest of `n_candidates` if their cosine is
-# above the first figure. Above the second, all of the shortlist is, as a large group needs.
-_LEAST_COSINE, _COSINE_OF_A_GROUP = 0.1, 0.3
+_ENTRIES_A_CANDIDATE = 80  # How much of an index a search reads, which trades time for recall.
+# How many records are ranked exactly, for each candidate that is asked for: by tokens, and by keys.
+_BY_TOKENS, _BY_KEYS = 3, 1
+_KEY_BONUS, _HALF_BONUS = 0.6, 0.3  # Shared keys add up to the first to a cosine, for ranking only.
+# A record's best third of `n_candidates` are always candidates. Up to twice `n_candidates` are, if
+# their cosine is above the first figure and within the second of the nearest record's. So the time
+# goes to records that have no clear match. Above the third figure all are, as a large group needs.
+_LEAST_COSINE, _MOST_BEHIND, _COSINE_OF_A_GROUP = 0.1, 0.25, 0.3
 _RANKS = [0, 1, 3, 9, 24]  # The neighbours whose cosines say how crowded it is around a record.
 # Time grows with the square of a long list's length, so only small tables may have such lists.
 _LONG_LIST, _MOST_IN_LONG_LISTS = 100, 2_000_000
@@ -53,42 +52,52 @@ class CandidatePairs:
             text = "For {count:,} records, {n_candidates=} can be at most {most:,}; got {asked:,}."
             raise ValueError(Message(text, count=records.count, most=most, asked=n_candidates))
         self.records, self.n_candidates, self.work, self.rows = records, n_candidates, work, rows
-        self.vectors = _vectors(records)
         self.nearest = np.full((records.count, len(_RANKS)), np.nan, np.float32)
-        left, right = records.by_table(records.distinct)
-        postings = self._postings(right)
-        found = [self._look_up(left if rows is None else records.originals[rows], postings, right)]
+        tokens = TokenVectors(records)
+        asked = records.distinct if rows is None else np.unique(records.originals[rows])
+        found = [self._look_up(asked, tokens)]
         if rows is not None:  # Their neighbours' neighbours show rivals and groups.
-            found.append(self._look_up(np.setdiff1d(found[0][:, 1], rows), postings, right))
-        del postings  # It is as large as the vectors.
+            found.append(self._look_up(np.setdiff1d(found[0][:, 1], asked), tokens))
         if records.is_one_table:  # A record's exact copies are its candidates too.
-            looked_up = left[~np.isnan(self.nearest[left, 0]) & ~records.is_blank[left].all(axis=1)]
-            found.append(np.column_stack([looked_up, looked_up]))
-        else:
-            found.append(self._look_up(right, self._postings(left), left))
+            own = np.flatnonzero(~np.isnan(self.nearest[:, 0]) & ~records.is_blank.all(axis=1))
+            found.append(np.column_stack([own, own]))
         self.nearest = self.nearest[records.originals]
         self.pairs = records.with_copies(records.unique(np.vstack(found)), n_candidates)
+        if rows is not None:
+            self.vectors = tokens.of(np.append(self.pairs, rows))
 
-    def _postings(self, among: np.ndarray) -> sparse.csr_array:
-        """The inverted index of some records, with a row for each token."""
-        postings = sparse.csr_array(self.vectors[among].T)
-        lengths = np.diff(postings.indptr)
-        # Without this, a shortlist fills up with records that share many trigrams of one cell,
-        # such as a street, and leaves out the one that shares a rare cell, such as a birth date.
-        postings.data *= np.repeat(rarities(lengths, len(among)) ** 4, lengths)
-        return postings
+    def _look_up(self, rows: np.ndarray, tokens: TokenVectors) -> np.ndarray:
+        """The pairs of some sorted originals and their candidates. It fills in their `nearest`."""
+        k, few = max(10, self.n_candidates), None if self.rows is None else rows
+        budget = _ENTRIES_A_CANDIDATE * k
+        by_keys, keys = self._shortlists(
+            key_vectors(self.records, few), rows, _BY_KEYS * k, 6 * budget
+        )
+        by_tokens, _ = self._shortlists(tokens.rare(budget, few), rows, _BY_TOKENS * k, budget, 4)
+        found = np.hstack([by_keys, by_tokens])
+        self.vectors = tokens.of(None if few is None else np.append(rows, found[found >= 0]))
+        rank = partial(_ranked, self.vectors, rows, found, keys, self.n_candidates)
+        is_chosen, self.nearest[rows] = self.work.map(
+            "Ranking candidates", rank, np.arange(len(rows)), 4096
+        )
+        i, place = np.nonzero(is_chosen)
+        return np.column_stack([rows[i], found[i, place]])
 
-    def _look_up(
-        self, rows: np.ndarray, postings: sparse.csr_array, among: np.ndarray
-    ) -> np.ndarray:
-        """The pairs of these records and their candidates. It also fills in their `nearest`."""
-        search = partial(_search, self.vectors, postings, among, max(10, self.n_candidates))
-        neighbours, cosines = self.work.map("Finding candidates", search, rows, 4096)
-        self.nearest[rows] = cosines[:, _RANKS]
-        rank = np.arange(cosines.shape[1]) / self.n_candidates
-        least = np.select([rank < 1 / 3, rank < 1], [0, _LEAST_COSINE], _COSINE_OF_A_GROUP)
-        i, place = np.nonzero(cosines > least)
-        return np.column_stack([rows[i], neighbours[i, place]])
+    def _shortlists(
+        self, X: sparse.csr_array, rows: np.ndarray, k: int, budget: int, power: int = 0
+    ) -> list[np.ndarray]:
+        """The `k` records whose rows of `X` are most like each of these, or −1, and how much."""
+        records, parts = self.records, []
+        sides = zip(records.by_table(rows), records.by_table(records.distinct)[::-1], strict=True)
+        for own, among in list(sides)[: len(records.tables)]:
+            postings = sparse.csr_array(X[among].T)
+            lengths = np.diff(postings.indptr)
+            # Without this, a shortlist fills up with records that share many trigrams of one cell,
+            # such as a street, and leaves out the one that shares a rare cell, such as a date.
+            postings.data *= np.repeat(rarities(lengths, len(among)) ** power, lengths)
+            search = partial(_search, X, postings, among, k + records.is_one_table, budget)
+            parts.append(self.work.map("Finding candidates", search, own, 4096))
+        return list(map(np.vstack, zip(*parts, strict=True)))
 
     def cosines(self, pairs: np.ndarray) -> np.ndarray:
         """How alike the two records of each pair are as a whole, from 0 to 1."""
@@ -110,41 +119,42 @@ class CandidatePairs:
 
 
 def _search(
-    vectors: sparse.csr_array,
+    X: sparse.csr_array,
     postings: sparse.csr_array,
     among: np.ndarray,
     k: int,
+    budget: int,
     rows: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The shortlist of each of these records, nearest first, and its cosines, padded with 0."""
-    found = shortlists(vectors[rows], postings, _SHORTLIST * k, _ENTRIES_A_CANDIDATE * k)
-    found = np.where(found < 0, rows[:, None], among[found])
-    i, place = np.nonzero(found != rows[:, None])
+    places, dots = shortlists(X[rows], postings, k, budget)
+    found = among[places].astype(np.int32)
+    found[(places < 0) | (found == rows[:, None])] = -1
+    return found, dots
+
+
+def _ranked(
+    vectors: sparse.csr_array,
+    rows: np.ndarray,
+    found: np.ndarray,
+    keys: np.ndarray,
+    n_candidates: int,
+    block: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Which of the records `found` for a block of the `rows` are candidates, and their `nearest`.
+
+    The first columns of `found` were found by keys, and `keys` says how much they share.
+    """
+    rows, found, keys, n_keyed = rows[block], found[block], keys[block], keys.shape[1]
+    is_listed = found >= 0
+    for column in found.T[:n_keyed]:
+        is_listed[:, n_keyed:] &= found[:, n_keyed:] != column[:, None]
     cosines = np.zeros(found.shape, np.float32)
-    cosines[i, place] = row_dots(vectors, vectors, rows[i], found[i, place])
-    order = np.argsort(-cosines, axis=1, kind="stable")
-    return np.take_along_axis(found, order, axis=1), np.take_along_axis(cosines, order, axis=1)
-
-
-def _vectors(records: Records) -> sparse.csr_array:
-    """A unit tf-idf vector for each record, less the tokens that no other record has."""
-    words, trigrams, n = records.bags("words"), records.bags("spelling"), records.count
-    whole = sparse.diags_array((words.mass > 0).astype(np.float32), format="csr")
-    views = [_WORDS * words.shares, _TRIGRAMS * trigrams.shares, _WHOLE_CELL * whole]
-    # A long cell counts for more than a short one, but far less than in proportion to its length.
-    weights = np.maximum(0.8 * (words.mass**0.4)[records.codes], records.rarity)
-    starts = np.arange(0, weights.size + 1, len(records.fields), dtype=np.int32)
-    cells = sparse.csr_array((weights.ravel(), records.codes.ravel(), starts), (n, len(words.mass)))
-    parts = [cells @ sparse.hstack(views, "csr")]
-    for f, field in enumerate(records.fields):
-        rows = np.flatnonzero(~np.isnan(records.values[:, f]))
-        for width in () if field.is_spelled else _BAND_WIDTHS:
-            bands = incidence(rows, records.ranks[rows, f] // width, (n, n // width + 1))
-            parts.append(bands * np.float32(_BAND_WEIGHT))
-    X = sparse.hstack(parts, "csr") if len(parts) > 1 else parts[0]
-    # So far the values are squared weights, which add up over the cells that repeat a token.
-    X.data /= np.repeat(X.sum(axis=1), np.diff(X.indptr))
-    X.data[(np.bincount(X.indices) == 1)[X.indices]] = 0
-    X.eliminate_zeros()
-    np.sqrt(X.data, out=X.data)
-    return X
+    cosines[is_listed] = row_dots(
+        vectors, vectors, rows.repeat(is_listed.sum(axis=1)), found[is_listed]
+    )
+    merits = cosines.copy()
+    merits[:, :n_keyed] += is_listed[:, :n_keyed] * _KEY_BONUS * keys / (keys + _HALF_BONUS)
+    ranks = np.argsort(np.argsort(-merits, axis=1, kind="stable"), axis=1) / n_candidates
+    nearest = -np.sort(-cosines, axis=1)[:, _RANKS]
+    close = np.clip(nearest[:, :1] - _MOST_BEHIND, _LEAST_COSINE, _COSINE_OF_A_GROUP)
+    return cosines > np.select([ranks < 1 / 3, ranks < 2], [0, close], _COSINE_OF_A_GROUP), nearest

@@ -8,24 +8,30 @@ def row_dots(A: sparse.csr_array, B: sparse.csr_array, i: np.ndarray, j: np.ndar
     """The dot product of ``A[i[p]]`` and ``B[j[p]]`` for each p, with no copy of the rows."""
     from nearwise._core.kernels.postings import paired_dots
 
-    return paired_dots(_arrays(A), _arrays(B), A.shape[1], i.astype(np.int64), j.astype(np.int64))
+    dots, spread = np.zeros(len(i) + 1, np.float32), np.zeros(A.shape[1], np.float32)
+    paired_dots(_arrays(A), _arrays(B), i.astype(np.int64), j.astype(np.int64), spread, dots)
+    return dots[:-1]
 
 
 def shortlists(
     queries: sparse.csr_array, postings: sparse.csr_array, k: int, budget: int
-) -> np.ndarray:
-    """For each query, the `k` columns of `postings` with the greatest dot product, padded with −1.
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each query, the `k` columns of `postings` with the greatest dot product, and those.
 
-    The values must be positive. A query reads only `budget` entries, from its rarest tokens on, so
-    its cost does not grow with the number of records.
+    The columns are padded with −1. The values must be positive. A query reads only `budget`
+    entries, from its first token on, so its cost does not grow with the number of records.
     """
     from nearwise._core.kernels.postings import read_postings
 
-    return read_postings(_arrays(queries), _arrays(postings), postings.shape[1], budget, k)
+    found = np.full((queries.shape[0], k), -1, np.int32)
+    dots = np.zeros(found.shape, np.float32)
+    scratch = np.zeros(postings.shape[1], np.float32), np.empty(budget + 1, np.uint32)
+    read_postings(_arrays(queries.sorted_indices()), _arrays(postings), *scratch, found, dots)
+    return found, dots
 
 
 def _arrays(X: sparse.csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     # Fixed types keep the kernels to one compiled version each, and unsigned ones spare them a
     # test for negative positions in their innermost loops.
     indices, values = X.indices.astype(np.int32, copy=False), X.data.astype(np.float32, copy=False)
-    return X.indptr.astype(np.uint32), indices.view(np.uint32), values
+    return X.indptr.astype(np.int32, copy=False).view(np.uint32), indices.view(np.uint32), values

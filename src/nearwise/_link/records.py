@@ -13,7 +13,16 @@ from scipy import sparse
 from nearwise._core.memory import ensure_fits
 from nearwise._core.messages import Message
 from nearwise._link.fields import Field
-from nearwise._link.tokens import VIEWS, Bags, factorised, incidence, plain, rarities, spelled_out
+from nearwise._link.tokens import (
+    VIEWS,
+    Bags,
+    factorised,
+    incidence,
+    plain,
+    rarities,
+    sketches,
+    spelled_out,
+)
 from nearwise.tables._table import Table
 
 _BYTES_A_LETTER = 50  # What the tokens, their index and the candidates take for each letter.
@@ -50,6 +59,7 @@ class Records:
         self.codes = places[codes].reshape(len(fields), -1).T.copy()
         self.values = np.concatenate([values for _, values in read]).reshape(len(fields), -1).T
         self.spellings = spelled_out(self.texts)
+        self.sketches = sketches(*self.spellings)
         lengths = self.spellings[1][self.codes]
         remedy = Message("Leave out long columns with {ignore=}, or link the tables in parts.")
         ensure_fits(_BYTES_A_LETTER * int(lengths.sum(dtype=np.int64)), "Linking", remedy)

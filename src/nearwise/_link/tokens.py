@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 # Both limits trade the ends of long cells for time and memory.
 _LONGEST_CELL, _LETTERS_EDITED = 1000, 24
+_SKETCHED = 4  # More letters at each end of a text make rarer keys, which more slips spoil.
 # Unicode does not count these letters as accented, but people type them as if they were.
 _PLAIN_LETTERS = {"ß": "ss", "æ": "ae", "œ": "oe", "ø": "o", "ł": "l", "đ": "d", "ı": "i", "ς": "σ"}
 # Signs such as those of "C++" and "★★★" set things apart as digits do. Punctuation does not.
@@ -84,6 +85,24 @@ def spelled_out(texts: pl.Series) -> tuple[np.ndarray, np.ndarray]:
     starts = np.array(squeezed.str.slice(0, _LETTERS_EDITED).to_list(), f"U{_LETTERS_EDITED}")
     lengths = squeezed.str.len_chars().to_numpy().astype(np.int32)
     return starts.view(np.uint32).reshape(-1, _LETTERS_EDITED), lengths
+
+
+def sketches(letters: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Three hashes of each text that `spelled_out` gave, of which some outlast any one slip.
+
+    They are of its first letters, of its last, and of the set of its letters. An empty text has 0.
+    """
+    texts, ends = np.arange(len(letters)), lengths.clip(_SKETCHED, letters.shape[1])
+    found = np.zeros((3, len(letters)), np.uint64)
+    for at in range(_SKETCHED):
+        found[0] = found[0] << 16 ^ letters[:, at]
+        found[1] = found[1] << 16 ^ letters[texts, ends - 1 - at]
+    for column in letters.T:
+        found[2] |= (column > 0).astype(np.uint64) << (column & 63)
+    for _ in range(2):  # Multiplying and folding spreads each bit over the whole hash.
+        found *= np.uint64(0x9E3779B97F4A7C15)
+        found ^= found >> 32
+    return (found | 1) * (lengths > 0)
 
 
 def rarities(counts: np.ndarray, n_records: int) -> np.ndarray:

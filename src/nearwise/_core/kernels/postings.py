@@ -1,4 +1,7 @@
-"""Dot products of sparse rows: of given pairs, and with the rows that share a rare column."""
+"""Dot products of sparse rows: of given pairs, and with the rows that share a rare column.
+
+The callers make all arrays, since Numba takes longer to compile that than the loops.
+"""
 
 import numpy as np
 
@@ -10,11 +13,14 @@ _BATCH, _VALUES_A_LINE = 32, 16  # A batch of rows must fit in the cache, whose 
 
 
 @kernel(fastmath={"reassoc"})
-def paired_dots(a: CSR, b: CSR, width: int, i: np.ndarray, j: np.ndarray) -> np.ndarray:
-    """The dot product of ``a[i[p]]`` and ``b[j[p]]`` for each p. Sorting `i` makes it quicker."""
+def paired_dots(
+    a: CSR, b: CSR, i: np.ndarray, j: np.ndarray, spread: np.ndarray, dots: np.ndarray
+) -> None:
+    """Write the dot product of ``a[i[p]]`` and ``b[j[p]]`` for each p. A sorted `i` is quicker.
+
+    `spread` has a zero for each column, and `dots` has one spare place.
+    """
     (a_starts, a_columns, a_values), (b_starts, b_columns, b_values) = a, b
-    dots = np.zeros(len(i) + 1, np.float32)
-    spread = np.zeros(width, np.float32)
     for p in range(len(i)):
         # The rows of `b` lie anywhere in memory. Touching a batch of them first lets the processor
         # fetch them side by side. The sum goes to a spare place, so that it is not optimised away.
@@ -31,43 +37,42 @@ def paired_dots(a: CSR, b: CSR, width: int, i: np.ndarray, j: np.ndarray) -> np.
         if p + 1 == len(i) or i[p] != i[p + 1]:
             for v in range(a_starts[i[p]], a_starts[i[p] + 1]):
                 spread[a_columns[v]] = 0
-    return dots[:-1]
 
 
 @kernel
-def read_postings(queries: CSR, postings: CSR, n_rows: int, budget: int, k: int) -> np.ndarray:
-    """Each query's `k` best rows by the dot product over its rarest columns, padded with −1.
+def read_postings(
+    queries: CSR,
+    postings: CSR,
+    scores: np.ndarray,
+    touched: np.ndarray,
+    found: np.ndarray,
+    best: np.ndarray,
+) -> None:
+    """Write each query's best rows by the dot product over its first columns, and those products.
 
-    `postings` lists each column's rows. A query reads at most `budget` of those entries.
+    `postings` lists each column's rows, and `scores` has a zero for each row. A query reads fewer
+    entries than `touched` has places.
     """
     (starts, columns, values), (list_starts, rows, weights) = queries, postings
-    found = np.full((len(starts) - 1, k), -1, np.int64)
-    scores = np.zeros(n_rows, np.float32)
-    touched = np.empty(budget + 1, np.uint32)
-    best = np.empty(k, np.float32)
+    last = found.shape[1] - 1
     for q in range(len(found)):
-        own, own_values = columns[starts[q] : starts[q + 1]], values[starts[q] : starts[q + 1]]
-        lengths = (list_starts[1:][own] - list_starts[own]).astype(np.int64)
-        count, unspent = 0, budget
-        for _ in range(len(own)):
-            if unspent == 0:
+        count, unspent = 0, len(touched) - 1
+        for v in range(starts[q], starts[q + 1]):
+            first, end = list_starts[columns[v]], list_starts[columns[v] + 1]
+            unspent -= np.int64(end - first)
+            if unspent < 0:
                 break
-            # A few lists use up the budget, so picking each in turn is quicker than sorting all.
-            place = lengths.argmin()
-            first, length = list_starts[own[place]], min(lengths[place], unspent)
-            lengths[place], unspent = n_rows + 1, unspent - length
-            for u in range(np.uint64(first), np.uint64(first + length)):
+            for u in range(first, end):
                 row = rows[u]
                 touched[count] = row
                 count += scores[row] == 0
-                scores[row] += own_values[place] * weights[u]
-        best[:] = 0
-        for row in touched[:count]:
+                scores[row] += values[v] * weights[u]
+        for place in range(count):
+            row = touched[place]
             score, scores[row] = scores[row], 0
-            if score > best[k - 1]:
-                at = k - 1
-                while at > 0 and best[at - 1] < score:
-                    best[at], found[q, at] = best[at - 1], found[q, at - 1]
+            if score > best[q, last]:
+                at = last
+                while at > 0 and best[q, at - 1] < score:
+                    best[q, at], found[q, at] = best[q, at - 1], found[q, at - 1]
                     at -= 1
-                best[at], found[q, at] = score, row
-    return found
+                best[q, at], found[q, at] = score, row

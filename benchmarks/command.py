@@ -1,6 +1,6 @@
 """The command: start-up time, and time and memory as the rows grow tenfold.
 
-Parts, for ``--only``: startup and rows.
+Parts, for ``--only``: startup, saved and rows.
 """
 
 import contextlib
@@ -9,6 +9,7 @@ import resource
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -26,12 +27,39 @@ JOBS = [
     ("transform", "parquet", 1),
     ("predict", "csv", 1),
 ]
+SAVED = [
+    "fit 2k.csv --label kind --ignore price --ignore note -m lfda -o plain.metric",
+    "fit 2k.csv --label kind --ignore price -m lfda -o text.metric",
+    "index plain.metric 20k.csv -o 20k.index",
+    "index plain.metric 200k.csv -o 200k.index",
+    "index text.metric 20k.csv -o text.index",
+    "predict 2k.csv --label price --ignore kind --ignore note --save price.predictor",
+    "predict 2k.csv --label kind --ignore price --ignore note --save kind.predictor",
+    "predict 2k.csv --label price --ignore kind --save text.predictor",
+    "predict 20k.csv --label price --ignore kind --ignore note --save 20k.predictor",
+]
+USES = [
+    ("`search`, 20,000 rows", "search 20k.index new.csv"),
+    ("`search`, 200,000 rows", "search 200k.index new.csv"),
+    ("`search`, 20,000 rows with text", "search text.index new.csv"),
+    ("`search --where`, 20,000 rows", "search 20k.index new.csv --where city=query.city"),
+    ("`predict` a quantity, 2,000 rows", "predict price.predictor new.csv"),
+    ("`predict` a class, 2,000 rows", "predict kind.predictor new.csv"),
+    ("`predict`, 2,000 rows with text", "predict text.predictor new.csv"),
+    ("`predict`, 20,000 rows", "predict 20k.predictor new.csv"),
+    (
+        "`predict --where --report`, 2,000 rows",
+        "predict price.predictor new.csv --where sold<query.sold --report prices.html",
+    ),
+]
 
 
 def run(options):
     with tempfile.TemporaryDirectory() as folder:
         if options.wants("startup"):
             yield startup(Path(folder))
+        if options.wants("saved"):
+            yield saved_files(Path(folder))
         if options.wants("rows"):
             yield growth(Path(folder))
 
@@ -41,7 +69,8 @@ def children_clock():
     return usage.ru_utime + usage.ru_stime
 
 
-def startup(folder):
+def python_in(folder):
+    """A function that runs Python in a folder, as an installed package would be run."""
     # An installed package has its bytecode. A first run lacks only Numba's machine code.
     environment = {**os.environ, "PYTHONPYCACHEPREFIX": str(folder / "bytecode")}
     environment |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -49,8 +78,14 @@ def startup(folder):
 
     def python(*arguments, cache=folder / "numba"):
         env = environment | {"NUMBA_CACHE_DIR": str(cache or tempfile.mkdtemp(dir=folder))}
-        subprocess.run([sys.executable, *arguments], env=env, check=True, capture_output=True)
+        line = [sys.executable, *arguments]
+        subprocess.run(line, env=env, cwd=folder, check=True, capture_output=True)
 
+    return python
+
+
+def startup(folder):
+    python = python_in(folder)
     jobs = {
         '`python -c "import sklearn.neighbors"`': lambda: python("-c", "import sklearn.neighbors"),
         "`nearwise --help`": lambda: python("-m", "nearwise", "--help"),
@@ -64,6 +99,40 @@ def startup(folder):
         for name, job in jobs.items()
     ]
     return Table("command-startup", ["Command", "Seconds"], rows)
+
+
+def write_houses(path, n, seed):
+    """Numbers, a category, a date and a text, with a price and a class that depend on them."""
+    rng = np.random.default_rng(seed)
+    words = np.array(["garden", "pool", "quiet", "noisy", "sunny", "garage", "park", "view"])
+    area, age, city = rng.gamma(9, 15, n).round(), rng.integers(90, size=n), rng.integers(6, size=n)
+    notes = rng.choice(words, (n, 6))
+    price = area * (1 + (city == 0) * (age < 30) + 0.3 * (notes == "pool").any(axis=1))
+    price = (1000 * price * rng.lognormal(0, 0.1, n)).round()
+    columns = {"id": np.char.mod(f"H{seed}%06d", np.arange(n)), "area": area, "age": age}
+    columns |= {"city": np.array(list("abcdef"))[city], "beds": rng.integers(1, 6, n)}
+    columns |= {"sold": np.datetime64("2020-01-01") + rng.integers(1500, size=n)}
+    columns |= {"note": [" ".join(each) for each in notes], "price": price}
+    nw.io.write_table(path, columns | {"kind": np.where(price > 170_000, "dear", "cheap")})
+
+
+def saved_files(folder):
+    for name, n in {"new": 20, "2k": 2000, "20k": 20_000, "200k": 200_000}.items():
+        write_houses(folder / f"{name}.csv", n, seed=n)
+    with contextlib.chdir(folder):
+        for line in SAVED:
+            command(*line.split())
+    python, jobs = python_in(folder), [["-c", "import numpy, polars"]]
+    jobs += [["-m", "nearwise", *line.split()] for _, line in USES]
+    # The jobs take turns, so that a busy spell slows all alike. The first round writes bytecode.
+    seconds = [
+        [timed(lambda job=job: python(*job), repeats=1, clock=time.perf_counter)[0] for job in jobs]
+        for _ in range(6)
+    ]
+    best = np.min(seconds[1:], axis=0)
+    names = ['`python -c "import numpy, polars"`', *(name for name, _ in USES)]
+    rows = [[name, f"{s:.2f}", f"{s / best[0]:.1f}"] for name, s in zip(names, best, strict=True)]
+    return Table("command-saved", ["Command", "Seconds", "Ratio"], rows)
 
 
 def make_file(path, n):

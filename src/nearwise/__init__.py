@@ -1,7 +1,7 @@
 """Learn what "near" means from labels, or from pairs marked alike and different.
 
 Names load on first use, so that the command starts quickly and a saved metric can be applied
-with NumPy and SciPy alone.
+without importing a learner.
 """
 
 import importlib
@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from nearwise._link.linker import Linker
     from nearwise._metric.value import Metric, load
     from nearwise._predict.estimators import NeighborClassifier, NeighborRegressor
+    from nearwise._predict.predictor import Predictor
     from nearwise._reproduce import reproduce
     from nearwise._selection.auto import AutoMetric
     from nearwise._solvers.glasso import (
@@ -78,6 +79,7 @@ _HOMES = {
     "PGDM": "_learners.pgdm",
     "PairClassifier": "_index.tuples",
     "Pairs": "constraints",
+    "Predictor": "_predict.predictor",
     "Quadruplets": "constraints",
     "RCA": "_learners.rca",
     "SCML": "_learners.scml",
@@ -128,6 +130,7 @@ __all__ = [
     "NeighborRegressor",
     "PairClassifier",
     "Pairs",
+    "Predictor",
     "Quadruplets",
     "TableEncoder",
     "Teacher",

@@ -101,7 +101,7 @@ def test_an_interrupt_while_writing_leaves_no_partial_file(run, fitted, number):
 def test_an_interrupt_ends_compiled_work_that_never_returns_to_python():
     code = (
         "import itertools, nearwise._cli.main as m\n"
-        "m.app = lambda *a, **k: (print(flush=True), sum(itertools.repeat(0)))\n"
+        "m.run = lambda *a, **k: (print(flush=True), sum(itertools.repeat(0)))\n"
         "m.main()"
     )
     with started([sys.executable, "-c", code], stdout=subprocess.PIPE) as process:

@@ -8,6 +8,12 @@ from nearwise._core.exact import Reference
 from nearwise._core.nearest import nearest
 
 
+@pytest.fixture(autouse=True)
+def compiled_loops(monkeypatch):
+    """Searches use the compiled loops, even if no earlier test has loaded them."""
+    monkeypatch.setattr(exact._NUMBA, "can_wait", lambda seconds: False)
+
+
 def direct(queries, rows, k, allowed=True):
     """Every distance from its differences, then a stable sort."""
     squared = ((queries[:, None].astype(float) - rows) ** 2).sum(axis=2)
@@ -69,6 +75,25 @@ def test_the_result_is_that_of_measuring_every_row(kind, form, monkeypatch):
             assert_array_equal(found.indices, indices)
 
 
+@pytest.mark.parametrize("packed", [False, True])
+@pytest.mark.parametrize("kind", [*KINDS, "all sizes"])
+def test_a_search_without_numba_gives_the_same_bits(kind, packed, monkeypatch):
+    rng = np.random.default_rng(0)
+    for d, k, share, dtype in [(3, 1, 1, "f8"), (8, 30, 0.5, "f8"), (23, 400, 0.9, "f4")]:
+        X = hard_rows(kind, rng, 400, d)
+        queries, rows = np.split(X.astype(dtype) if abs(X).max() < 1e30 else X, [12])
+        allowed = rng.random((12, len(rows))) < share
+        results = []
+        for waits in (False, True):
+            monkeypatch.setattr(exact._NUMBA, "can_wait", lambda seconds, waits=waits: waits)
+            found = Reference.of(rows, packed=packed).search(
+                queries, k, lambda i, j, a=allowed: a[i, j].copy()
+            )
+            results.append([*found, exact.pair_distances(queries, rows, found.pairs())])
+        for compiled, plain in zip(*results, strict=True):
+            assert_array_equal(plain, compiled)
+
+
 @pytest.mark.parametrize("d", [1, 2, 7, 128, 3001])
 def test_packed_products_keep_within_their_stated_error(d):
     from nearwise._core.kernels import packed
@@ -78,10 +103,10 @@ def test_packed_products_keep_within_their_stated_error(d):
     X[0], X[1], X[2] = 1, -1, np.eye(1, d)  # The largest sums, and the largest entry.
     norms = (X**2).sum(axis=1)
     single = X.astype(np.float32), norms.astype(np.float32)
-    queries, rows = (np.zeros(packed.packed_shape(45, d, size), np.int16) for size in (1, 16))
+    queries, rows = (np.zeros(exact.packed_shape(45, d, size), np.int16) for size in (1, 16))
     packed.pack(*single, queries), packed.pack(*single, rows)
     products = packed.multiply(queries, single[1], rows, single[1])[:, :45]
-    assert (abs(products + 2 * X @ X.T) <= d**0.5 / packed.STEPS * (norms[:, None] + norms)).all()
+    assert (abs(products + 2 * X @ X.T) <= d**0.5 / exact.STEPS * (norms[:, None] + norms)).all()
 
 
 @pytest.mark.parametrize("n", [30, 700])

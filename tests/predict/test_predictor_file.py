@@ -38,7 +38,7 @@ def test_classes_and_sparse_rows_survive(classes):
     np.testing.assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 @pytest.mark.parametrize("name", ["price", "kind"])
 def test_files_of_every_version_give_their_answers(name, version):
     folder = FIXTURES / f"predictor-{version}"

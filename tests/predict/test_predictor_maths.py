@@ -9,7 +9,7 @@ import nearwise as nw
 from nearwise._objectives.leave_one_out import Kernel, gradient
 from nearwise._predict import smoother as smoothers
 from nearwise._predict.smoother import KernelSpace, Known, Smoother
-from nearwise._predict.trend import TrendLearner
+from nearwise._predict.trend_learning import TrendLearner
 from nearwise._solvers.additive import CurveBasis, cross_fitted_effects, fit_additive
 from nearwise._solvers.network import fit_network, network_outputs
 

@@ -1,9 +1,11 @@
 """The Typer application, and the decorator that adds a command to it."""
 
+import copy
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
 import typer
@@ -60,10 +62,24 @@ def _root(
     """Learn what "near" means from a table, then find the rows most like a row, and why."""
 
 
+def run(arguments: Sequence[str] | None) -> None:
+    """Run the command that `arguments` name, or else that the process's own do."""
+    first = list(sys.argv[1:] if arguments is None else arguments)[:1]
+    # Typer would build the flags of every command, which takes longer than a small search.
+    named = [each for each in app.registered_commands if each.name in first]
+    narrowed = copy.copy(app)
+    narrowed.registered_commands = named or app.registered_commands
+    narrowed(arguments, prog_name="nearwise")
+
+
 def command(*examples: str) -> Callable[[Callable[..., None]], Any]:
     """Add a function as the command of its name, with these examples in its help."""
     epilog = "\n\n".join(f"Example: nearwise {example}" for example in examples)
-    return lambda function: app.command(cls=_Command, epilog=epilog)(_with_groups(function))
+
+    def add(function: Callable[..., None]) -> Any:
+        return app.command(function.__name__, cls=_Command, epilog=epilog)(_with_groups(function))
+
+    return add
 
 
 def _with_groups(function: Callable[..., None]) -> Callable[..., None]:

@@ -8,7 +8,8 @@ import sys
 from collections.abc import Sequence
 
 from nearwise._cli import commands, console  # noqa: F401  Importing the commands adds them.
-from nearwise._cli.app import app
+from nearwise._cli.app import app as app
+from nearwise._cli.app import run
 from nearwise._cli.interrupts import stop_at_once
 from nearwise._cli.wording import worded
 
@@ -22,7 +23,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     with stop_at_once(), console.showing_notes():
         try:
-            app(arguments, prog_name="nearwise")
+            run(arguments)
         # These are the library's refusals. Anything else is a bug, and keeps its traceback.
         except (ValueError, OSError, MemoryError, ImportError) as error:
             if os.environ.get("NEARWISE_TRACEBACK"):

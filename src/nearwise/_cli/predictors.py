@@ -49,7 +49,9 @@ def kind_of_input(path: str) -> str | None:
 
 def load_predictor(path: str, jobs: int | None) -> Any:
     """A classifier or a regressor, as was saved."""
-    return nw.NeighborClassifier.load(path).set_params(n_jobs=jobs)
+    model = nw.Predictor.load(path)
+    model.n_jobs = jobs
+    return model
 
 
 def read_known(

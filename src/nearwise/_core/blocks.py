@@ -2,6 +2,7 @@
 
 import functools
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -29,9 +30,13 @@ _limiter: Any = None
 _granted = ContextVar[int | None]("granted", default=None)
 
 
-@functools.cache
 def _blas() -> Any:
-    import scipy.linalg  # noqa: F401  SciPy's own BLAS must be loaded before the search.
+    """The BLAS libraries that are loaded. SciPy brings its own, which a search does not need."""
+    return _find_blas("scipy.linalg._fblas" in sys.modules)
+
+
+@functools.cache
+def _find_blas(has_scipy: bool) -> Any:
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")
@@ -80,6 +85,8 @@ def block_threads(n_jobs: int | None) -> Iterator[None]:
     NumPy and SciPy each bring a BLAS whose idle threads spin. In a loop of small products they
     fight each other and the blocks for the cores, and make a fit several times slower.
     """
+    import scipy.linalg  # noqa: F401  A BLAS that was loaded later would escape the limit.
+
     before = _granted.set(thread_count(n_jobs))
     try:
         with serial_blas():

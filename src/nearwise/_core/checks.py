@@ -7,7 +7,8 @@ from numbers import Integral, Real
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy import sparse
+
+from nearwise._core import sparse
 
 Features: TypeAlias = Any
 """A checked matrix: an ndarray, a CSR array or a Dask array. SciPy and Dask ship no types."""

@@ -10,10 +10,11 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
+from nearwise._core import sparse
 from nearwise._core.blocks import block_rows, map_blocks, row_slices, thread_count
 from nearwise._core.linalg import dense, squared_norms
+from nearwise._core.optional import SlowImport
 from nearwise._core.threads import share
 
 # The queries in a block. More reuse each tile of rows better, but make the tiles narrower.
@@ -25,9 +26,20 @@ _SHARED_TILE = 2**21  # Entries of the rows that a thread takes at a time.
 _DEEP_TILE = 2**21  # Entries of a tile of products where many neighbours are wanted.
 _ROUNDING = float(np.finfo(np.float32).eps)
 _HUGE, _TINY = 1e30, 1e-30  # Squares between these are safe from float32's overflow and underflow.
+# The layout of packed rows, which is part of a saved index's format. They lie in panels of so many
+# rows, and each row is so many steps long. That leaves room below 2**15 for the length's own error,
+# and keeps the product of two rows below 2**31.
+PANEL, STEPS = 16, 32_000
+# Importing Numba and loading the loops takes about half a second, even if they are compiled.
+_NUMBA = SlowImport("numba", seconds=0.4)
 
 # Which reference rows some queries may find: a row of booleans for each query, or one for all.
 Allowed = Callable[[slice, slice], np.ndarray]
+
+
+def packed_shape(n_rows: int, n_features: int, size: int = PANEL) -> tuple[int, int, int, int]:
+    """The shape of the panels, of `size` rows each, that hold a matrix."""
+    return -(-n_rows // size), -(-n_features // 2), size, 2
 
 
 class Neighbors(NamedTuple):
@@ -75,7 +87,7 @@ class Reference(NamedTuple):
         scale = _scale(np.abs(some - origin).max(axis=1, initial=0))
         if not packed:
             return cls(rows, origin, scale, *_coarsen(rows, origin, scale))
-        from nearwise._core.kernels.packed import PANEL, pack, packed_shape
+        from nearwise._core.kernels.packed import pack
 
         (m, d), norms = rows.shape, np.empty(len(rows), np.float32)
         panels = np.zeros(packed_shape(m, d), np.int16)
@@ -101,6 +113,12 @@ class Reference(NamedTuple):
         found = Neighbors.absent(n, k)
         if min(n, k) == 0:
             return found
+        # NumPy's time goes on each query, on each product, and on rounding the rows.
+        d = queries.shape[1]
+        seconds = 1e-9 * (n * (50_000 + m * (6 + d / 30) + 10 * k * d) + 4 * m * d)
+        if not is_sparse and _NUMBA.can_wait(seconds):
+            self._search_with_numpy(_doubles(queries), allowed, found)
+            return found
         groups = _groups(k, m)
         threads = thread_count(n_jobs)
         portion = max(32, -(-n // threads))
@@ -124,10 +142,31 @@ class Reference(NamedTuple):
         map_blocks(search_block, row_slices(n, size), threads)
         return found
 
+    def _search_with_numpy(
+        self, queries: np.ndarray, allowed: Allowed | None, found: Neighbors
+    ) -> None:
+        """Fill in `found` with just what the compiled loops would find."""
+        (m, d), k = self.rows.shape, min(found.indices.shape[1], len(self.norms))
+        (coarse, norms), error = self.rounded(queries), _product_error(d)
+        products = np.empty((len(queries), m), np.float32)
+        with np.errstate(over="ignore", invalid="ignore"):
+            for part in row_slices(m, block_rows(4 * d)):
+                rows = self.rounded(self.rows[part])[0] if self.is_packed else self.coarse[part]
+                products[:, part] = (coarse * np.float32(-2)) @ rows.T
+            lowest, highest = (1 - error) * self.norms, (1 + error) * self.norms
+            for i, query in enumerate(queries):
+                wanted = np.True_ if allowed is None else allowed(slice(i, i + 1), slice(0, m))[0]
+                ceilings = np.where(wanted, products[i] + highest, np.inf)
+                limit = np.partition(ceilings, k - 1)[k - 1] + (2 * error * norms[i] + _TINY)
+                # A bound that is NaN rules nothing out.
+                near = np.flatnonzero(wanted & ~(products[i] + lowest > limit))
+                squared = _summed_squares(query - self.rows[near])
+                best = np.argsort(squared, kind="stable")[:k]
+                found.indices[i, : len(best)] = near[best]
+                found.squared[i, : len(best)] = squared[best]
+
     def _tiles(self, width: int) -> list[tuple[slice, Any]]:
         """About `width` rows at a time: their places, and the form in which they are multiplied."""
-        from nearwise._core.kernels.packed import PANEL
-
         count = 2 * -(-width // (2 * PANEL))  # The shortlist reads two panels at a time.
         parts = row_slices(len(self.norms), count * PANEL)
         if sparse.issparse(self.coarse):
@@ -140,9 +179,11 @@ class Reference(NamedTuple):
 
 def pair_distances(queries: Any, rows: Any, pairs: np.ndarray) -> np.ndarray:
     """The squared distances of (query, row) pairs, from differences, which keep all digits."""
-    from nearwise._core.kernels.smallest import squared_differences
-
     if not sparse.issparse(rows):
+        if _NUMBA.can_wait(1e-8 * len(pairs) * rows.shape[1]):
+            return _summed_squares(_doubles(queries)[pairs[:, 0]] - rows[pairs[:, 1]])
+        from nearwise._core.kernels.smallest import squared_differences
+
         queries = _read_only(_doubles(queries))
         return squared_differences(queries, _read_only(_floats(rows)), np.ascontiguousarray(pairs))
     squared = np.empty(len(pairs))
@@ -151,6 +192,24 @@ def pair_distances(queries: Any, rows: Any, pairs: np.ndarray) -> np.ndarray:
         differences.data **= 2
         squared[part] = differences.sum(axis=1)
     return squared
+
+
+def _summed_squares(differences: np.ndarray) -> np.ndarray:
+    """Each row's squared length, added up in the order of the kernel `squared_differences`."""
+    n, d = differences.shape
+    with np.errstate(over="ignore"):
+        grouped, rest = np.split(differences**2, [d - d % 4], axis=1)
+        # Unlike a sum, a cumulative sum goes strictly in order.
+        totals = grouped.reshape(n, d // 4, 4).cumsum(axis=1)[:, -1] if d >= 4 else grouped
+        return np.asarray(np.hstack([totals, rest]).cumsum(axis=1)[:, -1] if d else np.zeros(n))
+
+
+def _product_error(terms: int) -> float:
+    """A squared distance in float32 is off by at most this share of the two rows' squared lengths.
+
+    The product and the lengths each round once for each term, and other steps a few times.
+    """
+    return math.expm1((terms + 10) * _ROUNDING)
 
 
 def _doubles(rows: Any) -> np.ndarray:
@@ -200,7 +259,7 @@ class _Scan:
     """
 
     def __init__(self, reference: Reference, queries: Any, best: Neighbors, width: int) -> None:
-        from nearwise._core.kernels.packed import STEPS, pack, packed_shape
+        from nearwise._core.kernels.packed import pack
 
         self.reference, self.queries, self.best = reference, queries, best
         self.row_norms = _read_only(reference.norms)
@@ -209,9 +268,7 @@ class _Scan:
         terms = queries.shape[1]
         if sparse.issparse(queries):
             terms = max(np.diff(rows.indptr).max() for rows in (queries, reference.rows))
-        # A squared distance is off by at most this share of the two rows' squared lengths: the
-        # product and the lengths each round once for each term, and other steps a few times.
-        self.error = math.expm1((terms + 10) * _ROUNDING)
+        self.error = _product_error(terms)
         if reference.is_packed:  # Each entry of both rows is also off by up to half a step.
             self.error += 1.04 * math.sqrt(terms) / STEPS
             self.coarse = np.zeros(packed_shape(n, terms, 1), np.int16)

@@ -3,7 +3,8 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+
+from nearwise._core import sparse
 
 
 def as_column(y: Any, n_rows: int | None, name: str = "y") -> np.ndarray:

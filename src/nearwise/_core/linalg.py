@@ -4,8 +4,8 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
+from nearwise._core import sparse
 from nearwise._core.blocks import block_rows, reduce_rows, row_slices
 
 EPS = float(np.finfo(np.float64).eps)

@@ -1,11 +1,12 @@
 """Exact nearest rows by Euclidean distance, for learners and scores."""
 
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
+from nearwise._core import sparse
 from nearwise._core.blocks import row_slices
 from nearwise._core.exact import Allowed, Neighbors, Reference, pair_distances
 from nearwise._core.linalg import dense
@@ -38,7 +39,9 @@ def nearest(
     if min(n, m, k) == 0:
         return Neighbors.absent(n, k)
     allowed = None if exclude is None else _by_label(*exclude, np.equal if only else np.not_equal)
-    if sparse.issparse(reference) or n * m * (d + 100) > _DIRECT_WORK:
+    # A search of few rows needs no Numba, so it is the quicker until that has been imported.
+    is_small = n * m * (d + 100) <= _DIRECT_WORK and "numba" in sys.modules
+    if sparse.issparse(reference) or not is_small:
         return Reference.of(reference).search(queries, k, allowed, n_jobs)
     from nearwise._core.kernels.smallest import keep_smallest
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from scipy import sparse
-
+from nearwise._core import sparse
 from nearwise._metric import views
 from nearwise._metric.value import Metric
 from nearwise.tables._drift import drift

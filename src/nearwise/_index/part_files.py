@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-from scipy import sparse
 
-from nearwise._core.exact import Reference
+from nearwise._core import sparse
+from nearwise._core.exact import Reference, packed_shape
 from nearwise._core.optional import require
 from nearwise._index.folder import Writer
 from nearwise._index.ids import Ids
@@ -83,8 +83,6 @@ def parquet_writer(frame: Any) -> Writer:
 
 def read_part(entry: dict[str, Any], paths: dict[str, Path], keeps_rows: bool) -> Part:
     """Open all of a part's files now, since a writer may delete them later."""
-    from nearwise._core.kernels.packed import packed_shape
-
     name, (m, d) = entry["name"], entry["shape"]
     own = {key.partition(".")[2]: path for key, path in paths.items() if key.startswith(name)}
 

@@ -12,8 +12,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
+from nearwise._core import sparse
 from nearwise._core.checks import Features, listed
 from nearwise._core.exact import Neighbors, pair_distances
 from nearwise._core.linalg import dense

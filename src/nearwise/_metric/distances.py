@@ -3,8 +3,8 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
+from nearwise._core import sparse
 from nearwise._core.blocks import block_rows, row_slices
 from nearwise._core.checks import Features
 from nearwise._core.linalg import dense, unit_rows

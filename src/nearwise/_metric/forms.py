@@ -1,11 +1,13 @@
 """The two ways of holding a metric: as a dense factor L, or as a sparse matrix M."""
 
+from __future__ import annotations
+
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
+from nearwise._core import sparse
 from nearwise._core.checks import Features, as_matrix
 from nearwise._core.linalg import dense, psd_factor, squared_norms
 from nearwise._core.memory import ensure_fits
@@ -59,7 +61,7 @@ class Factor:
         """``xᵀ M x`` for rows that are zero outside these features, which alone `X` holds."""
         return squared_norms(X @ self.factor[:, features].T)
 
-    def weighted(self, weights: np.ndarray) -> "Factor":
+    def weighted(self, weights: np.ndarray) -> Factor:
         """The metric under which each feature's differences count `weights` times as much."""
         return Factor(self.factor * weights)
 
@@ -101,7 +103,7 @@ class SparseMatrix:
     def squared_within(self, features: slice, X: np.ndarray) -> np.ndarray:
         return np.maximum(np.vecdot(X @ self._M[features, features], X), 0)
 
-    def weighted(self, weights: np.ndarray) -> "SparseMatrix":
+    def weighted(self, weights: np.ndarray) -> SparseMatrix:
         return SparseMatrix(self._M * weights * weights[:, None])
 
     @cached_property

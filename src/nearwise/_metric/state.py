@@ -8,8 +8,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
+from nearwise._core import sparse
 from nearwise._metric.feature_map import FeatureMap
 from nearwise._metric.forms import Factor, SparseMatrix, frozen
 from nearwise._metric.provenance import Provenance

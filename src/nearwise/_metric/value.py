@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse as sp
 
+from nearwise._core import sparse as sp
 from nearwise._core.archive import Contents, Format, Place
 from nearwise._core.blocks import map_rows
 from nearwise._core.checks import Features, as_matrix, check_number

@@ -4,8 +4,8 @@ import hashlib
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
+from nearwise._core import sparse
 from nearwise._core.checks import Features
 from nearwise._core.linalg import column_moments, dense
 from nearwise._core.messages import Message

@@ -1,12 +1,14 @@
 """The columns that a predictor weighs to make its distance: ramps along numbers, and the rest."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
+from nearwise._core import sparse
 from nearwise._core.linalg import column_moments, dense
 from nearwise._metric import views
 from nearwise._metric.feature_map import FeatureMap

@@ -7,26 +7,7 @@ import numpy as np
 
 from nearwise._core.checks import LARGEST_SQUARABLE, Features, as_matrix, check_finite
 from nearwise._core.labels import as_column, encode
-from nearwise._learners.shared.base import MetricLearner
-from nearwise._metric.value import Metric
-from nearwise.tables._encoder import TableEncoder
-from nearwise.tables._rows import Matrix
-from nearwise.tables._table import Table
 from nearwise.tables._target import Target
-
-
-def check_settings(X: Table | Matrix, metric: Any, encoder: Any) -> None:
-    """Refuse a `metric` or an `encoder` that cannot be used."""
-    if not isinstance(metric, Metric | MetricLearner | None):
-        raise ValueError(
-            f"metric must be None, a Metric or one of nearwise's learners; got {metric!r}."
-        )
-    if not isinstance(encoder, TableEncoder | None):
-        raise ValueError(f"encoder must be a TableEncoder or None; got {encoder!r}.")
-    if encoder is not None and isinstance(X, Matrix):
-        raise ValueError("encoder reads the columns of a table. Pass X as a DataFrame.")
-    if encoder is not None and isinstance(metric, Metric):
-        raise ValueError("A Metric carries its own encoder. Leave out encoder, or the metric.")
 
 
 def check_labels(target: Target, used: np.ndarray) -> None:

@@ -13,7 +13,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
 
 from nearwise._core.checks import Features
 from nearwise._predict.smoother import KernelSpace, Known, Smoother, Sums
@@ -138,6 +137,8 @@ def best_blend(
     error: Callable[[np.ndarray], float], n_estimates: int, n_rows: int, later: bool
 ) -> np.ndarray:
     """The shares, which sum to one, with a low `error` on some held-out rows."""
+    from scipy.optimize import minimize
+
     start = starting_blend(n_estimates, later)
     evidence, unit = 1.0 if later else n_rows / _ROWS_FOR_THE_PRIOR, error(start) + 1e-300
 

@@ -1,19 +1,138 @@
-"""`NeighborClassifier` and `NeighborRegressor`."""
+"""`NeighborClassifier` and `NeighborRegressor`: predictors that are scikit-learn estimators."""
+
+from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from nearwise._core.checks import check_number
-from nearwise._predict.base import NeighborPredictor
-from nearwise._predict.checks import as_quantities
-from nearwise._predict.evidence import AdjustmentGrid, ClassEvidence
-from nearwise._predict.quantities import Quantities
-from nearwise.tables._rows import RowsLike, in_memory
+from nearwise._core.blocks import thread_count
+from nearwise._core.checks import as_generator
+from nearwise._core.labels import as_column, check_present
+from nearwise._core.version import __version__
+from nearwise._learners.shared.base import MetricLearner
+from nearwise._learners.shared.relearning import fit_metric
+from nearwise._metric import views
+from nearwise._metric.provenance import training_hashes
+from nearwise._metric.value import Metric, with_provenance
+from nearwise._predict import checks, preparing
+from nearwise._predict.fitting import fit_predictor
+from nearwise._predict.predictor import ClassPredictor, Predictor, QuantityPredictor
+from nearwise._predict.state import PredictorState
+from nearwise.tables._encoder import TableEncoder
+from nearwise.tables._rows import Partitions, RowsLike, as_rows
 from nearwise.tables._target import Target
 
 
-class NeighborClassifier(ClassifierMixin, NeighborPredictor):
+class NeighborEstimator(Predictor, BaseEstimator):
+    """The settings and the fit that the classifier and the regressor share."""
+
+    def __init__(
+        self,
+        metric: Metric | MetricLearner | None = None,
+        *,
+        encoder: TableEncoder | None = None,
+        time: str | bool | None = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.metric = metric
+        self.encoder = encoder
+        self.time = time
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _target(self, y: np.ndarray) -> Target:
+        check_present(y, "Input y")
+        return Target.of(y, regression=self.is_regressor)
+
+    def fit(
+        self, X: RowsLike, y: Any, sample_weight: Any = None, *, groups: Any = None, ids: Any = None
+    ) -> Self:
+        """Learn the distance, keep the rows, and calibrate.
+
+        Parameters
+        ----------
+        X : table, array or sparse matrix of shape (n_samples, n_features)
+            The rows as they are. A table may have categories, dates, text and blanks.
+        y : array of shape (n_samples,)
+        sample_weight : array of shape (n_samples,), optional
+            How much each row counts, relative to the others.
+        groups : array of shape (n_samples,), optional
+            Rows of one group, such as a patient's visits, never validate each other.
+        ids : array of shape (n_samples,), optional
+            Names for the rows in `explain`, `suspects` and `remove`. By default, their positions.
+        """
+        self.__dict__.pop("metric_", None)  # A failed fit must not leave the last one's answers.
+        name = type(self).__name__
+        if y is None:
+            raise ValueError(f"{name} requires y to be passed, but the target y is None.")
+        thread_count(self.n_jobs)
+        if isinstance(rows := as_rows(X), Partitions):
+            raise ValueError(
+                "A predictor keeps its training rows in memory. Call X.compute() first."
+            )
+        if not isinstance(y, Target):
+            y = column_or_1d(y, warn=True) if np.asarray(y).shape[1:] == (1,) else y
+            y = self._target(as_column(y, None))
+        if y.regression != self.is_regressor:
+            other = "NeighborRegressor" if y.regression else "NeighborClassifier"
+            raise ValueError(f"{name} cannot predict this kind of label. Use {other}.")
+        preparing.check_settings(rows, self.metric, self.encoder)
+        as_column(y.values, len(rows))
+        weights, rng = checks.as_weights(sample_weight, y), as_generator(self.random_state)
+        checks.check_labels(y, weights > 0)
+        groups = checks.as_groups(groups, weights > 0)
+
+        metric, learner = self.metric, None
+        if isinstance(metric, MetricLearner):
+            learner = metric
+            metric = fit_metric(learner, rows, y, groups, self.encoder or learner.encoder)
+        encoding, features = preparing.encoded(rows, y, metric, self.encoder)
+        time_feature = preparing.find_time_feature(self.time, encoding)
+        training = preparing.training_rows(rows, y, encoding, features, weights, groups, ids)
+        # Whoever gives a metric wants answers from that distance alone, so it gets no trend.
+        gains = np.full(features.shape[1], float(metric is None))
+        if metric is None and self.encoder is not None and encoding is not None:
+            gains = self.encoder._feature_weights(encoding)
+        distance = preparing.distance_for(rows, training, metric, learner, encoding, gains, rng)
+        state = fit_predictor(
+            training, distance, encoding, gains > 0, time_feature, rng, self.n_jobs
+        )
+        if metric is None:
+            metric = with_provenance(
+                state.metric,
+                learner=name,
+                n_samples=int(y.known.sum()),
+                supervision="quantity" if y.regression else "classes",
+                version=__version__,
+                hashes=training_hashes(views.space(state.metric), rows, y.known),
+            )
+        return self._keep(state, metric, rows.columns)
+
+    @property
+    def _fitted(self) -> PredictorState:
+        check_is_fitted(self, "metric_")
+        return self._state
+
+    @classmethod
+    def _restored(cls, state: PredictorState, columns: list[str] | None) -> Predictor:
+        kind = NeighborRegressor if state.rows.target.regression else NeighborClassifier
+        model = kind()._keep(state, state.metric, columns)
+        model.time = model.time_
+        return model
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "metric_" in self.__dict__
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class NeighborClassifier(ClassifierMixin, ClassPredictor, NeighborEstimator):
     """Classes and calibrated probabilities, from the training rows near each query.
 
     An answer blends a global trend with kernel ridge regression and a vote of the nearest rows.
@@ -47,51 +166,14 @@ class NeighborClassifier(ClassifierMixin, NeighborPredictor):
     ['fern']
     """
 
-    _regression = False
-
     def _target(self, y: np.ndarray) -> Target:
         target = super()._target(y)
         if y.dtype.kind == "f" and len(y):
             check_classification_targets(y)
         return target
 
-    @property
-    def classes_(self) -> np.ndarray:
-        """The classes, in the order of `predict_proba`'s columns."""
-        return np.asarray(self._fitted.rows.target.classes)
 
-    def predict_proba(self, X: RowsLike) -> np.ndarray:
-        """Each class's probability."""
-        return self._answer(X, lambda asked: asked.answers, width=len(self.classes_))
-
-    def predict(self, X: RowsLike) -> np.ndarray:
-        """The likeliest class."""
-        classes = self.classes_
-        return self._answer(X, lambda asked: classes[asked.answers.argmax(axis=1)], classes.dtype)
-
-    def predict_columns(self, X: RowsLike) -> dict[str, np.ndarray]:
-        """At once: ``prediction``, ``probability``, ``p(CLASS)``, ``unusual``, ``why_unusual``."""
-        asked, classes = self._asked(in_memory(X), self.n_jobs), self.classes_
-        shares = asked.answers
-        return {
-            "prediction": classes[shares.argmax(axis=1)],
-            "probability": shares.max(axis=1),
-            **{f"p({name})": share for name, share in zip(classes, shares.T, strict=True)},
-            "unusual": asked.unusual,
-            "why_unusual": asked.why_unusual(),
-        }
-
-    def explain(
-        self, X: RowsLike, n_rows: int | None = 5, *, where: str | None = None
-    ) -> ClassEvidence:
-        """Each row's `n_rows` nearest cases, and each column's push on its probabilities.
-
-        `where` is a SQL condition that a case must meet, as in `NeighborIndex.search`.
-        """
-        return ClassEvidence(*self._explained(X, n_rows, where))
-
-
-class NeighborRegressor(RegressorMixin, NeighborPredictor):
+class NeighborRegressor(RegressorMixin, QuantityPredictor, NeighborEstimator):
     """A quantity and a range around it, from the training rows near each query.
 
     An answer blends a global trend with kernel ridge regression and a vote of the nearest rows.
@@ -120,52 +202,5 @@ class NeighborRegressor(RegressorMixin, NeighborPredictor):
         ``gain_``. Both are 1 unless the quantity is skewed, and a root of it predicts better.
     """
 
-    _regression = True
-
     def _target(self, y: np.ndarray) -> Target:
-        return super()._target(as_quantities(y))
-
-    @property
-    def power_(self) -> float:
-        """The power of the quantity that the models predict."""
-        scale = self._fitted.scale
-        assert scale is not None
-        return scale.power
-
-    @property
-    def gain_(self) -> float:
-        """What makes up for averaging a root."""
-        head = self._fitted.usual.head
-        assert isinstance(head, Quantities)
-        return head.gain
-
-    def predict(self, X: RowsLike) -> np.ndarray:
-        """The quantities."""
-        return self._answer(X, lambda asked: asked.answers)
-
-    def predict_interval(self, X: RowsLike, coverage: float = 0.9) -> np.ndarray:
-        """Each row's low and high end, between which its quantity lies with the odds `coverage`.
-
-        The ranges are conformal. They are wider where the answer is harder, where a cell is blank
-        or unknown, and the later a row is than the training rows.
-        """
-        check_number("coverage", coverage, above=0, below=1)
-        return self._answer(X, lambda asked: asked.ranges(coverage), width=2)
-
-    def predict_columns(self, X: RowsLike, coverage: float = 0.9) -> dict[str, np.ndarray]:
-        """At once: ``prediction``, ``low``, ``high``, ``unusual`` and ``why_unusual``."""
-        check_number("coverage", coverage, above=0, below=1)
-        asked = self._asked(in_memory(X), self.n_jobs)
-        low, high = asked.ranges(coverage).T
-        columns = {"prediction": asked.answers, "low": low, "high": high}
-        return columns | {"unusual": asked.unusual, "why_unusual": asked.why_unusual()}
-
-    def explain(
-        self, X: RowsLike, n_rows: int | None = 5, *, where: str | None = None
-    ) -> AdjustmentGrid:
-        """Each row's `n_rows` comparables, with adjustments that add up to its prediction.
-
-        `where` is a SQL condition that a comparable must meet, as in `NeighborIndex.search`. It
-        chooses what is shown, and changes no prediction.
-        """
-        return AdjustmentGrid(*self._explained(X, n_rows, where))
+        return super()._target(checks.as_quantities(y))

@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
+from nearwise._core import sparse
 from nearwise._core.blocks import block_rows, map_blocks, row_slices
 from nearwise._core.checks import Features
 from nearwise._core.linalg import dense

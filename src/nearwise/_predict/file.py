@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
+from nearwise._core import sparse
 from nearwise._core.archive import Contents, Format
 from nearwise._metric import views
 from nearwise._metric.value import Metric, load
@@ -20,7 +20,7 @@ from nearwise._predict.ensemble import Ensemble, with_residuals
 from nearwise._predict.labels import LabelScale
 from nearwise._predict.probabilities import Probabilities
 from nearwise._predict.quantities import ErrorSizes, Quantities, Ranges
-from nearwise._predict.smoother import KernelSpace, Smoother
+from nearwise._predict.smoother import KernelSpace, SampleFit, Smoother
 from nearwise._predict.state import Calibration, PredictorState, RowResults
 from nearwise._predict.training import Cases, TrainingRows, next_number
 from nearwise._predict.trees import BoostedTrees
@@ -30,7 +30,7 @@ from nearwise.exceptions import StaleFileError
 from nearwise.tables._table import Table
 from nearwise.tables._target import Target
 
-FILE = Format("predictor", 2, "`nearwise predict --save` or a predictor's save")
+FILE = Format("predictor", 3, "`nearwise predict --save` or a predictor's save")
 _FOLD_ARRAYS = ("intercept", "heights", "effects", "counts", "split_by_value")
 
 
@@ -91,6 +91,7 @@ def to_contents(state: PredictorState, metric: Metric, columns: list[str] | None
     parts |= {"kernel": smoother.space.kernel, "error_sizes": state.error_sizes}
     parts |= {"head": state.usual.head, "ranges": state.usual.ranges}
     parts |= {"later_head": state.later.head, "later_ranges": state.later.ranges}
+    parts["sample"] = smoother.sample_fit if smoother.coefficients is None else None
     for prefix, part in parts.items():
         for name, value in part._asdict().items() if part else ():
             arrays[f"{prefix}.{name}"] = np.asarray(value)
@@ -140,6 +141,8 @@ def from_contents(contents: Contents) -> PredictorState:
     space = KernelSpace(metric, float(header["unit"]), _part(Kernel, "kernel", arrays))
     if "coefficients" in arrays:
         smoother = Smoother(known, space, arrays["coefficients"].reshape(known.outputs.shape))
+    elif "sample.rows" in arrays:
+        smoother = Smoother(known, space, saved_fit=_part(SampleFit, "sample", arrays))
     else:
         smoother = Smoother.solved(known, space)
     return PredictorState(

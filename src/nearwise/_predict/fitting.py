@@ -24,7 +24,8 @@ from nearwise._predict.quantities import ErrorSizes, Quantities, Ranges, difficu
 from nearwise._predict.smoother import Known, Smoother
 from nearwise._predict.state import Calibration, PredictorState, RowResults
 from nearwise._predict.training import TrainingRows
-from nearwise._predict.trend import Trend, TrendFold, TrendLearner
+from nearwise._predict.trend import Trend, TrendFold
+from nearwise._predict.trend_learning import TrendLearner
 from nearwise._predict.unusual import CellReader, widest_gap
 from nearwise.tables._encoding import Encoding
 

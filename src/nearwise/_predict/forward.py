@@ -15,7 +15,8 @@ from nearwise._predict.probabilities import Probabilities
 from nearwise._predict.quantities import Quantities, Ranges
 from nearwise._predict.smoother import Known
 from nearwise._predict.state import Calibration, PredictorState
-from nearwise._predict.trend import Trend, TrendLearner
+from nearwise._predict.trend import Trend
+from nearwise._predict.trend_learning import TrendLearner
 
 # The shares of the rows, in time order, that each fold learns from and ends at. One period may
 # have been calm or stormy by luck, so there are two. Each more would cost another fit.

@@ -4,8 +4,8 @@ from math import comb
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
+from nearwise._core import sparse
 from nearwise._core.checks import Features
 from nearwise.tables.kinds.measured import ordinary_range
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from nearwise._core.checks import LARGEST_SQUARABLE, Features, check_finite
 from nearwise._core.labels import as_column
 from nearwise._core.messages import Message
-from nearwise._core.notes import inform, note, tell
+from nearwise._core.notes import inform, tell
 from nearwise._learners.shared.base import MetricLearner
 from nearwise._learners.shared.relearning import learner_behind
 from nearwise._metric import views
@@ -25,21 +24,34 @@ from nearwise._predict.distance import (
     kernel_targets,
 )
 from nearwise._predict.labels import LabelScale
-from nearwise._predict.training import Cases, TrainingRows, next_number
+from nearwise._predict.training import Cases, TrainingRows, kept_cells, next_number, note_slips
 from nearwise.tables._encoder import TableEncoder, encode_for_learning
 from nearwise.tables._encoding import Encoding
-from nearwise.tables._names import find_columns, require_column
+from nearwise.tables._names import require_column
 from nearwise.tables._rows import Matrix
-from nearwise.tables._schema import Schema
-from nearwise.tables._table import Table, select_columns
+from nearwise.tables._table import Table
 from nearwise.tables._target import Target
-from nearwise.tables._text import listed, shown
+from nearwise.tables._text import shown
 from nearwise.tables.kinds.date import Date
 from nearwise.tables.kinds.number import Number
 
 # A metric that saw a smaller share of the rows is used as it is. A few equal rows meet by chance,
 # and refitting the metric would then calibrate for a worse one than will answer.
 _LEAST_LEAK = 0.02
+
+
+def check_settings(X: Table | Matrix, metric: Any, encoder: Any) -> None:
+    """Refuse a `metric` or an `encoder` that cannot be used."""
+    if not isinstance(metric, Metric | MetricLearner | None):
+        raise ValueError(
+            f"metric must be None, a Metric or one of nearwise's learners; got {metric!r}."
+        )
+    if not isinstance(encoder, TableEncoder | None):
+        raise ValueError(f"encoder must be a TableEncoder or None; got {encoder!r}.")
+    if encoder is not None and isinstance(X, Matrix):
+        raise ValueError("encoder reads the columns of a table. Pass X as a DataFrame.")
+    if encoder is not None and isinstance(metric, Metric):
+        raise ValueError("A Metric carries its own encoder. Leave out encoder, or the metric.")
 
 
 def encoded(
@@ -55,20 +67,6 @@ def encoded(
     tell(found.notes)
     check_finite(found.features, "X", found.encoding.feature_names, largest=LARGEST_SQUARABLE)
     return widened(found.encoding, X, found.features)
-
-
-def kept_cells(X: Table | Matrix, encoding: Encoding | None) -> tuple[Table | None, Schema | None]:
-    """The columns to keep for showing and filtering, unless the features are just those."""
-    if encoding is None or isinstance(X, Matrix):
-        return None, None if encoding is None else encoding.schema
-    table, schema = encoding.select(X), encoding.schema
-    # The schema lacks the columns that the user ignored, so those are never kept.
-    unlearned = [column.name for column in schema.columns if column.name not in table.columns]
-    if others := [
-        a for a, b in zip(unlearned, find_columns(unlearned, X.columns), strict=True) if b
-    ]:
-        return replace(table, frame=table.frame.hstack(select_columns(X, others).frame)), schema
-    return table if encoding.changes_numbers else None, schema
 
 
 def training_rows(
@@ -91,16 +89,6 @@ def training_rows(
     return TrainingRows(
         features, table, schema, names, next_number(names), target, weights, groups, cases
     )
-
-
-def note_slips(ids: np.ndarray) -> None:
-    """Name the rows whose labels were set aside, if there are any."""
-    if len(ids):
-        note(
-            "Labels that lie far from all others, with nothing in their rows to explain it, are "
-            f"set aside, in the row{'s' * (len(ids) > 1)} {listed(ids)}. Correct any that is a "
-            "slip."
-        )
 
 
 def find_time_feature(time: Any, encoding: Encoding | None) -> int | None:

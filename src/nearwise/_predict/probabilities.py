@@ -3,9 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import log_softmax, softmax
 
+from nearwise._core.statistics import softmax
 from nearwise._predict.ensemble import best_blend, starting_blend
 
 # Normal priors keep a few rows' probabilities near their shares. These are the precisions.
@@ -49,7 +48,7 @@ class Probabilities(NamedTuple):
     def predict(self, estimates: np.ndarray) -> np.ndarray:
         """Each class's probability."""
         logits = _logits(_terms(estimates @ self.blend), self.coefficients)
-        return np.asarray(softmax(logits, axis=1))
+        return softmax(logits)
 
 
 def _terms(shares: np.ndarray) -> np.ndarray:
@@ -68,6 +67,9 @@ def _likeliest(
     terms: np.ndarray, truth: np.ndarray, weights: np.ndarray, start: np.ndarray
 ) -> np.ndarray:
     """The coefficients under which the labels are likeliest."""
+    from scipy.optimize import minimize
+    from scipy.special import log_softmax
+
     # As if one more row had any label: classes that part perfectly must not give certainty.
     doubt = 1 / (len(truth) + 1)
     truth = (1 - doubt) * truth + doubt / truth.shape[1]

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
 
 from nearwise._core.notes import note
 from nearwise._predict.ensemble import Estimates, best_blend
@@ -88,6 +87,8 @@ class ErrorSizes(NamedTuple):
     @classmethod
     def fit(cls, signs: np.ndarray, errors: np.ndarray) -> "ErrorSizes":
         """From the signs and the errors of some held-out rows."""
+        from scipy.optimize import minimize
+
         least = np.quantile(signs, 0.02, axis=0)
         signs, sizes = (
             np.maximum(signs, least),

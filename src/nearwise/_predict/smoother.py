@@ -5,13 +5,13 @@ which gives the broad shape. Each query then solves for what that misses in its 
 (nearest-neighbour kriging), so the cost of fitting does not grow with the cube of the rows.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
+from nearwise._core import sparse
 from nearwise._core.blocks import map_blocks, row_slices
 from nearwise._core.checks import Features
 from nearwise._core.exact import Reference
@@ -94,10 +94,10 @@ class Sums(NamedTuple):
     gaps: np.ndarray  # The distance to the nearest row, where that of two random rows is 1.
 
 
-class _SampleFit(NamedTuple):
+class SampleFit(NamedTuple):
     """Kernel ridge regression on a sample of the known rows."""
 
-    coordinates: Any
+    rows: np.ndarray
     coefficients: np.ndarray
     residuals: np.ndarray  # Of every known row.
 
@@ -109,9 +109,10 @@ class Smoother:
     known: Known
     space: KernelSpace
     coefficients: np.ndarray | None = None
+    saved_fit: SampleFit | None = None  # A file holds the `sample_fit`, which takes a second.
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"known": self.known, "space": self.space, "coefficients": self.coefficients}
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @classmethod
     def solved(cls, known: Known, space: KernelSpace) -> "Smoother":
@@ -125,7 +126,7 @@ class Smoother:
     def sums(self, features: Features, n_jobs: int | None) -> Sums:
         """The sums for new rows of features."""
         if self.coefficients is None:
-            return self._local_sums(features, None, self._sample_fit, n_jobs)
+            return self._local_sums(features, None, self.sample_fit, n_jobs)
         reference, middle = self._rows, self._mean_output
 
         def of_block(at: slice) -> Sums:
@@ -258,28 +259,30 @@ class Smoother:
         return KernelRidgeSystem(kernel_matrix, kernel.noise / self.known.weights[order])
 
     @cached_property
-    def _sample_fit(self) -> _SampleFit:
-        return self._fit_sample(np.arange(len(self.known.weights)))
+    def sample_fit(self) -> SampleFit:
+        """What gives the broad shape, if the rows are too many to be solved for together."""
+        return self.saved_fit or self._fit_sample(np.arange(len(self.known.weights)))
 
-    def _fit_sample(self, rows: np.ndarray) -> _SampleFit:
+    def _fit_sample(self, rows: np.ndarray) -> SampleFit:
         """The fit to the first of some rows, which are in a scattered order."""
         outputs, Z = self.known.outputs, self._single_rows
         rows = rows[: int(np.clip(_SAMPLE_WORK / len(outputs) ** 2, 1, _MOST_SOLVED_ROWS))]
         coefficients = self._system(rows).solve(outputs[rows] - self._mean_output)
-        fit = _SampleFit(Z[rows], coefficients, np.array(outputs, float))
+        sample, residuals = Z[rows], np.array(outputs, float)
         for at in row_slices(len(outputs), 4 * _BLOCK_ROWS):
-            fit.residuals[at] -= self._from_sample(fit, Z[at])
-        return fit
+            residuals[at] -= self._from_sample(sample, coefficients, Z[at])
+        return SampleFit(rows, coefficients, residuals)
 
-    def _from_sample(self, fit: _SampleFit, Z: Any) -> np.ndarray:
-        squared = squared_distances(Z.astype(np.float32), fit.coordinates)
-        return self._mean_output + self.space.kernel.similarities(squared) @ fit.coefficients
+    def _from_sample(self, sample: Any, coefficients: np.ndarray, Z: Any) -> np.ndarray:
+        squared = squared_distances(Z.astype(np.float32), sample)
+        return self._mean_output + self.space.kernel.similarities(squared) @ coefficients
 
     def _local_sums(
-        self, features: Features, own: np.ndarray | None, fit: _SampleFit, n_jobs: int | None
+        self, features: Features, own: np.ndarray | None, fit: SampleFit, n_jobs: int | None
     ) -> Sums:
         """The sums from each query's nearest rows, other than the known row that is its `own`."""
         reference, count = self._searchable, min(_LOCAL_ROWS, len(self.known.weights) - 1)
+        sample = self._single_rows[fit.rows]
 
         def of_block(at: slice) -> Sums:
             Z = self._coordinates(features[at])
@@ -290,7 +293,8 @@ class Smoother:
             rows, squared = (np.take_along_axis(a, others, axis=1) for a in (rows, squared))
             parts = row_slices(len(rows), _BLOCK_ROWS // 4)  # These stay in the processor's cache.
             shares = np.vstack([self._kriging_shares(rows[part], squared[part]) for part in parts])
-            ridge = self._from_sample(fit, Z) + np.einsum("ij,ijk->ik", shares, fit.residuals[rows])
+            ridge = self._from_sample(sample, fit.coefficients, Z)
+            ridge += np.einsum("ij,ijk->ik", shares, fit.residuals[rows])
             return Sums(ridge, *self._votes(rows[:, :VOTERS], squared[:, :VOTERS]))
 
         blocks = row_slices(features.shape[0], 4 * _BLOCK_ROWS)

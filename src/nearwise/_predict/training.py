@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -12,15 +12,18 @@ from nearwise._core.checks import Features
 from nearwise._core.copies import originals
 from nearwise._core.linalg import column_moments, dense
 from nearwise._core.memory import ensure_fits
+from nearwise._core.notes import note
 from nearwise._metric import views
 from nearwise._metric.value import Metric
 from nearwise._predict.labels import LabelScale, possible_range, slips
 from nearwise._predict.smoother import Known
+from nearwise.tables._encoding import Encoding
+from nearwise.tables._names import find_columns
 from nearwise.tables._rows import Matrix, as_table
 from nearwise.tables._schema import Column, Schema
-from nearwise.tables._table import Table
+from nearwise.tables._table import Table, select_columns
 from nearwise.tables._target import Target
-from nearwise.tables._text import as_text
+from nearwise.tables._text import as_text, listed
 
 
 class Cases(NamedTuple):
@@ -108,6 +111,30 @@ class TrainingRows:
             names, groups = np.unique(self.groups[positions], return_inverse=True)
             groups = None if len(names) == len(positions) else groups
         return Known(self.features[positions], outputs, self.cases.weights, groups)
+
+
+def kept_cells(X: Table | Matrix, encoding: Encoding | None) -> tuple[Table | None, Schema | None]:
+    """The columns to keep for showing and filtering, unless the features are just those."""
+    if encoding is None or isinstance(X, Matrix):
+        return None, None if encoding is None else encoding.schema
+    table, schema = encoding.select(X), encoding.schema
+    # The schema lacks the columns that the user ignored, so those are never kept.
+    unlearned = [column.name for column in schema.columns if column.name not in table.columns]
+    if others := [
+        a for a, b in zip(unlearned, find_columns(unlearned, X.columns), strict=True) if b
+    ]:
+        return replace(table, frame=table.frame.hstack(select_columns(X, others).frame)), schema
+    return table if encoding.changes_numbers else None, schema
+
+
+def note_slips(ids: np.ndarray) -> None:
+    """Name the rows whose labels were set aside, if there are any."""
+    if len(ids):
+        note(
+            "Labels that lie far from all others, with nothing in their rows to explain it, are "
+            f"set aside, in the row{'s' * (len(ids) > 1)} {listed(ids)}. Correct any that is a "
+            "slip."
+        )
 
 
 def next_number(ids: np.ndarray) -> int | None:

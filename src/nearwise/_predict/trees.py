@@ -5,7 +5,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
+
+from nearwise._core.optional import SlowImport
+from nearwise._core.statistics import softmax
+from nearwise._predict.tree_arrays import TreeArrays
 
 _FEWEST_ROWS = 150  # On fewer rows, trees add nothing to the other models but time.
 # Rounds times rows times trees a round. It holds the time level on large tables, which then get
@@ -25,6 +28,9 @@ _SETTINGS = {
     "num_threads": 1,
     "force_row_wise": True,
 }
+# LightGBM imports scikit-learn and pandas, which takes over a second.
+_LIGHTGBM = SlowImport("lightgbm", seconds=1.0)
+_SECONDS_A_WALK = 2e-7  # What NumPy takes to lead one row through one tree.
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,13 +46,24 @@ class BoostedTrees:
 
         return lightgbm.Booster(model_str=self.text)
 
+    @cached_property
+    def _arrays(self) -> TreeArrays:
+        return TreeArrays.of(self.text)
+
+    @cached_property
+    def _n_trees(self) -> int:
+        return self.text.count("\nTree=")
+
     def predict(self, inputs: np.ndarray, earlier: np.ndarray) -> np.ndarray:
         """The `earlier` predictions, corrected."""
-        steps = self._booster.predict(inputs, raw_score=True, num_threads=1)
+        if _LIGHTGBM.can_wait(_SECONDS_A_WALK * (len(inputs) + 10) * self._n_trees):
+            steps = self._arrays.scores(inputs)
+        else:
+            steps = self._booster.predict(inputs, raw_score=True, num_threads=1)
         scores = _scores(earlier, self.floors) + steps.reshape(len(earlier), -1)
         if earlier.shape[1] == 2:
             scores = np.column_stack([np.zeros(len(scores)), scores])
-        return np.asarray(scores if earlier.shape[1] == 1 else softmax(scores, axis=1))
+        return scores if earlier.shape[1] == 1 else softmax(scores)
 
 
 def _scores(values: np.ndarray, floors: np.ndarray) -> np.ndarray:

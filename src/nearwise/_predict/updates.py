@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
+from nearwise._core import sparse
 from nearwise._core.checks import Features
 from nearwise._core.labels import as_column, check_present
 from nearwise._core.messages import Message
@@ -15,9 +15,8 @@ from nearwise._index.matches import as_ids, id_list, ids_like
 from nearwise._metric import views
 from nearwise._predict import checks
 from nearwise._predict.ensemble import Ensemble
-from nearwise._predict.preparing import kept_cells, note_slips
 from nearwise._predict.state import PredictorState, RowResults
-from nearwise._predict.training import Cases, TrainingRows
+from nearwise._predict.training import Cases, TrainingRows, kept_cells, note_slips
 from nearwise.tables._rows import Matrix, as_table
 from nearwise.tables._table import Table
 from nearwise.tables._target import Target

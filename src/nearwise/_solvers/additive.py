@@ -4,11 +4,13 @@ Every curve and every category has a variance of its own, which empirical Bayes 
 updates). So a column that says nothing shrinks to zero, and a straight effect stays straight.
 """
 
+from __future__ import annotations
+
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
+from nearwise._core import sparse
 from nearwise._core.blocks import row_slices
 from nearwise._solvers.kernel_ridge import KernelRidgeSystem
 

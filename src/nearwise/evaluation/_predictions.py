@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone, is_regressor
-from sklearn.metrics import r2_score, roc_auc_score
 
 from nearwise._core.checks import check_number
 from nearwise._core.labels import as_column
 from nearwise._core.notes import collected, note
 from nearwise._metric.value import Metric
+from nearwise._objectives import answer_scores
 from nearwise.evaluation._relearning import beyond_chance, fair_test, learner_of, unseen_only
 from nearwise.evaluation._splits import Holdout, Split, notes_of_fit
 from nearwise.tables._rows import Matrix, RowsLike, in_memory
@@ -18,11 +18,7 @@ from nearwise.tables._table import Table
 from nearwise.tables._target import Target
 from nearwise.tables._text import listed
 
-# More bands of probability would show finer faults, but leave each band too few rows to trust.
-_BINS = 10
 _COVERAGES = (0.5, 0.8, 0.9, 0.95)
-# One sure but wrong answer would otherwise make the log loss infinite.
-_LEAST_PROBABILITY = 1e-12
 
 
 def prediction_scores(
@@ -158,25 +154,12 @@ class _PredictionScoring:
     def _scored(self, answers: np.ndarray, tested: np.ndarray) -> dict[str, Any]:
         truth = self.target.values[tested]
         if not self.target.regression:
-            return _of_classes(answers, truth)
+            return answer_scores.of_classes(answers, truth)
         low, high = answers[:, 1::2].T, answers[:, 2::2].T
         inside, asked = (low <= truth) & (truth <= high), self.coverages.index(self.coverage)
         ranges = {"coverage": inside[asked].mean(), "interval_width": np.mean((high - low)[asked])}
-        scores = _errors(answers[:, 0], truth) | ranges | _ratio_study(answers[:, 0], truth)
-        return _result(len(truth), scores, list(map(_line, self.coverages, inside)))
-
-
-def out_of_fold_scores(predictor: Any, event: Any = None) -> dict[str, Any]:
-    """`prediction_scores` of a fitted predictor's `out_of_fold_`, which has no ranges.
-
-    With an `event`, the calibration is that of this class's probability.
-    """
-    scored = predictor.validation_rows_
-    answers, labels = predictor.out_of_fold_[scored], predictor.labels_[scored]
-    if is_regressor(predictor):
-        return _result(len(labels), _errors(answers, labels) | _ratio_study(answers, labels), [])
-    places = {name: place for place, name in enumerate(predictor.classes_)}
-    return _of_classes(answers, np.array([places[name] for name in labels]), places.get(event))
+        calibration = list(map(answer_scores.calibration_line, self.coverages, inside))
+        return answer_scores.of_quantities(answers[:, 0], truth, ranges, calibration)
 
 
 def _in_order(shares: np.ndarray, theirs: np.ndarray, ours: Any) -> np.ndarray:
@@ -185,71 +168,3 @@ def _in_order(shares: np.ndarray, theirs: np.ndarray, ours: Any) -> np.ndarray:
     ordered = np.zeros((len(shares), len(places)))
     ordered[:, [places[name] for name in theirs]] = shares
     return ordered
-
-
-def _of_classes(shares: np.ndarray, labels: np.ndarray, event: int | None = None) -> dict[str, Any]:
-    """`prediction_scores` of probabilities, for labels that are places among their columns."""
-    truth = labels[:, None] == np.arange(shares.shape[1])
-    right, present = shares.argmax(axis=1) == labels, np.unique(labels)
-    # With two classes one probability says all. With more, that of the answer given is judged.
-    is_binary = shares.shape[1] == 2
-    event = 1 if is_binary and event is None else event
-    stated, observed = (
-        (shares.max(axis=1), right) if event is None else (shares[:, event], truth[:, event])
-    )
-    bands = np.minimum(stated * _BINS, _BINS - 1).astype(int)
-    calibration = [
-        _line(stated[bands == band].mean(), observed[bands == band]) for band in np.unique(bands)
-    ]
-    gaps = [line["rows"] * abs(line["stated"] - line["observed"]) for line in calibration]
-    areas = (roc_auc_score(truth[:, each], shares[:, each]) for each in present)
-    scores = {
-        "accuracy": right.mean(),
-        "balanced_accuracy": np.mean([right[labels == each].mean() for each in present]),
-        "auc": np.mean(list(areas)) if len(present) > 1 else np.nan,
-        "brier": ((shares - truth) ** 2).sum(axis=1).mean() / (2 if is_binary else 1),
-        "log_loss": -np.log(
-            np.maximum(
-                shares[
-                    truth
-                ],  # One sure but wrong answer would otherwise make the log loss infinite.
-                _LEAST_PROBABILITY,
-            )
-        ).mean(),
-        "calibration_error": sum(gaps) / len(labels),
-    }
-    return _result(len(labels), scores, calibration)
-
-
-def _errors(predicted: np.ndarray, truth: np.ndarray) -> dict[str, Any]:
-    errors = predicted - truth
-    rmse, mae = np.sqrt(np.mean(errors**2)), np.abs(errors).mean()
-    return {"r2": r2_score(truth, predicted), "rmse": rmse, "mae": mae}
-
-
-def _ratio_study(predicted: np.ndarray, truth: np.ndarray) -> dict[str, Any]:
-    """The measures of the IAAO's Standard on Ratio Studies, untrimmed, for a positive quantity."""
-    if truth.min() <= 0 or np.ptp(truth) == 0:
-        return {}
-    ratios = predicted / truth
-    if (median := np.median(ratios)) <= 0:
-        return {}
-    deviations = ratios / median - 1
-    # Against the true value alone, noise in it would pass for bias. So PRB is the slope against a
-    # value that is half true and half predicted. A prediction below zero adds nothing to it.
-    doublings = np.log2((np.maximum(predicted, 0) / median + truth) / 2)
-    return {
-        "median_ratio": median,
-        "cod": 100 * np.abs(deviations).mean(),
-        "prd": ratios.mean() / (predicted.sum() / truth.sum()),
-        "prb": np.cov(doublings, deviations)[0, 1] / doublings.var(ddof=1),
-    }
-
-
-def _line(stated: float, hits: np.ndarray) -> dict[str, Any]:
-    return {"stated": float(stated), "observed": float(hits.mean()), "rows": len(hits)}
-
-
-def _result(n_rows: int, scores: dict[str, Any], calibration: list[Any]) -> dict[str, Any]:
-    plain = {name: float(value) for name, value in scores.items()}
-    return {"rows": n_rows, "scores": plain, "calibration": calibration}

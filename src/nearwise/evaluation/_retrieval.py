@@ -184,8 +184,8 @@ def retrieval_scores(
     """How well Euclidean distance in `Z` ranks each row's own class first.
 
     Each row queries the reference rows or, without them, the other rows. The means are over the
-    queries that have a relevant row, and over the orders of equally near rows; docs/evaluation.md
-    defines them. The columns of two tables are matched by name.
+    queries that have a relevant row, and over the orders of equally near rows. The manual's page
+    on scores defines them. The columns of two tables are matched by name.
 
     Returns
     -------

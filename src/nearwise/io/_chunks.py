@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
 
+from nearwise._core import sparse
 from nearwise.tables._table import Table
 
 # Large enough to outweigh the cost of each column, and small enough to stream.

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from sklearn.base import is_regressor
 
 from nearwise._core.atomic import atomic_write
 from nearwise._core.blocks import row_slices
@@ -59,7 +58,7 @@ def write_grids(
     path : str or path
         A name that ends in .json gives a list with an object for each query. One that ends in
         .xlsx, .csv, .tsv or .parquet gives one table, with the grids below each other.
-    predictor : fitted NeighborClassifier or NeighborRegressor
+    predictor : Predictor, or a fitted NeighborClassifier or NeighborRegressor
     X
         The queries.
     ids : sequence, optional
@@ -72,7 +71,7 @@ def write_grids(
     each = (_without_folders(grid, pictures) for grid in grids(predictor, rows, ids, where))
     if Path(path).suffix.lower() != ".json":
         label = predictor.metric_.provenance.layout.label or "value"
-        write_table(path, _table(each, label) if is_regressor(predictor) else _push_table(each))
+        write_table(path, _table(each, label) if predictor.is_regressor else _push_table(each))
         return
     with atomic_write(path) as file:
         file.write(json.dumps(list(each), indent=1, default=str, allow_nan=False).encode())
@@ -88,7 +87,7 @@ def grids(
     predictor: Any, rows: Table | Matrix, ids: np.ndarray, where: str | None, also: Any = None
 ) -> Iterator[Grid]:
     """Each row's grid. For classes, cases of the class `also` are shown however unlikely it is."""
-    regression, cells = is_regressor(predictor), _CellTexts(predictor.metric_)
+    regression, cells = predictor.is_regressor, _CellTexts(predictor.metric_)
     for part in row_slices(len(rows), _AT_ONCE):
         # Counts of cells among these few rows would be taken for those of the whole file.
         with collected():

@@ -10,8 +10,8 @@ from importlib.resources import files
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import sparse
 
+from nearwise._core import sparse
 from nearwise._core.blocks import block_rows, row_slices
 from nearwise._core.nearest import nearest
 from nearwise._metric import views

@@ -6,13 +6,12 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_regressor
 
 from nearwise._core.checks import check_choice
 from nearwise._core.labels import as_column
 from nearwise._core.messages import Message
 from nearwise._core.notes import collected
-from nearwise.evaluation._predictions import out_of_fold_scores
+from nearwise._objectives.answer_scores import out_of_fold_scores
 from nearwise.report._grids import Grid, adjusted_columns, grids, picture_columns
 from nearwise.report._html import thumbnail, write_page
 from nearwise.report._scores import describe_predictions
@@ -51,7 +50,7 @@ def write_predictions(
     Parameters
     ----------
     path : str or path
-    predictor : fitted NeighborClassifier or NeighborRegressor
+    predictor : Predictor, or a fitted NeighborClassifier or NeighborRegressor
     X
         The queries. All are predicted, and the first 200 in the `order` are shown.
     ids : sequence, optional
@@ -69,7 +68,7 @@ def write_predictions(
     title, notes
         The page's heading, and remarks to show on it.
     """
-    rows, regression = in_memory(X), is_regressor(predictor)
+    rows, regression = in_memory(X), predictor.is_regressor
     ids = np.arange(len(rows)) if ids is None else as_column(ids, len(rows), "ids")
     if regression and target_class is not None:
         raise ValueError(Message("{target_class=} is for classes, but the label is a quantity."))

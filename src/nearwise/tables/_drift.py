@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from nearwise._core import statistics
 from nearwise.tables._schema import Schema
 from nearwise.tables._table import Table
 from nearwise.tables._text import as_text, listed, readable
@@ -99,9 +100,8 @@ def _shifts(
 
 def _is_higher(count: int, n: int, known_count: int, known_n: int, level: float) -> bool:
     """Whether a share is too far above the known one to be chance, given both samples' sizes."""
-    from scipy.stats import betabinom
-
-    return bool(betabinom.sf(count - 1, n, known_count + 0.5, known_n - known_count + 0.5) < level)
+    prior = known_count + 0.5, known_n - known_count + 0.5
+    return statistics.beta_binomial_tail(count, n, *prior) < level
 
 
 def _more_blanks(before: pl.Series, after: pl.Series, level: float) -> Shift | None:
@@ -113,8 +113,6 @@ def _more_blanks(before: pl.Series, after: pl.Series, level: float) -> Shift | N
 
 
 def _of_categories(before: pl.Series, after: pl.Series, level: float) -> Shift | None:
-    from scipy.stats import chi2_contingency
-
     counts, names = dict[str, list[int]](), dict[str, object]()
     for side, series in enumerate((before, after)):
         for value, count in series.rename("value").value_counts(sort=True).iter_rows():
@@ -133,7 +131,7 @@ def _of_categories(before: pl.Series, after: pl.Series, level: float) -> Shift |
     change = table[1] / len(after) - table[0] / len(before)
     if not common.any() or np.abs(change).sum() / 2 < _LEAST_SHIFT:
         return None
-    if chi2_contingency(table[:, table.any(axis=0)]).pvalue >= level:
+    if statistics.chi_squared_p_value(table[:, table.any(axis=0)]) >= level:
         return None
     place = np.flatnonzero(common)[np.abs(change[:-1]).argmax()]
     shares = f"{new[place] / len(after):.0%} of cells, against {old[place] / len(before):.0%}"
@@ -141,8 +139,6 @@ def _of_categories(before: pl.Series, after: pl.Series, level: float) -> Shift |
 
 
 def _of_numbers(before: pl.Series, after: pl.Series, is_time: bool, level: float) -> Shift | None:
-    from scipy.stats import ks_2samp
-
     if before.dtype.is_temporal():  # Stored times differ in their units, and in their zones.
         after = after.cast(before.dtype)
     old, new = (series.to_physical().cast(float).to_numpy() for series in (before, after))
@@ -156,9 +152,9 @@ def _of_numbers(before: pl.Series, after: pl.Series, is_time: bool, level: float
 
     medians = f"the median is {median(after)}, against {median(before)} among the known rows"
     old, new = (values[:: len(values) // _SAMPLE_ROWS + 1] for values in (old, new))
-    test = ks_2samp(old, new, method="asymp" if min(len(old), len(new)) > 50 else "exact")
-    has_moved = not is_time and test.statistic >= _LEAST_SHIFT and test.pvalue < level
-    if has_moved and (factor := _unit_factor(old, new, test.statistic)):
+    gap = 0.0 if is_time else statistics.ks_statistic(old, new)
+    has_moved = gap >= _LEAST_SHIFT and statistics.ks_p_value(gap, len(old), len(new)) < level
+    if has_moved and (factor := _unit_factor(old, new, gap)):
         change = f"{max(factor, 1 / factor):.3g} times {'larger' if factor > 1 else 'smaller'}"
         return "units", f"values are about {change}, as if in other units"
     if outside.mean() >= _LEAST_OUT_OF_RANGE and (is_clear or has_moved):
@@ -168,11 +164,9 @@ def _of_numbers(before: pl.Series, after: pl.Series, is_time: bool, level: float
 
 def _unit_factor(old: np.ndarray, new: np.ndarray, difference: float) -> float | None:
     """The factor that undoes most of the `difference` between two samples, if there is one."""
-    from scipy.stats import ks_2samp
-
     if not (old.any() and new.any()) or len(np.unique(new)) < 3:
         return None
     factor = float(np.median(np.abs(new[new != 0])) / np.median(np.abs(old[old != 0])))
-    remaining = ks_2samp(old, new / factor, method="asymp").statistic
+    remaining = statistics.ks_statistic(old, new / factor)
     is_large = max(factor, 1 / factor) >= _LEAST_UNIT_FACTOR
     return factor if is_large and remaining < difference / 2 else None

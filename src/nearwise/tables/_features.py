@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
+from nearwise._core import sparse
 from nearwise._core.blocks import map_rows
 from nearwise._core.checks import Features, check_finite
 from nearwise._core.linalg import dense

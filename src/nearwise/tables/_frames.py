@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import sparse
 
+from nearwise._core import sparse
 from nearwise._core.labels import missing
 from nearwise.tables._numbers import readings
 from nearwise.tables._table import Source, Table

@@ -11,8 +11,8 @@ from functools import cached_property, partial
 from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
-from scipy import sparse
 
+from nearwise._core import sparse
 from nearwise._core.blocks import checked_rows
 from nearwise._core.checks import Features, as_matrix, is_dask, lazy_array
 from nearwise.tables._frames import is_one_row, table_of

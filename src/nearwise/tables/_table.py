@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import sparse
 
+from nearwise._core import sparse
 from nearwise._core.messages import Message
 from nearwise.tables._names import find_columns, name_key, numbered, require_column
 from nearwise.tables._text import as_text, listed, shown

@@ -110,8 +110,7 @@ class UpdateFlags:
         if self.remove:
             model.remove(model.ids_written_as(self.remove))
         if self.add is not None:
-            regression = isinstance(model, nw.NeighborRegressor)
-            rows = read(self.add, files, metric=model.metric_, id=id, regression=regression)
+            rows = read(self.add, files, metric=model.metric_, id=id, regression=model.is_regressor)
             # Places in this file would clash with those in the first, so the predictor counts on.
             ids = None if rows.id is None else rows.ids
             model.add(rows.X, rows.y, ids=ids, replace=self.replace)
@@ -230,7 +229,7 @@ def _save(model: Any, path: str, as_json: bool) -> None:
 
 def _answers(model: Any, given: float | None) -> Callable[[Any], Columns]:
     """The table of answers comes whole from the library, so that the server gives the same."""
-    if isinstance(model, nw.NeighborClassifier):
+    if not model.is_regressor:
         if given is not None:
             console.note("--coverage has no effect on classes, which get probabilities.")
         return model.predict_columns

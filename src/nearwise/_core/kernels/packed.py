@@ -12,18 +12,10 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
+from nearwise._core.exact import PANEL, STEPS
 from nearwise._core.kernels.jit import intrinsic, kernel
 
-PANEL = 16
-# A row's length in steps. It leaves room below 2**15 for the length's own error, and it keeps the
-# product of two rows below 2**31.
-STEPS = 32_000
 _GROUP = 6  # The sums of so many queries with a panel fit in the registers of most processors.
-
-
-def packed_shape(n_rows: int, n_features: int, size: int = PANEL) -> tuple[int, int, int, int]:
-    """The shape of the panels, of `size` rows each, that hold a matrix."""
-    return -(-n_rows // size), -(-n_features // 2), size, 2
 
 
 @kernel(inline="always")

@@ -105,15 +105,26 @@ def shortlist(
     return count
 
 
-@kernel(fastmath={"reassoc", "contract"})
+@kernel
 def squared_differences(queries: np.ndarray, rows: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    """The squared distance of each (query, row) pair, summed in float64."""
-    squared = np.empty(len(pairs))
+    """The squared distance of each (query, row) pair, summed in float64.
+
+    The order of the sum is fixed, so that `exact._summed_squares` can give the same bits. Four
+    running totals keep the processor busy.
+    """
+    squared, d = np.empty(len(pairs)), queries.shape[1]
     for at in range(len(pairs)):
-        query, row, total = queries[pairs[at, 0]], rows[pairs[at, 1]], 0.0
-        for column in range(len(query)):
-            difference = query[column] - row[column]
-            total += difference * difference
+        query, row = queries[pairs[at, 0]], rows[pairs[at, 1]]
+        a = b = c = e = 0.0
+        for group in range(d // 4):
+            j = 4 * group
+            a += (query[j] - row[j]) ** 2
+            b += (query[j + 1] - row[j + 1]) ** 2
+            c += (query[j + 2] - row[j + 2]) ** 2
+            e += (query[j + 3] - row[j + 3]) ** 2
+        total = a + b + c + e
+        for j in range(d - d % 4, d):
+            total += (query[j] - row[j]) ** 2
         squared[at] = total
     return squared
 

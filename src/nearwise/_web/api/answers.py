@@ -54,15 +54,14 @@ def search(index: Any, body: SearchBody) -> Json:
 def predict(model: Any, body: PredictBody) -> Json:
     """Each row's answer, in the columns of `nearwise predict`."""
     rows = read_rows(body.rows, model.schema_)
-    is_quantity = isinstance(model, nw.NeighborRegressor)
-    if body.coverage is not None and not is_quantity:
+    if body.coverage is not None and not model.is_regressor:
         raise ValueError('Classes get probabilities, and no range. Leave out "coverage".')
     columns = model.predict_columns(rows, *[body.coverage] if body.coverage else [])
     results = _named(model, body.rows, _records(columns))
     if body.grid:
         explained = model.explain(rows, n_rows=body.grid, where=body.where)
         for query, result in enumerate(results):
-            result |= _grid(explained, query, is_quantity)
+            result |= _grid(explained, query, model.is_regressor)
     return {"results": results}
 
 
@@ -85,7 +84,7 @@ def add(model: Any, body: AddBody) -> Json:
         ids = model.ids_written_as(rows.texts(name))
     else:
         model.add(rows)  # It numbers them, and puts them last.
-        ids = (model.ids_ if is_predictor(model) else model.ids)[-len(rows) :].tolist()
+        ids = (model.ids_ if isinstance(model, nw.Predictor) else model.ids)[-len(rows) :].tolist()
     added = count_rows(model) - before
     return {"ids": ids, "added": added, "replaced": len(rows) - added}
 
@@ -98,21 +97,18 @@ def remove(model: Any, text: str) -> Json:
 
 def schema_of(model: Any) -> Any:
     """The columns of an index, a predictor or a set of entities. A matrix may have none."""
-    return model.schema_ if is_predictor(model) else model.schema
+    return model.schema_ if isinstance(model, nw.Predictor) else model.schema
 
 
 def count_rows(model: Any) -> int:
     """How many rows it holds."""
-    return len(model.ids_ if is_predictor(model) else model)
+    return len(model.ids_ if isinstance(model, nw.Predictor) else model)
 
 
 def _id_column(model: Any) -> str | None:
-    return model.metric_.provenance.layout.id if is_predictor(model) else model.id_column
-
-
-def is_predictor(model: Any) -> bool:
-    """A predictor follows scikit-learn, where the name of whatever was fitted ends in "_"."""
-    return hasattr(model, "ids_")
+    return (
+        model.metric_.provenance.layout.id if isinstance(model, nw.Predictor) else model.id_column
+    )
 
 
 def _known_ids(model: Any, given: list[Any]) -> list[Any]:

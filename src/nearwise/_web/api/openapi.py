@@ -5,7 +5,7 @@ from typing import Any
 from pydantic.json_schema import models_json_schema
 
 import nearwise as nw
-from nearwise._web.api.answers import is_predictor, schema_of
+from nearwise._web.api.answers import schema_of
 from nearwise._web.api.bodies import AddBody, Body
 
 Json = dict[str, Any]
@@ -64,10 +64,10 @@ def _row(model: Any) -> Json:
     if schema is None or not schema.kinds:
         return _array({"type": "number"})
     cells = {column.name: _cell(column.kind, column.role) for column in schema.columns}
-    if is_predictor(model):
+    if isinstance(model, nw.Predictor):
         # It learned from the other columns alone, but a row that is added needs these two.
         layout = model.metric_.provenance.layout
-        kind = "number" if isinstance(model, nw.NeighborRegressor) else "category"
+        kind = "number" if model.is_regressor else "category"
         apart = {layout.id: _ID, layout.label: _cell(kind, "label")}
         cells = {name: cell for name, cell in apart.items() if name} | cells
     return {"type": "object", "properties": cells, "required": list(schema.kinds)}

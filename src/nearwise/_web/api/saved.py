@@ -11,7 +11,7 @@ from nearwise.exceptions import StaleFileError
 
 Result = TypeVar("Result")
 
-_CLASSES = {"index": "NeighborIndex", "predictor": "NeighborClassifier", "entities": "Deduplicator"}
+_CLASSES = {"index": "NeighborIndex", "predictor": "Predictor", "entities": "Deduplicator"}
 # A change is tried again if another process saves first. One that loses this often is refused.
 _ATTEMPTS = 5
 _log = logging.getLogger(__name__)

@@ -4,8 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
+from nearwise._core import sparse
 from nearwise._core.checks import Features
 from nearwise._core.messages import Message
 from nearwise._core.notes import Note, inform, note

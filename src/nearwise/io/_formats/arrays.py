@@ -9,8 +9,8 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy import sparse
 
+from nearwise._core import sparse
 from nearwise._core.memory import ensure_fits, format_bytes
 from nearwise._core.messages import Message
 from nearwise.io._chunks import chunk_rows, in_chunks

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
+from nearwise._core import sparse
 from nearwise._core.messages import Message
 from nearwise._core.notes import collected, note
 from nearwise.io._errors import FilePath, naming

@@ -7,6 +7,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -25,7 +26,9 @@ from nearwise.tables.kinds.media.picture_files import (
     large_pictures_allowed,
     open_upright,
 )
-from nearwise.tables.kinds.media.picture_model import picture_model
+
+if TYPE_CHECKING:
+    from nearwise.tables.kinds.media.picture_model import PictureModel
 
 # Pictures are cached a batch at a time. Larger batches write less often, and lose more at Ctrl-C.
 _BATCH = 16
@@ -52,7 +55,7 @@ class Picture(Embedded):
         if context.image_model is None:
             return cls(cells.name, blank=np.zeros(sum(GROUPS.values()))).fitted(cells)
         model = Pretrained.find(context.image_model, "image_model")
-        blank = np.zeros(picture_model(model).width)
+        blank = np.zeros(_loaded(model).width)
         return cls(cells.name, model=model, blank=blank).fitted(cells)
 
     @property
@@ -71,7 +74,7 @@ class Picture(Embedded):
         paths = [path_of[text] for text in texts]
 
         def prepare() -> Embed:
-            model = None if self.model is None else picture_model(self.model)
+            model = None if self.model is None else _loaded(self.model)
             # A JPEG decodes far faster at a fraction of its size, but a little blurred.
             side = 2 * SIDE if model is None else model.preprocess.decoded_side
 
@@ -168,3 +171,9 @@ def _fault(path: Path | str) -> str:
     except ValueError as error:
         return str(error)
     return f"{'A picture' if is_data_uri(path) else path} gave features that are not numbers."
+
+
+def _loaded(model: Pretrained) -> PictureModel:
+    from nearwise.tables.kinds.media.picture_model import picture_model
+
+    return picture_model(model)

@@ -16,7 +16,6 @@ from nearwise.tables.kinds.base import Context
 from nearwise.tables.kinds.embedded import Embedded, filled
 from nearwise.tables.kinds.media import tfidf
 from nearwise.tables.kinds.media.models import Pretrained
-from nearwise.tables.kinds.media.text_model import embed_texts, text_model
 
 _MOST_FEATURES, _FEWEST_FEATURES = 512, 32
 _MOST_VALUES = 2**27  # A very long table gets fewer features, so that they take about a gigabyte.
@@ -76,6 +75,8 @@ class Text(Embedded):
     @classmethod
     def fit(cls, cells: Cells, context: Context) -> Text:
         if context.text_model is not None:
+            from nearwise.tables.kinds.media.text_model import text_model
+
             model = Pretrained.find(context.text_model, "text_model")
             blank = np.zeros(text_model(model).width)
             return cls(cells.name, model=model, blank=blank).fitted(cells)
@@ -97,6 +98,8 @@ class Text(Embedded):
 
     def embed(self, texts: Sequence[str], cells: Cells) -> np.ndarray:
         if self.model is not None:
+            from nearwise.tables.kinds.media.text_model import embed_texts
+
             return embed_texts(texts, self.model, self.width)
         return tfidf.project(texts, *self._lookup)
 

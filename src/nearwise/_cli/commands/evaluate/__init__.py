@@ -61,8 +61,8 @@ def evaluate(
         distance = next(iter(learners.values())) if is_chosen else None
     else:
         if predictors.kind_of_input(first) == "predictor":
-            saved = predictors.load_predictor(first, learning.jobs)
-            training = replace(training, regression=isinstance(saved, nw.NeighborRegressor))
+            saved = nw.NeighborClassifier.load(first).set_params(n_jobs=learning.jobs)
+            training = replace(training, regression=saved.is_regressor)
         distance = load_metric(first) if saved is None else saved.metric_
         learners, rows = {scores.SAVED: distance}, read(data, training, files, metric=distance)
     has_labels = isinstance(rows.y, nw.io.Target)

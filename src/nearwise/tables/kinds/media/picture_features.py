@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy import ndimage
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -74,6 +73,8 @@ def _colour_shares(hue: np.ndarray, saturation: np.ndarray, value: np.ndarray) -
 
 def _edge_directions(grey: np.ndarray) -> np.ndarray:
     """How much of the gradient points in each direction."""
+    from scipy import ndimage
+
     down, across = ndimage.sobel(grey, 0), ndimage.sobel(grey, 1)
     bins = np.rint(np.arctan2(down, across) / np.pi * _DIRECTIONS).astype(int) % _DIRECTIONS
     return _histogram(bins, _DIRECTIONS, np.hypot(down, across))

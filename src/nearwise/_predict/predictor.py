@@ -1,4 +1,4 @@
-"""What the classifier and the regressor share."""
+"""`Predictor`: everything that a fitted predictor can do. It imports nothing that learns."""
 
 from __future__ import annotations
 
@@ -9,27 +9,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-from scipy import sparse
-from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted, column_or_1d
 
+from nearwise._core import sparse
 from nearwise._core.archive import Contents, Place
-from nearwise._core.blocks import thread_count
-from nearwise._core.checks import Features, as_generator, check_number
-from nearwise._core.labels import as_column, check_present
+from nearwise._core.checks import Features, check_number
 from nearwise._core.linalg import dense
 from nearwise._core.notes import tell
-from nearwise._core.version import __version__
 from nearwise._index.drift import drift_under
 from nearwise._index.where import Filter, TypedColumns
-from nearwise._learners.shared.base import MetricLearner
-from nearwise._learners.shared.relearning import fit_metric
 from nearwise._metric import views
-from nearwise._metric.provenance import training_hashes
-from nearwise._metric.value import Metric, with_provenance
-from nearwise._predict import checks, preparing, updates
+from nearwise._metric.value import Metric
+from nearwise._predict import updates
 from nearwise._predict.answers import Asked
-from nearwise._predict.evidence import Queries
+from nearwise._predict.evidence import AdjustmentGrid, ClassEvidence, Queries
 from nearwise._predict.file import (
     FILE,
     Stamp,
@@ -38,112 +30,40 @@ from nearwise._predict.file import (
     to_contents,
     write_unless_stale,
 )
-from nearwise._predict.fitting import fit_predictor
+from nearwise._predict.quantities import Quantities
 from nearwise._predict.smoother import VOTERS
 from nearwise._predict.state import PredictorState
 from nearwise._predict.training import as_named_table
 from nearwise.tables._cells import Cells
 from nearwise.tables._drift import drift
-from nearwise.tables._encoder import TableEncoder
 from nearwise.tables._names import find_columns
 from nearwise.tables._rows import Matrix, Partitions, RowsLike, as_rows, as_table, in_memory
 from nearwise.tables._schema import Schema
 from nearwise.tables._table import Table
-from nearwise.tables._target import Target
 from nearwise.tables.kinds.number import Number
 
 if TYPE_CHECKING:
     import polars as pl
 
 
-class NeighborPredictor(BaseEstimator):
-    """A global trend, and the training rows near each query under a learned distance."""
+class Predictor:
+    """A fitted predictor: a global trend, and the training rows near each query.
 
-    _regression: ClassVar[bool]
+    `Predictor.load` opens a saved one in a fraction of the time that scikit-learn takes to import.
+    The result has every method of a `NeighborClassifier` or a `NeighborRegressor`, as was saved,
+    except those of an estimator: ``fit``, ``score``, ``get_params`` and ``set_params``.
+
+    Attributes
+    ----------
+    is_regressor : bool
+        Whether it predicts a quantity, and not classes.
+    n_jobs : int or None
+        Threads. By default, as many as BLAS uses.
+    """
+
+    is_regressor: ClassVar[bool]
+    n_jobs: int | None = None
     _state: PredictorState
-
-    def __init__(
-        self,
-        metric: Metric | MetricLearner | None = None,
-        *,
-        encoder: TableEncoder | None = None,
-        time: str | bool | None = None,
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.metric = metric
-        self.encoder = encoder
-        self.time = time
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-
-    def _target(self, y: np.ndarray) -> Target:
-        check_present(y, "Input y")
-        return Target.of(y, regression=self._regression)
-
-    def fit(
-        self, X: RowsLike, y: Any, sample_weight: Any = None, *, groups: Any = None, ids: Any = None
-    ) -> Self:
-        """Learn the distance, keep the rows, and calibrate.
-
-        Parameters
-        ----------
-        X : table, array or sparse matrix of shape (n_samples, n_features)
-            The rows as they are. A table may have categories, dates, text and blanks.
-        y : array of shape (n_samples,)
-        sample_weight : array of shape (n_samples,), optional
-            How much each row counts, relative to the others.
-        groups : array of shape (n_samples,), optional
-            Rows of one group, such as a patient's visits, never validate each other.
-        ids : array of shape (n_samples,), optional
-            Names for the rows in `explain`, `suspects` and `remove`. By default, their positions.
-        """
-        self.__dict__.pop("metric_", None)  # A failed fit must not leave the last one's answers.
-        name = type(self).__name__
-        if y is None:
-            raise ValueError(f"{name} requires y to be passed, but the target y is None.")
-        thread_count(self.n_jobs)
-        if isinstance(rows := as_rows(X), Partitions):
-            raise ValueError(
-                "A predictor keeps its training rows in memory. Call X.compute() first."
-            )
-        if not isinstance(y, Target):
-            y = column_or_1d(y, warn=True) if np.asarray(y).shape[1:] == (1,) else y
-            y = self._target(as_column(y, None))
-        if y.regression != self._regression:
-            other = "NeighborRegressor" if y.regression else "NeighborClassifier"
-            raise ValueError(f"{name} cannot predict this kind of label. Use {other}.")
-        checks.check_settings(rows, self.metric, self.encoder)
-        as_column(y.values, len(rows))
-        weights, rng = checks.as_weights(sample_weight, y), as_generator(self.random_state)
-        checks.check_labels(y, weights > 0)
-        groups = checks.as_groups(groups, weights > 0)
-
-        metric, learner = self.metric, None
-        if isinstance(metric, MetricLearner):
-            learner = metric
-            metric = fit_metric(learner, rows, y, groups, self.encoder or learner.encoder)
-        encoding, features = preparing.encoded(rows, y, metric, self.encoder)
-        time_feature = preparing.find_time_feature(self.time, encoding)
-        training = preparing.training_rows(rows, y, encoding, features, weights, groups, ids)
-        # Whoever gives a metric wants answers from that distance alone, so it gets no trend.
-        gains = np.full(features.shape[1], float(metric is None))
-        if metric is None and self.encoder is not None and encoding is not None:
-            gains = self.encoder._feature_weights(encoding)
-        distance = preparing.distance_for(rows, training, metric, learner, encoding, gains, rng)
-        state = fit_predictor(
-            training, distance, encoding, gains > 0, time_feature, rng, self.n_jobs
-        )
-        if metric is None:
-            metric = with_provenance(
-                state.metric,
-                learner=name,
-                n_samples=int(y.known.sum()),
-                supervision="quantity" if y.regression else "classes",
-                version=__version__,
-                hashes=training_hashes(views.space(state.metric), rows, y.known),
-            )
-        return self._keep(state, metric, rows.columns)
 
     def _keep(self, state: PredictorState, metric: Metric, columns: list[str] | None) -> Self:
         self._state, self.metric_ = state, metric
@@ -156,7 +76,6 @@ class NeighborPredictor(BaseEstimator):
 
     @property
     def _fitted(self) -> PredictorState:
-        check_is_fitted(self, "metric_")
         return self._state
 
     @property
@@ -234,7 +153,7 @@ class NeighborPredictor(BaseEstimator):
     ) -> tuple[PredictorState, Queries, int, int | None]:
         """The arguments for either kind of evidence."""
         check_number("n_rows", n_rows, at_least=1, integer=True, optional=True)
-        asked = self._asked(rows := in_memory(X), self.n_jobs)
+        asked = self._asked(rows := in_memory(X))
         state = asked.state
         everyone = [(np.arange(len(rows)), np.ones(len(state.rows), bool))]
         allowed = everyone if where is None else self._passing(asked, where)
@@ -305,7 +224,7 @@ class NeighborPredictor(BaseEstimator):
                 raise ValueError(f"The new rows need labels. Give them as y{column}.")
             texts = cells.table.texts(cells.name)
             cells.check(texts == "", "has no label", "Label every row that is added.")
-            y = Number.numbers_as_spelled(cells) if self._regression else texts
+            y = Number.numbers_as_spelled(cells) if self.is_regressor else texts
         self._state = updates.with_rows_added(state, rows, features, y, ids, replace, self.n_jobs)
         return self
 
@@ -349,12 +268,8 @@ class NeighborPredictor(BaseEstimator):
     def load(cls, path: Place) -> Any:
         """Read a file that `save` wrote. It gives a classifier or a regressor, as was saved."""
 
-        def build(contents: Contents) -> NeighborPredictor:
-            state = from_contents(contents)
-            kinds = {kind._regression: kind for kind in NeighborPredictor.__subclasses__()}
-            model = kinds[state.rows.target.regression]()
-            model._keep(state, state.metric, contents.header["columns"])
-            return model.set_params(time=model.time_)
+        def build(contents: Contents) -> Predictor:
+            return cls._restored(from_contents(contents), contents.header["columns"])
 
         # The stamp comes first, so that a change during the reading counts as a later one.
         files = [Path(path).resolve()] if isinstance(path, str | os.PathLike) else []
@@ -362,6 +277,11 @@ class NeighborPredictor(BaseEstimator):
         model = FILE.read(path, build)
         model._stamps = stamps
         return model
+
+    @classmethod
+    def _restored(cls, state: PredictorState, columns: list[str] | None) -> Predictor:
+        kind = QuantityPredictor if state.rows.target.regression else ClassPredictor
+        return kind()._keep(state, state.metric, columns)
 
     def _features(self, rows: Table | Matrix) -> Features:
         stored, widths = self._fitted.rows.features, (self.n_features_in_, self.metric_.n_features)
@@ -374,25 +294,111 @@ class NeighborPredictor(BaseEstimator):
         # Sparse and dense coordinates do not mix.
         return sparse.csr_array(features) if sparse.issparse(stored) else dense(features)
 
-    def _asked(self, rows: Table | Matrix, n_jobs: int | None) -> Asked:
-        return Asked(self._fitted, rows, self._features(rows), n_jobs)
+    def _asked(self, rows: Table | Matrix) -> Asked:
+        return Asked(self._fitted, rows, self._features(rows), self.n_jobs)
 
     def _answer(
         self, X: RowsLike, finish: Callable[[Asked], Any], dtype: Any = float, width: int = 0
     ) -> Any:
         """What `finish` makes of some queries. A Dask frame or array gives a lazy array."""
-        check_is_fitted(self, "metric_")
+        state = self._fitted  # Lazy rows too are refused at once if nothing is fitted.
         if isinstance(rows := as_rows(X), Partitions):
-            return rows.map(lambda part: finish(self._asked(part, 1)), width, dtype)
-        return finish(self._asked(rows, self.n_jobs))
+            return rows.map(
+                lambda part: finish(Asked(state, part, self._features(part), 1)), width, dtype
+            )
+        return finish(self._asked(rows))
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return "metric_" in self.__dict__
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
+class ClassPredictor(Predictor):
+    """A fitted predictor of classes."""
+
+    is_regressor = False
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The classes, in the order of `predict_proba`'s columns."""
+        return np.asarray(self._fitted.rows.target.classes)
+
+    def predict_proba(self, X: RowsLike) -> np.ndarray:
+        """Each class's probability."""
+        return self._answer(X, lambda asked: asked.answers, width=len(self.classes_))
+
+    def predict(self, X: RowsLike) -> np.ndarray:
+        """The likeliest class."""
+        classes = self.classes_
+        return self._answer(X, lambda asked: classes[asked.answers.argmax(axis=1)], classes.dtype)
+
+    def predict_columns(self, X: RowsLike) -> dict[str, np.ndarray]:
+        """At once: ``prediction``, ``probability``, ``p(CLASS)``, ``unusual``, ``why_unusual``."""
+        asked, classes = self._asked(in_memory(X)), self.classes_
+        shares = asked.answers
+        return {
+            "prediction": classes[shares.argmax(axis=1)],
+            "probability": shares.max(axis=1),
+            **{f"p({name})": share for name, share in zip(classes, shares.T, strict=True)},
+            "unusual": asked.unusual,
+            "why_unusual": asked.why_unusual(),
+        }
+
+    def explain(
+        self, X: RowsLike, n_rows: int | None = 5, *, where: str | None = None
+    ) -> ClassEvidence:
+        """Each row's `n_rows` nearest cases, and each column's push on its probabilities.
+
+        `where` is a SQL condition that a case must meet, as in `NeighborIndex.search`.
+        """
+        return ClassEvidence(*self._explained(X, n_rows, where))
+
+
+class QuantityPredictor(Predictor):
+    """A fitted predictor of a quantity."""
+
+    is_regressor = True
+
+    @property
+    def power_(self) -> float:
+        """The power of the quantity that the models predict."""
+        scale = self._fitted.scale
+        assert scale is not None
+        return scale.power
+
+    @property
+    def gain_(self) -> float:
+        """What makes up for averaging a root."""
+        head = self._fitted.usual.head
+        assert isinstance(head, Quantities)
+        return head.gain
+
+    def predict(self, X: RowsLike) -> np.ndarray:
+        """The quantities."""
+        return self._answer(X, lambda asked: asked.answers)
+
+    def predict_interval(self, X: RowsLike, coverage: float = 0.9) -> np.ndarray:
+        """Each row's low and high end, between which its quantity lies with the odds `coverage`.
+
+        The ranges are conformal. They are wider where the answer is harder, where a cell is blank
+        or unknown, and the later a row is than the training rows.
+        """
+        check_number("coverage", coverage, above=0, below=1)
+        return self._answer(X, lambda asked: asked.ranges(coverage), width=2)
+
+    def predict_columns(self, X: RowsLike, coverage: float = 0.9) -> dict[str, np.ndarray]:
+        """At once: ``prediction``, ``low``, ``high``, ``unusual`` and ``why_unusual``."""
+        check_number("coverage", coverage, above=0, below=1)
+        asked = self._asked(in_memory(X))
+        low, high = asked.ranges(coverage).T
+        columns = {"prediction": asked.answers, "low": low, "high": high}
+        return columns | {"unusual": asked.unusual, "why_unusual": asked.why_unusual()}
+
+    def explain(
+        self, X: RowsLike, n_rows: int | None = 5, *, where: str | None = None
+    ) -> AdjustmentGrid:
+        """Each row's `n_rows` comparables, with adjustments that add up to its prediction.
+
+        `where` is a SQL condition that a comparable must meet, as in `NeighborIndex.search`. It
+        chooses what is shown, and changes no prediction.
+        """
+        return AdjustmentGrid(*self._explained(X, n_rows, where))
 
 
 def _cells_of(rows: Table | Matrix, name: str | None) -> Cells | None:

@@ -112,5 +112,6 @@ def test_inspect_lists_the_labels_that_look_wrong(run, flats):
     assert about["suspects"][0]["row"] == "<b>017"
     assert about["suspects"][0]["expected"] == pytest.approx(1000 * known.area[17], rel=0.1)
     run("predict slip.csv -l price --save s.predictor")
-    assert "<b>017" in run("inspect s.predictor").out
+    shown = run("inspect s.predictor").out.partition("off by")[2].partition("<b>017")[2].split()
+    assert float(shown[2].replace(",", "")) == pytest.approx(60_000, rel=0.2)
     assert run("inspect s.predictor -o -").rows()[0]["row"] == "<b>017"

@@ -198,7 +198,9 @@ class Predictor:
         """The training rows whose labels look wrong, the worst first, as a Polars frame.
 
         It has each one's ``row`` (its id or position), its ``label``, what was ``expected`` from
-        the other rows, and a ``doubt`` of at least 1.
+        the other rows, and a ``doubt``, which is 1 at the limit for being listed. For a quantity
+        that limit is 2.5 times the error that nine in ten such rows stay within. For a class it is
+        a probability five times lower than the class's share of the rows.
         """
         rows, (answers, doubts, *_) = self._fitted.rows, self._fitted.results
         found = np.argsort(-doubts, kind="stable")[: np.count_nonzero(doubts >= 1)]

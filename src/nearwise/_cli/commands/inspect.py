@@ -68,6 +68,8 @@ def inspect(
         return
     if about:
         _print_about(metric, about, top)
+    if model is not None:
+        _print_suspects(model, about["suspects"], top)
     if odd is not None:
         print_odd_rows(odd, top)
 
@@ -86,8 +88,6 @@ def _print_about(metric: str, about: dict[str, Any], top: int) -> None:
         )
     elif about["form"] != "non-linear":
         console.say("No features interact.")
-    if "suspects" in about:
-        _print_suspects(about["suspects"], top)
 
 
 def _print_facts(path: str, about: dict[str, Any]) -> None:
@@ -117,16 +117,26 @@ def _print_columns(columns: list[dict[str, Any]], top: int) -> None:
     console.say()
 
 
-def _print_suspects(suspects: list[dict[str, Any]], top: int) -> None:
+def _print_suspects(model: Any, suspects: list[dict[str, Any]], top: int) -> None:
     if not suspects:
         console.say("No label looks wrong.")
         return
     console.say(f"Labels that look wrong beside similar rows, the worst first: {len(suspects):,}.")
     rows = (
         [f"{cell:,.6g}" if isinstance(cell, float) else cell for cell in list(each.values())[:3]]
-        + [f"{each['doubt']:.1f}"]
+        + [_how_wrong(model, each)]
         for each in suspects[:top]
     )
-    console.print_table(["row", "label", "expected", "doubt"], rows)
+    heading = "off by" if model.is_regressor else "chance of that label"
+    console.print_table(["row", "label", "expected", heading], rows)
     if len(suspects) > top:
         console.say(f"... and {len(suspects) - top:,} more; see --top, --json or --output.")
+
+
+def _how_wrong(model: Any, suspect: dict[str, Any]) -> str:
+    """A quantity's error in its own units, or the probability that other rows give a class."""
+    if model.is_regressor:
+        return f"{suspect['label'] - suspect['expected']:+,.6g}"
+    own = (model.ids_ == suspect["row"]) & (model.labels_ == suspect["label"])
+    chance = model.out_of_fold_[own][:, model.classes_ == suspect["label"]].min()
+    return f"{chance:.1%}" if chance >= 0.001 else "under 0.1%"

@@ -331,7 +331,10 @@ class ClassPredictor(Predictor):
         return self._answer(X, lambda asked: classes[asked.answers.argmax(axis=1)], classes.dtype)
 
     def predict_columns(self, X: RowsLike) -> dict[str, np.ndarray]:
-        """At once: ``prediction``, ``probability``, ``p(CLASS)``, ``unusual``, ``why_unusual``."""
+        """The columns of ``nearwise predict``, from one pass over the rows.
+
+        They are ``prediction``, ``probability``, ``p(CLASS)``, ``unusual`` and ``why_unusual``.
+        """
         asked, classes = self._asked(in_memory(X)), self.classes_
         shares = asked.answers
         return {
@@ -359,24 +362,24 @@ class QuantityPredictor(Predictor):
 
     @property
     def power_(self) -> float:
-        """The power of the quantity that the models predict."""
+        """The power to which the label is raised for fitting: 1, or a root if it is skewed."""
         scale = self._fitted.scale
         assert scale is not None
         return scale.power
 
     @property
     def gain_(self) -> float:
-        """What makes up for averaging a root."""
+        """The factor that corrects the bias of averaging roots."""
         head = self._fitted.usual.head
         assert isinstance(head, Quantities)
         return head.gain
 
     def predict(self, X: RowsLike) -> np.ndarray:
-        """The quantities."""
+        """Each row's predicted quantity."""
         return self._answer(X, lambda asked: asked.answers)
 
     def predict_interval(self, X: RowsLike, coverage: float = 0.9) -> np.ndarray:
-        """Each row's low and high end, between which its quantity lies with the odds `coverage`.
+        """Each row's low and high end: a range that holds the truth in the share `coverage`.
 
         The ranges are conformal. They are wider where the answer is harder, where a cell is blank
         or unknown, and the later a row is than the training rows.
@@ -385,7 +388,10 @@ class QuantityPredictor(Predictor):
         return self._answer(X, lambda asked: asked.ranges(coverage), width=2)
 
     def predict_columns(self, X: RowsLike, coverage: float = 0.9) -> dict[str, np.ndarray]:
-        """At once: ``prediction``, ``low``, ``high``, ``unusual`` and ``why_unusual``."""
+        """The columns of ``nearwise predict``, from one pass over the rows.
+
+        They are ``prediction``, ``low``, ``high``, ``unusual`` and ``why_unusual``.
+        """
         check_number("coverage", coverage, above=0, below=1)
         asked = self._asked(in_memory(X))
         low, high = asked.ranges(coverage).T

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearwise._core import sparse
 from nearwise._core.blocks import block_rows, map_blocks, row_slices
 from nearwise._predict.trees import BoostedTrees
 from nearwise._solvers.network import network_outputs
@@ -88,7 +89,7 @@ class TrendColumns:
         """Where each number's knots begin among all, and where the last one's end."""
         return np.cumsum([0, *map(len, self.knots)], dtype=np.int32)
 
-    def interpolation(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def knot_weights(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's weights, and the knots that get them. A number is shared between two knots."""
         (n, width), ends = numbers.shape, self.knot_ends
         below = np.minimum(numbers.astype(np.int32), np.diff(ends) - 2)
@@ -96,6 +97,13 @@ class TrendColumns:
         weights, knots = np.dstack([1 - share, share]), np.dstack([below, below + 1])
         knots += ends[:-1, None]
         return weights.reshape(n, 2 * width), knots.reshape(n, 2 * width)
+
+    def interpolation(self, numbers: np.ndarray) -> sparse.csr_array:
+        """The `knot_weights` as a matrix, with a column for each knot."""
+        weights, knots = self.knot_weights(numbers)
+        starts = np.arange(len(knots) + 1, dtype=np.int32 if knots.size < 2**31 else np.int64)
+        entries = weights.ravel(), knots.ravel(), starts * knots.shape[1]
+        return sparse.csr_array(entries, (len(knots), self.knot_ends[-1]))
 
     def smooth(self, numbers: np.ndarray) -> np.ndarray:
         """The numbers on a linear scale, from −1 at the first knot to 1 at the last."""
@@ -131,7 +139,7 @@ class Trend:
 
         def of_block(at: slice) -> np.ndarray:
             rows, found = columns.read(features[at]), []
-            weights, knots = columns.interpolation(rows.numbers)
+            weights, knots = columns.knot_weights(rows.numbers)
             for fold in self.folds:
                 effects = fold.effects[rows.codes]
                 curves = np.einsum("ij,ijk->ik", weights, fold.heights.take(knots, 0), dtype=float)

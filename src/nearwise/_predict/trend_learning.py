@@ -42,13 +42,10 @@ class TrendLearner:
         self, columns: TrendColumns, ramps: list[np.ndarray], features: np.ndarray
     ) -> None:
         self.columns, self._rows = columns, columns.read(features)
-        weights, knots = columns.interpolation(self._rows.numbers)
-        starts = np.arange(len(knots) + 1, dtype=np.int32 if knots.size < 2**31 else np.int64)
-        entries = weights.ravel(), knots.ravel(), starts * knots.shape[1]
         # A number's first ramp is its slope, and has a variance apart from that of its steps.
         families = [2 * j + (k > 0) for j, each in enumerate(ramps) for k in range(each.shape[1])]
         self._curves = CurveBasis(
-            sparse.csr_array(entries, (len(knots), columns.knot_ends[-1])),
+            columns.interpolation(self._rows.numbers),
             block_diag(np.empty((0, 0)), *ramps),
             np.array(families, np.intp),
         )

@@ -17,44 +17,54 @@ plugins:
             show_source: false
             show_bases: false
             heading_level: 3
+            inherited_members: true
             members_order: source
             filters: ["!^_"]
 markdown_extensions: [tables, pymdownx.superfences, {toc: {permalink: true}}]
 validation: {omitted_files: warn, unrecognized_links: warn, anchors: warn}
+hooks: [docs/api.py]
+exclude_docs: |
+  *.py
+  __pycache__/
 nav:
-  - Start:
-      - index.md
-      - reference/tables.md
-  - Jobs:
+  - index.md
+  - Guides:
       - guides/similar-rows.md
       - guides/predictions.md
-      - guides/reports.md
+      - guides/deduplication.md
+      - guides/linking.md
       - guides/groups.md
-      - guides/text-and-pictures.md
-      - guides/embeddings.md
+      - guides/http.md
+      - guides/evaluation.md
       - guides/teaching.md
       - guides/weak-supervision.md
-      - guides/linking.md
-      - guides/deduplication.md
-      - guides/http.md
+      - guides/text-and-pictures.md
+      - guides/embeddings.md
       - guides/exports.md
       - guides/scale.md
       - guides/metric-learn.md
   - Methods:
       - methods/choosing.md
-      - guides/evaluation.md
       - methods/auto.md
       - methods/sdml.md
-      - methods/graphical-lasso.md
       - methods/ldm.md
       - methods/classic.md
+      - methods/graphical-lasso.md
+      - methods/predictors.md
+      - methods/clustering.md
       - methods/papers.md
   - Reference:
       - reference/command.md
       - reference/input-files.md
-      - reference/file-format.md
+      - reference/tables.md
+      - reference/filters.md
+      - reference/scores.md
+      - reference/reports.md
       - reference/plots.md
+      - reference/http.md
+      - reference/file-format.md
       - api.md
+      - docstrings.md
       - contributing.md
   - Benchmarks:
       - benchmarks/index.md

@@ -1,4 +1,4 @@
-"""Draw the README's picture: python examples/before_after.py docs/images/before-after.png"""
+"""Draw the manual's first picture: python examples/before_after.py docs/images/before-after.png"""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""Draw one search under three metrics: python examples/picture_search.py OUTPUT.png
+"""Draw one search under three metrics: python examples/picture_search.py OUTPUT.jpg
 
 It needs scikit-image for three photographs, all under CC0: brick and gravel from CC0Textures, and
 grass by linolafett. Tiles are cut from them and tinted, as if under coloured lamps.

@@ -18,10 +18,9 @@ INTRODUCTION = """\
 
 <!-- `python docs/api.py` writes this page from the code. -->
 
-This page lists every public name, with its arguments and its purpose. Import them with
-`import nearwise as nw`. For the meaning of each argument, call `help`, as in `help(nw.SDML)`, or see
-the built manual's page of docstrings. The [metric-learn interface](guides/metric-learn.md) has a
-guide of its own.
+This page lists every public name, with its arguments and its purpose. To learn what each argument
+means, call `help`, as in `help(nw.SDML)`, or see the built manual's page of docstrings. The
+[metric-learn interface](guides/metric-learn.md) has a guide of its own.
 """
 JOBS = (
     "NeighborIndex NeighborRegressor NeighborClassifier Predictor Deduplicator Linker "

@@ -37,7 +37,7 @@ TOLERANCE = 0.1
 
 
 def run_commands(block):
-    """Run a block's commands, with built-in features for a hub's model and threads for a cluster."""
+    """Run a block's commands, without a hub's model, and with threads in place of a cluster."""
     offline = MODEL.sub("", block).replace("--scheduler local", "--scheduler threads")
     for line in re.findall(r"^(?:\w+=\S+ )*nearwise (.*)", offline.replace("\\\n", " "), re.M):
         words = shlex.split(line.removesuffix("&"), comments=True)

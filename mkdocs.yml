@@ -3,7 +3,7 @@ site_description: Learn what "near" means from labels or pairs.
 theme:
   name: material
   font: false
-  features: [content.code.copy, navigation.sections]
+  features: [content.code.copy, navigation.sections, toc.integrate]
 plugins:
   - search
   - mkdocstrings:

@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -115,3 +116,11 @@ def test_inspect_lists_the_labels_that_look_wrong(run, flats):
     shown = run("inspect s.predictor").out.partition("off by")[2].partition("<b>017")[2].split()
     assert float(shown[2].replace(",", "")) == pytest.approx(60_000, rel=0.2)
     assert run("inspect s.predictor -o -").rows()[0]["row"] == "<b>017"
+
+
+def test_a_terminal_gets_a_short_answer_as_a_table(run, monkeypatch):
+    folder = Path(__file__).parent.parent / "fixtures" / "predictor-3"
+    files = [str(folder / name) for name in ("price.predictor", "new.csv")]
+    first = float(run("predict", *files).rows()[0]["prediction"])
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    assert run("predict", *files).out.splitlines()[2].split()[:2] == ["1", f"{first:,.0f}"]

@@ -176,3 +176,17 @@ def test_the_files_own_ids_name_its_rows_whatever_the_metric_recorded(run, name)
     run("index m.index --remove 5")
     assert nw.NeighborIndex.load("m.index").rows()["x"].to_list() == [1.5, 2.5, 9.5, 7.5, 3.5]
     assert matches(run("search m.metric rows.csv --row 6 -k 1")) == ["4"]
+
+
+def test_a_file_is_searched_without_a_saved_metric(run, plants):
+    def share_of_same_species(line):
+        species = dict(zip(plants.tag, plants.species, strict=True))
+        rows = run(line).rows()
+        return sum(species[row["query"]] == species[row["match"]] for row in rows) / len(rows)
+
+    assert share_of_same_species("search plants.csv -k 3 --label species") > 0.88
+    assert share_of_same_species("search plants.csv -k 3 --ignore species") < 0.8
+    plants.drop(columns=["species", "noise"])[:2].to_csv("new.csv", index=False)
+    found = run("search plants.csv new.csv -k 1 --ignore noise,species")
+    assert [row["match"] for row in found.rows()] == ["007", "008"]
+    assert "every column counts alike" in found.err

@@ -101,3 +101,10 @@ def test_each_class_has_its_own_nearest_cases(classifier, patients):
     assert (classifier.explain(new, 2).of_class("ill").rows == distances.argsort()[:, :2]).all()
     with pytest.raises(ValueError, match="no class 'dead'"):
         classifier.explain(new).of_class("dead")
+
+
+def test_a_comparables_cells_are_shown_as_they_were_typed():
+    rows = {"items": [i // 2 for i in range(30)], "on_offer": [f"{i * 7 % 40}%" for i in range(30)]}
+    model = nw.NeighborClassifier().fit(rows, ["few"] * 15 + ["many"] * 15)
+    shown = model.explain({"items": [3], "on_offer": ["22%"]}).table()
+    assert all(cell.endswith("%") for cell in shown["on_offer"])

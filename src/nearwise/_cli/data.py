@@ -1,7 +1,7 @@
 """Reading the data and writing rows of results, with progress and a closing line."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,6 +11,9 @@ from nearwise._cli.interrupts import unwind_first
 from nearwise._cli.options import JudgedFlags
 
 Columns = Mapping[str, Any]
+
+# A longer result is written as CSV even to a terminal, and a longer text is cut short there.
+_MOST_ROWS_SHOWN, _LONGEST_SHOWN = 500, 300
 
 
 def read(path: str, *flags: Any, **options: Any) -> Any:
@@ -67,6 +70,27 @@ def deliver(
         to_json = as_json and output == "-"
         count, names = nw.io.write_table(output, chunks, as_json=to_json, n_rows=n_rows)
     _announce(output, count, names, as_json)
+
+
+def fits_the_screen(output: str, as_json: bool, n_rows: int) -> bool:
+    """Whether a result goes to a terminal, and is short enough to be read there."""
+    return output == "-" and not as_json and sys.stdout.isatty() and n_rows <= _MOST_ROWS_SHOWN
+
+
+def show(chunks: Sequence[Columns]) -> None:
+    """Print the chunks for a person: aligned, with rounded numbers."""
+    columns = {name: [cell for part in chunks for cell in part[name]] for name in chunks[0]}
+    are_texts = (any(isinstance(cell, str) for cell in cells) for cells in columns.values())
+    sides = "".join("l" if is_text else "r" for is_text in are_texts)
+    rows = zip(*(map(_for_reading, cells) for cells in columns.values()), strict=True)
+    console.print_table(list(columns), rows, sides)
+
+
+def _for_reading(cell: Any) -> Any:
+    if isinstance(cell, float):
+        return f"{cell:,.0f}" if 1000 <= abs(cell) < 1e15 else f"{cell:.4g}"
+    is_long = isinstance(cell, str) and len(cell) > _LONGEST_SHOWN
+    return cell[:_LONGEST_SHOWN] + "…" if is_long else cell
 
 
 def working(what: str, output: str) -> Any:

@@ -124,7 +124,7 @@ def kept_cells(X: Table | Matrix, encoding: Encoding | None) -> tuple[Table | No
         a for a, b in zip(unlearned, find_columns(unlearned, X.columns), strict=True) if b
     ]:
         return replace(table, frame=table.frame.hstack(select_columns(X, others).frame)), schema
-    return table if encoding.changes_numbers else None, schema
+    return None if table.is_plain and not encoding.changes_numbers else table, schema
 
 
 def note_slips(ids: np.ndarray) -> None:

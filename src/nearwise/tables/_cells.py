@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -71,9 +72,18 @@ class Cells:
 
     def counts(self, *, blanks: bool = False) -> Counter[str]:
         """How many rows have each text. Texts that mean "no value" count only with `blanks`."""
+        return self._totals.copy() if blanks else self._filled_totals
+
+    @cached_property
+    def _totals(self) -> Counter[str]:
         texts, places = self.distinct
-        totals = zip(texts, np.bincount(places, minlength=len(texts)).tolist(), strict=True)
-        return Counter({text: n for text, n in totals if blanks or not is_missing(text)})
+        totals = np.bincount(places, minlength=len(texts)).tolist()
+        return Counter(dict(zip(texts, totals, strict=True)))
+
+    @cached_property
+    def _filled_totals(self) -> Counter[str]:
+        """Each kind of column consults these, so they are counted once."""
+        return Counter({text: n for text, n in self._totals.items() if not is_missing(text)})
 
     def examples(self, most: int = 200) -> list[str]:
         """Some of the different texts, from all over the column, to tell its kind by."""

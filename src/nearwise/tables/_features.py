@@ -27,18 +27,24 @@ class FeatureSpace:
     names: tuple[str, ...] | None = None
     encoding: Encoding | None = None
 
-    def read(self, rows: Rows, name: str = "X") -> tuple[Features, list[Note]]:
-        """The rows' finite features, and notes on their cells. Those of `Partitions` are lazy."""
+    def read(
+        self, rows: Rows, name: str = "X", largest: float = np.inf
+    ) -> tuple[Features, list[Note]]:
+        """The rows' features, which are smaller than `largest`, and notes on their cells.
+
+        The features of `Partitions` are lazy, and are checked as they are read.
+        """
         if isinstance(rows, Partitions):
             if rows.array is None and not self._is_whole_of(rows):
                 return rows.map(self._of_part, self.width), []
             return self._from_matrix(rows.matrix(name), name), []
         if isinstance(rows, Table) and self.encoding is not None:
-            return self.encoding.features(rows)
-        values = rows.values if isinstance(rows, Matrix) else self._numbers(rows, name)
-        features = self._from_matrix(values, name)
-        check_finite(features, name)
-        return features, []
+            features, notes = self.encoding.features(rows)
+        else:
+            values = rows.values if isinstance(rows, Matrix) else self._numbers(rows, name)
+            features, notes = self._from_matrix(values, name), []
+        check_finite(features, name, self.names, largest=largest)
+        return features, notes
 
     def _is_whole_of(self, rows: Partitions) -> bool:
         """Whether a lazy frame is the features as it stands, which saves reading it as tables."""

@@ -18,12 +18,15 @@ _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^identifier$)|[a-z](Id|ID)$"
     rf"|(?i:({_THINGS})[\W_]?(id|no|nr|num|number|key)$)"
 )
+# The words that make a column a key, a code and a counter alike.
+_KEY_WORDS = "key|sku"
+_KEY_NAME = re.compile(rf"(^|[\W_])({_KEY_WORDS}|ref)$", re.IGNORECASE)
 # Under these names whole numbers stand for things, but texts may be worth learning from.
 _CODE_NAME = re.compile(
-    rf"(?i:(^|[\W_])(code|key|sku|zip|zipcode|postcode)$|^({_THINGS})$)|[a-z](Code|Key)$"
+    rf"(?i:(^|[\W_])({_KEY_WORDS}|code|zip|zipcode|postcode)$|^({_THINGS})$)|[a-z](Code|Key)$"
 )
 _COUNTER_NAME = re.compile(
-    r"(^|[\W_])(index|idx|key|row|no|nr|num|number|serial|code|sku|ref)([\W_]|$)|id$|^#$",
+    rf"(^|[\W_])({_KEY_WORDS}|code|ref|index|idx|row|no|nr|num|number|serial)([\W_]|$)|id$|^#$",
     re.IGNORECASE,
 )
 # What pandas, Polars and R call the unnamed index that a frame is saved with.
@@ -79,7 +82,7 @@ def is_id(cells: Cells, kind: str) -> bool:
 
 def is_key(cells: Cells) -> bool:
     """Whether a column is named as an id or a key, and has a text of its own in every row."""
-    is_named = _ID_NAME.search(cells.name) or re.search(r"(?i)(^|[\W_])(sku|key|ref)$", cells.name)
+    is_named = _ID_NAME.search(cells.name) or _KEY_NAME.search(cells.name)
     return bool(is_named) and len(cells.counts()) == len(cells)
 
 

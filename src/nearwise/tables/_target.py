@@ -18,7 +18,7 @@ from nearwise.tables._cells import Cells
 from nearwise.tables._rows import Matrix, Partitions, Rows, in_memory
 from nearwise.tables._table import Table
 from nearwise.tables._text import is_missing, is_placeholder, listed, shown
-from nearwise.tables.kinds.category import stray_spellings
+from nearwise.tables.kinds.category import respelled, stray_spellings
 from nearwise.tables.kinds.number import Number, are_versions, text_readings
 
 _WHOLE = re.compile(r"(-?\d+)[.,]0+")
@@ -70,13 +70,9 @@ class Target:
         check_present(y[known])
         if regression is None:
             regression = looks_continuous(y[known])
-            beside = (
-                None
-                if rows is None or isinstance(rows, Partitions)
-                else rows
-                if known.all()
-                else rows[known]
-            )
+            beside = None if isinstance(rows, Partitions) else rows
+            if beside is not None and not known.all():
+                beside = beside[known]
             if not regression and looks_like_amounts(y[known], name, beside):
                 regression = True
                 note(
@@ -131,6 +127,7 @@ class Target:
 
 
 def _spread_over(known: np.ndarray, values: np.ndarray, blank: float) -> np.ndarray:
+    """The `values` in the places that the mask `known` marks, and `blank` in the others."""
     if known.all():
         return values
     full = np.full(len(known), blank, values.dtype)
@@ -285,8 +282,7 @@ def _classes(cells: Cells) -> tuple[np.ndarray, np.ndarray]:
     for name, text in zip(names, texts, strict=True):
         sizes[name] += counts[text]
     if stray := stray_spellings(sizes):
-        pairs = [f"{shown(rare)} as {shown(usual)}" for rare, usual in stray.items()]
-        note(f"Among the labels, read {', '.join(pairs[:5])}{', ...' * (len(pairs) > 5)}.")
+        note(f"Among the labels, read {respelled(stray)}.")
         names = [stray.get(name, name) for name in names]
     classes = sorted_classes(set(names))
     if len(classes) < 2:

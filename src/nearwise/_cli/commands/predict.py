@@ -11,7 +11,7 @@ import nearwise as nw
 from nearwise._cli import console, predictors
 from nearwise._cli import options as o
 from nearwise._cli.app import command
-from nearwise._cli.data import Columns, deliver, read, side_by_side, stream
+from nearwise._cli.data import Columns, deliver, fits_the_screen, read, show, side_by_side, stream
 from nearwise._cli.interrupts import unwind_first
 from nearwise._cli.paths import check_paths
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 _REASONS, _UPDATES = "The reasons for each answer", "Updating a saved predictor"
+_SHORT_FILE = 2**20  # In bytes. Such a file is read whole, so that a terminal can get a table.
 
 
 class PageOrder(StrEnum):
@@ -192,7 +193,8 @@ def predict(
     # Columns that a predictor's own distance ignored need not be among the new rows.
     ignore = roles.ignore if metric_path is not None or data is None else None
     reading = {"metric": model.metric_, "id": roles.id, "ignore": ignore}
-    if new is not None and not explains:
+    is_short = new is not None and Path(new).is_file() and Path(new).stat().st_size < _SHORT_FILE
+    if new is not None and not explains and not (is_short and fits_the_screen(output, as_json, 0)):
         stream(
             lambda rows: answered(rows.X, rows.id, rows.ids), new, output, as_json, files, **reading
         )
@@ -201,7 +203,12 @@ def predict(
         asked = ~data.y.known if new is None else slice(None)
         X, ids = queries.X[asked], queries.ids[asked]
         reasons.write(model, X, ids, queries.name, share)
-        deliver(output, [answered(X, queries.id, ids)], as_json)
+        columns = answered(X, queries.id, ids)
+        if fits_the_screen(output, as_json, len(ids)):
+            # Each class's probability would make the table too wide to read.
+            show([{name: columns[name] for name in columns if not name.startswith("p(")}])
+        else:
+            deliver(output, [columns], as_json)
 
 
 def _sorted_out(first: str, second: o.Text, third: o.Text) -> tuple[o.Text, o.Text, o.Text]:

@@ -144,10 +144,8 @@ class MetricLearner(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstim
 
     def _features(self, X: RowsLike, name: str = "X") -> Features:
         """More rows, as features like those of the training rows."""
-        features, notes = self._space.read(rows := self._new_rows(X, name), name)
+        features, notes = self._space.read(self._new_rows(X, name), name, LARGEST_SQUARABLE)
         tell(notes)
-        if not isinstance(rows, Partitions):  # Lazy rows are checked as they are read.
-            check_finite(features, name, self._space.names, largest=LARGEST_SQUARABLE)
         return features
 
     def _first_features(

@@ -152,11 +152,9 @@ class Dataset(NamedRows):
 
         `target` is the metric of a new index, or the index that they are queries for.
         """
-        from nearwise.io._datasets.indexing import whole_rows
-
         if isinstance(target, NeighborIndex):
-            return whole_rows(self.table, self.X, target.metric, may_blank=False)
-        return whole_rows(self.table, self.X, as_metric(target), may_blank=True)
+            return self._whole_rows(target.metric, may_blank=False)
+        return self._whole_rows(as_metric(target), may_blank=True)
 
     def to_index(
         self, target: Metric | NeighborIndex, *, approximate: bool = False, replace: bool = False
@@ -166,18 +164,45 @@ class Dataset(NamedRows):
         `target` is the metric of a new index, which may be `approximate`. Or it is an index to
         add them to, in which they may `replace` the rows that have their ids.
         """
-        from nearwise.io._datasets.indexing import add_rows, new_index, whole_rows
-
         if isinstance(target, NeighborIndex):
             if approximate:
                 raise ValueError(
                     Message("{approximate=} applies only when an index is first built.")
                 )
-            add_rows(target, self.rows_for(target), self, replace)
-            return target
-        metric = as_metric(target)
-        rows = whole_rows(self.table, self.X, metric, may_blank=False)
-        return new_index(metric, rows, self, approximate)
+            rows, id_column = self._rows_to_index(target.metric)
+            index = target.add(rows, ids=id_column, replace=replace)
+        else:
+            rows, id_column = self._rows_to_index(as_metric(target))
+            ids = id_column or range(1, len(rows) + 1)
+            index = NeighborIndex(target, rows, ids=ids, approximate=approximate)
+        # A column that these rows ignore is dropped from any earlier rows too.
+        return index.drop(*self.ignored)
+
+    def _rows_to_index(self, metric: Metric) -> tuple[Table, str | None]:
+        """The rows with their ids as text, so that 007 stays 007; and the column of those ids."""
+        import polars as pl
+
+        rows = self._whole_rows(metric, may_blank=False)
+        if self.id is None or self.id in self.ignored:
+            return rows, None
+        ids = pl.Series(self.id, self.ids.tolist(), pl.String).replace("", None)
+        return replace(rows, frame=rows.frame.with_columns(ids)), self.id
+
+    def _whole_rows(self, metric: Metric, *, may_blank: bool) -> Table:
+        """One table with all of the file's columns, which has the same features as `X`.
+
+        `X` differs from the table if it is a matrix, or if ignore= has dropped or blanked columns.
+        """
+        if isinstance(self.X, Table) and self.X.columns == self.table.columns:
+            if self.X.frame.equals(self.table.frame):
+                return self.table
+            if not may_blank:  # Saved rows and later queries must be read alike.
+                text = (
+                    "A saved index uses all of its metric's columns. To leave one out, fit with "
+                    "{ignore=}, or search the metric and the file in place of an index."
+                )
+                raise ValueError(Message(text))
+        return replace(self.table, matrix=metric.encode(self.X))
 
     def __repr__(self) -> str:
         return f"Dataset({self.name!r}, {len(self):,} rows, id={self.id!r}, label={self.label!r})"

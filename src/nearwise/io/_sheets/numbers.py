@@ -71,15 +71,21 @@ def _numbers(columns: list[pl.Series]) -> Iterator[tuple[str, _Numbers]]:
     """Those of these columns that hold only plain numbers and gaps."""
     # The columns are laid end to end, so that each step is one call however many there are.
     n = len(columns[0])
-    cells = pl.concat(columns, rechunk=True).fill_null("").str.strip_chars()
+    cells = pl.concat(columns, rechunk=True)
 
     def by_column(flags: pl.Series) -> np.ndarray:
         return flags.fill_null(False).to_numpy().reshape(len(columns), n)
 
-    commas = by_column(cells.str.contains(",", literal=True))
-    pointed = cells.str.replace(",", ".", literal=True) if commas.any() else cells
-    floats = pointed.cast(pl.Float64, strict=False).fill_nan(None)
+    floats, commas = cells.cast(pl.Float64, strict=False), np.zeros((len(columns), n), bool)
+    if floats.null_count() > cells.null_count():  # Some cell has spaces, a comma or a word.
+        cells = cells.str.strip_chars()
+        commas = by_column(cells.str.contains(",", literal=True))
+        pointed = cells.str.replace(",", ".", literal=True) if commas.any() else cells
+        floats = pointed.cast(pl.Float64, strict=False)
+    cells, floats = cells.fill_null(""), floats.fill_nan(None)
     is_number = by_column(floats.is_finite())
+    if not is_number.any():
+        return
     is_gap = np.zeros_like(is_number)
     others = cells.filter(~is_number.ravel())
     is_blank = others.str.to_lowercase().is_in(list(MISSING))
@@ -89,7 +95,11 @@ def _numbers(columns: list[pl.Series]) -> Iterator[tuple[str, _Numbers]]:
         return
 
     points = by_column(cells.str.contains(".", literal=True)) & is_number
-    settles = (points | commas) & ~by_column(cells.str.contains(DOUBTFUL.pattern))
+    # A column's first cell with a mark usually settles what the mark means.
+    settles = points | commas
+    firsts = cells.gather(n * np.arange(len(columns)) + settles.argmax(axis=1))
+    if firsts.str.contains(DOUBTFUL.pattern).any():
+        settles &= ~by_column(cells.str.contains(DOUBTFUL.pattern))
     has_point, has_comma = points.any(axis=1), commas.any(axis=1)
     # As numbers, the versions 3.1 and 3.10 would be one. Only short cells need the slow test.
     is_short = by_column(cells.str.len_bytes() <= _LONGEST_VERSION).all(axis=1)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -239,15 +240,19 @@ def stray_spellings(counts: Counter[str]) -> dict[str, str]:
     return stray
 
 
+def respelled(stray: Mapping[str, str]) -> str:
+    """The first few `stray_spellings`, for a note."""
+    pairs = [f"{shown(rare)} as {shown(usual)}" for rare, usual in stray.items()]
+    return ", ".join(pairs[:5]) + ", ..." * (len(pairs) > 5)
+
+
 def _in_one_spelling(cells: Cells) -> Counter[str]:
     """How many rows have each value, where a rare spelling counts for the common one."""
     name, counts = shown(cells.name), cells.counts(blanks=True)
     for text in list(filter(is_error_cell, counts)):
         counts[""] += counts.pop(text)
     if stray := stray_spellings(counts):
-        pairs = [f"{shown(rare)} as {shown(usual)}" for rare, usual in stray.items()]
-        text = f"In column {name}, read {', '.join(pairs[:5])}{', ...' * (len(pairs) > 5)}."
-        cells.notes.append(Note(text))
+        cells.notes.append(Note(f"In column {name}, read {respelled(stray)}."))
         for rare, usual in stray.items():
             counts[usual] += counts.pop(rare)
     spellings = defaultdict(list)

@@ -81,11 +81,14 @@ class Measured(ColumnEncoder):
                 "on a logarithmic scale. Correct any that is a slip."
             )
             cells.notes.append(Note.of_cells(text, len(wild), map(cells.place, wild[:3])))
+        flags_blanks = blanks >= max(_FEWEST_BLANKS, _LEAST_BLANK_SHARE * len(values))
+        if flags_blanks:
+            self._note_blanks(cells, blanks, "and being blank is a feature")
         middle = np.median(present[:: len(present) // _SAMPLE_ROWS + 1], axis=0).tolist()
         return replace(
             self,
             fill=middle[0] if len(middle) == 1 else tuple(middle),
-            flags_blanks=blanks >= max(_FEWEST_BLANKS, _LEAST_BLANK_SHARE * len(values)),
+            flags_blanks=flags_blanks,
             low=low,
             high=high,
             tail=tail,
@@ -103,10 +106,8 @@ class Measured(ColumnEncoder):
         if blank.any():
             self._check_format(cells, blank)
             values = np.where(blank[:, None], self.fill, values)
-            fate = "and being blank is a feature" if self.flags_blanks else self.filling
-            text = "Column {name} has {cells} with no value, {fate}."
-            count, name = int(blank.sum()), shown(self.name)
-            cells.notes.append(Note.of_cells(text, count, routine=True, name=name, fate=fate))
+            if not self.flags_blanks:
+                self._note_blanks(cells, int(blank.sum()), self.filling)
         extras = [blank] if self.flags_blanks else []
         if self.low is not None or self.high is not None:
             within = np.clip(values[:, 0], self.low, self.high)
@@ -116,8 +117,12 @@ class Measured(ColumnEncoder):
             values = np.column_stack([within, values[:, 1:]])
         return np.column_stack([values, *extras]) if extras else values
 
+    def _note_blanks(self, cells: Cells, count: int, fate: str) -> None:
+        text, name = "Column {name} has {cells} with no value, {fate}.", shown(self.name)
+        cells.notes.append(Note.of_cells(text, count, routine=True, name=name, fate=fate))
+
     def _check_format(self, cells: Cells, blank: np.ndarray) -> None:
-        """A few unreadable cells are slips, and count as blank. If most are, so is the format."""
+        """A few unreadable cells count as blank. If most are unreadable, the format is wrong."""
         if cells.values is None or not (unread := cells.unread(cells.values)).any():
             return
         texts, places = cells.distinct

@@ -2,7 +2,6 @@
 
 import math
 import os
-import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -20,16 +19,17 @@ from nearwise._cli.commands.search.rows import (
     saved_rows,
     typed_rows,
 )
-from nearwise._cli.data import Columns, deliver, read, side_by_side, working
+from nearwise._cli.data import Columns, deliver, fits_the_screen, read, show, side_by_side, working
+from nearwise._cli.methods import make_learners
 from nearwise._cli.paths import check_paths, load_metric
 
 _SHARE = "share:"
 _CELLS_AT_ONCE = 2**18
 _QUERIES_AT_ONCE = 256  # Where no one knows how many matches each will have.
-_MOST_ROWS_SHOWN, _LONGEST_SHOWN = 500, 300
 
 
 @command(
+    "search houses.csv new.csv --label price",
     "search plants.metric plants.csv --row 007 --why",
     "search plants.metric plants.csv new.csv -k 10 -o matches.xlsx",
     'search houses.index new.csv --where "city = query.city AND beds >= 3"',
@@ -38,7 +38,8 @@ _MOST_ROWS_SHOWN, _LONGEST_SHOWN = 500, 300
 )
 def search(
     metric: Annotated[
-        str, o.argument("METRIC|INDEX", "A metric; or an index, which stands for it and DATA.")
+        str,
+        o.argument("SAVED", "A metric, or an index. Leave it out to learn from DATA."),
     ],
     data: Annotated[o.Text, o.argument("DATA", "The rows to search among.")] = None,
     queries: Annotated[
@@ -77,14 +78,15 @@ def search(
     ] = None,
     id: o.Id = None,
     label: Annotated[
-        o.Text, o.flag("--label -l", "COLUMN", "A column to show for each match.", o.COLUMNS)
+        o.Text, o.flag("--label -l", "COLUMN", "A column to show, and to learn from.", o.COLUMNS)
     ] = None,
     ignore: o.Ignore = None,
     files: o.Files,
     as_json: o.Json = False,
 ) -> None:
     """Find the nearest rows, with their ids and distances, and say why."""
-    query = queries or (data if Path(metric).is_dir() else None)
+    learns = _holds_rows(metric) and queries is None and not (data and nw.io.saved_kind(data))
+    query = queries or (data if learns or Path(metric).is_dir() else None)
     if query is not None and " " in query and not os.path.exists(query):
         raise ValueError(f"There is no file {query[:80]!r}. To search for words, use --text.")
     check_paths([metric, data, queries], [output, report])
@@ -104,13 +106,18 @@ def search(
             raise ValueError("With an index, --id and --ignore apply only to a file of queries.")
         index, queries = nw.NeighborIndex.load(metric), data
         known = saved_rows(index, label)
-    elif data is None or nw.io.saved_kind(data) == "index":
+    elif not learns and (data is None or nw.io.saved_kind(data) == "index"):
         raise ValueError("Give a metric and the rows to search, or an index in place of both.")
     else:
-        learned = load_metric(metric)
-        known = file_rows(
-            read(data, files, metric=learned, id=id, label=label, ignore=ignore), learned
-        )
+        roles = {"id": id, "label": label, "ignore": ignore}
+        if learns:
+            # The metric will lack the ignored columns, so the queries need not have them.
+            data, queries, ignore = metric, data, None
+            learned = _learned(rows := read(data, files, **roles))
+        else:
+            learned = load_metric(metric)
+            rows = read(str(data), files, metric=learned, **roles)
+        known = file_rows(rows, learned)
         places = known.keys()
         index = nw.NeighborIndex(learned, known.whole(places), ids=range(1, len(places) + 1))
     if text and (row or queries):
@@ -141,8 +148,9 @@ def search(
         console.message(f"Wrote the report to {report}.")
     chunks = iter([job.like(like, unlike)]) if like else job.matches(chosen, radius, output)
     n_lines = (1 if like else len(chosen)) * (k or 1)
-    if output == "-" and not as_json and sys.stdout.isatty() and n_lines <= _MOST_ROWS_SHOWN:
-        _show(list(chunks))
+    if fits_the_screen(output, as_json, n_lines):
+        # A person gets the shares only in words.
+        show([{n: part[n] for n in part if not n.startswith(_SHARE)} for part in chunks])
     else:
         certain = where is None and radius is None
         deliver(output, chunks, as_json, n_rows=n_lines if certain else None)
@@ -168,9 +176,9 @@ class SearchJob:
         search = index.search if radius is None else partial(index.search_within, radius)
         width = index.metric.n_features if self.why else 16
         step = _QUERIES_AT_ONCE if k is None else max(1, _CELLS_AT_ONCE // (k * width))
-        with working("Searching", output) as show:
+        with working("Searching", output) as progress:
             for start in range(0, len(chosen), step):
-                show(f"{start:,} of {len(chosen):,} rows")
+                progress(f"{start:,} of {len(chosen):,} rows")
                 keys = chosen[start : start + step]
                 found = search(**self.asked(keys), **self.settings)
                 lacking += len(keys) - int((found.distances[:, :1] < math.inf).sum())
@@ -210,6 +218,19 @@ class SearchJob:
         return ours | side_by_side(cells, ours | reasons)
 
 
+def _holds_rows(path: str) -> bool:
+    return Path(path).is_file() and nw.io.saved_kind(path) is None
+
+
+def _learned(data: "nw.io.Dataset") -> "nw.Metric":
+    """What ``nearwise fit`` would learn from the label, or without one standardised distance."""
+    if data.label is None:
+        console.note("There is no label, so every column counts alike. To learn, give --label.")
+    method = "standardised" if data.label is None else "auto"
+    with console.working("Learning from the rows"):
+        return data.fit(make_learners([method], o.Learning())[method])
+
+
 def _count(neighbors: int | None, radius: float | None, available: int) -> int | None:
     """The matches for each query, or None for all within the radius."""
     if available < 1:
@@ -228,16 +249,3 @@ def _reasons(why: Any) -> dict[str, Any]:
     words = np.array([why.summary(pair) for pair in range(len(why.distances))], dtype=object)
     parts = zip(why.columns, why.shares.T * why.distances, strict=True)
     return {_SHARE + name: part for name, part in parts} | {"differs most in": words}
-
-
-def _show(chunks: list[Columns]) -> None:
-    """For a person: aligned, and with the shares only in words."""
-    names = [name for name in chunks[0] if not name.startswith(_SHARE)]
-    cells = {name: [_shortened(cell) for part in chunks for cell in part[name]] for name in names}
-    cells["distance"] = [f"{distance:.4g}" for distance in cells["distance"]]
-    console.print_table(names, zip(*cells.values(), strict=True), "lrlrll")
-
-
-def _shortened(cell: Any) -> Any:
-    is_long = isinstance(cell, str) and len(cell) > _LONGEST_SHOWN
-    return cell[:_LONGEST_SHOWN] + "…" if is_long else cell

@@ -122,7 +122,7 @@ class Number(Measured):
 
     def describe(self, spelling: Spelling) -> str:
         unit = spelling.unit or spelling.sign
-        return f"number{f' in {unit}' if unit else ''}; a missing cell is {self.fill:,.10g}"
+        return f"number{f' in {unit}' if unit else ''}; a blank counts as {self.fill:,.10g}"
 
 
 def text_readings(text: str, unit: str = "") -> dict[str, float]:

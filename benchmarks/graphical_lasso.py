@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 import warnings
+from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
@@ -25,6 +26,7 @@ from benchmarks.harness import Table, geometric_mean, isolated, peak_memory, tim
 from benchmarks.protocol import read
 
 CAP = 10  # CPU seconds for one fit by QUIC or scikit-learn.
+SMALL = 320  # They are slow, so they get only the problems with at most this many variables.
 SLACK = 1e-8  # Objectives that differ by less than this times d count as equal.
 THRESHOLDS = [10.0**-power for power in range(1, 13)]
 
@@ -68,10 +70,10 @@ def letters_model(rng):
     return (rng.integers(4, size=(3000, 60, 1)) == np.arange(3)).reshape(3000, 180)
 
 
-def weak_model(rng):
-    """2,000 samples of 500 variables: 20 share five factors, and the rest are noise."""
+def weak_model(rng, noise):
+    """2,000 samples of 500 variables: 20 share five factors, and the rest are independent."""
     X = rng.standard_normal((2000, 500))
-    X[:, :20] += rng.standard_normal((2000, 5)) @ rng.standard_normal((5, 20))
+    X[:, ::25] = noise * X[:, ::25] + rng.standard_normal((2000, 5)) @ rng.standard_normal((5, 20))
     return X
 
 
@@ -81,21 +83,34 @@ def correlations(X):
 
 
 def problems(data):
+    """The kind of problem, its name, its rows and its penalty."""
+    rng = np.random.default_rng(0)
+    yield "Easy", "letters", letters_model(rng), 0.02
+    yield "Easy", "letters", letters_model(rng), 0.012
+    yield "Easy", "weak", weak_model(rng, 1), 0.05
+    yield "Easy", "weak with a tight group", weak_model(rng, 0.1), 0.05
+    yield "Easy", "chain", chain(1000, 400, rng, 0.4), 0.05
     for d in (200, 500, 1000):
-        rng = np.random.default_rng(d)
-        yield "sparse", correlations(sparse_model(d, rng)), 0.1
-        yield "factors", correlations(factor_model(d, rng)), 0.1
-    yield "dense", correlations(letters_model(np.random.default_rng(0))), 0.012
-    yield "weak", correlations(weak_model(np.random.default_rng(0))), 0.05
-    for name in ("colon", "orl", "isolet"):
-        for alpha in (0.3, 0.6):
-            yield name, correlations(read(name, data)[0]), alpha
-    for name, alpha in [("usps", 0.1), ("corel_cm225", 0.1)]:
-        yield name, correlations(read(name, data)[0]), alpha
-    for name, alpha in [("lymphoma", 0.4), ("prostate", 0.5), ("pcmac", 0.2)]:
-        yield name, correlations(read(name, data)[0][:, :1000]), alpha
+        yield "Easy", "sparse", sparse_model(d, rng), 0.1
+
+    names = ("colon", "lymphoma", "prostate", "orl", "isolet", "pcmac", "usps", "corel_cm225")
+    X = {name: read(name, data)[0] for name in names}
+    wide = "Genes, pixels, words"
+    yield wide, "colon", X["colon"][:, -700:], 0.4
+    yield wide, "lymphoma", X["lymphoma"][:, -1000:], 0.4
+    yield wide, "lymphoma", X["lymphoma"][:, 2000:2500], 0.1
+    yield wide, "prostate", X["prostate"][:, -500:], 0.3
+    yield wide, "orl", X["orl"], 0.4
+    yield wide, "orl", X["orl"][:, ::2], 0.1
+    yield wide, "pcmac", X["pcmac"][:, -1000:], 0.2
+    yield wide, "pcmac", np.log1p(X["pcmac"][:, 1000:1600]), 0.1
+
+    for d in (200, 500):
+        yield "Other", "factors", factor_model(d, rng), 0.1
+    for name, alpha in [("isolet", 0.3), ("usps", 0.1), ("corel_cm225", 0.1)]:
+        yield "Other", name, X[name], alpha
     houses = pd.get_dummies(pd.read_csv(data.parent / "tables" / "ames.csv")).dropna()
-    yield "ames", correlations(houses.to_numpy(float)), 0.1
+    yield "Other", "ames", houses.to_numpy(float), 0.1
 
 
 def objective(P, alpha, M):
@@ -159,34 +174,43 @@ def r_has(package):
 
 
 def milliseconds(seconds):
-    return "–" if seconds is None else f"{1000 * seconds:,.{int(seconds < 0.01)}f}"
+    return f"{1000 * seconds:,.{int(seconds < 0.01)}f}"
 
 
 def against_peers(options):
     if not r_has("glassoFast"):
         sys.exit("Put Rscript, with conda-forge's r-glassofast, on the PATH.")
-    peers, cached = (
-        [peer for peer in R_CALLS if r_has(peer)],
-        Memory(options.cache, verbose=0).cache,
-    )
-    rows, ratios = [], {peer: [] for peer in [*peers, "scikit-learn"]}
-    for name, P, alpha in problems(options.data):
+    cached, has_quic = Memory(options.cache, verbose=0).cache, r_has("QUIC")
+    rows, ratios = [], defaultdict(list)
+    for kind, name, X, alpha in problems(options.data):
+        P = correlations(X)
         ours, result = timed(partial(nw.graphical_lasso, P, alpha), repeats=10, budget=10)
         goal = objective(P, alpha, result.precision) + SLACK * len(P)
-        times = [seconds_to_reach(goal, partial(cached(r_fit), peer, P, alpha)) for peer in peers]
-        for peer, theirs in zip(ratios, [*times, cached(sklearn_fit)(P, alpha)], strict=True):
-            if theirs is not None:
-                ratios[peer].append(theirs / ours)
+        fast = seconds_to_reach(goal, partial(cached(r_fit), "glassoFast", P, alpha))
+        times = {("glassoFast", "All"): fast, ("glassoFast", kind): fast}
+        if len(P) <= SMALL:
+            small = f"Up to {SMALL} variables"
+            times["scikit-learn", small] = cached(sklearn_fit)(P, alpha)
+            if has_quic:
+                quic = partial(cached(r_fit), "QUIC", P, alpha)
+                times["QUIC", small] = seconds_to_reach(goal, quic)
+        for group, theirs in times.items():
+            ratios[group].append(theirs and theirs / ours)
         links = round(np.count_nonzero(result.precision) / len(P) - 1)
-        cells = [*map(milliseconds, [*times, ours]), f"{times[0] / ours:.1f}×"]
-        rows.append([f"{name}, {len(P):,}", alpha, links, *cells])
-    summary = [
-        [peer, f"{len(found)}/{len(rows)}", f"{geometric_mean(found):.0f}×", f"{min(found):.1f}×"]
-        for peer, found in ratios.items()
-        if found
-    ]
-    yield Table("glasso-summary", ["Peer", "Finished", "Geometric mean", "Least"], summary)
-    yield Table("glasso-peers", ["Problem, d", "α", "Links", *peers, "nearwise", "Speed-up"], rows)
+        cells = [milliseconds(fast), milliseconds(ours), f"{fast / ours:.1f}×"]
+        rows.append([kind, name, f"{len(P):,}", alpha, links, *cells])
+
+    summary = []
+    for group in sorted(ratios, key=lambda group: group[0] != "glassoFast"):
+        if found := [ratio for ratio in ratios[group] if ratio]:
+            finished = f"{len(found)}/{len(ratios[group])}"
+            summary.append(
+                [*group, finished, f"{geometric_mean(found):.1f}×", f"{min(found):.1f}×"]
+            )
+    header = ["Peer", "Problems", "Finished", "Geometric mean", "Least"]
+    yield Table("glasso-summary", header, summary)
+    header = ["Kind", "Data", "d", "α", "Links", "glassoFast, ms", "nearwise, ms", "Speed-up"]
+    yield Table("glasso-peers", header, rows)
 
 
 def second_core(options):
@@ -208,11 +232,11 @@ def second_core(options):
     return Table("glasso-threads", ["Problem", "1 thread, s", "2 threads, s", "Speed-up"], rows)
 
 
-def chain(n, d, rng):
-    """Each variable has the correlation 0.7 with the one before, so all form one component."""
+def chain(n, d, rng, correlation=0.7):
+    """Each variable has a `correlation` with the one before, so all form one component."""
     X = rng.standard_normal((d, n))
     for j in range(1, d):
-        X[j] = 0.7 * X[j - 1] + np.sqrt(0.51) * X[j]
+        X[j] = correlation * X[j - 1] + np.sqrt(1 - correlation**2) * X[j]
     return X.T
 
 

@@ -1,7 +1,8 @@
 """Block coordinate descent on the dual of the graphical lasso, for a unit diagonal.
 
-`W` is the covariance estimate. Row j of `B` holds the lasso coefficients of variable j on the
-others. The matrices share one stride, and are padded to whole vectors in both directions.
+`W` is the covariance estimate. Variable j's lasso on the others has `counts[j]` non-zeros, whose
+places and values are listed down column j of `support` and `B`. The matrices share one stride, and
+are padded to whole vectors in both directions.
 """
 
 import numpy as np
@@ -9,16 +10,18 @@ import numpy as np
 from nearwise._core.kernels.glasso_lanes import (
     FAST_MATH,
     LANES,
+    TILE,
     gather,
     load,
     lowest_bit,
     magnitude,
     mirror,
+    prefetch,
     splat,
     step,
     store,
+    tile_of,
     total,
-    where,
 )
 from nearwise._core.kernels.glasso_lasso import MAX_TURNS, lasso
 from nearwise._core.kernels.jit import kernel
@@ -28,97 +31,109 @@ from nearwise._core.kernels.jit import kernel
 def sweep(
     W: np.ndarray,
     P: np.ndarray,
-    B: np.ndarray,
     penalty: np.ndarray,
+    B: np.ndarray,
+    support: np.ndarray,
+    counts: np.ndarray,
     theta: np.ndarray,
+    changes: np.ndarray,
     rows: np.ndarray,
     gram: np.ndarray,
     members: np.ndarray,
-    first: int,
-    last: int,
+    columns: np.ndarray,
     momentum: float,
     tol: float,
-) -> tuple[int, bool, float]:
-    """Update columns `first` to `last` of `W`, with their rows of `B` and entries of `theta`.
+) -> tuple[int, bool]:
+    """Update some ascending `columns` of `W`, with their coefficients, `theta` and `changes`.
 
     `penalty` has a row for each variable, or one row for all. `theta` is the precision's
-    diagonal. `rows`, `gram` and `members` are scratch space. Returns the first column not
-    done, whether its lasso stalled (if not, `W` is not definite), and the squared change of `W`.
+    diagonal, and `changes` is each column's weighted squared change. `rows`, `gram` and `members`
+    are scratch space. Returns how many columns were done, and whether the next one's lasso
+    stalled. If it stopped early for another reason, `W` is not definite.
     """
     size, stride = W.shape
     real = W.dtype.type
     zero, one, push, small = real(0), real(1), real(momentum), real(tol)
-    zeros, shrink = splat(zero), one / (one + push)
-    column, target, excess = rows[0], rows[1], rows[2]
-    beta, residual, bound = rows[3], rows[4], rows[5]
-    lasso_rows = beta, residual, bound, rows[6], rows[7], rows[8]
-    change = 0.0
-    for j in range(first, last):
-        # Rows of W are copied to its columns a batch at a time, to touch each cache line once.
+    shrink = one / (one + push)
+    # The new column is the first of the scratch rows, where the loop below also reads it.
+    column, excess, beta, residual, bound = rows[0], rows[1], rows[2], rows[3], rows[4]
+    lasso_rows = beta, residual, bound, rows[5], rows[6], rows[7]
+    for done in range(len(columns)):
+        j = columns[done]
         batch, own, row = j - j % LANES, j % len(penalty), j * stride
-        for i in range(0, size, LANES):
-            w, p = load(W, row + i), load(P, row + i)
-            # Over-relaxation is the same lasso with its target moved, so W stays in the box.
-            store(target, i, p + splat(push) * w)
-            near = magnitude(w - p) + splat(small + small) > load(penalty, own * stride + i)
-            store(excess, i, where(near | (load(B, row + i) != zeros), splat(one), zeros))
-        excess[j] = level = zero
-        active = turns = 0 * j  # A literal 0 would compile the steps twice.
-        while level >= 0:
-            # The working set: the non-zeros, and the variables whose excess is above the level.
+        active, turns, moved = counts[j], 0 * j, splat(zero)  # A literal 0 would compile twice.
+        for m in range(active):
+            members[m], beta[m] = support[m, j], B[m, j] * (one + push)
+        outside = 0
+        while True:
+            # The working set is the non-zeros, with the variables that the old column has near the
+            # box's face or, in a further round, those that the new column has most outside it.
+            source, at = (rows, 0) if outside else (W, row)
+            for i in range(0, size, LANES):
+                distance = magnitude(load(source, at + i) - load(P, row + i))
+                store(excess, i, distance - load(penalty, own * stride + i))
+            for m in range(active):
+                excess[members[m]] = -np.inf
+            excess[j], level = -np.inf, -small - small
+            if outside:
+                level = _level(excess, size, real(3) * small, max(active, LANES))
             k = _list_above(excess, size, level, members, active)
+            if outside and k == active:
+                break
             width = (k + LANES - 1) // LANES * LANES
             for m in range(k):
                 a = members[m]
-                beta[m], residual[m], bound[m] = B[j, a] * (one + push), target[a], penalty[own, a]
+                # Over-relaxation is the same lasso with its target moved, so W stays in the box.
+                residual[m], bound[m] = P[j, a] + push * W[j, a], penalty[own, a]
             for m in range(k, width):
-                members[m], beta[m], residual[m], bound[m] = j, zero, zero, np.inf
-            for i in range(batch, j):
-                for m in range(k):
-                    W[members[m], np.uint64(i)] = W[np.uint64(i), members[m]]
-            _gather_gram(W, members, k, width, gram)
+                members[m], residual[m], bound[m] = j, zero, np.inf
+            store(beta, active, splat(zero))
+            for m in range(active + LANES, width):
+                beta[m] = zero
+            _gather_gram(W, batch, j, members, k, width, gram)
             turns, active = lasso(gram, k, width, lasso_rows, small, turns), 0
             for m in range(k):
-                B[j, members[m]] = beta[m] * shrink
-                members[np.uint64(active)], beta[np.uint64(active)] = members[m], beta[m]
-                active += beta[m] != zero
+                a, value, place = members[m], beta[m], np.uint64(active)
+                members[place], beta[place] = a, value
+                support[place, j], B[place, j] = a, value * shrink
+                active += value != zero
+            counts[j] = active
             if turns >= MAX_TURNS:
-                return j, True, change
+                return done, True
 
-            for m in range(active, active + 3):
-                members[m], beta[m] = j, zero
-            _combine_rows(W, members, beta, active, column)
-            column[j], outside = target[j], 0
+            # Over-relaxation takes a share of the old column away, as if it were one more member.
+            members[active], beta[active] = j, -push
+            _combine_rows(W, members, beta, active + 1, column)
+            column[j], outside, moved = one, 0, splat(zero)
             for i in range(0, size, LANES):
-                distance = magnitude(load(column, i) - load(target, i))
-                store(excess, i, distance - load(penalty, own * stride + i))
-                outside |= load(excess, i) > splat(real(3) * small)
+                prefetch(P, row + stride + i)
+                new = load(column, i)
+                distance = magnitude(new - load(P, row + i))
+                outside |= distance - load(penalty, own * stride + i) > splat(real(3) * small)
+                new = new - load(W, row + i)
+                moved = moved + new * new * load(theta, i)
             if not outside:
                 break
-            for m in range(active):
-                excess[members[m]] = zero
-            level = _level(excess, size, real(3) * small, max(active, LANES))
 
-        unexplained = 1.0
+        explained = 0.0
         for m in range(active):
-            a = members[m]
-            unexplained -= np.float64(column[a] - push * W[j, a]) * B[j, a]
+            explained += np.float64(column[members[m]]) * beta[m]
+        unexplained = 1 - explained * shrink
         if not unexplained > 0:
-            return j, False, change
-        theta[j], column[j], moved = 1 / unexplained, one + push, zeros
+            return done, False
+        theta[j], changes[j] = 1 / unexplained, total(moved) / unexplained
         for i in range(0, size, LANES):
-            old = load(W, row + i)
-            new = load(column, i) - splat(push) * old
-            moved = moved + (new - old) * (new - old) * load(theta, i)
-            store(W, row + i, new)
-        W[j, j] = one
-        change += total(moved) * theta[j]
+            store(W, row + i, load(column, i))
+        # Rows of W are copied to its columns a batch at a time, to touch each cache line once.
         for i in range(batch, batch + LANES):
-            W[i, j] = W[j, i]
-        if j + 1 == last or j + 1 == batch + LANES:
-            for n in range(0, size, LANES):
-                mirror(W, batch * stride + n, n * stride + batch, stride)
-    return last, False, change
+            W[i, j] = column[i]
+        if done + 1 == len(columns) or columns[done + 1] >= batch + LANES:
+            for n in range(0, size, TILE):
+                for i in range(n + 2 * TILE, n + 3 * TILE):
+                    prefetch(W, i * stride + batch)
+                for i in range(batch, j + 1, TILE):
+                    mirror(W, i * stride + n, n * stride + i, stride)
+    return len(columns), False
 
 
 @step
@@ -137,12 +152,24 @@ def _list_above(values: np.ndarray, size: int, level: float, members: np.ndarray
 
 
 @step
-def _gather_gram(W: np.ndarray, members: np.ndarray, k: int, width: int, gram: np.ndarray) -> None:
-    """The members' rows and columns of `W`. Mirroring a tile is cheaper than gathering it."""
-    for n in range(0, width, LANES):
-        for m in range(n, k):
-            store(gram, m * width + n, gather(W, members[m] * W.shape[1], members, n))
-        for m in range(n + LANES, width, LANES):
+def _gather_gram(
+    W: np.ndarray, batch: int, j: int, members: np.ndarray, k: int, width: int, gram: np.ndarray
+) -> None:
+    """The members' rows and columns of `W`. Mirroring a square is cheaper than gathering it.
+
+    The members' rows first get the entries that they lack, from the rows `batch` to `j`.
+    """
+    s = W.shape[1]
+    for i in range(batch, j, TILE):
+        for m in range(k):
+            down = (0, s, 2 * s, 3 * s, 4 * s, 5 * s, 6 * s, 7 * s)
+            gather(W, i * s + members[m], down, W, members[m] * s + i)
+    for m in range(0, k, TILE):
+        for n in range(0, m + 1, TILE):
+            across = tile_of(members, n)
+            for r in range(TILE):
+                gather(W, members[np.uint64(m + r)] * s, across, gram, (m + r) * width + n)
+        for n in range(0, m, TILE):
             mirror(gram, m * width + n, n * width + m, width)
 
 
@@ -150,24 +177,28 @@ def _gather_gram(W: np.ndarray, members: np.ndarray, k: int, width: int, gram: n
 def _combine_rows(
     W: np.ndarray, members: np.ndarray, beta: np.ndarray, count: int, out: np.ndarray
 ) -> None:
-    """``out = beta @ W[members]``, four rows at a time so that several stream in at once."""
+    """``out = beta @ W[members]``, several rows at a time so that they stream in together."""
     size, stride = W.shape
-    for i in range(0, size, LANES):
-        store(out, i, splat(out.dtype.type(0)))
-    for m in range(0, count, 4):
-        a0, a1 = members[m] * stride, members[m + 1] * stride
-        a2, a3 = members[m + 2] * stride, members[m + 3] * stride
-        b0, b1, b2, b3 = splat(beta[m]), splat(beta[m + 1]), splat(beta[m + 2]), splat(beta[m + 3])
+    for m in range(count, count + TILE):
+        members[m], beta[m] = members[count - 1], 0
+    for m in range(0, count, TILE):
+        places, weights = tile_of(members, m), tile_of(beta, m)
+        kept = splat(out.dtype.type(m > 0))
         for i in range(0, size, LANES):
-            half = load(out, i) + b0 * load(W, a0 + i) + b1 * load(W, a1 + i)
-            store(out, i, half + b2 * load(W, a2 + i) + b3 * load(W, a3 + i))
+            summed = kept * load(out, i)
+            for r in range(TILE // 2):
+                summed = summed + splat(weights[r]) * load(W, places[r] * stride + i)
+            if count - m > TILE // 2:
+                for r in range(TILE // 2, TILE):
+                    summed = summed + splat(weights[r]) * load(W, places[r] * stride + i)
+            store(out, i, summed)
 
 
 @step
 def _level(excess: np.ndarray, size: int, lowest: float, room: int) -> float:
-    """A level from `lowest` up that leaves at most about `room` above it; −1 if none is above."""
+    """A level from `lowest` up that leaves at most about `room` above it; ∞ if none is above."""
     real = excess.dtype.type
-    level, trial = real(-1), lowest
+    level, trial = real(np.inf), lowest
     for _ in range(32):
         count, summed = 0, real(0)
         for i in range(size):

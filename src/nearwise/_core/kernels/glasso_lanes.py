@@ -19,6 +19,8 @@ from nearwise._core.kernels.jit import F, if_supported, intrinsic, kernel
 
 # Wider vectors do more in each instruction, and waste more on padding a small working set.
 LANES = 16
+# The side of the squares that are gathered and transposed. Their addresses fit in the registers.
+TILE = 8
 # The flags that assume finite values are left out, because a start that is not positive definite
 # overflows, and the solver must see that.
 FAST_MATH = {"reassoc", "contract", "nsz"}
@@ -143,40 +145,74 @@ def store(typing: Any, array: Any, at: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def gather(typing: Any, array: Any, at: Any, index: Any, n: Any) -> Any:
-    """``array.flat[at + index[n:n + LANES]]``."""
+def tile_of(typing: Any, array: Any, at: Any) -> Any:
+    """``tuple(array[at:at + TILE])``. A loop holds a tuple in registers, and rereads an array."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        row, indices = (_address(context, builder, signature, args, i) for i in (0, 2))
-        vector = context.get_value_type(signature.return_type)(None)
-        for lane in map(_INT, range(LANES)):
-            offset = builder.load(builder.gep(indices, [lane]))
-            vector = builder.insert_element(vector, builder.load(builder.gep(row, [offset])), lane)
-        return vector
+        start = _address(context, builder, signature, args)
+        values = [builder.load(builder.gep(start, [_INT(i)])) for i in range(TILE)]
+        return context.make_tuple(builder, signature.return_type, values)
 
-    return SimdVector(array.dtype)(array, types.intp, index, types.intp), generate
+    return types.UniTuple(array.dtype, TILE)(array, types.intp), generate
+
+
+@intrinsic
+def gather(typing: Any, source: Any, at: Any, offsets: Any, target: Any, to: Any) -> Any:
+    """``target.flat[to:to + TILE] = source.flat[at + offsets]``, for a tuple of `offsets`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        start = _address(context, builder, signature, args)
+        vector = ir.VectorType(context.get_value_type(source.dtype), TILE)(None)
+        for lane in range(TILE):
+            value = builder.load(builder.gep(start, [builder.extract_value(args[2], lane)]))
+            vector = builder.insert_element(vector, value, _INT(lane))
+        _store(builder, _address(context, builder, signature, args, 3), vector)
+
+    return types.void(source, types.intp, offsets, target, types.intp), generate
 
 
 @intrinsic
 def mirror(typing: Any, array: Any, source: Any, target: Any, stride: Any) -> Any:
-    """Copy the square tile at the offset `source`, transposed, to the offset `target`."""
+    """Copy the square of side `TILE` at the offset `source`, transposed, to the offset `target`."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        vector, half = context.get_value_type(SimdVector(array.dtype)), LANES // 2
-        start = _address(context, builder, signature, args)
-        starts = [builder.gep(start, [builder.mul(args[3], args[3].type(i))]) for i in range(LANES)]
-        rows = [_load(builder, address, vector) for address in starts]
-        zipped = [lane + LANES * side for lane in range(LANES) for side in (0, 1)]
-        for _ in range(half.bit_length()):  # Interleaving the halves log₂ LANES times transposes.
-            rows = [
-                _shuffle(builder, rows[i], rows[i + half], order)
-                for i in range(half)
-                for order in (zipped[:LANES], zipped[LANES:])
-            ]
-        for address, row in zip(starts, rows, strict=True):
-            _store(builder, builder.gep(address, [builder.sub(args[2], args[1])]), row)
+        start, four = (
+            _address(context, builder, signature, args),
+            context.get_value_type(array.dtype),
+        )
+        four = ir.VectorType(four, 4)
+        rows = [builder.gep(start, [builder.mul(args[3], args[3].type(i))]) for i in range(TILE)]
+        shift = builder.sub(args[2], args[1])
+        # Shuffles across the halves of a register are slow. So each half is loaded where it
+        # belongs, and two rounds of interleaving then transpose the halves as 4 × 4 squares.
+        low = [0, 8, 1, 9, 4, 12, 5, 13]
+        for first in (0, 4):
+            parts = [_load(builder, builder.gep(row, [_INT(first)]), four) for row in rows]
+            joined = [_shuffle(builder, parts[i], parts[i + 4], [*range(8)]) for i in range(4)]
+            for _ in range(2):
+                joined = [
+                    _shuffle(builder, joined[i], joined[i + 2], [lane + up for lane in low])
+                    for i in (0, 1)
+                    for up in (0, 2)
+                ]
+            for row, vector in zip(rows[first:], joined, strict=False):
+                _store(builder, builder.gep(row, [shift]), vector)
 
     return types.void(array, types.intp, types.intp, types.intp), generate
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, at: Any) -> Any:
+    """Start fetching ``array.flat[at]`` into the cache. It may lie beyond the array."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = _address(context, builder, signature, args)
+        address = builder.bitcast(address, ir.IntType(8).as_pointer())
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
+        function = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
+        builder.call(function, [address, _INT(0), _INT(2), _INT(1)])
+
+    return types.void(array, types.intp), generate
 
 
 @intrinsic

@@ -85,7 +85,7 @@ def _conjugate_gradients(gram: np.ndarray, k: int, width: int, rows: tuple, tol:
     """
     beta, residual, bound, direction, image, slope = rows
     real = beta.dtype.type
-    zeros, never, previous = splat(real(0)), splat(real(np.inf)), real(np.inf)
+    zeros, previous = splat(real(0)), real(np.inf)
     for turn in range(k + 1):
         squares = zeros
         for n in range(0, width, LANES):
@@ -96,21 +96,25 @@ def _conjugate_gradients(gram: np.ndarray, k: int, width: int, rows: tuple, tol:
         size = total(squares)
         if not size > (tol * tol if turn else 0):
             return turn
-        kept, reach, curve = splat(size / previous), never, zeros
+        kept, curve = splat(size / previous), zeros
         for n in range(0, width, LANES):
-            b, p = load(beta, n), load(slope, n) + kept * load(direction, n)
-            store(direction, n, p)
-            reach = min(reach, where(zeros > b * p, magnitude(b / p), never))
+            store(direction, n, load(slope, n) + kept * load(direction, n))
         _multiply(gram, k, width, direction, image)
         for n in range(0, width, LANES):
             curve = curve + load(direction, n) * load(image, n)
-        best, wall = size / total(curve), least(reach)
+        best = size / total(curve)
         if not 0 < best < np.inf:
             return turn
-        length, previous = splat(min(best, wall)), size
+        reach, previous, blocked = splat(best), size, 0
+        for n in range(0, width, LANES):
+            b, p = load(beta, n), load(direction, n)
+            crossing = zeros > b * (b + splat(best) * p)
+            if crossing:
+                reach, blocked = min(reach, where(crossing, magnitude(b / p), reach)), 1
+        length = splat(least(reach)) if blocked else reach
         for n in range(0, width, LANES):
             store(beta, n, load(beta, n) + length * load(direction, n))
             store(residual, n, load(residual, n) - length * load(image, n))
-        if wall < best:
+        if blocked:
             return turn
     return k

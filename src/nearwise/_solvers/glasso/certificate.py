@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from nearwise._core.linalg import EPS
+from nearwise._core.linalg import EPS, aligned_zeros
 
 _NEAR = 1e-5  # Below this tr(E²), the bound from it is within 0.5% of the gap.
 
@@ -37,20 +37,50 @@ def certify(P: np.ndarray, penalty: np.ndarray, M: np.ndarray, W: np.ndarray) ->
 
     The covariance sits on the box's face wherever `M` is not zero. That makes ``tr(W M)`` the
     objective's linear part, so the gap is of second order in the error, as the objective is.
+    `W` may be padded beyond the shape of `M`.
     """
-    from nearwise._core.kernels.glasso_passes import dual_point, squared_residual
+    from nearwise._core.kernels.glasso_passes import STRIP, dual_point, squared_residual
 
-    d, W = len(M), np.array(W, np.float64, order="C")
-    trace, size, count = dual_point(P, penalty, M, W)
+    d, dual = len(M), np.empty(M.shape)
+    starts, places, values = nonzeros = _nonzeros(M)
+    trace, size = dual_point(P, penalty, np.ascontiguousarray(W), *nonzeros, dual)
     rounding = EPS * size
-    if count < d * d / 8:
-        # The gap is Σ (e − log(1 + e)) over the eigenvalues e of E = M W − I. If W is definite
-        # they are real, so √tr(E²) bounds each, and a bound under one proves M definite too.
+    if len(places) < d * d / 8:
+        # The gap is Σ (e − log(1 + e)) over the eigenvalues e of E = M W − I. If either matrix is
+        # definite they are real, so √tr(E²) bounds each, and a bound under one proves the other
+        # definite too.
         scratch = np.empty((d, d), np.float32)
-        squares = squared_residual(M, W, count, scratch)
-        if 0 <= squares < _NEAR and _is_definite(W, scratch):
-            return BlockSolution(M, W, max(squares / (2 * (1 - squares**0.5)), rounding))
-    return BlockSolution(M, W, _gap(M, W, trace, rounding))
+        squares = squared_residual(*nonzeros, dual, aligned_zeros((d + 1, STRIP)), scratch)
+        if 0 <= squares < _NEAR and (
+            _is_dominant(M, starts, values) or _is_definite(dual, scratch)
+        ):
+            return BlockSolution(M, dual, max(squares / (2 * (1 - squares**0.5)), rounding))
+    return BlockSolution(M, dual, _gap(M, dual, trace, rounding))
+
+
+def _nonzeros(M: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """`M` in the compressed sparse row format: where its rows start, columns and values."""
+    flat = np.flatnonzero(M != 0)
+    starts = flat.searchsorted(np.arange(0, M.size + 1, len(M)))
+    return starts, flat - flat // len(M) * len(M), M.take(flat)
+
+
+def _is_dominant(M: np.ndarray, starts: np.ndarray, values: np.ndarray) -> bool:
+    """Whether most rows of `M` are diagonally dominant, and that proves it definite.
+
+    Each link of such a row, with its size taken from both ends of the diagonal, is a semi-definite
+    term. So only what is then left of the other rows needs a factorisation.
+    """
+    diagonal = M.diagonal()
+    if not (diagonal > 0).all():
+        return False
+    links = np.add.reduceat(np.abs(values), starts[:-1]) - diagonal
+    others = np.flatnonzero(links > 0.99 * diagonal)
+    if not 0 < len(others) <= len(M) / 2:
+        return len(others) == 0
+    left = M[np.ix_(others, others)]
+    np.fill_diagonal(left, np.abs(left).sum(axis=1) - links[others])
+    return log_det(left) > -np.inf
 
 
 def _is_definite(W: np.ndarray, scratch: np.ndarray) -> bool:

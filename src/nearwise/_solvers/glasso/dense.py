@@ -10,12 +10,11 @@ from nearwise._core.checks import check_number
 from nearwise._core.linalg import EPS
 from nearwise._core.progress import Progress, silent
 from nearwise._solvers.glasso.certificate import BlockSolution, certify, log_det, salvage
-from nearwise._solvers.glasso.descent import Breakdown, Descent, SweepControl
-from nearwise._solvers.glasso.start import SINGULAR, definite_start, into_box
+from nearwise._solvers.glasso.descent import SMALL, Breakdown, Descent, SweepControl
+from nearwise._solvers.glasso.start import SINGULAR, cold_start, definite_start, into_box
 
 # The solver's working memory for each entry of P.
 BYTES_PER_ENTRY = 64
-_SMALL = 100  # Up to this size, float32 saves nothing and further sweeps cost next to nothing.
 
 
 class StoppingRule(NamedTuple):
@@ -74,22 +73,27 @@ def _solve(
         return _invert(P, penalty)
 
     W = None if warm is None else warm.covariance
-    B = None if warm is None else np.eye(d) - warm.precision / warm.precision.diagonal()[:, None]
+    M = None if warm is None else warm.precision
     inner, started = 0.0, False
     history: list[float] = []
     # Large problems first converge as far as they can in float32, which is faster.
-    for dtype in [np.float64] if d <= _SMALL else [np.float32, np.float64]:
-        descent = Descent(P, penalty, W, B, dtype)
+    for dtype in [np.float64] if d <= SMALL else [np.float32, np.float64]:
+        descent = Descent(P, penalty, W, M, dtype)
         if not started:
-            # The start is definite if P is semi-definite. Checking costs as much as a sweep or
-            # two, and a finite gap proves it afterwards, so it waits until something goes wrong.
-            inner = 0.03 * max(into_box(descent.P, penalty, descent.W), 1e-6)
+            # The start is usually definite. Checking costs as much as a sweep or two, and a finite
+            # gap proves it afterwards, so it waits until something goes wrong.
+            if W is None:
+                # A second attempt shrinks all of P toward zero, which suits any semi-definite P.
+                distance, W = cold_start(descent, penalty), np.broadcast_to(0.0, P.shape)
+            else:
+                distance = into_box(descent.P, penalty, descent.W)
+            inner = 0.01 * max(distance, 1e-6)
         with suppress(Breakdown):
             solution = _converge(P, penalty, descent, SweepControl(inner), stop, history)
             can_refine = descent.single and len(history) < stop.max_iter
             if solution.gap <= (stop.aim if can_refine else stop.tol) * d:
                 return solution
-            W, B, started = descent.W, descent.B, True
+            W, M, started = descent.W, solution.precision, True
             inner = min(inner, np.sqrt(history[-1]) / d)
         if len(history) >= stop.max_iter:
             break
@@ -133,15 +137,15 @@ def _converge(
 ) -> BlockSolution:
     """Sweep until the gap is small enough, or this precision or `max_iter` allows no more."""
     d = len(P)
-    # The gap is usually below a tenth of a sweep's squared change, which is free to compute.
-    threshold = 10 * d * ((1e-15 if d <= _SMALL else 1e-12) if stop.polish else stop.tol)
+    # Further digits cost a small problem next to nothing.
+    goal = d * ((1e-15 if d <= SMALL else 1e-11) if stop.polish else stop.tol)
     while True:
         change = descent.sweep(control)
         history.append(change)
         stop.progress(len(history), change)
         spent = len(history) >= stop.max_iter or descent.exhausted(control)
-        if spent or change <= threshold or len(history) % 50 == 0:
-            solution = certify(P, penalty, descent.precision(), descent.W)
+        if spent or control.likely_gap <= goal or len(history) % 50 == 0:
+            solution = certify(P, penalty, descent.precision(), descent.padded_W)
             if spent or solution.gap <= stop.aim * d:
                 return solution._replace(history=tuple(history))
-            threshold = change * max(0.5 * stop.aim * d / solution.gap, 1e-4)
+            goal = control.likely_gap * max(0.5 * stop.aim * d / solution.gap, 1e-4)

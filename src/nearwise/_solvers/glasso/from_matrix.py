@@ -17,6 +17,10 @@ from nearwise._solvers.glasso.result import GraphicalLassoResult, summarise, war
 from nearwise._solvers.glasso.screening import blocks, dense_components, separate
 from nearwise.exceptions import UnboundedProblemError
 
+# A component with this share of the variables is solved together with the rest. Copying it out and
+# back would cost more than sweeping over them.
+_NEARLY_ALL = 0.95
+
 
 def graphical_lasso(
     P: Any,
@@ -40,7 +44,7 @@ def graphical_lasso(
         A nearby solution, or its precision, to start from.
     tol : float, optional
         Stop once the duality gap is at most ``tol * d``. The default demands 1e-8, and sweeps on
-        to about 1e-12, which makes the entries right to about six digits.
+        to about 1e-11, which makes the entries right to about six digits.
     max_iter : int, default=1000
         The most sweeps over the columns.
     n_jobs : int, optional
@@ -129,14 +133,14 @@ def solve(
     linked = (alpha < P) | (-alpha > P)
     np.fill_diagonal(linked, False)
     labels = dense_components(linked)
-    groups = list(blocks(labels))
-    if groups:
-        size = len(groups[0])
-        ensure_fits(BYTES_PER_ENTRY * size**2, f"A component of {size:,} variables", "Raise alpha.")
+    whole = np.bincount(labels).max() > max(_NEARLY_ALL * d, 1)
+    groups = [np.arange(d)] if whole else list(blocks(labels))
+    size = len(groups[0]) if groups else 0
+    ensure_fits(BYTES_PER_ENTRY * size**2, f"A component of {size:,} variables", "Raise alpha.")
 
     def solve_block(members: np.ndarray) -> BlockSolution:
         def part(A: np.ndarray) -> np.ndarray:
-            return A if whole(members) else separate(_block(A, members), labels[members])
+            return A if whole else separate(_block(A, members), labels[members])
 
         penalty = _block(alpha, members) if np.ndim(alpha) else alpha
         start = warm and BlockSolution(part(warm.precision), part(warm.covariance), warm.gap)
@@ -145,11 +149,8 @@ def solve(
         except UnboundedProblemError as error:
             raise UnboundedProblemError(f"{error}{_worst_pair(P, alpha)}") from None
 
-    def whole(members: np.ndarray) -> bool:
-        return len(members) == d and labels[members[0]] == labels[members[-1]]
-
     solutions = map_blocks(solve_block, groups, n_jobs)
-    if groups and whole(groups[0]):
+    if whole:
         return summarise(
             solutions[0].precision, solutions[0].covariance, alpha, solutions, stop.tol
         )
@@ -183,8 +184,8 @@ def _symmetric(A: np.ndarray, name: str, spread: np.ndarray | None = None) -> np
     """`A` without its rounding asymmetry, which is judged against the spreads, or else itself."""
     from nearwise._core.kernels.glasso_passes import symmetrise
 
-    mean = np.array(A, order="C")
-    i, j = symmetrise(mean, np.empty(0) if spread is None else spread, 1e-6)
+    A, mean = np.require(A, requirements=["C", "W"]), np.empty(A.shape)
+    i, j = symmetrise(A, np.empty(0) if spread is None else spread, 1e-6, mean)
     if i >= 0:
         raise ValueError(
             f"{name} must be symmetric, but {name}[{i}, {j}] = {A[i, j]:.6g} and "

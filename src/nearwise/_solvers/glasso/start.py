@@ -10,6 +10,9 @@ from nearwise._solvers.glasso.descent import Breakdown, Descent, SweepControl
 from nearwise.exceptions import UnboundedProblemError
 
 SINGULAR = 1e-10  # An eigenvalue of a unit-diagonal matrix that rounding could explain.
+# A variable is strongly correlated if what its correlations exceed the penalty by sums to more than
+# this. A higher value gives more problems the sparse start, which costs time where it is wrong.
+_STRONG = 2.0
 
 
 def into_box(P: np.ndarray, penalty: np.ndarray, W: np.ndarray) -> float:
@@ -29,6 +32,23 @@ def into_box(P: np.ndarray, penalty: np.ndarray, W: np.ndarray) -> float:
     return share * length
 
 
+def cold_start(descent: Descent, penalty: np.ndarray) -> float:
+    """Mend a start at the box's sparsest point, and return about its distance from `P`.
+
+    Where variables are weakly correlated, the solution is close to that point. Among strongly
+    correlated ones it is often indefinite, so there `P` is shrunk evenly instead.
+    """
+    P, W, scalar = descent.P, descent.W, len(penalty) == 1
+    if descent.coupling.mean() > _STRONG:
+        W.fill(0)
+        return into_box(P, penalty, W)
+    if len(strong := np.flatnonzero(descent.coupling > _STRONG)):
+        at = np.ix_(strong, strong)
+        into_box(P[at], penalty if scalar else penalty[at], block := np.eye(len(strong)))
+        W[at] = block
+    return float(min(penalty[0, 0], 1) if scalar else np.abs(W - P).max())
+
+
 def lowest_eigenvalue(A: np.ndarray) -> float:
     """The least eigenvalue of a symmetric matrix."""
     return float(linalg.eigvalsh(A, subset_by_index=[0, 0])[0])
@@ -45,18 +65,18 @@ def definite_start(P: np.ndarray, penalty: np.ndarray) -> np.ndarray:
     np.fill_diagonal(shrunk, 1)
     into_box(P, penalty, blended := identity.copy())
     lowest, W = max(((lowest_eigenvalue(W), W) for W in (blended, shrunk)), key=lambda s: s[0])
-    B, room = None, max(-lowest, 0.1)
+    M, room = None, max(-lowest, 0.1)
     while lowest <= SINGULAR:
         shift = max(room - lowest, 0)
         if room < SINGULAR or not penalty.any():
             raise _unbounded(P, lowest)
         shifted_P, shifted_W = ((A + shift * identity) / (1 + shift) for A in (P, W))
-        descent = Descent(shifted_P, penalty / (1 + shift), shifted_W, B, np.float64)
+        descent = Descent(shifted_P, penalty / (1 + shift), shifted_W, M, np.float64)
         control = SweepControl(room / (1 + shift), tightening=1e-4)
         with suppress(Breakdown):
             while descent.sweep(control) > 1e-3 and len(control.changes) < 50:
                 pass
-        B, M = descent.B, descent.precision()
+        M = descent.precision()
         if linear_part(P, penalty, M) < 0 and log_det(M) > -np.inf:
             raise _unbounded(P, lowest)  # The objective falls for ever along multiples of M.
         found = P + np.clip(descent.W * (1 + shift) - P, -penalty, penalty)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import dataclasses
 import os
 from collections.abc import Collection, Iterable, Mapping
@@ -135,6 +134,7 @@ class Deduplicator(BaseEstimator):
         if len(state) >= _GROWTH_TO_REFIT * self._n_learned:
             self._learn(state, loose, positions)
         elif len(positions):
+            self.linker_._keep(state.table)
             state = _scored(state, self.linker_, positions)
             self._fitted = state.with_groups(self._groups(state, loose, loose), positions)
         return self._fitted.entity[positions]
@@ -153,8 +153,8 @@ class Deduplicator(BaseEstimator):
 
         known, count = self._state, len(self)
         state, positions = arrived(known, as_records(X), self._compared, named=False)
-        # The copy has a cache of its own, so several threads can match at once.
-        state = _scored(state, copy.copy(self.linker_), positions, among=count)
+        self.linker_._keep(known.table)
+        state = _scored(state, self.linker_, positions, among=count)
         loose = np.arange(len(state)) >= count
         after = state.with_groups(self._groups(state, loose, loose)).entity
         pairs, chances = state.pairs[len(known.pairs) :], state.probabilities[len(known.pairs) :]
@@ -367,6 +367,7 @@ class Deduplicator(BaseEstimator):
             dataclasses.replace(state, pairs=no_pairs(), probabilities=state.probabilities[:0]),
             linker,
         )
+        linker._keep(state.table)
         groups = self._groups(state, loose, np.ones(len(state), bool), rules)
         self._fitted = state.with_groups(groups, changed)
         self.linker_, self._n_learned = linker, len(state)

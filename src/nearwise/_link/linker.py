@@ -23,9 +23,11 @@ from nearwise._link.model import FILE, Model
 from nearwise._link.pairing import choose_fields
 from nearwise._link.prior import PriorOdds
 from nearwise._link.records import Records
+from nearwise._link.tokens import VIEWS
 from nearwise._link.work import Work
 from nearwise.tables._names import require_column
 from nearwise.tables._rows import RowsLike
+from nearwise.tables._table import Table
 
 if TYPE_CHECKING:
     import polars as pl
@@ -80,7 +82,9 @@ class Linker(BaseEstimator):
     [(0, 2), (1, 0)]
     """
 
+    # Both only save time: the odds of the last tables, and records that later tables begin with.
     _last: tuple[PriorOdds, Model] | None
+    _kept: Records | None
 
     def __init__(
         self,
@@ -226,7 +230,7 @@ class Linker(BaseEstimator):
 
     def _adopt(self, model: Model) -> Self:
         self._model = model
-        self._last = None
+        self._last = self._kept = None
         self.columns_ = {field.name: " + ".join(field.columns[1]) for field in model.fields}
         self.weights_, self.is_guess_ = model.shares(), model.is_guess
         return self
@@ -257,29 +261,43 @@ class Linker(BaseEstimator):
         fields = choose_fields(compared, self.columns or {}, ignore, self.kinds or {})
         return Records(fields, tables), Work(self.verbose, self.distributed or is_remote)
 
+    def _keep(self, table: Table) -> None:
+        """Hold on to a table's records, so that a longer table's first rows need not be read."""
+        records = self._records_of([table])
+        for view in VIEWS if self._model.stages else ("words", "spelling"):
+            records.bags(view)
+        self._kept, self._last = records, None
+
+    def _records_of(self, tables: list[Table]) -> Records:
+        last, kept = self._last, self._kept
+        for records in (last and last[0].records, kept):
+            if records and records.holds(tables):
+                return records
+        self._last = last = None  # It can be as large as what is about to be built.
+        return Records(self._model.fields, tables, kept)
+
     def _prepared(
         self, left: RowsLike, right: RowsLike | None, rows: np.ndarray | None = None
     ) -> tuple[PriorOdds, Model]:
-        """The tables' prior odds, and the model for them. The last are kept, as they are slow."""
+        """The tables' prior odds, and the model for them. With `rows`, they may hold no others."""
         check_is_fitted(self, "columns_")
-        (tables, is_remote), last = as_tables(left, right), self._last
-        if last is not None and last[0].records.holds(tables):
-            records, known = last[0].records, last[0].candidates
-            # The odds of a whole table serve for any of its rows.
-            if known.rows is None and known.n_candidates == self.n_candidates:
-                return last
-        else:
-            self._last = last = None  # It can be as large as what is about to be built.
-            records = Records(self._model.fields, tables)
-        candidates = CandidatePairs(
-            records, self.n_candidates, Work(self.verbose, self.distributed or is_remote), rows
-        )
-        prior = PriorOdds(candidates, self._model.rates)
-        self._last = prior, self._model.suited_to(prior)
-        return self._last
+        tables, is_remote = as_tables(left, right)
+        records, last = self._records_of(tables), self._last
+        if (
+            last
+            and last[0].records is records
+            and last[0].candidates.n_candidates == self.n_candidates
+        ):
+            return last
+        work = Work(self.verbose, self.distributed or is_remote)
+        prior = PriorOdds(CandidatePairs(records, self.n_candidates, work, rows), self._model.rates)
+        prepared = prior, self._model.suited_to(prior)
+        if rows is None:
+            self._last = prepared
+        return prepared
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_last": None}
+        return super().__getstate__() | {"_last": None, "_kept": None}
 
 
 def _decided(

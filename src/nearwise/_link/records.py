@@ -45,7 +45,10 @@ class Records:
         The originals, in order. Only they are counted, so that copies cannot make a name common.
     """
 
-    def __init__(self, fields: Sequence[Field], tables: Sequence[Table]) -> None:
+    def __init__(
+        self, fields: Sequence[Field], tables: Sequence[Table], earlier: Records | None = None
+    ) -> None:
+        """If one table begins with the rows of `earlier` records, only the rest is read."""
         import polars as pl
 
         self.fields, self.is_one_table = fields, len(tables) == 1
@@ -53,13 +56,9 @@ class Records:
         self.tables = [replace(table, frame=table.frame[np.arange(len(table))]) for table in tables]
         self.offset = 0 if self.is_one_table else len(tables[0])
         self.count = sum(map(len, tables))
-        read = [field.read(table, side) for field in fields for side, table in enumerate(tables)]
-        typed, codes = factorised(pl.concat([texts for texts, _ in read]))
-        self.texts, places = factorised(plain(typed))
-        self.codes = places[codes].reshape(len(fields), -1).T.copy()
-        self.values = np.concatenate([values for _, values in read]).reshape(len(fields), -1).T
-        self.spellings = spelled_out(self.texts)
-        self.sketches = sketches(*self.spellings)
+        if earlier and not (self.is_one_table and earlier.holds([tables[0][: earlier.count]])):
+            earlier = None
+        self._read(tables if earlier is None else [tables[0][earlier.count :]], earlier)
         lengths = self.spellings[1][self.codes]
         remedy = Message("Leave out long columns with {ignore=}, or link the tables in parts.")
         ensure_fits(_BYTES_A_LETTER * int(lengths.sum(dtype=np.int64)), "Linking", remedy)
@@ -77,6 +76,30 @@ class Records:
         for f in range(len(fields)):
             self.rarity[:, f], self.ranks[:, f] = self._frequencies(f)
         self._bags: dict[str, Bags] = {}
+        if earlier is not None:
+            holders = self.holders(self.distinct[len(earlier.distinct) :])
+            for view, bags in earlier._bags.items():
+                self._bags[view] = Bags(VIEWS[view], self.texts, holders, bags)
+
+    def _read(self, tables: Sequence[Table], earlier: Records | None) -> None:
+        """Set the texts and the cells, which are those of `earlier` and then of the `tables`."""
+        import polars as pl
+
+        read = [field.read(t, side) for field in self.fields for side, t in enumerate(tables)]
+        typed, codes = factorised(pl.concat([texts for texts, _ in read]))
+        self.texts, places = factorised(plain(typed), earlier and earlier.texts)
+        shape = len(self.fields), sum(map(len, tables))
+        self.codes = places[codes].reshape(shape).T.copy()
+        self.values = np.concatenate([values for _, values in read]).reshape(shape).T
+        letters, lengths = spelled_out(self.texts[len(earlier.texts) if earlier else 0 :])
+        self.sketches = sketches(letters, lengths)
+        if earlier is not None:
+            self.codes = np.vstack([earlier.codes, self.codes])
+            self.values = np.vstack([earlier.values, self.values])
+            self.sketches = np.hstack([earlier.sketches, self.sketches])
+            letters = np.vstack([earlier.spellings[0], letters])
+            lengths = np.append(earlier.spellings[1], lengths)
+        self.spellings = letters, lengths
 
     def _frequencies(self, f: int) -> tuple[np.ndarray, np.ndarray]:
         codes, values, ranks = self.codes[:, f], self.values[:, f], np.zeros(self.count)

@@ -110,12 +110,21 @@ def rarities(counts: np.ndarray, n_records: int) -> np.ndarray:
     return (np.log((n_records + 2) / (counts + 0.5)) / np.log(n_records + 2)).astype(np.float32)
 
 
-def factorised(texts: pl.Series) -> tuple[pl.Series, np.ndarray]:
-    """The distinct texts in order of appearance, and each text's place among them."""
+def factorised(texts: pl.Series, known: pl.Series | None = None) -> tuple[pl.Series, np.ndarray]:
+    """The distinct texts in order of appearance, after any `known` ones, and each text's place."""
     import polars as pl
 
     distinct = texts.unique(maintain_order=True)
-    return distinct, texts.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.int32)
+    codes = texts.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.int32)
+    if known is None:
+        return distinct, codes
+    # The known texts may be millions, so they are only scanned for the few others.
+    seen = known.is_in(distinct.implode()).arg_true()
+    places = np.full(len(distinct), -1, np.int32)
+    places[known.gather(seen).cast(pl.Enum(distinct)).to_physical().to_numpy()] = seen.to_numpy()
+    new = np.flatnonzero(places < 0)
+    places[new] = len(known) + np.arange(len(new))
+    return pl.concat([known, distinct.gather(new)]), places[codes]
 
 
 def incidence(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
@@ -145,12 +154,31 @@ class Bags:
         Each token's share of its text's mass.
     """
 
-    def __init__(self, view: View, texts: pl.Series, holders: sparse.csr_array) -> None:
-        """`holders` says which records have which texts."""
-        self.vocabulary, found = view.tokens(texts)
+    def __init__(
+        self, view: View, texts: pl.Series, holders: sparse.csr_array, earlier: Bags | None = None
+    ) -> None:
+        """`holders` says which records have which texts.
+
+        Bags of `earlier` records spare cutting up their texts again. Those must be the first of
+        `texts`, and `holders` must have only the later records.
+        """
+        n_texts = 0 if earlier is None else len(earlier.mass)
+        self.vocabulary, found = view.tokens(texts[n_texts:])
+        found, self._n_records = found.astype(np.float32), holders.shape[0]
+        if earlier is not None:
+            self.vocabulary, places = factorised(self.vocabulary, earlier.vocabulary)
+            parts = (
+                (earlier.shares.data, earlier.shares.indices, earlier.shares.indptr),
+                (found.data, places[found.indices], found.indptr),
+            )
+            width = len(self.vocabulary)
+            found = sparse.vstack([sparse.csr_array(p, (len(p[2]) - 1, width)) for p in parts])
+            self._n_records += earlier._n_records
         self.counts = np.bincount((holders @ found).indices, minlength=len(self.vocabulary))
-        self.rarity = rarities(self.counts, holders.shape[0])
-        self.shares = found.astype(np.float32)
+        if earlier is not None:
+            self.counts[: len(earlier.counts)] += earlier.counts
+        self.rarity = rarities(self.counts, self._n_records)
+        self.shares = found
         self.shares.data = np.square(self.rarity)[self.shares.indices]
         self.mass = self.shares.sum(axis=1)
         self.shares.data /= np.repeat(self.mass, np.diff(self.shares.indptr))

@@ -71,7 +71,7 @@ def arrived(
     schema = state.schema.extended(table[sample_of(len(table))])
     stacked = stack_rows([StoredRows.of(state.table), StoredRows.of(table)], schema).table()
     # A replaced record's pairs were those of its former cells.
-    current = ~np.isin(state.pairs, old[~is_new]).any(axis=1)
+    current = slice(None) if is_new.all() else ~np.isin(state.pairs, old[~is_new]).any(axis=1)
     all_ids = np.append(state.ids, ids[is_new])
     return replace(
         state,

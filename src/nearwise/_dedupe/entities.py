@@ -124,27 +124,28 @@ class Entities:
     def with_groups(self, groups: np.ndarray, changed: np.ndarray | None = None) -> Entities:
         """The state in which these groups are the entities, under the ids that they had.
 
-        An entity's id goes with most of its records, not counting those whose cells `changed`. A
-        group that inherits several ids keeps the oldest, and one that inherits none gets a new one.
+        `groups` gives the first record of each record's group. An entity's id goes with most of its
+        records, not counting those whose cells `changed`. A group that inherits several ids keeps
+        the oldest, and one that inherits none gets a new one.
         """
-        import polars as pl
-
-        say = np.ones(len(self), bool)
-        say[[] if changed is None else changed] = False
-        heirs = (
-            pl.DataFrame({"entity": self.entity, "group": groups, "say": say})
-            .filter(pl.col("entity") != NEW)
-            .group_by("entity", "group")
-            .agg(pl.col("say").sum())
-            .sort("entity", "say", "group", descending=[False, True, False])
-            .unique("entity", keep="first", maintain_order=True)
+        heirs = np.full(self.next_entity, -1)
+        heirs[self.entity] = groups
+        # Only the few entities that have split need a vote.
+        is_split = np.bincount(self.entity, heirs[self.entity] != groups, self.next_entity) > 0
+        voters = np.flatnonzero(is_split[self.entity] & (self.entity != NEW))
+        parts, places = np.unique(
+            self.entity[voters] * len(self) + groups[voters], return_inverse=True
         )
-        old, heir = heirs["entity"].to_numpy(), heirs["group"].to_numpy()
-        id_of_group = np.full(groups.max(initial=-1) + 1, NEW)
-        inheriting, oldest = np.unique(heir, return_index=True)
-        id_of_group[inheriting] = old[oldest]
-        fresh = np.flatnonzero(id_of_group == NEW)
-        id_of_group[fresh] = self.next_entity + np.arange(len(fresh))
+        votes = np.bincount(places, ~np.isin(voters, [] if changed is None else changed))
+        entities, choices = np.divmod(parts[np.argsort(-votes, kind="stable")], len(self))
+        entities, winners = np.unique(entities, return_index=True)
+        heirs[entities], heirs[NEW] = choices[winners], -1
+
+        old = np.flatnonzero(heirs >= 0)
+        heir, id_of_group = heirs[old], np.full(len(self), self.next_entity)
+        np.minimum.at(id_of_group, heir, old)
+        fresh = np.flatnonzero((groups == np.arange(len(self))) & (id_of_group == self.next_entity))
+        id_of_group[fresh] += np.arange(len(fresh))
         successor = np.arange(self.next_entity)
         successor[old] = id_of_group[heir]
         retired = np.append(self.merges[:, 0], old[successor[old] != old])

@@ -14,29 +14,42 @@ from nearwise._link.groups import doubtful, group
 def regrouped(
     state: Entities, rules: Rules, threshold: float, loose: np.ndarray, active: np.ndarray
 ) -> np.ndarray:
-    """A group for each record. Entities may grow and join, and lose only their `loose` records.
+    """For each record, the first of its group. Entities lose only their `loose` records.
 
-    Both masks mark records. Only the `active` ones, with their likely matches, are looked at.
+    They may also grow and join. Both masks mark records. Only the `active` ones, with their likely
+    matches, are looked at.
     """
-    count = len(state)
-    start = np.unique(np.where(loose, -1 - np.arange(count), state.entity), return_inverse=True)[1]
+    numbers = np.arange(len(state))
+    start = _firsts(np.where(loose, state.next_entity + numbers, state.entity))
+
+    def in_groups_of(records: np.ndarray) -> np.ndarray:
+        return (np.bincount(start[records].ravel(), minlength=len(state)) > 0)[start]
+
     together = np.vstack([state.judged[state.same], rules.demanded()])
     together = together[~share(start, together)]
     likely = state.pairs[state.probabilities >= threshold]
-    likely = likely[np.isin(start[likely], start[active]).any(axis=1)]
-    in_play = np.isin(start, start[np.vstack([likely, together])])
-    relevant = in_play[state.pairs].all(axis=1) & ~share(start, state.pairs)
+    likely = likely[in_groups_of(active)[likely].any(axis=1)]
+    in_play = in_groups_of(np.vstack([likely, together]))
+    # A day's records touch few of the others, so only those are numbered and grouped.
+    played, number = np.flatnonzero(in_play), np.cumsum(in_play) - 1
+    relevant = np.flatnonzero(in_play[state.pairs[:, 0]] & in_play[state.pairs[:, 1]])
+    relevant = relevant[~share(start, state.pairs[relevant])]
     pairs, probabilities = state.pairs[relevant], state.probabilities[relevant]
 
     def breaking_rules(forbidden: np.ndarray) -> np.ndarray:
+        if len(forbidden) == 0:
+            return forbidden
         return forbidden[~(share(state.confirmed, forbidden) | share(start, forbidden))]
 
     apart = np.vstack([state.judged[~state.same], breaking_rules(pairs[rules.forbid(pairs)])])
+    apart, groups = apart[in_play[apart].all(axis=1)], start.copy()
     # Records that were never each other's candidates can still meet in a group, through a third.
     # Each such breach becomes a pair to keep apart, until the groups have none.
-    while True:
-        groups = group(count, pairs, probabilities, threshold, together, apart, start)
-        formed = np.unique(groups[in_play])
+    while len(played):
+        constraints = number[together], number[apart], start[played]
+        found = group(len(played), number[pairs], probabilities, threshold, *constraints)
+        groups[played] = played[_firsts(found)]
+        formed = np.unique(groups[played])
         breaches = breaking_rules(
             rules.forbidden_between(groups, np.column_stack([formed, formed]))
         )
@@ -49,6 +62,13 @@ def regrouped(
     # Some other record of the two entities stands in the way of a verdict, so it must be free.
     loose = loose | np.isin(state.entity, state.entity[unmet])
     return regrouped(state, rules, threshold, loose, active | loose)
+
+
+def _firsts(labels: np.ndarray) -> np.ndarray:
+    """For each of some small whole numbers, the position of the first that equals it."""
+    first = np.full(labels.max(initial=0) + 1, len(labels))
+    np.minimum.at(first, labels, np.arange(len(labels)))
+    return first[labels]
 
 
 def in_doubt(state: Entities, rules: Rules, most: int) -> np.ndarray:

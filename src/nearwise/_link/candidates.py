@@ -55,9 +55,15 @@ class CandidatePairs:
         self.nearest = np.full((records.count, len(_RANKS)), np.nan, np.float32)
         tokens = TokenVectors(records)
         asked = records.distinct if rows is None else np.unique(records.originals[rows])
-        found = [self._look_up(asked, tokens)]
-        if rows is not None:  # Their neighbours' neighbours show rivals and groups.
-            found.append(self._look_up(np.setdiff1d(found[0][:, 1], asked), tokens))
+        found = [
+            self._look_up(asked, tokens, key_vectors(records, None if rows is None else asked))
+        ]
+        if rows is not None:
+            # Their close neighbours' neighbours show rivals and groups. Tokens alone find those.
+            cosines, nearest = self.cosines(found[0]), self.nearest[found[0][:, 0], 0]
+            close = found[0][cosines >= np.minimum(nearest - 1e-6, _COSINE_OF_A_GROUP), 1]
+            no_keys = sparse.csr_array((records.count, 0), dtype=np.float32)
+            found.append(self._look_up(np.setdiff1d(close, asked), tokens, no_keys))
         if records.is_one_table:  # A record's exact copies are its candidates too.
             own = np.flatnonzero(~np.isnan(self.nearest[:, 0]) & ~records.is_blank.all(axis=1))
             found.append(np.column_stack([own, own]))
@@ -66,17 +72,18 @@ class CandidatePairs:
         if rows is not None:
             self.vectors = tokens.of(np.append(self.pairs, rows))
 
-    def _look_up(self, rows: np.ndarray, tokens: TokenVectors) -> np.ndarray:
+    def _look_up(
+        self, rows: np.ndarray, tokens: TokenVectors, keys: sparse.csr_array
+    ) -> np.ndarray:
         """The pairs of some sorted originals and their candidates. It fills in their `nearest`."""
         k, few = max(10, self.n_candidates), None if self.rows is None else rows
         budget = _ENTRIES_A_CANDIDATE * k
-        by_keys, keys = self._shortlists(
-            key_vectors(self.records, few), rows, _BY_KEYS * k, 6 * budget
-        )
+        by_keys, shared = self._shortlists(keys, rows, _BY_KEYS * k, 6 * budget)
+        del keys  # It is as large as the vectors.
         by_tokens, _ = self._shortlists(tokens.rare(budget, few), rows, _BY_TOKENS * k, budget, 4)
         found = np.hstack([by_keys, by_tokens])
         self.vectors = tokens.of(None if few is None else np.append(rows, found[found >= 0]))
-        rank = partial(_ranked, self.vectors, rows, found, keys, self.n_candidates)
+        rank = partial(_ranked, self.vectors, rows, found, shared, self.n_candidates)
         is_chosen, self.nearest[rows] = self.work.map(
             "Ranking candidates", rank, np.arange(len(rows)), 4096
         )

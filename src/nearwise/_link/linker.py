@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
 from nearwise._core.archive import Contents, Place
+from nearwise._core.blocks import map_blocks
 from nearwise._core.checks import check_number
 from nearwise._core.messages import Message
 from nearwise._core.notes import inform
@@ -24,6 +25,7 @@ from nearwise._link.pairing import choose_fields
 from nearwise._link.prior import PriorOdds
 from nearwise._link.records import Records
 from nearwise._link.tokens import VIEWS
+from nearwise._link.vectors import VIEWED
 from nearwise._link.work import Work
 from nearwise.tables._names import require_column
 from nearwise.tables._rows import RowsLike
@@ -264,8 +266,7 @@ class Linker(BaseEstimator):
     def _keep(self, table: Table) -> None:
         """Hold on to a table's records, so that a longer table's first rows need not be read."""
         records = self._records_of([table])
-        for view in VIEWS if self._model.stages else ("words", "spelling"):
-            records.bags(view)
+        map_blocks(records.bags, VIEWS if self._model.stages else VIEWED, None)
         self._kept, self._last = records, None
 
     def _records_of(self, tables: list[Table]) -> Records:

@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from hashlib import blake2b
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
 
+from nearwise._core.blocks import map_blocks, row_slices
 from nearwise._core.memory import ensure_fits
 from nearwise._core.messages import Message
 from nearwise._link.fields import Field
@@ -17,13 +19,17 @@ from nearwise._link.tokens import (
     VIEWS,
     Bags,
     factorised,
-    incidence,
+    firsts,
+    numbered,
     plain,
     rarities,
     sketches,
     spelled_out,
 )
 from nearwise.tables._table import Table
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _BYTES_A_LETTER = 50  # What the tokens, their index and the candidates take for each letter.
 
@@ -65,12 +71,13 @@ class Records:
         self.is_blank = (lengths == 0) & np.isnan(self.values)
 
         numbers = np.arange(self.count)
-        cells = pl.DataFrame(np.column_stack([self.codes, self.values]))
-        first = cells.with_row_index().select(pl.col("index").min().over(cells.columns))
-        self._contents = first.to_series().to_numpy().astype(np.int64)
-        by_table = 2 * self._contents + (numbers < self.offset)
-        _, firsts, places = np.unique(by_table, return_index=True, return_inverse=True)
-        self.originals = firsts[places]
+        cells = pl.DataFrame([*self.codes.T, *self.values.T])
+        # Few records have an exact copy, and a hash shows much sooner which ones may.
+        suspects = cells.hash_rows().is_duplicated().arg_true().to_numpy()
+        sides = pl.Series("side", suspects < self.offset)
+        self._contents, self.originals = numbers.copy(), numbers.copy()
+        self._contents[suspects] = suspects[firsts(cells[suspects])]
+        self.originals[suspects] = suspects[firsts(cells[suspects].with_columns(sides))]
         self.distinct = np.flatnonzero(self.originals == numbers)
         self.rarity, self.ranks = np.zeros((2, *self.codes.shape), np.float32)
         for f in range(len(fields)):
@@ -85,31 +92,42 @@ class Records:
         """Set the texts and the cells, which are those of `earlier` and then of the `tables`."""
         import polars as pl
 
-        read = [field.read(t, side) for field in self.fields for side, t in enumerate(tables)]
-        typed, codes = factorised(pl.concat([texts for texts, _ in read]))
-        self.texts, places = factorised(plain(typed), earlier and earlier.texts)
+        columns = [
+            (field, table, side) for field in self.fields for side, table in enumerate(tables)
+        ]
+        texts, places, values = zip(
+            *map_blocks(lambda each: _cells(*each), columns, None), strict=True
+        )
+        self.texts, codes = factorised(pl.concat(texts), earlier and earlier.texts)
+        own = np.split(codes, np.cumsum(list(map(len, texts))))
         shape = len(self.fields), sum(map(len, tables))
-        self.codes = places[codes].reshape(shape).T.copy()
-        self.values = np.concatenate([values for _, values in read]).reshape(shape).T
-        letters, lengths = spelled_out(self.texts[len(earlier.texts) if earlier else 0 :])
-        self.sketches = sketches(letters, lengths)
+        self.codes = np.concatenate(list(map(np.take, own, places))).reshape(shape).T.copy()
+        self.values = np.concatenate(values).reshape(shape).T
+        parts = []
         if earlier is not None:
             self.codes = np.vstack([earlier.codes, self.codes])
             self.values = np.vstack([earlier.values, self.values])
-            self.sketches = np.hstack([earlier.sketches, self.sketches])
-            letters = np.vstack([earlier.spellings[0], letters])
-            lengths = np.append(earlier.spellings[1], lengths)
+            parts = [(*earlier.spellings, earlier.sketches)]
+        new = self.texts[len(earlier.texts) if earlier else 0 :]
+        parts += map_blocks(_spelled, [new[rows] for rows in row_slices(len(new), 2**15)], None)
+        letters, lengths, self.sketches = map(np.concatenate, zip(*parts, strict=True))
         self.spellings = letters, lengths
 
     def _frequencies(self, f: int) -> tuple[np.ndarray, np.ndarray]:
-        codes, values, ranks = self.codes[:, f], self.values[:, f], np.zeros(self.count)
-        counts = np.bincount(codes[self.distinct])[codes]
+        codes, values, ranks = (
+            self.codes[:, f].astype(np.intp),
+            self.values[:, f],
+            np.zeros(self.count),
+        )
+        n = len(self.distinct)
+        counts = np.bincount(codes[self.distinct])
+        rarity = rarities(np.arange(counts.max() + 1), n)[counts[codes]]
         if self.fields[f].scale is not None:
             places = np.unique(values, return_inverse=True)[1]
             totals = np.bincount(places[self.distinct])
-            counts = np.where(np.isnan(values), counts, totals[places])
+            rarity = np.where(np.isnan(values), rarity, rarities(totals, n)[places])
             ranks = (np.cumsum(totals) - totals / 2)[places]
-        return rarities(counts, len(self.distinct)) * ~self.is_blank[:, f], ranks
+        return rarity * ~self.is_blank[:, f], ranks
 
     def holds(self, tables: Sequence[Table]) -> bool:
         """Whether these are the records of such tables."""
@@ -127,8 +145,11 @@ class Records:
 
     def holders(self, rows: np.ndarray) -> sparse.csr_array:
         """Which of these records have which texts."""
-        places = np.arange(len(rows)).repeat(len(self.fields))
-        return incidence(places, self.codes[rows].ravel(), (len(rows), len(self.texts)))
+        codes = self.codes[rows].ravel()
+        starts = np.arange(0, len(codes) + 1, len(self.fields), dtype=np.int32)
+        return sparse.csr_array(
+            (np.ones(len(codes), bool), codes, starts), (len(rows), len(self.texts))
+        )
 
     def bags(self, view: str) -> Bags:
         """The texts' tokens under one of the `VIEWS`. They are found when first asked for."""
@@ -164,7 +185,7 @@ class Records:
         """Pairs of originals, as pairs of all their copies, with up to `most` for each copy."""
         sizes = np.bincount(self.originals, minlength=self.count)
         members, starts = np.argsort(self.originals, kind="stable"), np.cumsum(sizes) - sizes
-        has_copies = np.maximum(*sizes[pairs].T) > 1
+        has_copies = (sizes[pairs[:, 0]] > 1) | (sizes[pairs[:, 1]] > 1)
         parts = [pairs[~has_copies]]
         for a, b in (pairs[has_copies].T, pairs[has_copies].T[::-1]):
             widths = np.minimum(sizes[b], most)
@@ -178,3 +199,17 @@ class Records:
             parts.append(members[np.column_stack([starts[a[pair]] + u, starts[b[pair]] + v])])
         found = np.vstack(parts)
         return self.unique(found[found[:, 0] != found[:, 1]])
+
+
+def _cells(field: Field, table: Table, side: int) -> tuple[pl.Series, np.ndarray, np.ndarray]:
+    """A field's plain texts, each row's place among them, and each row's value."""
+    selected = field.select(table, side)
+    is_plain = not any(kind.is_object() or kind.is_nested() for kind in selected.frame.dtypes)
+    distinct, places = numbered(firsts(selected.frame) if is_plain else np.arange(len(table)))
+    texts, values = field.read(selected[distinct], side)
+    return plain(texts), places, values[places]
+
+
+def _spelled(texts: pl.Series) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    letters, lengths = spelled_out(texts)
+    return letters, lengths, sketches(letters, lengths).T

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import sparse
 
+from nearwise._core.blocks import reduce_rows
+
 if TYPE_CHECKING:
     import polars as pl
 
@@ -110,21 +112,36 @@ def rarities(counts: np.ndarray, n_records: int) -> np.ndarray:
     return (np.log((n_records + 2) / (counts + 0.5)) / np.log(n_records + 2)).astype(np.float32)
 
 
+def firsts(rows: pl.DataFrame) -> np.ndarray:
+    """For each row, the position of the first that equals it."""
+    import polars as pl
+
+    # Polars would take a name such as "*" for a pattern, so the columns get plain ones.
+    plain_names = {f"{place}": column for place, column in enumerate(rows)}
+    first = (
+        pl.DataFrame(plain_names).with_row_index().select(pl.col("index").min().over(*plain_names))
+    )
+    return first.to_series().to_numpy().astype(np.int32)
+
+
+def numbered(first: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """From what `firsts` gives: where the distinct rows are, and each row's place among them."""
+    is_first = first == np.arange(len(first))
+    return np.flatnonzero(is_first), (np.cumsum(is_first, dtype=np.int32) - 1)[first]
+
+
 def factorised(texts: pl.Series, known: pl.Series | None = None) -> tuple[pl.Series, np.ndarray]:
     """The distinct texts in order of appearance, after any `known` ones, and each text's place."""
     import polars as pl
 
-    distinct = texts.unique(maintain_order=True)
-    codes = texts.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.int32)
     if known is None:
-        return distinct, codes
+        distinct, places = numbered(firsts(texts.to_frame("text")))
+        return texts.gather(distinct), places
     # The known texts may be millions, so they are only scanned for the few others.
-    seen = known.is_in(distinct.implode()).arg_true()
-    places = np.full(len(distinct), -1, np.int32)
-    places[known.gather(seen).cast(pl.Enum(distinct)).to_physical().to_numpy()] = seen.to_numpy()
-    new = np.flatnonzero(places < 0)
-    places[new] = len(known) + np.arange(len(new))
-    return pl.concat([known, distinct.gather(new)]), places[codes]
+    seen = known.is_in(texts.implode()).arg_true().to_numpy()
+    distinct, places = factorised(pl.concat([known.gather(seen), texts]))
+    numbers = np.append(seen, len(known) + np.arange(len(distinct) - len(seen))).astype(np.int32)
+    return pl.concat([known, distinct[len(seen) :]]), numbers[places[len(seen) :]]
 
 
 def incidence(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
@@ -174,11 +191,18 @@ class Bags:
             width = len(self.vocabulary)
             found = sparse.vstack([sparse.csr_array(p, (len(p[2]) - 1, width)) for p in parts])
             self._n_records += earlier._n_records
-        self.counts = np.bincount((holders @ found).indices, minlength=len(self.vocabulary))
+
+        def count(some: sparse.csr_array) -> np.ndarray:
+            return np.bincount((some @ found).indices, minlength=found.shape[1])
+
+        # All records' tokens at once would take as much memory as their vectors.
+        self.counts = (
+            reduce_rows(count, np.add, holders, size=2**15) if holders.nnz else count(holders)
+        )
         if earlier is not None:
             self.counts[: len(earlier.counts)] += earlier.counts
         self.rarity = rarities(self.counts, self._n_records)
         self.shares = found
-        self.shares.data = np.square(self.rarity)[self.shares.indices]
-        self.mass = self.shares.sum(axis=1)
-        self.shares.data /= np.repeat(self.mass, np.diff(self.shares.indptr))
+        found.data = np.square(self.rarity)[found.indices]
+        self.mass = found @ np.ones(len(self.rarity), np.float32)
+        found.data /= np.repeat(self.mass, np.diff(found.indptr))

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from itertools import combinations
+from itertools import chain, combinations
 
 import numpy as np
 from scipy import sparse
 
 from nearwise._core.blocks import map_blocks
 from nearwise._link.records import Records
+from nearwise._link.tokens import incidence
 
-# The shares of a cell's weight. Trigrams survive slips, while words and whole cells are rarer and
-# so still single out a record in a very large table.
-_WORDS, _TRIGRAMS, _WHOLE_CELL = 0.2, 0.5, 0.3
+VIEWED = "words", "spelling"
+# The shares of a cell's weight that go to its words, to its trigrams and to it as a whole. Trigrams
+# survive slips, while the others are rarer and so still single out a record in a very large table.
+_SHARES = 0.2, 0.5, 0.3
 # Amounts have no spelling, so they are searched by bands of this many neighbouring values.
 _BAND_WIDTHS, _BAND_WEIGHT = (1, 6, 36), 0.06
 _KEYED_FIELDS = 6  # The number of keys grows with the square of this.
@@ -28,59 +30,69 @@ class TokenVectors:
     """
 
     def __init__(self, records: Records) -> None:
-        words, trigrams, n = records.bags("words"), records.bags("spelling"), records.count
+        (words, trigrams), n = map_blocks(records.bags, VIEWED, None), records.count
         whole = sparse.diags_array((words.mass > 0).astype(np.float32), format="csr")
-        views = [_WORDS * words.shares, _TRIGRAMS * trigrams.shares, _WHOLE_CELL * whole]
-        tokens = sparse.hstack(views, "csr")
+        self._views = [words.shares, trigrams.shares, whole]
+        totals = np.dot(_SHARES, [np.diff(X.indptr) > 0 for X in self._views])
         # A long cell counts for more than a short one, but far less than in proportion to its size.
-        weights = [np.maximum(0.8 * (words.mass**0.4)[records.codes], records.rarity)]
-        codes, n_cells = [records.codes], len(words.mass)
-        for f, field in enumerate(records.fields):
-            for width in () if field.is_spelled else _BAND_WIDTHS:
-                weights.append(_BAND_WEIGHT * ~np.isnan(records.values[:, [f]]))
-                codes.append(n_cells + records.ranks[:, [f]].astype(np.int32) // width)
-                n_cells += n // width + 1
-        # Each band counts as one more cell, with a token of its own.
-        n_bands = n_cells - tokens.shape[0]
-        ends = np.arange(1, n_bands + 1, dtype=np.int32)
-        self._tokens = sparse.csr_array(
-            (
-                np.append(tokens.data, np.ones(n_bands, np.float32)),
-                np.append(tokens.indices, tokens.shape[1] + ends - 1),
-                np.append(tokens.indptr, tokens.indptr[-1] + ends),
-            ),
-            (n_cells, tokens.shape[1] + n_bands),
+        weights = np.maximum((0.8 * words.mass**0.4)[records.codes], records.rarity)
+        self._cells = records.holders(np.arange(n))
+        self._cells.data = weights.ravel()
+        bands = [sparse.csr_array((n, 0), dtype=np.float32)]
+        for f in np.flatnonzero([not field.is_spelled for field in records.fields]):
+            rows = np.flatnonzero(~np.isnan(records.values[:, f]))
+            for width in _BAND_WIDTHS:
+                found = incidence(rows, records.ranks[rows, f] // width, (n, n // width + 1))
+                bands.append(found * np.float32(_BAND_WEIGHT))
+        self._bands = sparse.hstack(bands, "csr")
+        totals = (self._cells @ totals + self._bands.sum(axis=1)).clip(1e-9).astype(np.float32)
+        for X in (self._cells, self._bands):
+            X.data /= totals.repeat(np.diff(X.indptr))
+        in_cells, in_bands = (
+            np.bincount(X.indices, minlength=X.shape[1])
+            for X in (self._cells[records.distinct], self._bands)
         )
-        weight, code = np.hstack(weights, dtype=np.float32), np.hstack(codes)
-        weight /= (weight * self._tokens.sum(axis=1)[code]).sum(axis=1, keepdims=True).clip(1e-9)
-        starts = np.arange(0, weight.size + 1, weight.shape[1], dtype=np.int32)
-        self._cells = sparse.csr_array((weight.ravel(), code.ravel(), starts), (n, n_cells))
-        uses = np.bincount(code[records.distinct].ravel(), minlength=n_cells)
-        self._counts = np.bincount(self._tokens.indices, uses.repeat(np.diff(self._tokens.indptr)))
+        self._counts = [words.counts, trigrams.counts, in_cells, in_bands]
 
     def of(self, rows: np.ndarray | None) -> sparse.csr_array:
         """The vectors of all records. With `rows`, those of the others are left empty."""
-        cells = self._cells
-        if rows is not None:
-            wanted = np.bincount(rows, minlength=cells.shape[0]).astype(bool)
-            cells = sparse.diags_array(wanted.astype(np.float32), format="csr") @ cells
-        return _roots(cells @ self._tokens)
+        if rows is None:
+            return self._product(self._cells, self._views, self._bands)
+        cells, bands = _only(self._cells, rows), _only(self._bands, rows)
+        return self._product(cells, [_only(X, cells.indices) for X in self._views], bands)
 
     def rare(self, most: int, rows: np.ndarray | None) -> sparse.csr_array:
         """All vectors, cut down to the tokens that at most `most` records have, the rarest first.
 
         With `rows`, only the tokens of those records are kept.
         """
-        kept = np.flatnonzero((self._counts > 1) & (self._counts <= most))
+        counts = np.concatenate(self._counts)
+        is_kept = (counts > 1) & (counts <= most)
         if rows is not None:
-            kept = np.intersect1d(kept, self._tokens[self._cells[rows].indices].indices)
-        kept = kept[np.argsort(self._counts[kept], kind="stable")]
-        return _roots(self._cells @ self._tokens[:, kept])
+            is_kept &= np.bincount(self.of(rows).indices, minlength=len(counts)) > 0
+        columns = np.split(is_kept, np.cumsum(list(map(len, self._counts)))[:-1])
+        both = zip([*self._views, self._bands], columns, strict=True)
+        *views, bands = (X[:, np.flatnonzero(kept)] for X, kept in both)
+        X = self._product(self._cells, views, bands)
+        places = np.argsort(np.argsort(counts[is_kept], kind="stable")).astype(np.int32)
+        return sparse.csr_array((X.data, places[X.indices], X.indptr), X.shape)
+
+    def _product(
+        self, cells: sparse.csr_array, views: Iterable[sparse.csr_array], bands: sparse.csr_array
+    ) -> sparse.csr_array:
+        shares = [share * X for share, X in zip(_SHARES, views, strict=True)]
+        X = cells @ sparse.hstack(shares, "csr")
+        X = sparse.hstack([X, bands], "csr") if bands.shape[1] else X
+        np.sqrt(X.data, out=X.data)
+        return X
 
 
-def _roots(X: sparse.csr_array) -> sparse.csr_array:
-    np.sqrt(X.data, out=X.data)
-    return X
+def _only(X: sparse.csr_array, rows: np.ndarray) -> sparse.csr_array:
+    """A matrix of the same shape, in which all other rows are empty."""
+    is_kept = np.bincount(rows, minlength=X.shape[0]) > 0
+    part, starts = X[np.flatnonzero(is_kept)], np.zeros_like(X.indptr)
+    starts[1:] = part.indptr[np.cumsum(is_kept)]
+    return sparse.csr_array((part.data, part.indices, starts), X.shape)
 
 
 def key_vectors(records: Records, rows: np.ndarray | None) -> sparse.csr_array:
@@ -90,20 +102,22 @@ def key_vectors(records: Records, rows: np.ndarray | None) -> sparse.csr_array:
     surname or town, and a person who has moved is less like their old record than their new
     neighbours are. But few records agree in two such cells. With `rows`, only their keys are kept.
     """
-    worth = records.rarity.mean(axis=0) * [field.is_spelled for field in records.fields]
+    worth = records.rarity[:: records.count // 10_000 + 1].mean(axis=0) * [
+        field.is_spelled for field in records.fields
+    ]
     fields = np.argsort(-worth, kind="stable")[:_KEYED_FIELDS]
-    codes = records.codes[records.distinct][:, fields].T
+    codes = records.codes.T[fields].take(records.distinct, axis=1)
     own = None if rows is None else records.distinct.searchsorted(rows)
 
     def shared(kind: int) -> sparse.csr_array:
         # A product ignores the order of its factors, so cells that were swapped give the same key.
-        if kind < len(records.sketches):
-            keys = (a * b for a, b in combinations(records.sketches[kind][codes], 2))
-        else:  # One rare cell, such as a birth date, is a key as well.
-            keys = (records.sketches[0][each] * records.sketches[1][each] for each in codes)
+        cells = records.sketches[:, kind].copy()[codes]
+        keys: Iterable[np.ndarray] = (a * b for a, b in combinations(cells, 2))
+        if kind == 0:  # One rare cell, such as a birth date, is a key by its two ends.
+            keys = chain(keys, cells * records.sketches[:, 1].copy()[codes])
         return _shared(keys, records, own)
 
-    return sparse.hstack(map_blocks(shared, range(len(records.sketches) + 1), None), "csr")
+    return sparse.hstack(map_blocks(shared, range(records.sketches.shape[1]), None), "csr")
 
 
 def _shared(
@@ -114,14 +128,17 @@ def _shared(
     bits, numbers = records.count.bit_length(), records.distinct.astype(np.uint64)
     parts = [numbers[:0]]
     if own is not None:
-        columns, is_wanted = list(columns), np.zeros(2**_FILTER_BITS, bool)
+        columns, is_wanted, shift = (
+            list(columns),
+            np.zeros(2**_FILTER_BITS, bool),
+            64 - _FILTER_BITS,
+        )
         for keys in columns:
-            is_wanted[keys[own] >> (64 - _FILTER_BITS)] = True
+            is_wanted[keys[own] >> shift] = True
+        is_wanted[0] = False  # That is the key of a blank.
     for keys in columns:
-        is_kept = keys > 0
-        if own is not None:
-            is_kept &= is_wanted[(keys >> (64 - _FILTER_BITS)).view(np.int64)]
-        parts.append(keys[is_kept] >> bits << bits | numbers[is_kept])
+        at = np.flatnonzero(keys if own is None else is_wanted.take((keys >> shift).view(np.int64)))
+        parts.append(keys[at] >> bits << bits | numbers[at])
     entries = np.concatenate(parts)
     entries.sort()
     keys = entries >> bits

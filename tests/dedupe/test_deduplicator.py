@@ -13,6 +13,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import nearwise as nw
+from nearwise._link.fields import Field
 from nearwise.exceptions import MetricFileError, StaleFileError
 
 TRUTH = [*range(1, 121), *range(1, 31)]
@@ -111,7 +112,7 @@ def test_random_rules_and_verdicts_are_all_obeyed(seed, customers, monkeypatch):
 
     rows["name"] = "x"
 
-    def guesses(linker, table, rows=None):
+    def guesses(linker, table, rows, n_kept):
         pairs = np.unique(np.sort(rng.integers(0, len(table), (150, 2))), axis=0)
         pairs = pairs[
             (pairs[:, 0] < pairs[:, 1]) & (rows is None or np.isin(pairs, rows).any(axis=1))
@@ -258,3 +259,16 @@ def test_format_1_still_opens(tmp_path):
         saved.records().drop("entity")[:1].with_columns(member_id=pl.lit("x"))
     ).tolist() == [1]
     assert entity_of(saved.refit())["M005"] == 4
+
+
+def test_kept_records_are_read_once_however_often_others_are_matched_or_added(
+    customers, people, newcomers, tmp_path, monkeypatch
+):
+    customers.save(tmp_path / "saved")
+    loaded, read, sizes = nw.Deduplicator.load(tmp_path / "saved"), Field.read, []
+    assert loaded.match(people[3:4])["entity"].to_list() == [4]
+    monkeypatch.setattr(Field, "read", lambda f, t, side: sizes.append(len(t)) or read(f, t, side))
+    assert loaded.add(newcomers).tolist() == [*range(121, 127)]
+    assert loaded.match(newcomers[2:3])["entity"].to_list() == [123]
+    assert max(sizes) == len(newcomers)
+    assert loaded.remove(["N2"]).match(newcomers[2:3])["entity"].to_list() == [None]

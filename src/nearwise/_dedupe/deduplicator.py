@@ -134,7 +134,6 @@ class Deduplicator(BaseEstimator):
         if len(state) >= _GROWTH_TO_REFIT * self._n_learned:
             self._learn(state, loose, positions)
         elif len(positions):
-            self.linker_._keep(state.table)
             state = _scored(state, self.linker_, positions)
             self._fitted = state.with_groups(self._groups(state, loose, loose), positions)
         return self._fitted.entity[positions]
@@ -153,7 +152,6 @@ class Deduplicator(BaseEstimator):
 
         known, count = self._state, len(self)
         state, positions = arrived(known, as_records(X), self._compared, named=False)
-        self.linker_._keep(known.table)
         state = _scored(state, self.linker_, positions, among=count)
         loose = np.arange(len(state)) >= count
         after = state.with_groups(self._groups(state, loose, loose)).entity
@@ -367,7 +365,6 @@ class Deduplicator(BaseEstimator):
             dataclasses.replace(state, pairs=no_pairs(), probabilities=state.probabilities[:0]),
             linker,
         )
-        linker._keep(state.table)
         groups = self._groups(state, loose, np.ones(len(state), bool), rules)
         self._fitted = state.with_groups(groups, changed)
         self.linker_, self._n_learned = linker, len(state)
@@ -379,7 +376,7 @@ def _scored(
     """The state with the candidate pairs of some `rows`, `among` all records or the first few."""
     if len(state) < 2 or (rows is not None and len(rows) == 0):
         return state
-    pairs, probabilities = linker._pairs(state.table, rows)
+    pairs, probabilities = linker._pairs(state.table, rows, among)
     pairs = np.sort(pairs, axis=1)
     wanted = pairs[:, 0] < (len(state) if among is None else among)
     return dataclasses.replace(

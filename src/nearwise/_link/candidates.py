@@ -20,7 +20,8 @@ from nearwise._link.work import Work
 _ENTRIES_A_CANDIDATE = 80  # How much of an index a search reads, which trades time for recall.
 # How many records are ranked exactly, for each candidate that is asked for: by tokens, and by keys.
 _BY_TOKENS, _BY_KEYS = 3, 1
-_KEY_BONUS, _HALF_BONUS = 0.6, 0.3  # Shared keys add up to the first to a cosine, for ranking only.
+# In ranking, shared keys add at most the first figure to a cosine, and half of it at the second.
+_KEY_BONUS, _HALF_BONUS = 1.2, 0.5
 # A record's best third of `n_candidates` are always candidates. Up to twice `n_candidates` are, if
 # their cosine is above the first figure and within the second of the nearest record's. So the time
 # goes to records that have no clear match. Above the third figure all are, as a large group needs.

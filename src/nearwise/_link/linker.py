@@ -193,14 +193,22 @@ class Linker(BaseEstimator):
         together, apart = found[verdicts > 0], found[verdicts < 0]
         return groups.group(prior.records.count, found, expit(scores), threshold, together, apart)
 
-    def _pairs(self, table: RowsLike, rows: Any = None) -> tuple[np.ndarray, np.ndarray]:
+    def _pairs(
+        self, table: RowsLike, rows: Any = None, n_kept: int | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """One table's candidate pairs and their probabilities, with no regard to verdicts.
 
-        With `rows`, only the pairs that involve those are found, which takes far less time.
+        With `rows`, only the pairs that involve those are found, which takes far less time. The
+        linker holds on to the records, or to the first `n_kept`, and so need not read them again
+        when a later table begins with them.
         """
         if rows is not None and len(rows) == 0:
             return np.empty((0, 2), np.int64), np.empty(0)
+        records = self._records_of([as_tables(table, None)[0][0][:n_kept]])
+        map_blocks(records.bags, VIEWS if self._model.stages else VIEWED, None)
+        self._kept = records
         prior, model = self._prepared(table, None, None if rows is None else np.asarray(rows, int))
+        self._last = None  # The odds of a whole table take far more memory than its records.
         pairs, chances = prior.candidates.pairs, expit(model.scores(prior))
         kept = slice(None) if rows is None else np.isin(pairs, rows).any(axis=1)
         return pairs[kept], chances[kept]
@@ -262,12 +270,6 @@ class Linker(BaseEstimator):
         ignore = [name for name in ignore if name not in ids]
         fields = choose_fields(compared, self.columns or {}, ignore, self.kinds or {})
         return Records(fields, tables), Work(self.verbose, self.distributed or is_remote)
-
-    def _keep(self, table: Table) -> None:
-        """Hold on to a table's records, so that a longer table's first rows need not be read."""
-        records = self._records_of([table])
-        map_blocks(records.bags, VIEWS if self._model.stages else VIEWED, None)
-        self._kept, self._last = records, None
 
     def _records_of(self, tables: list[Table]) -> Records:
         last, kept = self._last, self._kept

@@ -146,8 +146,8 @@ def _shared(
     sizes = np.diff(np.flatnonzero(is_first), append=len(keys))
     is_useful = (sizes > 1) & (sizes <= _MOST_WITH_A_KEY)
     holders, sizes = entries[is_useful.repeat(sizes)] & (2**bits - 1), sizes[is_useful]
-    # Two records' dot product then gains 1 / √(others) for a key that so many others have.
-    weights = ((sizes - 1) ** -0.25).astype(np.float32).repeat(sizes)
+    # Two records' dot product then gains 1 / m for a key that each shares with m others.
+    weights = ((sizes - 1) ** -0.5).astype(np.float32).repeat(sizes)
     starts = np.append(0, np.cumsum(sizes)).astype(np.int32)
     shape = records.count, len(sizes)
     return sparse.csc_array((weights, holders.astype(np.int32), starts), shape).tocsr()

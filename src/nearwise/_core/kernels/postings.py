@@ -5,14 +5,15 @@ The callers make all arrays, since Numba takes longer to compile that than the l
 
 import numpy as np
 
-from nearwise._core.kernels.jit import kernel
+from nearwise._core.kernels.jit import if_supported, kernel
 
 CSR = tuple[np.ndarray, np.ndarray, np.ndarray]  # A CSR matrix's indptr, indices and data.
 
 _BATCH, _VALUES_A_LINE = 32, 16  # A batch of rows must fit in the cache, whose lines have 64 bytes.
+_PLAIN = if_supported(_nrt=False, no_cfunc_wrapper=True)  # What is left out need not be compiled.
 
 
-@kernel(fastmath={"reassoc"})
+@kernel(fastmath={"reassoc"}, **_PLAIN)
 def paired_dots(
     a: CSR, b: CSR, i: np.ndarray, j: np.ndarray, spread: np.ndarray, dots: np.ndarray
 ) -> None:
@@ -39,7 +40,7 @@ def paired_dots(
                 spread[a_columns[v]] = 0
 
 
-@kernel
+@kernel(**_PLAIN)
 def read_postings(
     queries: CSR,
     postings: CSR,

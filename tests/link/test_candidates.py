@@ -1,4 +1,4 @@
-"""Which pairs are candidates, and that records which are read in two parts equal those read whole."""
+"""Which pairs are candidates, and that records read in two parts equal those read whole."""
 
 import numpy as np
 import polars as pl

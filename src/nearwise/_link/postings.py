@@ -8,9 +8,9 @@ def row_dots(A: sparse.csr_array, B: sparse.csr_array, i: np.ndarray, j: np.ndar
     """The dot product of ``A[i[p]]`` and ``B[j[p]]`` for each p, with no copy of the rows."""
     from nearwise._core.kernels.postings import paired_dots
 
-    dots, spread = np.zeros(len(i) + 1, np.float32), np.zeros(A.shape[1], np.float32)
+    dots, spread = np.zeros(len(i), np.float32), np.zeros(A.shape[1], np.float32)
     paired_dots(_arrays(A), _arrays(B), i.astype(np.int64), j.astype(np.int64), spread, dots)
-    return dots[:-1]
+    return dots
 
 
 def shortlists(
@@ -28,6 +28,14 @@ def shortlists(
     scratch = np.zeros(postings.shape[1], np.float32), np.empty(budget + 1, np.uint32)
     read_postings(_arrays(queries.sorted_indices()), _arrays(postings), *scratch, found, dots)
     return found, dots
+
+
+def only_rows(X: sparse.csr_array, rows: np.ndarray) -> sparse.csr_array:
+    """A matrix of the same shape, in which all other rows are empty."""
+    is_kept = np.bincount(rows, minlength=X.shape[0]) > 0
+    part, starts = X[np.flatnonzero(is_kept)], np.zeros_like(X.indptr)
+    starts[1:] = part.indptr[np.cumsum(is_kept)]
+    return sparse.csr_array((part.data, part.indices, starts), X.shape)
 
 
 def _arrays(X: sparse.csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

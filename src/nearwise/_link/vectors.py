@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from nearwise._core.blocks import map_blocks
+from nearwise._link.postings import only_rows
 from nearwise._link.records import Records
 from nearwise._link.tokens import incidence
 
@@ -58,8 +59,8 @@ class TokenVectors:
         """The vectors of all records. With `rows`, those of the others are left empty."""
         if rows is None:
             return self._product(self._cells, self._views, self._bands)
-        cells, bands = _only(self._cells, rows), _only(self._bands, rows)
-        return self._product(cells, [_only(X, cells.indices) for X in self._views], bands)
+        cells, bands = only_rows(self._cells, rows), only_rows(self._bands, rows)
+        return self._product(cells, [only_rows(X, cells.indices) for X in self._views], bands)
 
     def rare(self, most: int, rows: np.ndarray | None) -> sparse.csr_array:
         """All vectors, cut down to the tokens that at most `most` records have, the rarest first.
@@ -85,14 +86,6 @@ class TokenVectors:
         X = sparse.hstack([X, bands], "csr") if bands.shape[1] else X
         np.sqrt(X.data, out=X.data)
         return X
-
-
-def _only(X: sparse.csr_array, rows: np.ndarray) -> sparse.csr_array:
-    """A matrix of the same shape, in which all other rows are empty."""
-    is_kept = np.bincount(rows, minlength=X.shape[0]) > 0
-    part, starts = X[np.flatnonzero(is_kept)], np.zeros_like(X.indptr)
-    starts[1:] = part.indptr[np.cumsum(is_kept)]
-    return sparse.csr_array((part.data, part.indices, starts), X.shape)
 
 
 def key_vectors(records: Records, rows: np.ndarray | None) -> sparse.csr_array:

@@ -3,14 +3,34 @@
 The callers make all arrays, since Numba takes longer to compile that than the loops.
 """
 
-import numpy as np
+from typing import Any
 
-from nearwise._core.kernels.jit import if_supported, kernel
+import numpy as np
+from llvmlite import ir
+from numba import types
+
+from nearwise._core.kernels.jit import if_supported, intrinsic, kernel
 
 CSR = tuple[np.ndarray, np.ndarray, np.ndarray]  # A CSR matrix's indptr, indices and data.
 
-_BATCH, _VALUES_A_LINE = 32, 16  # A batch of rows must fit in the cache, whose lines have 64 bytes.
+_AHEAD = 8  # How many turns early a row is sent for. With more, it may leave the cache again.
+_VALUES_A_LINE = 16  # The lines of a cache have 64 bytes.
 _PLAIN = if_supported(_nrt=False, no_cfunc_wrapper=True)  # What is left out need not be compiled.
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, place: Any) -> Any:
+    """Have the processor fetch an array's value at a flat `place`, and do not wait for it."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        values = context.make_array(array)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(values, [arguments[1]]), ir.IntType(8).as_pointer())
+        flags = [ir.IntType(32)(flag) for flag in (0, 3, 1)]  # To be read, soon, and as data.
+        kind = ir.FunctionType(ir.VoidType(), [each.type for each in (address, *flags)])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        builder.call(function, [address, *flags])
+
+    return types.none(array, types.intp), generate
 
 
 @kernel(fastmath={"reassoc"}, **_PLAIN)
@@ -19,15 +39,15 @@ def paired_dots(
 ) -> None:
     """Write the dot product of ``a[i[p]]`` and ``b[j[p]]`` for each p. A sorted `i` is quicker.
 
-    `spread` has a zero for each column, and `dots` has one spare place.
+    `spread` has a zero for each column.
     """
     (a_starts, a_columns, a_values), (b_starts, b_columns, b_values) = a, b
     for p in range(len(i)):
-        # The rows of `b` lie anywhere in memory. Touching a batch of them first lets the processor
-        # fetch them side by side. The sum goes to a spare place, so that it is not optimised away.
-        for ahead in range(p, min(p + _BATCH, len(j)) if p % _BATCH == 0 else p):
-            for u in range(b_starts[j[ahead]], b_starts[j[ahead] + 1], _VALUES_A_LINE):
-                dots[-1] += b_values[u] + np.float32(b_columns[u])
+        if p + 2 * _AHEAD < len(j):
+            prefetch(b_starts, j[p + 2 * _AHEAD])
+            for u in range(b_starts[j[p + _AHEAD]], b_starts[j[p + _AHEAD] + 1], _VALUES_A_LINE):
+                prefetch(b_columns, u)
+                prefetch(b_values, u)
         if p == 0 or i[p] != i[p - 1]:
             for v in range(a_starts[i[p]], a_starts[i[p] + 1]):
                 spread[a_columns[v]] = a_values[v]
@@ -59,6 +79,10 @@ def read_postings(
     for q in range(len(found)):
         count, unspent = 0, len(touched) - 1
         for v in range(starts[q], starts[q + 1]):
+            if v + 2 * _AHEAD < len(columns):
+                prefetch(list_starts, columns[v + 2 * _AHEAD])
+                prefetch(rows, list_starts[columns[v + _AHEAD]])
+                prefetch(weights, list_starts[columns[v + _AHEAD]])
             first, end = list_starts[columns[v]], list_starts[columns[v] + 1]
             unspent -= np.int64(end - first)
             if unspent < 0:

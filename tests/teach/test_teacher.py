@@ -178,6 +178,62 @@ def test_it_foresees_answers_better_than_its_start():
     assert after > before + 0.05
 
 
+def core_and_halo(n):
+    """One class is dense and the other lies all around it, which no matrix can make use of."""
+    rng = np.random.default_rng(0)
+    y = np.arange(n) % 2
+    return rng.normal(size=(n, 8)) * np.where(y, 2.5, 1)[:, None] + 1e4, y
+
+
+def test_the_non_linear_step_learns_what_a_matrix_cannot(tmp_path):
+    X, y = core_and_halo(400)
+    bent, straight = (taught(nw.Teacher(X[:200], linear=each), y, 12) for each in (False, True))
+    assert straight.metric_.linear and straight.metric_.matrix().shape == (8, 8)
+    bent.save(tmp_path / "bent.metric")
+    found = [nw.load(tmp_path / "bent.metric"), straight.metric_]
+    with_step, without = (precision(each.transform(X[200:]), y[200:]) for each in found)
+    assert with_step > without + 0.05
+
+
+def test_sparse_rows_teach_what_dense_ones_do():
+    X = np.random.default_rng(0).poisson(0.5, size=(60, 60)).astype(float)
+    distances = []
+    for rows in (X, sparse.csr_array(X)):
+        teacher = nw.Teacher(rows, linear=True)
+        teacher.tell(0, alike=[1, 2, 3], different=[4, 5, 6])
+        distances.append(pdist(teacher.metric_.transform(rows)))
+    np.testing.assert_allclose(*distances, rtol=1e-4)
+
+
+def test_the_gauge_follows_the_precision_of_rows_that_it_never_had():
+    X, y = two_columns_matter(600)
+    teacher = taught(nw.Teacher(X[:300]), y, 2)
+    assert teacher.progress().missing == 12 and not teacher.progress().is_enough
+    assert taught(teacher, y, 14).progress(wait=False) is None
+    progress = teacher.progress()
+    assert progress.before == pytest.approx(precision(scale(X[300:]), y[300:]), abs=0.12)
+    real = precision(teacher.metric_.transform(X[300:]), y[300:])
+    assert progress.after == pytest.approx(real, abs=0.12)
+    assert progress.after > progress.before + 0.15
+
+
+def test_the_gauge_is_not_flattered_by_answers_that_the_metric_has_memorised():
+    rng = np.random.default_rng(0)
+    teacher = taught(nw.Teacher(rng.normal(size=(200, 30))), rng.integers(2, size=200), 14)
+    progress = teacher.progress()
+    assert progress.after == pytest.approx(0.5, abs=0.15)
+    assert progress.after < progress.before + 0.06
+
+
+def test_it_says_when_more_answers_have_stopped_helping():
+    rng = np.random.default_rng(0)
+    y = np.arange(200) % 5
+    separate = 4 * np.eye(5)[y] + 0.5 * rng.normal(size=(200, 5))
+    assert taught(nw.Teacher(separate), y, 8).progress().is_enough
+    X, y = two_columns_matter(200, d=30)
+    assert not taught(nw.Teacher(X), y, 8).progress().is_enough
+
+
 def test_asking_without_waiting_takes_no_fit():
     teacher = nw.Teacher(two_columns_matter(50)[0])
     teacher.tell(0, alike=[1], different=[2])

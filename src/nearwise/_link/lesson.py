@@ -67,6 +67,18 @@ class LinkLesson(Lesson[ScoredModel]):
         pairs = self._records.numbered(pairs)
         return self._scored(learning.learn(self._prior, pairs, alike, asked=True))
 
+    def _gauge(self, model: ScoredModel, pairs: np.ndarray, alike: np.ndarray) -> tuple[float, ...]:
+        chances = expit(model.scores)
+
+        def expected_f1(other: ScoredModel) -> float:
+            """The latest model is the best judge of any model's links."""
+            linked = other.scores > 0
+            return float(2 * chances[linked].sum() / max(linked.sum() + chances.sum(), 1))
+
+        # Doubling the answers is taken to gain as much as doubling them last did.
+        half, after = self._fit(pairs[::2], alike[::2]), expected_f1(model)
+        return expected_f1(self._start), after, after - expected_f1(half)
+
     def _choose(self, model: ScoredModel, n: int) -> tuple[int, np.ndarray] | None:
         records, pairs = self._records, self._pairs
         seen = records.numbered(np.array(list(self._answers), np.int64).reshape(-1, 2))

@@ -1,4 +1,4 @@
-"""A linear map from a few hundred judged pairs and many unjudged rows.
+"""A metric from a few hundred judged pairs and many unjudged rows.
 
 So few pairs cannot fix a full matrix. Each of three steps therefore starts where the last one
 ended, and is held near it: weigh the columns, whiten what varies among neighbours, and adjust.
@@ -9,10 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.extmath import randomized_svd
+from scipy.linalg import block_diag, solve_triangular
 
 from nearwise._core.linalg import squared_norms, unit_rows
-from nearwise._core.nearest import nearest
+from nearwise._metric.feature_map import FeatureMap
+from nearwise._solvers.grouping.graph import NeighborGraph
+from nearwise._solvers.grouping.spaces import principal_map, stretch
 from nearwise._solvers.lbfgs import minimize
 from nearwise._teach.implied_pairs import ImpliedPairs
 
@@ -21,29 +23,35 @@ from nearwise._teach.implied_pairs import ImpliedPairs
 _MOST_AXES = 96
 # More iterations fit the answers more closely, and the slips among them too.
 _ITERATIONS = 25
-# How firmly the last step is held to the identity. Less learns faster from many answers, and
+# How firmly the last step is held to no change. Less learns faster from many answers, and
 # overfits few.
-_MAP_PENALTY = 3.5
+_MAP_PENALTY = 3.0
 # The penalty on a weight's logarithm is quadratic up to about this size and then linear, which
 # lets a few columns count for much more than the rest.
 _COLUMN_PENALTY, _QUADRATIC_UP_TO = 2.0, 0.3
-# Angles ignore how far a row is from the mean, which is a large loss among few features. Among
-# many they often find better neighbours, and are used if they lower the mean loss by this much.
-_MANY_FEATURES, _COSINE_MARGIN = 10, 0.02
-# The share of the final distance that the column weights keep, however many answers there are.
-_PLAIN_SHARE = 0.2
+# Angles ignore how far a row is from the mean, which is a large loss among few features, and
+# usually a gain among many. The answers overrule that rule if the mean loss differs by the margin.
+_FEW_FEATURES, _MANY_FEATURES, _COSINE_MARGIN = 10, 50, 0.02
+# The share of the whitened distance that the column weights keep, however many answers there are.
+_PLAIN_SHARE = 0.05
 
-# Whitening takes each unjudged row's nearest rows to be like it. More of them give steadier
-# scatter matrices, but more often come from another group. Each round costs a neighbour search.
-_NEIGHBORS, _ROUNDS = 8, 2
+# A random walk of this many steps averages a row with those around it, which estimates its group's
+# mean. Longer walks stray into other groups. Each round of whitening costs a neighbour search.
+_STEPS, _ROUNDS = 3, 2
 # Scatter matrices are scaled to a mean eigenvalue of one. On that scale, the ridge bounds how far
 # a direction that hardly varies is stretched, and the prior keeps directions that no pair shows.
-_RIDGE, _PRIOR_SHARE = 0.25, 0.3
+_RIDGE, _PRIOR_SHARE = 0.2, 0.3
 # Pairs of this much weight count as much as all the unjudged rows. A screen weighs about two.
 _ALIKE_WEIGHT, _DIFFERENT_WEIGHT = 100, 33
 # Directions that separate groups are stretched by this power of their variance. At 0.5, the few
 # strongest would drown the rest.
 _STRETCH = 0.2
+
+# More centres follow finer detail, and make every later use of the metric slower.
+_CENTRES = 400
+# The kernel's principal components become coordinates, since they tell dense regions apart. Later
+# ones describe single rows more than regions.
+_KERNEL_AXES = 30
 
 
 class FeatureGroups(NamedTuple):
@@ -53,43 +61,88 @@ class FeatureGroups(NamedTuple):
     is_category: np.ndarray
 
 
-def learn_from_columns(
+class KernelStep(NamedTuple):
+    """The map ``(features.apply(rows) - center) @ mapping``."""
+
+    features: FeatureMap
+    center: np.ndarray
+    mapping: np.ndarray
+
+
+def column_weights(
+    judged: np.ndarray, implied: ImpliedPairs, columns: FeatureGroups, *, mixed: bool
+) -> tuple[np.ndarray, bool]:
+    """Weights for standardised features, and whether to compare rows by their angles.
+
+    `judged` holds the rows that `implied` speaks of. Rows are `mixed` if categories are among
+    their columns, and those have no meaningful angles.
+    """
+    weights, loss = _weigh_columns(judged, implied, columns, cosine=False)
+    if mixed or len(weights) < _FEW_FEATURES:
+        return weights, False
+    cosine_weights, cosine_loss = _weigh_columns(judged, implied, columns, cosine=True)
+    margin = _COSINE_MARGIN * implied.weights.sum() * (-1 if len(weights) > _MANY_FEATURES else 1)
+    return (cosine_weights, True) if cosine_loss < loss - margin else (weights, False)
+
+
+def linear_map(
     sample: np.ndarray,
     judged: np.ndarray,
     implied: ImpliedPairs,
-    columns: FeatureGroups,
+    cosine: bool,
     *,
-    mixed: bool,
-) -> tuple[np.ndarray, bool]:
-    """A map for standardised rows, and whether to compare them by their angles after it.
-
-    `sample` stands for all the rows, and `judged` holds those that `implied` speaks of. Rows are
-    `mixed` if categories are among their columns. Those have no meaningful angles. And as
-    neighbours always share a category, whitening would make it count for nearly everything.
-    """
-    weights, loss = _weigh_columns(judged, implied, columns, cosine=False)
-    cosine = False
-    if not mixed and sample.shape[1] >= _MANY_FEATURES:
-        other_weights, other_loss = _weigh_columns(judged, implied, columns, cosine=True)
-        if other_loss < loss - _COSINE_MARGIN * implied.weights.sum():
-            weights, cosine = other_weights, True
-    mapping = learn_from_space(sample * weights, judged * weights, implied, cosine, mixed=mixed)
-    return weights[:, None] * mapping, cosine
-
-
-def learn_from_space(
-    sample: np.ndarray, judged: np.ndarray, implied: ImpliedPairs, cosine: bool, *, mixed: bool
+    whiten: bool,
+    adjust: bool,
 ) -> np.ndarray:
-    """A map for rows whose coordinates are not the user's columns, and so get no weights."""
-    axes = np.eye(sample.shape[1]) if sample.shape[1] <= _MOST_AXES else _leading_axes(sample)
+    """A matrix that maps the rows. `sample` stands for all of them, judged or not."""
+    axes = principal_map(sample, np.ones(sample.shape[1]), _MOST_AXES)
     sample, judged = sample @ axes, judged @ axes
-    mapping = np.eye(sample.shape[1]) if mixed else _whitening(sample, judged, implied, cosine)
-    mapping = mapping @ _adjustment(judged @ mapping, implied, cosine)
+    mapping = _whitening(sample, judged, implied, cosine) if whiten else np.eye(axes.shape[1])
+    if adjust:
+        points = judged @ mapping
+        mapping = mapping + mapping @ _adjustment(points, points, implied, cosine)
     return np.asarray(axes @ _shrunk_to_start(mapping, judged, implied))
 
 
-def _leading_axes(sample: np.ndarray) -> np.ndarray:
-    return np.asarray(randomized_svd(sample, _MOST_AXES, n_iter=2, random_state=0)[2].T)
+def kernel_step(
+    sample: np.ndarray, judged: np.ndarray, mapping: np.ndarray, implied: ImpliedPairs, cosine: bool
+) -> KernelStep:
+    """Follow a linear `mapping` with kernel features, and adjust both to the answers.
+
+    A matrix treats every region alike. With these features, a dense group can move away from the
+    scattered rows around it, and an answer changes the distances near its own rows most.
+    The `sample` must be centred, and in a random order.
+    """
+    points = sample @ mapping
+    # The kernel falls by a factor of e over the typical distance between two rows.
+    width = np.median(np.linalg.norm(points - np.roll(points, 1, axis=0), axis=1))
+    axes = mapping / (width or _size(points))
+    centres = sample[:_CENTRES] @ axes
+    features = FeatureMap(len(axes), kernel=(axes, centres))
+    kernel = features.kernel_features(sample @ axes)
+    mean = kernel.mean(axis=0)
+    # In Nyström's basis, the squared size of the coefficients measures a function's roughness.
+    identity = np.eye(len(centres))
+    root = np.linalg.cholesky(kernel[:_CENTRES] + 1e-4 * identity)
+    basis = solve_triangular(root, identity, lower=True).T
+    smooth = (kernel - mean) @ basis
+    leading = principal_map(smooth, np.ones(len(basis)), _KERNEL_AXES)
+
+    # The linear coordinates and the kernel's components start out with equal shares.
+    start = block_diag(mapping / _size(points), basis @ leading / _size(smooth @ leading))
+    # The adjustment may mix those coordinates, and add any smooth function to each of them. The
+    # functions are scaled to the coordinates, whose two parts have a squared size of one each.
+    functions = np.vstack([np.zeros((len(axes), len(basis))), basis])
+    inputs = np.hstack([start, np.sqrt(2) * functions])
+    center = np.r_[np.zeros(len(axes)), mean]
+    rows = features.apply(judged) - center
+    change = _adjustment(rows @ start, rows @ inputs, implied, cosine)
+    return KernelStep(features, center, start + inputs @ change)
+
+
+def _size(points: np.ndarray) -> float:
+    """The root mean square of the rows' lengths, or 1 if they are all zero."""
+    return float(np.sqrt(squared_norms(points).mean())) or 1.0
 
 
 def _weigh_columns(
@@ -136,32 +189,20 @@ def _whitening(
     between = _normalised(between) * weight / _DIFFERENT_WEIGHT
     centred = sample - sample.mean(axis=0)
     total = _normalised(centred.T @ centred)
-    mapping = _discriminant(within + _PRIOR_SHARE * np.eye(len(total)), between + total)
+    # The first neighbours are found almost without whitening, since few answers support it yet.
+    mapping = stretch(within + 0.5 * np.eye(len(total)), between + total, _RIDGE, _STRETCH)
     # Better neighbours give a better map, which gives better neighbours.
     for _ in range(_ROUNDS):
-        walk = _random_walk(unit_rows(sample @ mapping) if cosine else sample @ mapping)
-        # Three steps average a row with those around it, which estimates its group's mean.
-        smooth = walk @ (walk @ (walk @ centred))
+        points = unit_rows(sample @ mapping) if cosine else sample @ mapping
+        smooth = NeighborGraph(points.astype(np.float32)).local_means(centred, _STEPS)
         rough = centred - smooth
-        mapping = _discriminant(
+        mapping = stretch(
             within + _normalised(rough.T @ rough),
             between + _normalised(smooth.T @ smooth) + _PRIOR_SHARE * total,
+            _RIDGE,
+            _STRETCH,
         )
     return mapping
-
-
-def _discriminant(within: np.ndarray, between: np.ndarray) -> np.ndarray:
-    whiten = _matrix_power(within + _RIDGE * np.eye(len(within)), -0.5)
-    return whiten @ _matrix_power(whiten @ between @ whiten, _STRETCH)
-
-
-def _random_walk(points: np.ndarray) -> sparse.csr_array:
-    """The chances of stepping from a row to each neighbour. Mutual neighbours are the likeliest."""
-    n = len(points)
-    pairs = nearest(points.astype(np.float32), None, min(_NEIGHBORS, n - 1), n_jobs=1).pairs()
-    graph = sparse.csr_array((np.ones(len(pairs)), pairs.T), shape=(n, n))
-    graph = graph * graph.T + 0.2 * (graph + graph.T)
-    return sparse.diags_array(1 / graph.sum(axis=1)) @ graph
 
 
 def _normalised(scatter: np.ndarray) -> np.ndarray:
@@ -169,26 +210,31 @@ def _normalised(scatter: np.ndarray) -> np.ndarray:
     return np.asarray(scatter * len(scatter) / (np.trace(scatter) or 1.0))
 
 
-def _adjustment(judged: np.ndarray, implied: ImpliedPairs, cosine: bool) -> np.ndarray:
-    """The matrix near the identity under which the rows best agree with the answers."""
+def _adjustment(
+    judged: np.ndarray, inputs: np.ndarray, implied: ImpliedPairs, cosine: bool
+) -> np.ndarray:
+    """The small `change` under which ``judged + inputs @ change`` best agrees with the answers."""
     (n, d), first, second = judged.shape, implied.first, implied.second
+    # The best change lies in the span of the inputs, which has no more dimensions than rows.
+    span, triangle = np.linalg.qr(inputs.T)
+    inputs = triangle.T
 
     def moments(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return squared_norms(points), np.einsum("ij,ij->i", points[first], points[second])
 
     def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
-        threshold, change = x[0], x[1:].reshape(d, d)
-        points = judged + judged @ change
+        threshold, change = x[0], x[1:].reshape(-1, d)
+        points = judged + inputs @ change
         loss = implied.loss(*moments(points), threshold, cosine)
         graph = sparse.coo_array((loss.products, (first, second)), shape=(n, n))
         by_points = graph @ points + graph.T @ points + 2 * loss.lengths[:, None] * points
-        by_change = judged.T @ by_points + 2 * _MAP_PENALTY * change
-        return loss.value + _MAP_PENALTY * (change**2).sum(), np.r_[
-            loss.threshold, by_change.ravel()
-        ]
+        by_change = inputs.T @ by_points + 2 * _MAP_PENALTY * change
+        value = loss.value + _MAP_PENALTY * (change**2).sum()
+        return value, np.r_[loss.threshold, by_change.ravel()]
 
-    x = np.r_[implied.typical_threshold(*moments(judged), cosine), np.zeros(d * d)]
-    return np.eye(d) + minimize(objective, x, max_iter=_ITERATIONS, tol=1e-4).x[1:].reshape(d, d)
+    x = np.r_[implied.typical_threshold(*moments(judged), cosine), np.zeros(inputs.shape[1] * d)]
+    found = minimize(objective, x, max_iter=_ITERATIONS, tol=1e-4)
+    return np.asarray(span @ found.x[1:].reshape(-1, d))
 
 
 def _shrunk_to_start(mapping: np.ndarray, judged: np.ndarray, implied: ImpliedPairs) -> np.ndarray:
@@ -199,10 +245,4 @@ def _shrunk_to_start(mapping: np.ndarray, judged: np.ndarray, implied: ImpliedPa
     before, after = (implied.weights @ squared_norms(each) for each in (delta, delta @ mapping))
     # The two distances are brought to one scale, or the larger would decide the mean.
     learned = mapping @ mapping.T * (before / after if after > 0 else 0)
-    return _matrix_power(plain * np.eye(len(mapping)) + (1 - plain) * learned, 0.5)
-
-
-def _matrix_power(matrix: np.ndarray, exponent: float) -> np.ndarray:
-    """A power of a positive semi-definite matrix."""
-    values, vectors = np.linalg.eigh(matrix)
-    return np.asarray((vectors * np.maximum(values, 0) ** exponent) @ vectors.T)
+    return np.linalg.cholesky(plain * np.eye(len(mapping)) + (1 - plain) * learned)

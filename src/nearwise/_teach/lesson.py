@@ -13,6 +13,32 @@ Model = TypeVar("Model")
 # For each (row, candidate): True for alike, False for different, and None for skipped.
 Answers = dict[tuple[int, int], bool | None]
 
+# With fewer answers than the first number, the gauge would be mostly chance. With fewer than the
+# second, a lucky run of them could end the lesson.
+_FEWEST_TO_GAUGE, _FEWEST_TO_STOP = 30, 60
+# A hundred answers take about five minutes, which a smaller gain than this would not repay.
+_WORTHWHILE_GAIN = 0.01
+
+
+class Progress(NamedTuple):
+    """How well a lesson is going, as estimated from its answers.
+
+    Attributes
+    ----------
+    before, after : float
+        The quality at the start and now, from 0 to 1. For a metric, it is the share of each row's
+        ten nearest that would be judged alike. For a linker, it is the F1 score of the links.
+    is_enough : bool
+        Whether a hundred more answers are expected to add less than 0.01.
+    missing : int
+        How many more answers an estimate needs. Until that is 0, the qualities are NaN.
+    """
+
+    before: float
+    after: float
+    is_enough: bool
+    missing: int = 0
+
 
 class Change(NamedTuple):
     """One thing as it was at the start, and as it is after the answers."""
@@ -44,6 +70,7 @@ class Lesson(ABC, Generic[Model]):
         self._rng = as_generator(random_state)
         self._answers: Answers = {}
         self._learned: tuple[Answers, Model] = (self._answers, start)
+        self._gauged: tuple[Answers | None, Progress | None] = (None, None)
 
     def ask(self, n_candidates: int = 9, *, wait: bool = True) -> tuple[int, np.ndarray]:
         """The position of a row, and the positions of up to `n_candidates` to compare with it.
@@ -97,6 +124,22 @@ class Lesson(ABC, Generic[Model]):
         """How much each column counts, as ``(before, after)``: dicts whose values sum to one."""
         return Change(*map(self._shares, self._both(wait)))
 
+    def progress(self, *, wait: bool = True) -> Progress | None:
+        """Estimate the quality at the start and now, and whether more answers would help.
+
+        This takes a few fits. With ``wait=False``, it gives the last estimate, or None.
+        """
+        answers = self._answers
+        pairs, alike = judged(answers)
+        if (count := len(pairs)) < _FEWEST_TO_GAUGE:
+            return Progress(np.nan, np.nan, False, _FEWEST_TO_GAUGE - count)
+        known, progress = self._gauged
+        if wait and known is not answers:
+            before, after, gain = self._gauge(self._current(), pairs, alike)
+            is_enough = count >= _FEWEST_TO_STOP and gain * 100 / count < _WORTHWHILE_GAIN
+            self._gauged = answers, (progress := Progress(before, after, is_enough))
+        return progress
+
     @abstractmethod
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write what has been learned from all the answers."""
@@ -104,6 +147,10 @@ class Lesson(ABC, Generic[Model]):
     @abstractmethod
     def _fit(self, pairs: np.ndarray, alike: np.ndarray) -> Model:
         """A new model from one or more (row, candidate) pairs, which may all have one verdict."""
+
+    @abstractmethod
+    def _gauge(self, model: Model, pairs: np.ndarray, alike: np.ndarray) -> tuple[float, ...]:
+        """The quality of the start and of the `model`, and what twice the answers would add."""
 
     @abstractmethod
     def _choose(self, model: Model, n: int) -> tuple[int, np.ndarray] | None:

@@ -10,11 +10,14 @@ from itertools import groupby
 import numpy as np
 
 from nearwise._core.linalg import squared_norms, unit_rows
+from nearwise._teach.gauge import N_NEIGHBORS
 from nearwise._teach.lesson import Answers
 
 # The ring moves until this share of its candidates is judged alike. Answers that could go either
 # way teach most, and alike pairs imply more further pairs than different ones do.
 _TARGET_SHARE_ALIKE = 0.55
+# This share of a screen comes from the row's nearest. They teach less, but the gauge is about them.
+_SHARE_NEAREST = 0.25
 # More would spread the questions more widely, but ask more often about outliers.
 _ROWS_COMPARED = 3
 # The ring is sampled down to this size, which bounds the time to choose varied candidates.
@@ -61,21 +64,30 @@ def ring_end(answers: Answers, n_rows: int) -> int:
 def candidates(
     points: np.ndarray, row: int, seen: np.ndarray, n: int, end: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """Up to `n` rows that were not `seen`, from the ring around `row` that has the rank `end`."""
+    """Up to `n` rows that were not `seen`: a few of the nearest, and the rest from the ring.
+
+    The ring ends at the rank `end`.
+    """
     squared = squared_distances(points, row)
     # Copies of the row teach nothing, so they come last.
     squared[squared <= 1e-12 * (points[row] @ points[row])] = np.inf
     order = np.argsort(squared, kind="stable")
     order = order[~np.isin(order, [row, *seen])]
+    close = rng.permutation(order[:N_NEIGHBORS])[: int(_SHARE_NEAREST * n)]
+    order, n = order[~np.isin(order, close)], n - len(close)
     start = max(min(end // 4, len(order) - n), 0)
     ring = rng.permutation(order[start : max(end + 3, start + n)])[: max(_MOST_IN_RING, n)]
-    if len(ring) <= n:
-        return ring
-    # Each next candidate lies in the direction least like those of the candidates before it.
-    directions = unit_rows(points[ring] - points[row])
-    chosen, overlap = [0], np.full(len(ring), -np.inf)
+    if len(ring) > n:
+        ring = ring[_varied(unit_rows(points[ring] - points[row]), n)]
+    # They are shuffled, so that a candidate's place does not hint at the answer.
+    return rng.permutation(np.r_[close, ring])
+
+
+def _varied(directions: np.ndarray, n: int) -> list[int]:
+    """The places of `n` directions, of which each is the least like those before it."""
+    chosen, overlap = [0], np.full(len(directions), -np.inf)
     while len(chosen) < n:
         overlap = np.maximum(overlap, directions @ directions[chosen[-1]])
         overlap[chosen[-1]] = np.inf
         chosen.append(int(overlap.argmin()))
-    return ring[chosen]
+    return chosen

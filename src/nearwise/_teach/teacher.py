@@ -7,25 +7,35 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from nearwise._core.linalg import dense, squared_norms, unit_rows
+from nearwise._core.checks import check_choice
+from nearwise._core.linalg import dense, squared_norms
 from nearwise._core.memory import ensure_fits
 from nearwise._core.notes import tell
 from nearwise._core.version import __version__
 from nearwise._learners.baseline import Baseline
 from nearwise._metric import views
+from nearwise._metric.feature_map import FeatureMap
 from nearwise._metric.forms import Factor
 from nearwise._metric.provenance import Provenance, training_hashes
 from nearwise._metric.value import Metric, as_metric, revised
-from nearwise._teach import questions
+from nearwise._teach import gauge, questions
 from nearwise._teach.differences import CellDifferences, Pieces
 from nearwise._teach.implied_pairs import SLOPE, ImpliedPairs
-from nearwise._teach.learning import FeatureGroups, learn_from_columns, learn_from_space
+from nearwise._teach.learning import (
+    FeatureGroups,
+    KernelStep,
+    column_weights,
+    kernel_step,
+    linear_map,
+)
 from nearwise._teach.lesson import Lesson, judged
 from nearwise.constraints._tuples import Pairs
 from nearwise.tables._rows import RowsLike, in_memory
 
 # The unjudged rows shape the metric through a sample, so that a fit takes no longer for more.
 _SAMPLE_SIZE = 2000
+# The gauge's cross-validation. With more folds it would lag less behind the answers, and be slower.
+_FOLDS = 3
 
 
 class TaughtMetric(NamedTuple):
@@ -49,6 +59,9 @@ class Teacher(Lesson[TaughtMetric]):
         The distance to start from. By default, every column is standardised.
     encoder : TableEncoder, optional
         How to read a table, if no `metric` says so.
+    linear : bool, default=False
+        Learn only a matrix. Otherwise a non-linear step follows it, unless the table has
+        categories or a `metric` is given.
     random_state : int, Generator or None, default=0
         Decides the questions. The metric depends only on the rows and the answers.
 
@@ -62,8 +75,15 @@ class Teacher(Lesson[TaughtMetric]):
     """
 
     def __init__(
-        self, X: RowsLike, metric: Any = None, *, encoder: Any = None, random_state: Any = 0
+        self,
+        X: RowsLike,
+        metric: Any = None,
+        *,
+        encoder: Any = None,
+        linear: bool = False,
+        random_state: Any = 0,
     ) -> None:
+        check_choice("linear", linear, (True, False))
         if metric is not None and encoder is not None:
             raise ValueError("A metric carries its own encoder. Pass either metric or encoder.")
         self._is_standardised = metric is None
@@ -77,15 +97,12 @@ class Teacher(Lesson[TaughtMetric]):
         # The features, and the points before and after learning with one spare, are all float64.
         remedy = "Teach on fewer rows, or reduce the features first."
         ensure_fits(4 * 8 * len(rows) * features.shape[1], "Teaching on these rows", remedy)
-        features = dense(features)
-        points = dense(views.coordinates(metric, features))
-        if not metric.cosine:
-            # Distances come from inner products, which lose their digits far from the origin.
-            points -= points.mean(axis=0)
-        super().__init__(_taught(metric, points), n_rows=len(points), random_state=random_state)
-        self._sample = np.sort(np.random.default_rng(0).permutation(len(points))[:_SAMPLE_SIZE])
-        self._features = features[self._sample]
-        self._is_mixed = _has_categories(self._features, _columns(metric).starts)
+        self._features = dense(features)
+        self._mean = self._features.mean(axis=0)
+        super().__init__(self._taught(metric), n_rows=len(rows), random_state=random_state)
+        self._sample = np.random.default_rng(0).permutation(len(rows))[:_SAMPLE_SIZE]
+        self._is_mixed = _has_categories(self._features[self._sample], _columns(metric).starts)
+        self._is_linear = linear or self._is_mixed or not self._is_standardised
 
     @property
     def metric_(self) -> Metric:
@@ -113,25 +130,39 @@ class Teacher(Lesson[TaughtMetric]):
         self.metric_.save(path)
 
     def _fit(self, pairs: np.ndarray, alike: np.ndarray) -> TaughtMetric:
+        metric = self._learn(pairs, alike)
+        provenance = self._provenance(np.unique(pairs), len(pairs))
+        return self._taught(revised(metric, provenance=provenance))
+
+    def _learn(self, pairs: np.ndarray, alike: np.ndarray) -> Metric:
         start, points, _ = self._start
         implied = ImpliedPairs.from_answers(pairs, alike)
-        given = points[self._sample], points[implied.rows], implied
+        sample, judged = points[self._sample], points[implied.rows]
+        weights, cosine = np.ones(points.shape[1]), start.cosine
         if self._is_standardised:
-            mapping, cosine = learn_from_columns(*given, _columns(start), mixed=self._is_mixed)
-        else:
-            cosine = start.cosine
-            mapping = learn_from_space(*given, cosine, mixed=self._is_mixed)
-        metric = revised(
-            start,
-            form=Factor(mapping.T @ views.factor(start)),
-            cosine=cosine,
-            ordered=False,
-            provenance=self._provenance(implied.rows, len(pairs)),
-        )
+            weights, cosine = column_weights(judged, implied, _columns(start), mixed=self._is_mixed)
+        # Neighbours always share a category, so whitening would make it count for nearly all.
+        steps = {"whiten": not self._is_mixed, "adjust": self._is_linear}
+        mapping = linear_map(sample * weights, judged * weights, implied, cosine, **steps)
+        mapping, features = weights[:, None] * mapping, self._features[self._sample]
+        metric = revised(start, cosine=cosine, ordered=False)
+        if self._is_standardised:  # Angles are seen from the mean, for sparse rows too.
+            metric = revised(metric, center=self._mean)
+        if not self._is_linear:
+            step = kernel_step(sample, judged, mapping, implied, cosine)
+            return _followed_by(metric, step, sample)
+        metric = revised(metric, form=Factor(mapping.T @ views.factor(start)))
         if (feature_map := views.feature_map(start)) is not None:
             # The columns' weights under a feature map are measured, so they are measured again.
-            metric = views.with_feature_map(metric, feature_map, self._features)
-        return _taught(metric, unit_rows(points @ mapping) if cosine else points @ mapping)
+            metric = views.with_feature_map(metric, feature_map, features)
+        return metric
+
+    def _taught(self, metric: Metric) -> TaughtMetric:
+        # Squared weights add up to the squared distance, so these are shares of it.
+        weights = views.column_weights(metric)
+        total = sum(weight**2 for weight in weights.values()) or 1.0
+        shares = {name: weight**2 / total for name, weight in weights.items()}
+        return TaughtMetric(metric, _points(metric, self._features), shares)
 
     def _provenance(self, judged_rows: np.ndarray, n_pairs: int) -> Provenance:
         """It has learned from the judged rows, and from any that taught the starting metric."""
@@ -148,6 +179,21 @@ class Teacher(Lesson[TaughtMetric]):
             details={"n_pairs": n_pairs},
             hashes=hashes,
         )
+
+    def _gauge(
+        self, model: TaughtMetric, pairs: np.ndarray, alike: np.ndarray
+    ) -> tuple[float, ...]:
+        rows = np.r_[self._sample, np.setdiff1d(pairs, self._sample)]
+        order = np.argsort(rows)
+        places = order[np.searchsorted(rows, pairs, sorter=order)]
+        # A row's answers imply each other, so they are held out together wherever that can be.
+        groups = np.unique(pairs[:, 0], return_inverse=True)[1]
+        groups = groups if groups.max() + 1 >= _FOLDS else np.arange(len(pairs))
+        folds = []
+        for held_out in groups % _FOLDS == np.arange(_FOLDS)[:, None]:
+            metric = self._learn(pairs[~held_out], alike[~held_out])
+            folds.append(gauge.FoldPoints(_points(metric, self._features[rows]), held_out))
+        return gauge.estimate(self._start.points[rows], model.points[rows], folds, places, alike)
 
     def _choose(self, model: TaughtMetric, n: int) -> tuple[int, np.ndarray] | None:
         end = questions.ring_end(self._answers, self._n_rows)
@@ -178,12 +224,29 @@ class Teacher(Lesson[TaughtMetric]):
         return f"Teacher({self._n_rows:,} rows, {len(judged(self._answers)[0]):,} answers)"
 
 
-def _taught(metric: Metric, points: np.ndarray) -> TaughtMetric:
-    # Squared weights add up to the squared distance, so these are shares of it.
-    weights = views.column_weights(metric)
-    total = sum(weight**2 for weight in weights.values()) or 1.0
-    return TaughtMetric(
-        metric, points, {name: weight**2 / total for name, weight in weights.items()}
+def _points(metric: Metric, features: np.ndarray) -> np.ndarray:
+    points = dense(views.coordinates(metric, features))
+    if not metric.cosine:
+        # Distances come from inner products, which lose their digits far from the origin.
+        points -= points.mean(axis=0)
+    return points
+
+
+def _followed_by(start: Metric, step: KernelStep, sample: np.ndarray) -> Metric:
+    """The metric that gives the `step` the coordinates of a linear `start`, such as `sample`."""
+    scale, center, d = views.unit_weights(start), start.center, start.n_features
+    axes = scale[:, None] * step.features.axes
+    L = step.mapping.T * np.r_[scale, np.ones(len(step.center) - d)]
+    # Measuring each feature's effect would take longer than the fit. So the weights that are shown
+    # are those of the linear map that comes closest to the step.
+    points = (step.features.apply(sample) - step.center) @ step.mapping
+    closest = np.linalg.lstsq(sample @ step.features.axes, points, rcond=1e-6)[0]
+    return revised(
+        start,
+        feature_map=FeatureMap(d, kernel=(axes, step.features.centres + center @ axes)),
+        form=Factor(L),
+        center=np.r_[center, step.center[d:]],
+        reach=np.linalg.norm(axes @ closest, axis=1) * views.spread(start),
     )
 
 

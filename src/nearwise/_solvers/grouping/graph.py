@@ -18,14 +18,22 @@ _DENSE_ROWS_A_VECTOR = 8
 class NeighborGraph:
     """Each row's `neighbors`, and the smoothest functions on the graph that they make."""
 
-    def __init__(self, points: np.ndarray, n_vectors: int) -> None:
+    def __init__(self, points: np.ndarray, n_vectors: int = 0) -> None:
         n = len(points)
         k = int(np.clip(n // 6, 1, _NEIGHBORS))  # In a tiny table, ten would reach other groups.
         self.neighbors = nearest(points, None, k, n_jobs=1).indices
         # Weights fall with rank and not with distance, so sparse regions count as dense ones do.
         weights = np.tile(1 / np.arange(2, k + 2), n)
         edges = sparse.csr_array((weights, self.neighbors.ravel(), np.arange(n + 1) * k), (n, n))
-        self._roughness, self._vectors = _laplacian_eigenmap(edges + edges.T, min(n_vectors, n))
+        self._edges = edges + edges.T
+        self._roughness, self._vectors = _laplacian_eigenmap(self._edges, min(n_vectors, n))
+
+    def local_means(self, values: np.ndarray, steps: int) -> np.ndarray:
+        """For each row, the expected `values` at the end of a random walk of so many `steps`."""
+        walk = sparse.diags_array(1 / self._edges.sum(axis=1)) @ self._edges
+        for _ in range(steps):
+            values = walk @ values
+        return values
 
     def cut(self, labels: np.ndarray) -> float:
         """The share of edges that join different groups, over that share for random edges."""

@@ -28,7 +28,7 @@ _CATEGORY_WEIGHTS = (0.1, 0.6)
 # The ridges of the distance that is learned from pairs, for each dimension a pair, and its power.
 # The low ridge finds groups that hide among correlated columns, and memorises pairs among many.
 _PAIR_RIDGES, _PAIR_POWER = (0.2, 1.0), 0.25
-# How far the learned distance moves from the plain one, mildest first, as arguments of `_stretch`.
+# How far the learned distance moves from the plain one, mildest first, as arguments of `stretch`.
 _STRENGTHS = ((3.0, 0.0), (0.3, 0.25), (0.1, 0.5), (0.1, 1.0))
 # A milder distance is preferred unless it puts this many more rows among another group's rows.
 _TOLERATED_SHARE = 0.01
@@ -79,7 +79,7 @@ def trial_spaces(
     def spaces(
         scale: np.ndarray, cosine: bool, is_hinted: bool, pairs: np.ndarray
     ) -> list[TrialSpace]:
-        mappings = [_principal(X, scale, n_axes)]
+        mappings = [principal_map(X, scale, n_axes)]
         points = _project(X, mappings[0], cosine)
         if len(pairs):
             mappings.append(mappings[0] @ _relevant_components(points, pairs, rng))
@@ -117,19 +117,20 @@ def _relevant_components(
     """
     gaps = points[together[:, 0]] - points[together[:, 1]]
     random_gaps = np.subtract(*points[rng.integers(len(points), size=(2, 1000))])
-    folds = np.arange(len(gaps)) % 5
+    folds, total = np.arange(len(gaps)) % 5, points.T @ points
 
     def held_out_rank(ridge: float) -> float:
-        total = 0.0
+        loss = 0.0
         for fold in np.unique(folds):
-            mapping = _stretch(points, gaps[folds != fold], ridge, _PAIR_POWER)
+            known = gaps[folds != fold]
+            mapping = stretch(known.T @ known, total, ridge, _PAIR_POWER)
             others = np.sort(squared_norms(random_gaps @ mapping))
             ranks = np.searchsorted(others, squared_norms(gaps[folds == fold] @ mapping))
-            total += np.log(ranks / len(others) + 0.01).sum()
-        return total
+            loss += np.log(ranks / len(others) + 0.01).sum()
+        return loss
 
     ridges = [max(each * points.shape[1] / len(gaps), 0.01) for each in _PAIR_RIDGES]
-    return _stretch(points, gaps, min(ridges, key=held_out_rank), _PAIR_POWER)
+    return stretch(gaps.T @ gaps, total, min(ridges, key=held_out_rank), _PAIR_POWER)
 
 
 def learn_distance(X: Features, labels: np.ndarray, start: TrialSpace) -> np.ndarray:
@@ -138,13 +139,15 @@ def learn_distance(X: Features, labels: np.ndarray, start: TrialSpace) -> np.nda
     It is a regularised discriminant analysis that keeps every direction, so that rows of one
     group are still told apart. Rows are compared by angle if they are under `start`.
     """
-    axes = _principal(X, start.scale, _KEPT_AXES)
+    axes = principal_map(X, start.scale, _KEPT_AXES)
     if labels.max() == 0:
         return axes
     points = _project(X, axes, start.cosine)
     members = np.eye(labels.max() + 1)[labels]
     means = members.T @ points / np.maximum(members.sum(axis=0), 1)[:, None]
-    maps = [axes @ _stretch(points, points - means[labels], *each) for each in _STRENGTHS]
+    gaps = points - means[labels]
+    scatters = gaps.T @ gaps, points.T @ points
+    maps = [axes @ stretch(*scatters, *each) for each in _STRENGTHS]
     strays = np.array([_strays(_project(X, each, start.cosine), labels) for each in maps])
     return maps[int(np.argmax(strays <= strays.min() + _TOLERATED_SHARE))]
 
@@ -155,19 +158,19 @@ def _strays(points: np.ndarray, labels: np.ndarray) -> float:
     return float(((labels[neighbors] != labels[:, None]).mean(axis=1) > 0.5).mean())
 
 
-def _stretch(points: np.ndarray, within: np.ndarray, ridge: float, power: float) -> np.ndarray:
-    """The map that whitens the differences `within` groups, and then favours wide directions.
+def stretch(within: np.ndarray, total: np.ndarray, ridge: float, power: float) -> np.ndarray:
+    """The map that whitens the scatter `within` groups, and then favours wide directions.
 
-    A larger `ridge` whitens less. Each direction is stretched by its variance to this `power`.
+    A larger `ridge` whitens less. Each direction is stretched by its `total` scatter to a `power`.
     """
-    variances, axes = discriminants(within.T @ within, points.T @ points, ridge)
+    variances, axes = discriminants(within, total, ridge)
     mapping = axes.T * variances**power
     # The rows keep their total variance, so that distances stay of a familiar size.
-    before, after = (points**2).sum(), ((points @ mapping) ** 2).sum()
-    return np.asarray(mapping * np.sqrt(before / after)) if after else np.eye(len(mapping))
+    before, after = np.trace(total), (mapping * (total @ mapping)).sum()
+    return np.asarray(mapping * np.sqrt(before / after)) if after > 0 else np.eye(len(mapping))
 
 
-def _principal(X: Features, scale: np.ndarray, n_axes: int) -> np.ndarray:
+def principal_map(X: Features, scale: np.ndarray, n_axes: int) -> np.ndarray:
     """The map that scales the features, and keeps at most so many of their principal axes."""
     if X.shape[1] <= n_axes:
         return np.diag(scale)

@@ -1,5 +1,6 @@
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -43,7 +44,7 @@ def start(tmp_path):
     started = []
 
     def start(line):
-        command = [sys.executable, "-m", "nearwise", "teach", *line.split(), "--no-browser"]
+        command = [sys.executable, "-m", "nearwise", "teach", *shlex.split(line), "--no-browser"]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
         started.append(server := subprocess.Popen(command, cwd=tmp_path, **pipes))
         address = re.search(r"http://\S+", server.stdout.readline())
@@ -70,3 +71,23 @@ def browser():
         missing("the browser tests need the playwright package")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=QUIET_CHROMIUM)
+
+
+@pytest.fixture
+def expect(browser):
+    from playwright.sync_api import expect
+
+    expect.set_options(timeout=20_000)
+    return expect
+
+
+@pytest.fixture
+def page(browser):
+    """A tab, on which a script's error or a request to another server fails the test."""
+    context = browser.new_context(viewport={"width": 1280, "height": 800})
+    page, faults = context.new_page(), []
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("request", lambda r: r.url.startswith("http://127.0.0.1:") or faults.append(r.url))
+    yield page
+    context.close()
+    assert not faults

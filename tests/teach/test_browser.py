@@ -2,30 +2,10 @@
 
 import numpy as np
 import pandas as pd
-import pytest
 from PIL import Image
 
 PHONE = {"width": 360, "height": 740}
 MARKUP = '<img src=x onerror="document.title=1"> & {{ 7*7 }}'
-
-
-@pytest.fixture
-def expect(browser):
-    from playwright.sync_api import expect
-
-    expect.set_options(timeout=20_000)
-    return expect
-
-
-@pytest.fixture
-def page(browser):
-    """A tab, on which a script's error or a request to another server fails the test."""
-    page, faults = browser.new_page(viewport={"width": 1280, "height": 800}), []
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("request", lambda r: r.url.startswith("http://127.0.0.1:") or faults.append(r.url))
-    yield page
-    page.close()
-    assert not faults
 
 
 def press(page, *keys):

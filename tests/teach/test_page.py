@@ -1,6 +1,7 @@
 """The command and its server, over HTTP."""
 
 import re
+import shlex
 import signal
 import socket
 import sys
@@ -56,12 +57,13 @@ def test_a_killed_server_loses_nothing_and_its_files_are_ordinary(start, houses,
     houses[::-1].to_csv(tmp_path / "houses.csv", index=False)
     server = start("houses.csv --id ref")
     page = request(server)[1]
-    assert "<b>72</b>" in page and "Of your last" in page
+    assert "<b>72</b>" in page and "At the start" in request(server, "finish")[1]
     assert re.search(r"Columns that count.*?<bdi>(\w+)", page, re.S)[1] == "area"
     request(server, screen(page)[0], "undo=")
     given.popitem()
     server.send_signal(signal.SIGTERM)
-    assert "Saved 71 answers" in server.communicate()[1] and server.returncode == 0
+    said = server.communicate()[1]
+    assert "Saved 71 answers" in said and "More answers" in said and server.returncode == 0
     assert on_disk(tmp_path / "houses-answers.csv") == given
     metric = nw.load(tmp_path / "houses-taught.metric")
     assert metric.info["n_pairs"] == 71
@@ -204,7 +206,11 @@ def test_doubtful_records_are_asked_about_and_feed_the_linker(start, tmp_path, m
     assert "Which are the same as this record?" in page
     assert "b7<" in request(server, "neighbours?find=s7")[1]
     server.terminate()
-    assert server.wait() == 0 and on_disk(tmp_path / "shop-bank-answers.csv") == given
+    said = server.communicate()[1]
+    assert server.returncode == 0 and on_disk(tmp_path / "shop-bank-answers.csv") == given
+    with pytest.raises(SystemExit, match="0"):
+        main(shlex.split(re.search("nearwise (link .*)", said)[1]))
+    assert len(pd.read_csv(tmp_path / "shop-bank-links.csv")) > 55
     assert not nw.Linker.load(tmp_path / "shop-bank-taught.linker").is_guess_
 
     monkeypatch.chdir(tmp_path)

@@ -1,10 +1,11 @@
 """``nearwise teach``: a local page on which a person judges pairs."""
 
+import os
 import secrets
 import sys
 import threading
 import webbrowser
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -26,6 +27,7 @@ class MetricFlags(o.Shaping):
     id: o.Id = None
     ignore: o.Ignore = None
     start: Annotated[o.Text, o.flag("--start", "METRIC", "Refine this metric.", o.COLUMNS)] = None
+    linear: Annotated[bool, o.flag("--linear", "", "Learn only a matrix.", o.COLUMNS)] = False
 
 
 @dataclass
@@ -82,7 +84,7 @@ def teach(
     # These load NumPy and an optional extra, and --help needs neither.
     try:
         from nearwise._web import server
-        from nearwise._web.teaching import cards, page, session
+        from nearwise._web.teaching import cards, ending, page, session
     except ImportError as error:
         remedy = 'In the nearwise folder, run: pip install ".[teach]"'
         raise ImportError(f"The page needs Starlette and Uvicorn ({error}). {remedy}") from error
@@ -108,11 +110,13 @@ def teach(
             count = candidates or shown.per_screen
             sitting = session.Session(course.lesson, file, lambda: course.save(output), count)
         token = secrets.token_urlsafe(16)
-        app = page.Page(sitting, shown, token, output).app
+        uses = _uses(data, right, output, answers, stem, columns, is_linking)
+        commands = {why: ending.command_line(*words, *_reading(files)) for why, words in uses}
+        app = page.Page(sitting, shown, token, output, commands).app
         address = f"{server.address(listener)}/{token}/"
         with unwind_first():
             try:
-                if earlier := _count(file):
+                if earlier := _count(sitting):
                     console.message(f"Carrying on from {earlier} in {answers}.")
                 if as_json:
                     console.print_json({"address": address, "answers": answers, "output": output})
@@ -128,8 +132,12 @@ def teach(
         sitting.close()
     if sitting.trouble is not None:
         raise ValueError(f"The answers are in {answers}, but {output} is stale. {sitting.trouble}")
-    if total := _count(file):
+    if total := _count(sitting):
         console.message(f"Saved {total} to {answers}, and what they teach to {output}.")
+        console.message(ending.advice(course.lesson.progress()))
+        for purpose, line in commands.items():
+            # A message would lose the repeated spaces in a file's name.
+            print(f"\n{purpose}:\n{line}", file=sys.stderr)
 
 
 def _metric_course(
@@ -145,7 +153,9 @@ def _metric_course(
         data, files, metric=start, id=columns.id, ignore=columns.ignore, **columns.shaping()
     )
     with console.working("Encoding the rows"):
-        teacher = nw.Teacher(rows.X, start, encoder=rows.encoder, random_state=seed)
+        teacher = nw.Teacher(
+            rows.X, start, encoder=rows.encoder, linear=columns.linear, random_state=seed
+        )
     schema = teacher.metric_.schema
     kinds = {n: k for n, k in (schema.kinds if schema else {}).items() if n in rows.table.columns}
 
@@ -159,8 +169,10 @@ def _linker_course(
     data: str, right: o.Text, columns: MetricFlags, linking: TeachLinkFlags, files: o.Files
 ) -> Course:
     """A lesson in which records are the same, in two tables or within one."""
-    if columns.weight or columns.start or columns.text_model or columns.image_model:
-        raise ValueError("--weight, --start and the models are for a metric, and not for linking.")
+    if any(
+        (columns.weight, columns.start, columns.linear, columns.text_model, columns.image_model)
+    ):
+        raise ValueError("--weight, --start, --linear and the models are not for linking.")
     compared = Compared(columns.id, linking.right_id, linking.match, columns.ignore, columns.kind)
     sides = read_sides(data, right, compared.ids(), files)
     with console.working("Finding candidates"):
@@ -177,7 +189,52 @@ def _stem(data: str, right: str | None, is_linking: bool) -> Path:
     return left.with_name(name)
 
 
-def _count(file: Any) -> str:
+def _uses(
+    data: str,
+    right: o.Text,
+    output: str,
+    answers: str,
+    stem: Path,
+    columns: MetricFlags,
+    is_linking: bool,
+) -> Iterator[tuple[str, list[str]]]:
+    """The commands that put the lesson to use, each after its purpose.
+
+    Paths are absolute, so that a command runs in any folder, and no name looks like a flag.
+    """
+    tables = [os.path.abspath(each) for each in (data, right) if each]
+    saved, answers, name = map(os.path.abspath, (output, answers, stem))
+    ignored = _repeated("--ignore", columns.ignore)
+    if not is_linking:
+        yield "Find the rows nearest to the first", ["search", saved, *tables, "--row", "1"]
+        report = ["--report", f"{name}-map.html"]
+        yield "Find groups, and draw a map", ["explore", saved, *tables, *report, *ignored]
+        return
+    link = ["link", *tables, "--linker", saved, "--pairs", answers]
+    yield "List the records that match", [*link, "-o", f"{name}-links.csv"]
+    if right is None:
+        flags = [
+            *_repeated("--id", columns.id and [columns.id]),
+            *_repeated("--kind", columns.kind),
+        ]
+        dedupe = ["dedupe", *tables, "--answers", answers, *flags, *ignored]
+        yield "Merge the duplicates", [*dedupe, "-o", f"{name}-merged.csv"]
+
+
+def _repeated(flag: str, values: Any) -> list[str]:
+    return [f"{flag}={value}" for value in values or ()]
+
+
+def _reading(files: o.Files) -> list[str]:
+    """The flags that said how to read the data, which a saved file does not record."""
+    flags = ["--no-header"] * (files.header is False)
+    for name, value in vars(files).items():
+        if value:
+            flags.append(f"--{name}" if value is True else f"--{name}={value}")
+    return flags
+
+
+def _count(sitting: Any) -> str:
     """The number of answers in words, or nothing."""
-    count = sum(answer.verdict is not None for answer in file.answers)
+    count = len(sitting.verdicts)
     return f"{count:,} answer{'s' * (count != 1)}" if count else ""

@@ -9,8 +9,11 @@ import polars as pl
 
 from nearwise.io import Dataset
 
-# A longer text would slow the page, and nobody judges by its end.
-_LONGEST_TEXT = 3000
+# The rest of a longer text is folded away, since few people judge a text by its end.
+_LONGEST_SHOWN = 3000
+# A line may break after a path's or an address's punctuation. Only a run that is longer than a
+# word is broken elsewhere.
+_PARTS = re.compile(r".*?(?:[_/\\@]|[^\s_/\\@]{24}|\Z)", re.DOTALL)
 
 Pieces = list[tuple[str, bool]]
 
@@ -35,12 +38,15 @@ class CardLine(NamedTuple):
 
 
 class Card(NamedTuple):
-    """One row. `pictures` are addresses on the page's server, with None for a blank."""
+    """One row. `pictures` are addresses on the page's server, with None for a blank.
+
+    Each of the `texts` has a part that is shown, and a rest that is folded away.
+    """
 
     row: int
     title: str
     pictures: list[str | None]
-    texts: dict[str, str]
+    texts: dict[str, tuple[str, str]]
     fields: list[CardLine]
 
 
@@ -111,7 +117,7 @@ class Cards:
             f"pictures/{side}/{row}/{place}" if frame[row, name] else None
             for place, name in enumerate(self._pictures)
         ]
-        texts = {name: _shortened(str(frame[row, name] or "").strip()) for name in self._texts}
+        texts = {name: _folded(str(frame[row, name] or "").strip()) for name in self._texts}
         return Card(row, self.title(side, row), pictures, texts, lines)
 
     def _lines(self, row: int, candidate: int) -> list[CardLine]:
@@ -130,5 +136,13 @@ def _direction(own: Pieces, other: Pieces) -> int:
     return (a > b) - (a < b)
 
 
-def _shortened(text: str) -> str:
-    return text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "…"
+def _folded(text: str) -> tuple[str, str]:
+    if len(text) <= _LONGEST_SHOWN:
+        return text, ""
+    end = text.rfind(" ", _LONGEST_SHOWN - 100, _LONGEST_SHOWN) + 1 or _LONGEST_SHOWN
+    return text[:end], text[end:]
+
+
+def breakable(text: str) -> list[str]:
+    """A text in parts, between which a line may break although they have no space."""
+    return list(filter(None, _PARTS.findall(text)))

@@ -2,9 +2,11 @@
 
 import io
 import random
+import secrets
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, urlencode
 
 import jinja2
 from starlette.applications import Starlette
@@ -17,7 +19,8 @@ from starlette.staticfiles import StaticFiles
 
 import nearwise as nw
 from nearwise._web.guard import PageGuard
-from nearwise._web.teaching.cards import Cards
+from nearwise._web.teaching.cards import Cards, breakable
+from nearwise._web.teaching.ending import advice
 from nearwise._web.teaching.session import Screen, Session
 
 _HERE = Path(__file__).parent
@@ -32,19 +35,33 @@ _WORDS = {
     "skip": "Skip",
     "question": "Which are like this {}?",
     "advice": "You decide what alike means. Mark the ones you are sure of, then go on.",
+    "gauge": "Neighbours that are alike",
+    "gauged": "The share of the ten nearest that you would call alike, as your answers suggest.",
 }
 _LINKING_WORDS = _WORDS | {
     "alike": "Same",
     "question": "Which are the same as this {}?",
     "advice": "There may be one, several or none. Mark the ones you are sure of, then go on.",
+    "gauge": "Quality of the links",
+    "gauged": "The linker's own estimate of its F1 score, which counts wrong and missed links.",
 }
 _NOUNS = {"pictures": "picture", "texts": "text", "table": "row", "records": "record"}
 
 
 class Page:
-    """A web application for one session, whose addresses all start with `token`."""
+    """A web application for one session, whose addresses all start with `token`.
 
-    def __init__(self, session: Session, cards: Cards, token: str, output: str) -> None:
+    `commands` are the lines to run afterwards, by their purpose.
+    """
+
+    def __init__(
+        self,
+        session: Session,
+        cards: Cards,
+        token: str,
+        output: str,
+        commands: Mapping[str, str] | None = None,
+    ) -> None:
         self._session, self._cards, self._root = session, cards, f"/{token}/"
         self._templates = jinja2.Environment(
             loader=jinja2.FileSystemLoader(_HERE / "templates"),
@@ -52,6 +69,7 @@ class Page:
             trim_blocks=True,
             lstrip_blocks=True,
         )
+        self._templates.filters["breakable"] = breakable
         layout = cards.layout
         names = dict.fromkeys(Path(data.name).absolute().name for data in cards.sides)
         self._templates.globals |= {
@@ -62,12 +80,14 @@ class Page:
             "words": _LINKING_WORDS if layout == "records" else _WORDS,
             "output": Path(output).name,
             "shown": _SHOWN_FIELDS,
+            "commands": commands or {},
         }
         routes = [
             Route("/", self._latest),
             Route("/screens/{number:int}", self._screen),
             Route("/screens/{number:int}", self._act, methods=["POST"]),
             Route("/neighbours", self._neighbours),
+            Route("/finish", self._finish),
             Route("/pictures/{side:int}/{row:int}/{place:int}", self._picture),
             Mount("/static", StaticFiles(directory=_HERE / "static")),
         ]
@@ -79,31 +99,37 @@ class Page:
         self.app = PageGuard(site, token)
 
     def _latest(self, request: Request) -> Response:
-        return self._show(self._session.latest)
+        return self._show(self._session.latest, secrets.token_hex(8))
 
     def _screen(self, request: Request) -> Response:
-        return self._show(self._requested(request))
+        return self._show(self._requested(request), request.query_params.get("tab", ""))
 
     async def _act(self, request: Request) -> Response:
         form = dict(parse_qsl((await request.body()).decode("latin-1"), keep_blank_values=True))
+        tab = form.pop("tab", "")
         try:
-            screen = await run_in_threadpool(self._apply, self._requested(request), form)
+            screen = await run_in_threadpool(self._apply, tab, self._requested(request), form)
         except OSError as error:
             raise HTTPException(507, f"That was not saved. {error}") from error
         # After a redirect, reloading the page does not press the button again.
-        return RedirectResponse(f"{self._root}screens/{screen.number}", 303)
+        address = f"{self._root}screens/{screen.number}?{urlencode({'tab': tab})}"
+        return RedirectResponse(address, 303)
 
-    def _apply(self, screen: Screen, form: dict[str, str]) -> Screen:
+    def _apply(self, tab: str, screen: Screen, form: dict[str, str]) -> Screen:
         """Do what the pressed button says, and give the screen to show."""
+        seen = list(screen.chances)
+        if "seen" in form:  # Only the script knows which candidates have been in view.
+            listed = form.pop("seen").split(",")
+            seen = [each for each in seen if str(each) in listed]
         action, value = next(iter(form.items()), ("", ""))
         if action == "next":
-            return self._session.advance(screen)
+            return self._session.advance(tab, screen, seen)
         if action == "undo":
-            return self._session.undo()
+            return self._session.undo(tab) or screen
         if action == "rest":
-            self._session.reject_rest(screen)
+            self._session.reject_rest(tab, screen, seen)
         elif action in _VERDICTS and value in map(str, screen.chances):
-            self._session.mark(screen, int(value), _VERDICTS[action])
+            self._session.mark(tab, screen, int(value), _VERDICTS[action])
         else:
             raise HTTPException(400, "This screen has no such button. Reload the page.")
         return screen
@@ -113,25 +139,25 @@ class Page:
             raise HTTPException(404, "There is no such screen.")
         return screen
 
-    def _show(self, screen: Screen) -> Response:
+    def _show(self, screen: Screen, tab: str) -> Response:
         session = self._session
-        verdicts = [answer.verdict for answer in session.file.answers]
+        verdicts, progress = session.verdicts, session.lesson.progress(wait=False)
         before, after = session.lesson.shares(wait=False)
         return self._render(
             "teach.html",
-            tab="teach",
+            page="teach",
+            tab=tab,
             screen=screen,
             subject=self._cards.subject(screen.row),
             cards=[self._cards.candidate(each, screen.row) for each in screen.chances],
             verdicts=_VERDICTS,
             marks=session.marks(screen),
-            can_undo=bool(session.steps),
+            can_undo=session.last_step(tab) is not None,
             n_alike=verdicts.count(True),
             n_different=verdicts.count(False),
             n_aside=session.file.n_aside,
-            foresight=dict(
-                zip(("asked", "before", "after"), session.file.foresight(), strict=True)
-            ),
+            progress=progress,
+            advice=advice(progress),
             shares=[
                 {"column": name, "before": before.get(name, 0.0), "after": after[name]}
                 for name in sorted(after, key=lambda name: -round(after[name], 6))
@@ -143,16 +169,19 @@ class Page:
     def _neighbours(self, request: Request) -> Response:
         cards, n_rows = self._cards, len(self._cards.sides[0])
         query = request.query_params.get("find", "").strip()
-        found = cards.find(query) if query else [random.randrange(n_rows)]
+        if not query and "row" not in request.query_params:
+            # The address names the row, so that Back and Reload return to it.
+            return RedirectResponse(f"{self._root}neighbours?row={random.randrange(n_rows)}", 303)
+        found = cards.find(query) if query else []
         context: dict[str, Any] = {
-            "tab": "neighbours",
+            "page": "neighbours",
             "query": query,
             "found": found,
             "n_rows": n_rows,
         }
-        if not found:
+        if query and not found:
             return self._render("neighbours.html", **context)
-        wanted = request.query_params.get("row", str(found[0]))
+        wanted = request.query_params.get("row") or str(found[0] if found else "")
         if not (wanted.isdecimal() and len(wanted) < 13 and (row := int(wanted)) < n_rows):
             raise HTTPException(404, "There is no such row.")
         before, after = self._session.lesson.neighbors(row, cards.per_screen)
@@ -166,6 +195,19 @@ class Page:
                 when: [cards.candidate(each, row) for each in rows.tolist()]
                 for when, rows in (("before", before), ("after", after))
             },
+        )
+
+    def _finish(self, request: Request) -> Response:
+        session = self._session
+        session.save()  # A command that is copied now must find the last answer in the file.
+        progress = session.lesson.progress()
+        return self._render(
+            "finish.html",
+            page="finish",
+            progress=progress,
+            advice=advice(progress),
+            n_answers=len(session.verdicts),
+            trouble=session.trouble,
         )
 
     def _picture(self, request: Request) -> Response:

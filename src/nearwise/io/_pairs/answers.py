@@ -91,18 +91,6 @@ class AnswerFile:
         """The answer about a pair, if there is one."""
         return self._answers.get(self._pair(row, candidate))
 
-    def foresight(self, latest: int = 60) -> tuple[int, int, int]:
-        """Of the `latest` answers that came with a guess: their number, and the right guesses.
-
-        The guesses are counted for the starting model, and then for the model of the time.
-        """
-        judged = [answer for answer in self.answers if answer.verdict is not None]
-        # Even chances are no guess, and a line that was added by hand has none.
-        recent = [answer for answer in judged if abs(answer.before - 0.5) > 0][-latest:]
-        before = sum((answer.before > 0.5) == answer.verdict for answer in recent)
-        after = sum((answer.after > 0.5) == answer.verdict for answer in recent)
-        return len(recent), before, after
-
     def update(self, row: int, answers: Mapping[int, Answer | None]) -> None:
         """Replace the answers about some candidates, or remove them for None, and write the file.
 

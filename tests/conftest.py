@@ -1,4 +1,22 @@
+import gc
+import os
+import sys
+
 import pytest
+
+# The suite runs a process on every core. The idle threads of BLAS and OpenMP must then sleep, as
+# spinning takes time from the other processes. Both libraries read these when they are loaded.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+# Many tests start Python anew. Without bytecode, each would compile every library that it imports.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+# The imported libraries are a million objects, which every full collection would search.
+gc.set_threshold(50_000)
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -98,6 +98,14 @@ def working(what: str, output: str) -> Any:
     return console.working(what, quiet=output == "-" and sys.stdout.isatty())
 
 
+@contextmanager
+def writing(what: str, path: str, remark: str = "") -> Iterator[None]:
+    """Show that a file is being written, remove it if that is interrupted, and say when it is."""
+    with console.working(f"Writing the {what}"), unwind_first():
+        yield
+    console.message(f"Wrote the {what} to {path}. {remark}")
+
+
 def side_by_side(*parts: Columns) -> dict[str, Any]:
     """The columns of all parts. A user's column that has one of the last part's names gets "_"."""
     taken, columns = set(parts[-1]), {}

@@ -65,9 +65,9 @@ def _setting(text: str) -> tuple[str, Any]:
     key = key.replace("-", "_")
     if value.lower().endswith(".metric"):
         return key, nw.load(value)
+    if value.lower() in _CONSTANTS:
+        return key, _CONSTANTS[value.lower()]
     try:
-        return key, _CONSTANTS[value.lower()] if value.lower() in _CONSTANTS else ast.literal_eval(
-            value
-        )
+        return key, ast.literal_eval(value)
     except (ValueError, SyntaxError, TypeError):
         return key, value  # A bare word, as in prior=identity, needs no quotes.

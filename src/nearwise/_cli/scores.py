@@ -6,7 +6,7 @@ from typing import Any
 
 import nearwise as nw
 from nearwise._cli import console
-from nearwise._cli.interrupts import unwind_first
+from nearwise._cli.data import writing
 from nearwise._cli.options import UNLEARNED, Learning, Scoring
 
 SAVED = "saved metric"
@@ -161,7 +161,7 @@ def write_report(
     predictions: dict[str, Any] | None = None,
 ) -> None:
     """The page for these scores, with pictures of `metric`, which `method` gave."""
-    with console.working("Drawing the report"), unwind_first():
+    with writing("report", path):
         nw.report.write_report(
             path,
             metric,
@@ -175,4 +175,3 @@ def write_report(
             notes=console.notes,
             predictions=predictions,
         )
-    console.message(f"Wrote the report to {path}.")

@@ -53,6 +53,14 @@ class Neighbors(NamedTuple):
         """Room for `k` neighbours of `n` queries."""
         return cls(np.full((n, k), -1), np.full((n, k), np.inf))
 
+    def without(self, own: np.ndarray) -> "Neighbors":
+        """One neighbour fewer: each query loses its `own` row or, failing that, its farthest.
+
+        A row is among its own nearest, but may come behind copies of it.
+        """
+        others = np.argsort(self.indices == own[:, None], axis=1, kind="stable")[:, :-1]
+        return Neighbors(*(np.take_along_axis(each, others, axis=1) for each in self))
+
     def pairs(self) -> np.ndarray:
         """The (query, neighbour) pairs that exist."""
         rows, places = np.nonzero(self.indices >= 0)

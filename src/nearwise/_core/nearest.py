@@ -74,11 +74,8 @@ def class_neighbors(
     n, classes = len(labels), class_members(labels)
     if n * n <= _CALL_COST * len(classes):
         found = nearest(Z, Z, n_same + 1, exclude=(labels, labels), only=True, n_jobs=n_jobs)
-        # A row is among its own nearest, but behind any copies of it.
-        places = np.argsort(found.indices == np.arange(n)[:, None], axis=1, kind="stable")[:, :-1]
-        return Neighbors(*(np.take_along_axis(a, places, axis=1) for a in found)), other
-    shape = (n, n_same)
-    same = Neighbors(np.full(shape, -1), np.full(shape, np.inf))
+        return found.without(np.arange(n)), other
+    same = Neighbors.absent(n, n_same)
     for rows in classes:
         if len(rows) > 1:
             found = nearest(Z[rows], None, n_same, n_jobs=n_jobs)

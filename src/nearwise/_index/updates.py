@@ -96,21 +96,15 @@ def without_columns(store: Store, wanted: Sequence[str]) -> Store:
     """The store without some of its rows' columns, now and in all later rows."""
     known = store.columns.names
     # A misspelt name must be refused, or the user would believe that its cells are erased.
-    fresh = [
-        name
-        for name, was in zip(wanted, find_columns(wanted, store.dropped), strict=True)
-        if not was
-    ]
+    dropped = find_columns(wanted, store.dropped)
+    fresh = [name for name, was in zip(wanted, dropped, strict=True) if not was]
     if not (store.keeps_rows and fresh):
         return store
     names = [require_column("columns", name, known) for name in fresh]
     first, encoding = store.parts[0].rows or StoredRows(0), views.encoding(store.metric)
     # A metric that knows no names reads every column of a table.
-    used = (
-        encoding.columns
-        if encoding
-        else store.metric.feature_names or (first.names if first.matrix is None else ())
-    )
+    unnamed = first.names if first.matrix is None else ()
+    used = encoding.columns if encoding else store.metric.feature_names or unnamed
     in_use = [*find_columns(used, known), *store.matrix_names(first.matrix), store.id_column]
     if needed := [name for name in names if name in in_use]:
         text = (

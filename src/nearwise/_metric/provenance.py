@@ -12,7 +12,7 @@ import numpy as np
 from nearwise.tables._features import FeatureSpace
 from nearwise.tables._rows import Partitions, Rows
 
-# More hashes would cost a quick fit time and swell its file. Beyond this many rows a sample is
+# More hashes would slow a quick fit and swell its file. Beyond this many rows a sample is
 # kept, and a leak that is large enough to matter shows in the sample too.
 _MOST_HASHES, _FEWEST_HASHES, _MOST_HASHED_VALUES = 10_000, 1000, 2**19
 # The key of each field in `Metric.info` and in a file.

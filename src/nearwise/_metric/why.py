@@ -11,7 +11,7 @@ from nearwise._metric.feature_map import FeatureMap
 from nearwise._metric.state import State
 from nearwise.tables._rows import Matrix
 from nearwise.tables._table import Table
-from nearwise.tables._text import readable
+from nearwise.tables._text import aligned, readable
 
 # What a printed explanation shows, so that it fits on a screen.
 _SHOWN_PAIRS, _SHOWN_COLUMNS = 3, 8
@@ -77,8 +77,7 @@ class Explanation:
             if others := len(self.columns) - len(shown):
                 rest = self.shares[pair].sum() - sum(each.share for each in shown)
                 rows.append((f"{others:,} more", "", "", f"{abs(rest):.0%}"))
-            widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
-            lines += ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows] + [""]
+            lines += [*aligned(rows), ""]
         if len(self.distances) > _SHOWN_PAIRS:
             lines.append(f"... and {len(self.distances) - _SHOWN_PAIRS:,} more pairs")
         return "\n".join(lines).strip()
@@ -92,8 +91,7 @@ def _short(text: str) -> str:
 def column_spans(state: State) -> dict[str, slice]:
     """The features of each of the user's columns. Without a table, each feature is a column."""
     if (encoding := state.encoding) is not None:
-        names = (", ".join(step.sources) for step in encoding.steps)
-        return dict(zip(names, encoding.spans, strict=True))
+        return {step.title: span for step, span in zip(encoding.steps, encoding.spans, strict=True)}
     features = state.feature_names or [f"x{j}" for j in range(state.n_features)]
     if len(set(features)) < len(features):
         features = [f"{name} ({j})" for j, name in enumerate(features)]

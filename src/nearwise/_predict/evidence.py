@@ -17,7 +17,7 @@ from nearwise._predict.smoother import closeness
 from nearwise._predict.state import PredictorState
 from nearwise.tables._rows import Matrix
 from nearwise.tables._table import Table
-from nearwise.tables._text import as_text, listed, readable, shown
+from nearwise.tables._text import aligned, as_text, listed, readable, shown
 
 if TYPE_CHECKING:
     import polars as pl
@@ -129,9 +129,7 @@ class Evidence:
     def __repr__(self) -> str:
         texts = []
         for query in range(min(len(self.rows), _SHOWN_QUERIES)):
-            lines = self._lines(query)
-            widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
-            texts += ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines] + [""]
+            texts += [*aligned(self._lines(query)), ""]
         if len(self.rows) > _SHOWN_QUERIES:
             texts.append(f"... and {len(self.rows) - _SHOWN_QUERIES:,} more queries")
         return "\n".join(texts).strip()

@@ -13,6 +13,7 @@ import numpy as np
 from nearwise._core import sparse
 from nearwise._core.archive import Contents, Place
 from nearwise._core.checks import Features, check_number
+from nearwise._core.exact import Neighbors
 from nearwise._core.linalg import dense
 from nearwise._core.notes import tell
 from nearwise._index.drift import drift_under
@@ -140,11 +141,8 @@ class Predictor:
         found = state.index.search(queries, n_neighbors + (X is None))
         distances, positions = found.distances, labelled[found.ids]
         if X is None:
-            # A row is among its own nearest, but behind any earlier copies of it.
-            own = positions == np.arange(len(positions))[:, None]
-            others = np.argsort(own, axis=1, kind="stable")[:, :-1]
-            distances, positions = (
-                np.take_along_axis(a, others, 1) for a in (distances, positions)
+            positions, distances = Neighbors(positions, distances).without(
+                np.arange(len(positions))
             )
         return (distances, positions) if return_distance else positions
 

@@ -36,7 +36,7 @@ class CellReader:
     def __init__(self, metric: Metric) -> None:
         self._encoding, names = views.encoding(metric), views.feature_names(metric)
         steps = self._encoding.steps if self._encoding else ()
-        self.names = [", ".join(step.sources) for step in steps] or list(names)
+        self.names = [step.title for step in steps] or list(names)
         self.dates = [place for place, step in enumerate(steps) if isinstance(step, Date)]
         self._unknown = {
             place: step.lookup()[-1]

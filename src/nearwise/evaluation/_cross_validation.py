@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.metrics import r2_score
 from sklearn.utils.validation import has_fit_parameter
 
 from nearwise._core.checks import Features, as_matrix, check_choice, check_number
@@ -20,6 +19,7 @@ from nearwise._core.nearest import neighbor_means
 from nearwise._core.notes import collected, inform, note
 from nearwise._core.progress import reporter
 from nearwise._core.sphere import with_pole
+from nearwise._core.statistics import r_squared
 from nearwise._index.kernel import KernelKNNClassifier
 from nearwise._learners.baseline import Baseline
 from nearwise._learners.shared.base import MetricLearner
@@ -249,15 +249,15 @@ class _CrossValidation:
             curves.append(curve)
             progress(number + 1, 1 - next(iter(fold.values())))
         # A small fold has fewer than k rows to rank.
-        depth, beside = min(map(len, curves)), self.holdout.known_groups
+        depth, known_groups = min(map(len, curves)), None
+        if (holdout := self.holdout.known_groups) is not None:
+            known_groups = replace(self, holdout=holdout).of(learner, X, title, leads=False)
         return Evaluation(
             {score: np.array([fold[score] for fold in scores]) for score in scores[0]},
             np.array([curve[:depth] for curve in curves]),
             np.array(seconds),
             self.holdout.group_column,
-            None
-            if beside is None
-            else replace(self, holdout=beside).of(learner, X, title, leads=False),
+            known_groups,
         )
 
     def _fitted(self, learner: Any, X: RowsLike, split: Split) -> Any:
@@ -281,7 +281,7 @@ class _CrossValidation:
         known, truth = split.y_train.values[split.y_train.known], split.y_test.values
         if split.y_test.regression:
             predicted = neighbor_means(Z_test, Z_train, known, self.n_neighbors, n_jobs=self.n_jobs)
-            return {"knn_r2": r2_score(truth, predicted)}, np.empty(0)
+            return {"knn_r2": r_squared(truth, predicted)}, np.empty(0)
         if known.min() == known.max():
             raise ValueError("A fold's training rows hold one class. Use fewer folds or groups.")
         ranking = Ranking(Z_test, truth, Z_train, known)

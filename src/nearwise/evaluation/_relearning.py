@@ -18,8 +18,8 @@ from nearwise.tables._table import Table
 from nearwise.tables._target import Target
 from nearwise.tables.kinds.embedded import Embedded
 
-# Rows that were learned from move a score by no more than their share, so this many are let pass
-# where they cannot be picked out.
+# Training rows among the test rows raise a score by at most their share. Where they cannot be
+# picked out, this share is tolerated.
 _HARMLESS_OVERLAP = 0.01
 
 
@@ -105,11 +105,8 @@ def learner_of(metric: Metric, rows: Table | Matrix) -> Any:
     if learner is None or isinstance(rows, Matrix):
         return learner
     encoding = views.encoding(metric)
-    kinds = (
-        metric.schema.kinds
-        if metric.schema
-        else dict.fromkeys(metric.feature_names or (), "number")
-    )
+    numbers = dict.fromkeys(metric.feature_names or (), "number")
+    kinds = metric.schema.kinds if metric.schema else numbers
     used = find_columns(kinds, rows.columns) if kinds else rows.columns
     models: dict[str, Any] = {
         "text_model" if step.kind == "text" else "image_model": step.model.name

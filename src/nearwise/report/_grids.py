@@ -108,8 +108,7 @@ class _CellTexts:
     def __init__(self, metric: Metric) -> None:
         self._metric, self._encoding = metric, views.encoding(metric)
         steps = self._encoding.steps if self._encoding else ()
-        # A place is one column of the evidence, and two of the table.
-        self._sources = {", ".join(step.sources): step.sources for step in steps}
+        self._sources = {step.title: step.sources for step in steps}
         self._pictures = picture_columns(metric)
 
     def frame(self, rows: Table | Matrix) -> "pl.DataFrame":

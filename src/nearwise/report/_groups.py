@@ -94,12 +94,11 @@ def write_groups(
     columns = _columns(data, None if not beside else as_table(beside)[shown])
     place = {row: at for at, row in enumerate(shown.tolist())}
     span = np.ptp(coordinates, axis=0).max() or 1
+    # Four digits place a point within a pixel, even at ten times the size.
+    points = (coordinates[shown] - coordinates.min(axis=0)) / span * 9999
     drawn = {
         "names": [names[row] for row in shown],
-        # Four digits place a point within a pixel, even at ten times the size.
-        "points": ((coordinates[shown] - coordinates.min(axis=0)) / span * 9999)
-        .astype(int)
-        .T.tolist(),
+        "points": points.astype(int).T.tolist(),
         "titles": [group.title for group in description],
         "groups": groups.labels_[shown].tolist(),
         "oddness": odd.oddness[shown].round(1).tolist(),
@@ -148,9 +147,8 @@ def _columns(data: MeasuredRows, beside: Table | None) -> list[dict[str, Any]]:
     if encoding is not None and isinstance(data.rows, Table):
         table = encoding.select(data.rows)
     if beside is not None:
-        schema = Schema.infer(
-            beside, ignore=set(beside.columns) & set(encoding.columns if encoding else ())
-        )[0]
+        shown_already = set(beside.columns) & set(encoding.columns if encoding else ())
+        schema, _ = Schema.infer(beside, ignore=shown_already)
         for each in schema.columns[: most // 2]:
             found.append(_column(each, schema.read(beside, each.name)[0].alias(each.name), beside))
     for name in list(views.column_weights(data.metric))[: most - len(found)]:

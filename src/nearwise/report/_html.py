@@ -3,6 +3,7 @@
 import base64
 import io
 import os
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -50,6 +51,14 @@ def write_page(path: str | os.PathLike[str], template: str, **values: Any) -> No
 
     A template extends ``base.html``, which needs a `name`, and draws on ``components.html``.
     """
+    page = _templates().get_template(template).render(version=__version__, **values)
+    with atomic_write(path) as file:
+        # A file's name may hold a lone surrogate, which UTF-8 cannot encode.
+        file.write(page.encode("utf-8", "backslashreplace"))
+
+
+@cache
+def _templates() -> Any:
     import jinja2
 
     environment = jinja2.Environment(
@@ -62,7 +71,4 @@ def write_page(path: str | os.PathLike[str], template: str, **values: Any) -> No
         lstrip_blocks=True,
     )
     environment.filters["thousands"] = "{:,}".format
-    page = environment.get_template(template).render(version=__version__, **values)
-    with atomic_write(path) as file:
-        # A file's name may hold a lone surrogate, which UTF-8 cannot encode.
-        file.write(page.encode("utf-8", "backslashreplace"))
+    return environment

@@ -165,16 +165,14 @@ class _RowShower:
     def __init__(self, metric: Metric, id: str | None, label: str | None) -> None:
         self._metric, self._id, self._label = metric, id, label
         encoding = views.encoding(metric)
-        steps = {", ".join(step.sources): step for step in encoding.steps} if encoding else {}
+        steps = {step.title: step for step in encoding.steps} if encoding else {}
         weightiest = [steps[name] for name in views.column_weights(metric) if name in steps]
         self.pictures = [step.name for step in weightiest if step.kind == "picture"]
         texts = [step.name for step in weightiest if step.kind == "text"]
         others = (step for step in weightiest if step.kind not in ("picture", "text", "vector"))
         columns = texts + [name for step in others for name in step.sources]
-        self.columns, self.n_columns = (
-            columns[:_MOST_COLUMNS],
-            len(columns) if encoding else metric.n_features,
-        )
+        self.columns = columns[:_MOST_COLUMNS]
+        self.n_columns = len(columns) if encoding else metric.n_features
         self._features = [] if encoding else views.strongest(metric, _MOST_COLUMNS).tolist()
         self.columns += [views.feature_names(metric)[j] for j in self._features]
 

@@ -124,7 +124,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         names = []
         for step in self._encoding.steps:
             # Each feature's name starts with those of its columns.
-            old, new = ", ".join(step.sources), ", ".join(given[name] for name in step.sources)
+            old, new = step.title, ", ".join(given[name] for name in step.sources)
             names += [name.replace(old, new, 1) for name in step.feature_names]
         return np.array(names, dtype=object)
 

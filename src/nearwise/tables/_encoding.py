@@ -108,10 +108,7 @@ class Encoding:
 
     def describe(self) -> dict[str, str]:
         """How each column is read, in a few words."""
-        return {
-            ", ".join(step.sources): step.describe(self.schema[step.name].spelling)
-            for step in self.steps
-        }
+        return {step.title: step.describe(self.schema[step.name].spelling) for step in self.steps}
 
     def features(self, table: Table) -> tuple[np.ndarray, list[Note]]:
         """The features of any table, whose columns are matched by name, and notes on its cells."""

@@ -1,4 +1,4 @@
-"""`Rows`: the three shapes that a user's rows can have, and the one door that they come through.
+"""`Rows`: the three shapes that a user's rows can have, and `as_rows`, which makes them.
 
 Every public entry calls `as_rows` once. Nothing after it needs to ask which library made `X`.
 """

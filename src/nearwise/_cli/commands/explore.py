@@ -8,7 +8,7 @@ import nearwise as nw
 from nearwise._cli import console, predictors
 from nearwise._cli import options as o
 from nearwise._cli.app import command
-from nearwise._cli.data import deliver, side_by_side, stream
+from nearwise._cli.data import deliver, side_by_side, stream, writing
 from nearwise._cli.interrupts import unwind_first
 from nearwise._cli.paths import check_paths
 
@@ -100,7 +100,7 @@ def explore(
         with console.working("Laying out the map"):
             places = nw.map_coordinates(data.X, model.metric_, random_state=flags.seed)
     if report is not None:
-        with console.working("Writing the report"), unwind_first():
+        with writing("report", report, "It holds the rows' cells."):
             nw.report.write_groups(
                 report,
                 model,
@@ -113,7 +113,6 @@ def explore(
                 title=Path(data.name).name,
                 notes=console.notes,
             )
-        console.message(f"Wrote the report to {report}. It holds the rows' cells.")
     if save is not None:
         if metric is None:
             model.metric_ = data.with_layout(model.metric_)

@@ -46,10 +46,8 @@ def index(
 ) -> None:
     """Save rows as an index that `search` opens at once; add, replace, remove or re-embed."""
     check_paths([source, data], [])
-    updates, reembeds = (
-        Path(source).is_dir(),
-        data is not None and nw.io.saved_kind(data) == "index",
-    )
+    updates = Path(source).is_dir()
+    reembeds = data is not None and nw.io.saved_kind(data) == "index"
     if updates and reembeds:
         raise ValueError("Both are indexes. Give a file of rows to add, or put a metric first.")
     if data is None and not (updates and (remove or ignore or output)):

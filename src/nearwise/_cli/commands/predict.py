@@ -11,7 +11,16 @@ import nearwise as nw
 from nearwise._cli import console, predictors
 from nearwise._cli import options as o
 from nearwise._cli.app import command
-from nearwise._cli.data import Columns, deliver, fits_the_screen, read, show, side_by_side, stream
+from nearwise._cli.data import (
+    Columns,
+    deliver,
+    fits_the_screen,
+    read,
+    show,
+    side_by_side,
+    stream,
+    writing,
+)
 from nearwise._cli.interrupts import unwind_first
 from nearwise._cli.paths import check_paths
 
@@ -73,7 +82,7 @@ class ReasonFlags:
     ) -> None:
         """Write the files that were asked for."""
         if self.report is not None:
-            with console.working("Writing the report"), unwind_first():
+            with writing("report", self.report):
                 nw.report.write_predictions(
                     self.report,
                     model,
@@ -86,11 +95,9 @@ class ReasonFlags:
                     title=Path(name).name,
                     notes=console.notes,
                 )
-            console.message(f"Wrote the report to {self.report}.")
         if self.grids is not None:
-            with console.working("Writing the grids"), unwind_first():
+            with writing("grids", self.grids):
                 nw.report.write_grids(self.grids, model, X, ids=ids, where=self.where)
-            console.message(f"Wrote the grids to {self.grids}.")
 
 
 @dataclass

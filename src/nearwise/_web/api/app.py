@@ -1,6 +1,7 @@
 """The routes: how much work is let in, on which threads it runs, and how a failure is told."""
 
 import asyncio
+import importlib
 import logging
 import os
 import time
@@ -38,6 +39,9 @@ _QUESTIONS: dict[str, tuple[str, Any, Callable[[Any, Any], answers.Json]]] = {
     "predictor": ("/predict", bodies.PredictBody, answers.predict),
     "entities": ("/match", bodies.MatchBody, answers.match),
 }
+# A short command does without these libraries, and a long one imports them part of the way through.
+# A server imports them first, so that no request waits for that.
+_FAST_LIBRARIES = {"index": ["numba"], "predictor": ["numba", "lightgbm"]}
 # The library's arguments that a request sets by a field of the same name.
 _FIELDS = ("where", "ids", "replace", "columns", "coverage")
 _log = logging.getLogger(__name__)
@@ -83,6 +87,8 @@ class Api:
 
     def _warm_up(self) -> None:
         """Ask about a blank row, so that no client waits for loops to compile or files to load."""
+        for library in _FAST_LIBRARIES.get(self._saved.kind, ()):
+            importlib.import_module(library)
         schema = answers.schema_of(model := self._saved.latest())
         with suppress(ValueError), nw.collected_notes():
             self._answer(model, self._body(rows=[dict.fromkeys(schema.kinds if schema else ())]))

@@ -122,6 +122,11 @@ class ColumnEncoder:
         """The table's columns that this one reads."""
         return (self.name,)
 
+    @property
+    def title(self) -> str:
+        """What explanations call the column. A place is one column there, and two in the table."""
+        return ", ".join(self.sources)
+
     def state(self) -> dict[str, Any]:
         """The kind and the fields, to be saved."""
         return {"kind": self.kind} | {each.name: getattr(self, each.name) for each in fields(self)}

@@ -19,7 +19,16 @@ from nearwise._cli.commands.search.rows import (
     saved_rows,
     typed_rows,
 )
-from nearwise._cli.data import Columns, deliver, fits_the_screen, read, show, side_by_side, working
+from nearwise._cli.data import (
+    Columns,
+    deliver,
+    fits_the_screen,
+    read,
+    show,
+    side_by_side,
+    working,
+    writing,
+)
 from nearwise._cli.methods import make_learners
 from nearwise._cli.paths import check_paths, load_metric
 
@@ -135,17 +144,11 @@ def search(
     chosen = asking.find(named) if (named := like or row) else asking.keys()
 
     if report:
-        with console.working("Drawing the report"):
-            title = f"Nearest in {Path(metric if is_saved else str(data)).name}"
-            page: dict[str, Any] = {
-                "id": known.id,
-                "label": known.label,
-                "title": title,
-                "where": where,
-            }
-            page["names"] = asking.names(chosen)
-            nw.report.write_matches(report, index, n_neighbors=k or 1, **job.asked(chosen), **page)
-        console.message(f"Wrote the report to {report}.")
+        title = f"Nearest in {Path(metric if is_saved else str(data)).name}"
+        page: dict[str, Any] = {"id": known.id, "label": known.label, "title": title}
+        page |= {"where": where, "names": asking.names(chosen), **job.asked(chosen)}
+        with writing("report", report):
+            nw.report.write_matches(report, index, n_neighbors=k or 1, **page)
     chunks = iter([job.like(like, unlike)]) if like else job.matches(chosen, radius, output)
     n_lines = (1 if like else len(chosen)) * (k or 1)
     if fits_the_screen(output, as_json, n_lines):

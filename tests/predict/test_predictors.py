@@ -8,7 +8,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 import nearwise as nw
-from nearwise._predict import basis, fitting, smoother, trend
+from nearwise._predict import basis, fitting, smoother, trend_learning
 from nearwise.exceptions import DataWarning
 
 
@@ -137,8 +137,8 @@ def as_if_large(monkeypatch):
     monkeypatch.setattr(smoother, "_ROWS_FOR_A_DIMENSION", 0)
     monkeypatch.setattr(fitting, "_MOST_SEARCHED_PAIRS", 0)
     monkeypatch.setattr(fitting, "_FEWEST_CALIBRATING_ROWS", 300)
-    monkeypatch.setattr(trend, "_FEWEST_NETWORK_ROWS", 0)
-    monkeypatch.setattr(trend, "_ROWS_FOR_A_STEP", 5)
+    monkeypatch.setattr(trend_learning, "_FEWEST_NETWORK_ROWS", 0)
+    monkeypatch.setattr(trend_learning, "_ROWS_FOR_A_STEP", 5)
 
 
 def test_a_large_table_is_predicted_scored_explained_and_saved(houses, as_if_large, tmp_path):

@@ -17,7 +17,9 @@ def softmax(scores: np.ndarray) -> np.ndarray:
 
 def area_under_roc(is_positive: np.ndarray, scores: np.ndarray) -> float:
     """How often a positive case scores above a negative one. A tie counts half."""
-    positive, negative = scores[is_positive], np.sort(scores[~is_positive])
+    if is_positive.all() or not is_positive.any():
+        return math.nan
+    positive, negative = np.sort(scores[is_positive]), np.sort(scores[~is_positive])
     below = negative.searchsorted(positive, "left") + negative.searchsorted(positive, "right")
     return float(below.mean() / (2 * len(negative)))
 

@@ -74,8 +74,7 @@ class SparseMatrix:
     def __init__(self, M: Any) -> None:
         M = sparse.csr_array(as_matrix(M, "M"), dtype=np.float64, copy=True)
         diagonal = M.diagonal()
-        # A diagonal matrix is symmetric already, and checking a huge one would take long.
-        if M.shape != (len(diagonal),) * 2 or np.count_nonzero(M.data) > np.count_nonzero(diagonal):
+        if not _equals_its_transpose(M):
             M = check_symmetric(M)
         M.eliminate_zeros()
         M.sort_indices()
@@ -128,6 +127,14 @@ def check_symmetric(M: Any) -> Any:
     if abs(M - M.T).max() > 1e-6 * abs(M).max():
         raise ValueError("M must be symmetric. Pass (M + M.T) / 2, or a factor L as Metric(L).")
     return (M + M.T) / 2
+
+
+def _equals_its_transpose(M: sparse.csr_array) -> bool:
+    """Whether `M` is exactly symmetric, which is far quicker to see than nearly so."""
+    by_column = M.tocsc()
+    parts = ("indptr", "indices", "data")
+    are_equal = (np.array_equal(getattr(M, part), getattr(by_column, part)) for part in parts)
+    return M.shape[0] == M.shape[1] and all(are_equal)
 
 
 def _cholesky(M: sparse.csr_array) -> sparse.csr_array:

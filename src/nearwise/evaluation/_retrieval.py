@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.metrics import roc_auc_score
 
 from nearwise._core.blocks import row_slices
 from nearwise._core.checks import Features, as_matrix, check_number, column_names, listed
 from nearwise._core.labels import as_column, encode
 from nearwise._core.linalg import squared_norms
 from nearwise._core.nearest import ranked
+from nearwise._core.statistics import area_under_roc
 from nearwise.evaluation._ties import Ties
 from nearwise.tables._rows import RowsLike
 
@@ -82,7 +82,7 @@ class Ranking:
             for part in row_slices(len(i), 512)
         ]
         alike = self.labels[i] == self.reference_labels[j]
-        return float(roc_auc_score(alike, -np.concatenate(squared)))
+        return area_under_roc(alike, -np.concatenate(squared))
 
 
 def _aligned(Z: RowsLike, Z_reference: RowsLike) -> tuple[Features, Features]:

@@ -1,6 +1,7 @@
 """The deduplicator: adding in batches against one run, and the cost of a day's records."""
 
 import tempfile
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import polars as pl
 
 import nearwise as nw
 from benchmarks._records import generate
-from benchmarks.harness import Table, timed
+from benchmarks.harness import Table, isolated, peak_memory, timed
 
 SETS = ("affiliations", "cddb", "febrl3", "historical_50k")
 MOST_RECORDS = 5000
@@ -42,26 +43,31 @@ def in_batches(path):
 
 
 def a_day(n):
-    """CPU seconds of each step, for `n` generated people and 1,000 more."""
-    left, right, *_ = generate("people", n // 2 + 500, matched=0.3)
+    """Each step's CPU seconds for `n` generated people and 1,000 more; then memory, and F1."""
+    left, right, *entities = generate("people", n // 2 + 500, matched=0.3, seed=7)
     table = pl.concat([left, right], how="vertical_relaxed")
     nw.Deduplicator().fit(table[:300])  # This compiles the kernels.
+    seconds = {}
+
+    def step(name, function):
+        seconds[name], result = timed(function, repeats=1)
+        return result
+
+    def steps(path):
+        found = step("`fit`", lambda: nw.Deduplicator().fit(table[:n]))
+        score = f1(found.entity_ids_, np.concatenate(entities)[:n])
+        step("`merged`", found.merged)
+        step("`save`", partial(found.save, path))
+        step("`match` one record", partial(found.match, table[-1:]))
+        step("`add` 1,000", partial(found.add, table[n:]))
+        del found
+        step("`load`, and `add` 1,000", lambda: nw.Deduplicator.load(path).add(table[n:]))
+        return score
+
     with tempfile.TemporaryDirectory() as folder:
-        path, found = Path(folder, "people.entities"), nw.Deduplicator()
-
-        def add():
-            loaded = nw.Deduplicator.load(path)
-            loaded.add(table[n:])
-            loaded.save(path)
-
-        steps = {
-            "`fit`": lambda: found.fit(table[:n]),
-            "`merged`": found.merged,
-            "`save`": lambda: found.save(path),
-            "`load`, `add` 1,000 and `save`": add,
-            "`match` one record": lambda: found.match(table[-1:]),
-        }
-        return [[name, f"{timed(step, repeats=1)[0]:.1f}"] for name, step in steps.items()]
+        _, peak, score = peak_memory(lambda: steps(Path(folder, "people.entities")))
+    figures = {name: f"{x:.2f}" if x < 1 else f"{x:.1f}" for name, x in seconds.items()}
+    return figures | {"Peak memory, GB": f"{peak / 1e9:.1f}", "F1": f"{score:.1f}"}
 
 
 def run(options):
@@ -71,4 +77,6 @@ def run(options):
         header = ["F1", "Records", "One run", "From a half", "From a tenth"]
         yield Table("deduplication-batches", header, rows)
     if options.wants("day"):
-        yield Table("deduplication-day", ["20,000 records", "Seconds"], a_day(20_000))
+        days = [options.cached(f"day-{n}", partial(isolated, a_day, n)) for n in (20_000, 10**6)]
+        rows = [[name, *(day[name] for day in days)] for name in days[0]]
+        yield Table("deduplication-day", ["Records", "20,000", "1,000,000"], rows)

@@ -1,5 +1,7 @@
 """The tables that are to be linked, and the flags that say how their columns correspond."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -60,6 +62,26 @@ def read_sides(left: str, right: o.Text, ids: tuple[o.Text, o.Text], files: o.Fi
             with console.working(f"Reading {path}"):
                 sides.append(nw.io.read_records(path, id=id, **files.arguments()))
     return sides
+
+
+@contextmanager
+def linking(what: str) -> Iterator[None]:
+    """A spinner, and a line that explains the wait if the loops have to be compiled first."""
+    from numba.core import event
+
+    class Compiling(event.Listener):
+        is_told = not console.shows_progress()
+
+        def on_start(self, _: Any) -> None:
+            if not self.is_told:
+                console.message("Compiling for this machine. Only the first run waits for that.")
+            self.is_told = True
+
+        def on_end(self, _: Any) -> None:
+            pass
+
+    with console.working(what), event.install_listener("numba:compile", Compiling()):
+        yield
 
 
 def split_names(given: o.Texts, sides: list[Any], mark: str = ",") -> tuple[str, ...]:

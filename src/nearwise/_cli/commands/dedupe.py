@@ -13,6 +13,7 @@ from nearwise._cli.commands.search.rows import kept_as_text
 from nearwise._cli.data import cluster, side_by_side
 from nearwise._cli.interrupts import unwind_first
 from nearwise._cli.paths import check_paths
+from nearwise._cli.records import linking
 
 if TYPE_CHECKING:
     import polars as pl
@@ -155,12 +156,12 @@ def dedupe(
     if not is_saved:
         rows = _read(source, files, settings.id)
         verdicts = () if answers is None else nw.io.read_verdicts(answers, rows)
-        with cluster(scheduler), console.working("Finding duplicates"):
+        with cluster(scheduler), linking("Finding duplicates"):
             entities.set_params(**settings.parameters(rows.table.columns) | {"id": rows.id})
             entities.fit(rows.table, *verdicts, first_id=1)
     elif check:
         rows = _read(str(new), files, None, entities)
-        with console.working("Matching"):
+        with linking("Matching"):
             matches = entities.match(rows.table).to_dict()
         matches["probability"] = matches["probability"].round(4)
         _write(output or "-", side_by_side({rows.id or "row": rows.ids}, matches), as_json)

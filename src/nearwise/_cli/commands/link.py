@@ -8,10 +8,10 @@ import nearwise as nw
 from nearwise._cli import console
 from nearwise._cli import options as o
 from nearwise._cli.app import command
-from nearwise._cli.data import Columns, cluster, deliver, side_by_side, working
+from nearwise._cli.data import Columns, cluster, deliver, fits_the_screen, show, side_by_side
 from nearwise._cli.interrupts import unwind_first
 from nearwise._cli.paths import check_paths
-from nearwise._cli.records import Compared, read_sides, split_names
+from nearwise._cli.records import Compared, linking, read_sides, split_names
 
 _RESULT = "Result"
 
@@ -77,7 +77,7 @@ def link(
     if pairs is not None:
         known["pairs"], known["same"] = nw.io.read_links(pairs, *sides)
 
-    with cluster(scheduler), working("Linking", output):
+    with cluster(scheduler), linking("Linking"):
         linker = compared.linker(sides) if linker is None else linker
         linker.set_params(n_candidates=candidates or linker.n_candidates)
         linker.set_params(distributed=scheduler is not None, verbose=True)
@@ -90,7 +90,11 @@ def link(
         linker.set_params(id=None)
         find = _clusters if result.clusters else _links
         columns, summary = find(linker, sides, kept, result, known)
-    deliver(output, [columns], as_json, len(next(iter(columns.values()))))
+    n_rows = len(next(iter(columns.values())))
+    if fits_the_screen(output, as_json, n_rows):
+        show([columns])
+    else:
+        deliver(output, [columns], as_json, n_rows)
     weights = sorted(linker.weights_.items(), key=lambda item: -item[1])
     counted = ", ".join(f"{name} {share:.0%}" for name, share in weights[:8])
     console.message(f"{summary} What counts: {counted}.")

@@ -118,7 +118,8 @@ class CandidatePairs:
     @cached_property
     def comparer(self) -> Comparer:
         """What gives the finer differences, which only a linker with judged pairs needs."""
-        return Comparer(self.records, self.work)
+        rows = None if self.rows is None else np.append(self.pairs, self.rows)
+        return Comparer(self.records, self.work, rows)
 
     @cached_property
     def differences(self) -> np.ndarray:

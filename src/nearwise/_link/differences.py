@@ -11,7 +11,7 @@ from nearwise._core.blocks import row_slices
 from nearwise._core.memory import ensure_fits
 from nearwise._core.messages import Message
 from nearwise._link.fields import Field
-from nearwise._link.postings import row_dots
+from nearwise._link.postings import only_rows, row_dots
 from nearwise._link.records import Records
 from nearwise._link.tokens import VIEWS
 from nearwise._link.work import Work
@@ -40,9 +40,11 @@ def weighed(differences: np.ndarray, weights: np.ndarray) -> np.ndarray:
 class Comparer:
     """Compares records under every view. A token counts as found in any field of the other."""
 
-    def __init__(self, records: Records, work: Work) -> None:
+    def __init__(self, records: Records, work: Work, rows: np.ndarray | None = None) -> None:
+        """With `rows`, only those records can be compared, which takes far less to prepare."""
         self._records, self._work, self.words = records, work, records.bags("words")
         holders = records.holders(np.arange(records.count))
+        holders = holders if rows is None else only_rows(holders, rows)
         # For each view, 1 where a record has a token.
         self._held = {
             view: (holders @ records.bags(view).shares.astype(bool)).astype(np.float32)

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 from scipy import sparse
 
+from nearwise._core.blocks import map_blocks
 from nearwise._core.checks import check_number
 from nearwise._core.messages import Message
 from nearwise._link.differences import Comparer
@@ -14,12 +15,15 @@ from nearwise._link.postings import row_dots, shortlists
 from nearwise._link.records import Records
 from nearwise._link.similarity import Similarities, similarities
 from nearwise._link.tokens import rarities
-from nearwise._link.vectors import TokenVectors, key_vectors
+from nearwise._link.vectors import MOST_KEY_ENTRIES, TokenVectors, key_vectors
 from nearwise._link.work import Work
 
-_ENTRIES_A_CANDIDATE = 80  # How much of an index a search reads, which trades time for recall.
+_ENTRIES_A_CANDIDATE = 60  # How much of an index a search reads, which trades time for recall.
 # How many records are ranked exactly, for each candidate that is asked for: by tokens, and by keys.
 _BY_TOKENS, _BY_KEYS = 3, 1
+# How much more a rare token counts in a search than in the cosine. Without that, a shortlist fills
+# up with records that share many trigrams of a street, and lacks the one that shares a birth date.
+_RARITY_POWER = 4
 # In ranking, shared keys add at most the first figure to a cosine, and half of it at the second.
 _KEY_BONUS, _HALF_BONUS = 1.2, 0.5
 # A record's best third of `n_candidates` are always candidates. Up to twice `n_candidates` are, if
@@ -54,45 +58,58 @@ class CandidatePairs:
             raise ValueError(Message(text, count=records.count, most=most, asked=n_candidates))
         self.records, self.n_candidates, self.work, self.rows = records, n_candidates, work, rows
         self.nearest = np.full((records.count, len(_RANKS)), np.nan, np.float32)
-        tokens = TokenVectors(records)
         asked = records.distinct if rows is None else np.unique(records.originals[rows])
-        found = [
-            self._look_up(asked, tokens, key_vectors(records, None if rows is None else asked))
-        ]
+        found = [self._look_up(asked)]
         if rows is not None:
             # Their close neighbours' neighbours show rivals and groups. Tokens alone find those.
             cosines, nearest = self.cosines(found[0]), self.nearest[found[0][:, 0], 0]
             close = found[0][cosines >= np.minimum(nearest - 1e-6, _COSINE_OF_A_GROUP), 1]
-            no_keys = sparse.csr_array((records.count, 0), dtype=np.float32)
-            found.append(self._look_up(np.setdiff1d(close, asked), tokens, no_keys))
+            found.append(self._look_up(np.setdiff1d(close, asked), with_keys=False))
         if records.is_one_table:  # A record's exact copies are its candidates too.
             own = np.flatnonzero(~np.isnan(self.nearest[:, 0]) & ~records.is_blank.all(axis=1))
             found.append(np.column_stack([own, own]))
         self.nearest = self.nearest[records.originals]
-        self.pairs = records.with_copies(records.unique(np.vstack(found)), n_candidates)
+        self.pairs = records.with_copies(np.vstack(found), n_candidates)
         if rows is not None:
-            self.vectors = tokens.of(np.append(self.pairs, rows))
+            self.vectors = self._tokens.of(np.append(self.pairs, rows))
+        del self._tokens  # Otherwise it would be sent to Dask's workers.
 
-    def _look_up(
-        self, rows: np.ndarray, tokens: TokenVectors, keys: sparse.csr_array
-    ) -> np.ndarray:
+    @cached_property
+    def _tokens(self) -> TokenVectors:
+        return TokenVectors(self.records)
+
+    def _look_up(self, rows: np.ndarray, with_keys: bool = True) -> np.ndarray:
         """The pairs of some sorted originals and their candidates. It fills in their `nearest`."""
         k, few = max(10, self.n_candidates), None if self.rows is None else rows
         budget = _ENTRIES_A_CANDIDATE * k
-        by_keys, shared = self._shortlists(keys, rows, _BY_KEYS * k, 6 * budget)
-        del keys  # It is as large as the vectors.
-        by_tokens, _ = self._shortlists(tokens.rare(budget, few), rows, _BY_TOKENS * k, budget, 4)
-        found = np.hstack([by_keys, by_tokens])
-        self.vectors = tokens.of(None if few is None else np.append(rows, found[found >= 0]))
+
+        def by_tokens() -> list[np.ndarray]:
+            if few is None:
+                self.vectors = self._tokens.of(None)
+            X = self._tokens.rare(budget, few)
+            return self._shortlists(X, rows, _BY_TOKENS * k, budget, _RARITY_POWER)
+
+        def by_keys() -> list[np.ndarray]:
+            X = (
+                key_vectors(self.records, few)
+                if with_keys
+                else sparse.csr_array((self.records.count, 0))
+            )
+            return self._shortlists(X, rows, _BY_KEYS * k, MOST_KEY_ENTRIES, 0)
+
+        # Each search has steps that use one core, so they run side by side.
+        threads = 1 if self.work.is_remote else None
+        (found, _), (keyed, shared) = map_blocks(lambda f: f(), (by_tokens, by_keys), threads)
+        found = np.hstack([keyed, found])
+        if few is not None:
+            self.vectors = self._tokens.of(np.append(rows, found[found >= 0]))
         rank = partial(_ranked, self.vectors, rows, found, shared, self.n_candidates)
-        is_chosen, self.nearest[rows] = self.work.map(
-            "Ranking candidates", rank, np.arange(len(rows)), 4096
-        )
-        i, place = np.nonzero(is_chosen)
-        return np.column_stack([rows[i], found[i, place]])
+        places = np.arange(len(rows))
+        is_chosen, self.nearest[rows] = self.work.map("Ranking candidates", rank, places, 4096)
+        return np.column_stack([rows.repeat(is_chosen.sum(axis=1)), found[is_chosen]])
 
     def _shortlists(
-        self, X: sparse.csr_array, rows: np.ndarray, k: int, budget: int, power: int = 0
+        self, X: sparse.csr_array, rows: np.ndarray, k: int, budget: int, power: int
     ) -> list[np.ndarray]:
         """The `k` records whose rows of `X` are most like each of these, or −1, and how much."""
         records, parts = self.records, []
@@ -100,8 +117,6 @@ class CandidatePairs:
         for own, among in list(sides)[: len(records.tables)]:
             postings = sparse.csr_array(X[among].T)
             lengths = np.diff(postings.indptr)
-            # Without this, a shortlist fills up with records that share many trigrams of one cell,
-            # such as a street, and leaves out the one that shares a rare cell, such as a date.
             postings.data *= np.repeat(rarities(lengths, len(among)) ** power, lengths)
             search = partial(_search, X, postings, among, k + records.is_one_table, budget)
             parts.append(self.work.map("Finding candidates", search, own, 4096))
@@ -163,7 +178,8 @@ def _ranked(
     )
     merits = cosines.copy()
     merits[:, :n_keyed] += is_listed[:, :n_keyed] * _KEY_BONUS * keys / (keys + _HALF_BONUS)
-    ranks = np.argsort(np.argsort(-merits, axis=1, kind="stable"), axis=1) / n_candidates
+    ranks, order = np.empty_like(merits), np.argsort(-merits, axis=1, kind="stable")
+    np.put_along_axis(ranks, order, np.arange(found.shape[1]) / n_candidates, axis=1)
     nearest = -np.sort(-cosines, axis=1)[:, _RANKS]
     close = np.clip(nearest[:, :1] - _MOST_BEHIND, _LEAST_COSINE, _COSINE_OF_A_GROUP)
     return cosines > np.select([ranks < 1 / 3, ranks < 2], [0, close], _COSINE_OF_A_GROUP), nearest

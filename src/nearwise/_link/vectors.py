@@ -20,7 +20,8 @@ _SHARES = 0.2, 0.5, 0.3
 # Amounts have no spelling, so they are searched by bands of this many neighbouring values.
 _BAND_WIDTHS, _BAND_WEIGHT = (1, 6, 36), 0.06
 _KEYED_FIELDS = 6  # The number of keys grows with the square of this.
-_MOST_WITH_A_KEY = 100  # A key that more records have says too little to be worth its time.
+_MOST_WITH_A_KEY = 50  # A key that more records have says too little to be worth its time.
+MOST_KEY_ENTRIES = 2 * _KEYED_FIELDS**2 * _MOST_WITH_A_KEY  # Enough for all keys of a record.
 _FILTER_BITS = 20  # A larger table of wanted keys lets fewer others through, and fits no cache.
 
 

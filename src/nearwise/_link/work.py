@@ -2,8 +2,8 @@
 
 import sys
 import time
-from collections.abc import Callable
-from typing import Any
+from collections import deque
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -32,7 +32,7 @@ class Work:
         """
         blocks = row_slices(len(rows), size) or [slice(0, 0)]
         if self.is_remote:
-            results: Any = _on_dask(function, [rows[block] for block in blocks])
+            results = _on_dask(function, [rows[block] for block in blocks])
         else:
             results = iter_blocks(lambda block: function(rows[block]), blocks, None)
         stacks: list[np.ndarray] = []
@@ -49,9 +49,16 @@ class Work:
         return stacks
 
 
-def _on_dask(function: Callable[[np.ndarray], tuple], blocks: list[np.ndarray]) -> list[tuple]:
+def _on_dask(function: Callable[[np.ndarray], tuple], blocks: list[np.ndarray]) -> Iterator[tuple]:
+    import dask
+
     from nearwise._core import dask_graphs
 
     shares = [blocks[part] for part in row_slices(len(blocks), _BLOCKS_A_TASK)]
     tasks = dask_graphs.call_on(lambda share: list(map(function, share)), shares)
-    return [result for share in dask_graphs.compute(tasks) for result in share]
+    # The graph carries the records on purpose: the scheduler can then hand them to a new worker.
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
+        running = deque(dask.persist(*tasks))
+    # Taking the results one by one shows the progress, and lets the workers forget them.
+    while running:
+        yield from running.popleft().compute()

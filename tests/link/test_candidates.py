@@ -78,3 +78,10 @@ def test_a_person_with_common_names_is_found_after_a_move_and_a_slip():
     right["last"] = [name[:-1] for name in right["last"]]
     links = nw.Linker().fit(left, right).link(left, right, threshold=0)
     assert (links["left"] == links["right"]).sum() > 0.98 * 1500
+
+
+def test_equal_records_are_candidates_though_each_of_their_cells_is_common():
+    cells = np.array(["red", "blue"])[np.arange(2048)[:, None] >> np.arange(11) & 1]
+    left = pl.DataFrame(cells.tolist(), orient="row")
+    pairs = CandidatePairs(records_of(left, left[[7, 1500]]), 10, Work()).pairs.tolist()
+    assert [7, 2048] in pairs and [1500, 2049] in pairs

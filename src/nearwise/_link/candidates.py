@@ -65,9 +65,7 @@ class CandidatePairs:
             cosines, nearest = self.cosines(found[0]), self.nearest[found[0][:, 0], 0]
             close = found[0][cosines >= np.minimum(nearest - 1e-6, _COSINE_OF_A_GROUP), 1]
             found.append(self._look_up(np.setdiff1d(close, asked), with_keys=False))
-        if records.is_one_table:  # A record's exact copies are its candidates too.
-            own = np.flatnonzero(~np.isnan(self.nearest[:, 0]) & ~records.is_blank.all(axis=1))
-            found.append(np.column_stack([own, own]))
+        found.append(records.twins(np.flatnonzero(~np.isnan(self.nearest[:, 0]))))
         self.nearest = self.nearest[records.originals]
         self.pairs = records.with_copies(np.vstack(found), n_candidates)
         if rows is not None:

@@ -143,6 +143,15 @@ class Records:
         is_full = self.is_blank.mean(axis=1) <= 0.25
         return np.equal(*self._contents[pairs.T]) & is_full[pairs[:, 0]]
 
+    def twins(self, rows: np.ndarray) -> np.ndarray:
+        """Pairs of some originals and the left ones with the same cells, unless all are blank.
+
+        In one table each is its own twin, which `with_copies` turns into the pairs of its copies.
+        """
+        rows = self.by_table(rows[~self.is_blank[rows].all(axis=1)])[1]
+        pairs = np.column_stack([self._contents[rows], rows])
+        return pairs if self.is_one_table else pairs[pairs[:, 0] < self.offset]
+
     def holders(self, rows: np.ndarray) -> sparse.csr_array:
         """Which of these records have which texts."""
         codes = self.codes[rows].ravel()

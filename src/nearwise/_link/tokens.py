@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import sparse
 
-from nearwise._core.blocks import reduce_rows
+from nearwise._core.blocks import iter_blocks, row_slices
 
 if TYPE_CHECKING:
     import polars as pl
@@ -135,8 +135,8 @@ def factorised(texts: pl.Series, known: pl.Series | None = None) -> tuple[pl.Ser
     import polars as pl
 
     if known is None:
-        distinct, places = numbered(firsts(texts.to_frame("text")))
-        return texts.gather(distinct), places
+        rows, places = numbered(firsts(texts.to_frame("text")))
+        return texts.gather(rows), places
     # The known texts may be millions, so they are only scanned for the few others.
     seen = known.is_in(texts.implode()).arg_true().to_numpy()
     distinct, places = factorised(pl.concat([known.gather(seen), texts]))
@@ -171,6 +171,12 @@ class Bags:
         Each token's share of its text's mass.
     """
 
+    counts: np.ndarray
+    mass: np.ndarray
+    shares: sparse.csr_array
+    vocabulary: pl.Series
+    _n_records: int
+
     def __init__(
         self, view: View, texts: pl.Series, holders: sparse.csr_array, earlier: Bags | None = None
     ) -> None:
@@ -192,13 +198,13 @@ class Bags:
             found = sparse.vstack([sparse.csr_array(p, (len(p[2]) - 1, width)) for p in parts])
             self._n_records += earlier._n_records
 
-        def count(some: sparse.csr_array) -> np.ndarray:
-            return np.bincount((some @ found).indices, minlength=found.shape[1])
+        def count(rows: slice) -> np.ndarray:
+            return np.bincount((holders[rows] @ found).indices, minlength=found.shape[1])
 
         # All records' tokens at once would take as much memory as their vectors.
-        self.counts = (
-            reduce_rows(count, np.add, holders, size=2**15) if holders.nnz else count(holders)
-        )
+        self.counts = np.zeros(found.shape[1], np.int64)
+        for part in iter_blocks(count, row_slices(holders.shape[0], 2**15), None):
+            self.counts += part
         if earlier is not None:
             self.counts[: len(earlier.counts)] += earlier.counts
         self.rarity = rarities(self.counts, self._n_records)

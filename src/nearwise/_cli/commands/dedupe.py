@@ -10,7 +10,7 @@ from nearwise._cli import console
 from nearwise._cli import options as o
 from nearwise._cli.app import command
 from nearwise._cli.commands.search.rows import kept_as_text
-from nearwise._cli.data import cluster, side_by_side
+from nearwise._cli.data import cluster, side_by_side, writing
 from nearwise._cli.interrupts import unwind_first
 from nearwise._cli.paths import check_paths
 from nearwise._cli.records import linking
@@ -197,11 +197,9 @@ def dedupe(
     for path, frame in frames.items():
         _write(path, frame, as_json)
     if results.report is not None:
-        with console.working("Drawing the report"):
-            nw.report.write_entities(
-                results.report, entities, title=f"Duplicates in {Path(source).name}"
-            )
-        console.message(f"Wrote the report to {results.report}.")
+        with writing("report", results.report):
+            title = f"Duplicates in {Path(source).name}"
+            nw.report.write_entities(results.report, entities, title=title)
     if save is not None:
         with unwind_first():
             entities.save(save)

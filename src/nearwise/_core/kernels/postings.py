@@ -84,7 +84,7 @@ def read_postings(
                 prefetch(rows, list_starts[columns[v + _AHEAD]])
                 prefetch(weights, list_starts[columns[v + _AHEAD]])
             first, end = list_starts[columns[v]], list_starts[columns[v] + 1]
-            unspent -= np.int64(end - first)
+            unspent = unspent - end + first
             if unspent < 0:
                 break
             for u in range(first, end):

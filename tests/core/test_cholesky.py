@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from nearwise._core import cholesky
+from nearwise._core.blocks import block_threads
 
 
 def covariance(n, dtype):
@@ -25,6 +26,21 @@ def test_factors_solutions_and_inverses_are_numpys(n, dtype, tolerance, order):
     expected = np.linalg.inv(corner)
     np.testing.assert_allclose(cholesky.invert(corner), expected, atol=tolerance)
     assert L.dtype == solved.dtype == dtype
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1e-4), (np.float64, 1e-12)])
+def test_panels_give_numpys_factor_and_the_same_bits_on_any_threads(monkeypatch, dtype, tolerance):
+    monkeypatch.setattr(cholesky, "_MOST_WHOLE", 0)
+    monkeypatch.setattr(cholesky, "_PANEL", 16)
+    A, factors = covariance(75, dtype), []
+    for threads in (1, 3):
+        with block_threads(threads):
+            factors.append(cholesky.factorise(np.where(np.tri(75, k=-1, dtype=bool), np.nan, A)))
+    np.testing.assert_allclose(factors[0], np.linalg.cholesky(A), atol=tolerance)
+    np.testing.assert_array_equal(*factors)
+    A[70, 70] = 0
+    with pytest.raises(np.linalg.LinAlgError):
+        cholesky.factorise(A)
 
 
 def test_a_read_only_matrix_is_left_alone():

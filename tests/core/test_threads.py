@@ -8,9 +8,9 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import nearwise as nw
-from nearwise._core import blocks
+from nearwise._core import blocks, linalg
 from nearwise._core.blocks import block_threads, iter_blocks, map_blocks, thread_count
-from nearwise._core.threads import once_for_all
+from nearwise._core.threads import give_way, in_turns, once_for_all
 from nearwise._learners.shared.base import MetricLearner
 
 
@@ -126,3 +126,35 @@ def test_an_error_stops_the_blocks_and_leaves_none_running():
     with pytest.raises(KeyError):
         list(iter_blocks(block, range(1000), 3))
     assert len(ended) == len(begun) < 20
+
+
+def test_items_in_turns_all_advance_and_never_exceed_the_threads():
+    begun, running, counts = set(), set(), []
+
+    def item(number):
+        begun.add(number)
+        deadline = time.monotonic() + 10
+        # None ends until all have begun, so two threads must make room for the third.
+        while len(begun) < 3 and time.monotonic() < deadline:
+            give_way()
+        for _ in range(5):
+            running.add(number)
+            time.sleep(0.002)
+            counts.append(len(running))
+            running.remove(number)
+            give_way()
+        return number, time.monotonic() < deadline
+
+    assert in_turns(item, range(3), 2) == [(0, True), (1, True), (2, True)]
+    assert max(counts) <= 2
+    with pytest.raises(ZeroDivisionError):
+        in_turns(lambda number: 1 / (number - 1), range(3), 2)
+
+
+def test_shared_products_are_numpys(monkeypatch):
+    monkeypatch.setattr(linalg, "_SHARED_WORK", 0)
+    monkeypatch.setattr(linalg, "_STRIP_ROWS", 8)
+    A, B = np.split(np.random.default_rng(0).normal(size=(37, 30)), [25], axis=1)
+    with block_threads(2):
+        np.testing.assert_allclose(linalg.product(A.T, B), A.T @ B, atol=1e-12)
+        np.testing.assert_allclose(linalg.gram(A), A.T @ A, atol=1e-12)

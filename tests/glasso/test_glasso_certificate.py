@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import linalg
 
-from nearwise._solvers.glasso.certificate import certify
+from nearwise._solvers.glasso.certificate import _is_dominant, _nonzeros, certify
 
 
 def chain(d, correlation):
@@ -41,3 +41,12 @@ def test_a_pair_of_indefinite_inverses_is_not_certified(correlation):
     inverse = np.linalg.inv(block)
     W, M = (linalg.block_diag(A, A, np.eye(60)) for A in (block, (inverse + inverse.T) / 2))
     assert gap_of(M, W) == np.inf
+
+
+@pytest.mark.parametrize("link", [0.0, 0.02])
+def test_dominant_rows_cannot_hide_a_few_that_are_indefinite(link):
+    M = np.eye(80)
+    M[:3, :3] = np.full((3, 3), -0.499) + 1.499 * np.eye(3)  # Its least eigenvalue is 0.002.
+    M[:3, 3:9] = M[3:9, :3] = link
+    assert (np.linalg.eigvalsh(M)[0] > 0) == (link == 0)
+    assert _is_dominant(M, *_nonzeros(M)[::2]) == (link == 0)

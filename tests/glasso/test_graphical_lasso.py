@@ -153,6 +153,19 @@ def test_random_problems_are_certified(seed):
     assert_certified(P, alpha, nw.graphical_lasso(P, alpha))
 
 
+@pytest.mark.parametrize("noise", [0, 0.1, 1])
+def test_a_tight_group_among_independent_variables_takes_few_sweeps(noise):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1000, 240))
+    X[:, ::20] = noise * X[:, ::20] + rng.normal(size=(1000, 3)) @ rng.normal(size=(3, 12))
+    P = np.corrcoef(X.T)
+    P[1, 2:] = P[2:, 1] = P[0, 1] = P[1, 0] = 0  # A lone variable is swept along with the rest.
+    result = nw.graphical_lasso(P, 0.06)
+    assert_certified(P, 0.06, result, tol=1e-10)
+    assert result.n_iter <= 6
+    assert np.count_nonzero(result.precision[1]) == np.count_nonzero(result.covariance[1]) == 1
+
+
 def test_nearly_collinear_variables_under_a_tiny_penalty():
     X = np.random.default_rng(0).normal(size=(15, 30)).cumsum(axis=1)
     P = np.corrcoef(np.column_stack([X, X[:, 0]]).T)

@@ -1,3 +1,4 @@
+import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
@@ -92,12 +93,28 @@ def test_too_few_rows_for_a_coverage_get_a_wider_range():
     assert np.ptp(wide) > np.ptp(model.predict_interval([[4.5]], 0.8))
 
 
-def test_order_units_and_threads_change_no_answer(patients):
+def test_order_units_and_threads_change_no_answer(patients, monkeypatch):
+    monkeypatch.setattr("nearwise._predict.estimators._THREADED_ROWS", 0)
     (X, y, _), new = patients(100, 0), patients(50, 1)[0]
     order, units = np.random.default_rng(0).permutation(100), 8.0 ** np.arange(8)
     expected = nw.NeighborClassifier(n_jobs=1).fit(X, y).predict_proba(new)
     model = nw.NeighborClassifier(n_jobs=3).fit(X[order] * units, y[order])
     np.testing.assert_allclose(model.predict_proba(new * units), expected, atol=1e-4)
+
+
+def test_two_threads_give_the_bits_of_one_and_lightgbm_is_never_given_more(patients, monkeypatch):
+    monkeypatch.setattr("nearwise._predict.estimators._THREADED_ROWS", 0)
+    build, asked = lightgbm.Dataset.construct, set()
+
+    def construct(dataset):
+        asked.add(dataset.params.get("num_threads"))
+        return build(dataset)
+
+    monkeypatch.setattr(lightgbm.Dataset, "construct", construct)
+    X, y, _ = patients(240, 0)
+    one, two = (nw.NeighborClassifier(n_jobs=n).fit(X, y).predict_proba(X + 0.1) for n in (1, 2))
+    np.testing.assert_array_equal(one, two)
+    assert asked == {1}
 
 
 def test_each_of_many_categories_has_its_own_effect():

@@ -6,12 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearwise._core import sparse
-from nearwise._core.blocks import block_rows, reduce_rows, row_slices
+from nearwise._core.blocks import block_rows, map_blocks, reduce_rows, row_slices
 
 EPS = float(np.finfo(np.float64).eps)
 # Sparse rows with more columns than this are not centred. Centring saves digits under a large
 # offset, but makes the rows dense.
 WIDE = 1000
+# Threads share a product of more multiplications than the first, in strips of at most so many rows.
+# Shorter strips suit more threads, and BLAS then spends longer on packing the other factor.
+_SHARED_WORK, _STRIP_ROWS = 2**25, 1024
 
 
 def dense(X: Any, dtype: Any = np.float64) -> np.ndarray:
@@ -37,6 +40,28 @@ def squared_norms(X: Any) -> np.ndarray:
     if sparse.issparse(X):
         return np.asarray(X.multiply(X).sum(axis=1)).ravel()
     return np.einsum("ij,ij->i", X, X)
+
+
+def _strips(n_rows: int, work: float) -> list[slice]:
+    """An even number of equal strips. It ignores the thread count, so results do too."""
+    count = 2 * math.ceil(n_rows / (2 * _STRIP_ROWS)) if work > _SHARED_WORK else 1
+    return row_slices(n_rows, math.ceil(n_rows / count))
+
+
+def product(A: Any, B: np.ndarray) -> np.ndarray:
+    """``A @ B`` on the threads of a fit, which holds BLAS to one. `A` may be sparse."""
+    if sparse.issparse(A):
+        return np.asarray(A @ B)
+    result = np.empty((len(A), B.shape[1]), np.result_type(A, B))
+    strips = _strips(len(A), len(A) * B.size)
+    map_blocks(lambda rows: np.matmul(A[rows], B, out=result[rows]), strips, None)
+    return result
+
+
+def gram(Z: np.ndarray) -> np.ndarray:
+    """``ZᵀZ`` on the threads of a fit."""
+    size = _strips(len(Z), Z.size * Z.shape[1] / 2)[0].stop
+    return np.asarray(reduce_rows(lambda rows: rows.T @ rows, np.add, Z, size=size))
 
 
 def unit_rows(Z: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from nearwise._core import sparse
-from nearwise._core.blocks import row_slices
+from nearwise._core.blocks import map_blocks, row_slices
 from nearwise._core.exact import Allowed, Neighbors, Reference, pair_distances
 from nearwise._core.linalg import dense
 
@@ -76,11 +76,13 @@ def class_neighbors(
         found = nearest(Z, Z, n_same + 1, exclude=(labels, labels), only=True, n_jobs=n_jobs)
         return found.without(np.arange(n)), other
     same = Neighbors.absent(n, n_same)
-    for rows in classes:
-        if len(rows) > 1:
-            found = nearest(Z[rows], None, n_same, n_jobs=n_jobs)
-            same.indices[rows] = np.where(found.indices >= 0, rows[found.indices], -1)
-            same.squared[rows] = found.squared
+
+    def search(rows: np.ndarray) -> None:
+        found = nearest(Z[rows], None, n_same, n_jobs=n_jobs)
+        same.indices[rows] = np.where(found.indices >= 0, rows[found.indices], -1)
+        same.squared[rows] = found.squared
+
+    map_blocks(search, [rows for rows in classes if len(rows) > 1], n_jobs)
     return same, other
 
 

@@ -17,6 +17,8 @@ R = TypeVar("R")
 
 # The calls of `share` that the running code is a part of, outermost first.
 _calls = contextvars.ContextVar[tuple[object, ...]]("calls", default=())
+# Set while the running code is one of the items of `in_turns`.
+_turns = contextvars.ContextVar["_Turns | None"]("turns", default=None)
 
 
 def share(function: Callable[[T], R], items: Sequence[T], threads: int, ahead: int) -> Iterator[R]:
@@ -44,6 +46,56 @@ def share(function: Callable[[T], R], items: Sequence[T], threads: int, ahead: i
             yield finished.result
     finally:
         team.withdraw(tasks)
+
+
+def in_turns(function: Callable[[T], R], items: Sequence[T], threads: int) -> list[R]:
+    """``function(item)`` for a few long items that cannot be split, `threads` of them at a time.
+
+    Two threads would take as long over three such items as over four. So every item is begun, and
+    a running one lets a waiting one go on whenever it calls `give_way`.
+    """
+    if threads == 1 or threads >= len(items):
+        return list(share(function, items, threads, len(items)))
+    turns = _Turns(threads)
+
+    def run(item: T) -> R:
+        _turns.set(turns)
+        try:
+            turns.take()
+            return function(item)
+        finally:
+            turns.leave()
+
+    return list(share(run, items, len(items), len(items)))
+
+
+def give_way() -> None:
+    """Within `in_turns`, go to the back of the line. Elsewhere, do nothing."""
+    if (turns := _turns.get()) is not None:
+        turns.leave()
+        turns.take()
+
+
+class _Turns:
+    """A semaphore that serves in order. Python's lets the thread that released it take it back."""
+
+    def __init__(self, count: int) -> None:
+        self._free, self._changed = count, threading.Condition()
+        self._line: list[int] = []
+
+    def take(self) -> None:
+        with self._changed:
+            self._line.append(own := threading.get_ident())
+            try:
+                self._changed.wait_for(lambda: self._line.index(own) < self._free)
+            finally:  # Ctrl-C must not leave the line blocked.
+                self._line.remove(own)
+                self._free -= 1
+
+    def leave(self) -> None:
+        with self._changed:
+            self._free += 1
+            self._changed.notify_all()
 
 
 def once_for_all(results: dict[Any, Any], key: Any, compute: Callable[[], R], threads: int) -> R:

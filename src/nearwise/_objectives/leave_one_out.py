@@ -67,7 +67,7 @@ def gradient(
     slope = -K / (2 * np.sqrt(kernel.sharpness * squared + kernel.rounding))
     # The derivative by the rounding has a second term, from the constant that keeps K at most 1.
     by_rounding = slope + K / (2 * kernel.rounding**0.5)
-    K[np.diag_indices_from(K)] += kernel.noise / weights
+    K.flat[:: len(K) + 1] += kernel.noise / weights
     if groups is not None:
         together = (groups[:, None] == groups).astype(K.dtype)
         K += kernel.shared * together
@@ -75,13 +75,13 @@ def gradient(
     alpha = P @ outputs
     share = (weights / (weights.sum() * outputs.shape[1]))[:, None]
     if groups is None:
-        residuals = alpha / np.diag(P)[:, None]
-        pull = share * residuals / np.diag(P)[:, None]
+        residuals = alpha / P.diagonal()[:, None]
+        pull = share * residuals / P.diagonal()[:, None]
     else:
         blocks = _inverse(P * together)
         residuals = blocks @ alpha
         pull = blocks @ (share * residuals)
-    error = float(np.sum(share * residuals**2))
+    error = float(np.vdot(share * residuals, residuals))
 
     if marginal:
         scale = max(float(np.vdot(alpha, outputs)), _TINY)
@@ -94,11 +94,11 @@ def gradient(
         by_K -= (P @ pull) @ alpha.T
         by_K = (by_K + by_K.T) / (2 * max(error, _TINY))
     by_squared = kernel.sharpness * by_K * slope
-    np.fill_diagonal(by_squared, 0)
+    by_squared.flat[:: len(K) + 1] = 0
     by_kernel = [
         np.vdot(by_squared, squared),
         np.vdot(by_K, by_rounding) * kernel.rounding,
-        np.sum(np.diag(by_K) / weights) * kernel.noise,
+        (by_K.diagonal() / weights).sum() * kernel.noise,
         0.0 if groups is None else np.vdot(by_K, together) * kernel.shared,
     ]
     return Gradient(error, by_squared, np.array(by_kernel, float))

@@ -80,7 +80,8 @@ class BatchObjective(Objective):
 
 
 def _terms(L: np.ndarray, loss: Loss, X: np.ndarray, y: np.ndarray, _: np.ndarray) -> Terms:
-    return block_terms(L, X, y, loss)
+    # A thread that finds no batch left helps with the strips of another.
+    return block_terms(L, X, y, loss, n_jobs=None)
 
 
 def _add(a: Terms, b: Terms) -> Terms:

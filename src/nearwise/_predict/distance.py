@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from nearwise._core.blocks import map_blocks, serial_blas
+from nearwise._core.blocks import map_blocks
 from nearwise._core.checks import Features
 from nearwise._core.notes import collected
 from nearwise._learners.shared.base import MetricLearner
@@ -70,7 +70,7 @@ class OwnDistance:
         self._is_large = not is_solved_whole(features)
 
     def learn(
-        self, rows: np.ndarray, rng: np.random.Generator, n_jobs: int | None, quick: bool = False
+        self, rows: np.ndarray, rng: np.random.Generator, quick: bool = False
     ) -> FoldDistance:
         """A distance from these rows' labels alone. If `quick`, it is the mean of fewer."""
         basis, n_rows = self._basis, len(self._targets)
@@ -83,7 +83,7 @@ class OwnDistance:
 
         losses = _LOSSES if n_rows in _THOROUGH_ROWS and not quick else _LOSSES[:2]
         tasks = zip(losses, rng.spawn(len(losses)), strict=True)
-        parts = map_blocks(learn_one, tasks, n_jobs)
+        parts = map_blocks(learn_one, tasks, None)
         return FoldDistance(self._space(parts), self._features, parts)
 
     def final(self, folds: Sequence[FoldDistance]) -> KernelSpace:
@@ -107,7 +107,7 @@ class GivenDistance:
         self._features, self._targets, self._metric = features, targets, metric
 
     def learn(
-        self, rows: np.ndarray, rng: np.random.Generator, n_jobs: int | None, quick: bool = False
+        self, rows: np.ndarray, rng: np.random.Generator, quick: bool = False
     ) -> FoldDistance:
         """The metric, with a kernel from these rows' labels alone."""
         return self._with_kernel(self._metric, self._features, rows, rng)
@@ -123,8 +123,7 @@ class GivenDistance:
         unit, rows = _unit(metric, features), rows[self._targets[rows].draw(_KERNEL_ROWS, rng)]
         Z = _centred(metric, features[rows]) / unit
         squared = squared_distances(Z, Z).astype(np.float32)
-        with serial_blas():  # The batches are too small for threads to help.
-            kernel = learn_kernel(squared, self._targets[rows], rng)
+        kernel = learn_kernel(squared, self._targets[rows], rng)
         return FoldDistance(KernelSpace(metric, unit, kernel), features)
 
 
@@ -154,7 +153,7 @@ class RelearnedDistance(GivenDistance):
                 self._unseen_features = hidden[rows.cases.positions]
 
     def learn(
-        self, rows: np.ndarray, rng: np.random.Generator, n_jobs: int | None, quick: bool = False
+        self, rows: np.ndarray, rng: np.random.Generator, quick: bool = False
     ) -> FoldDistance:
         """A metric like the given one, from these rows' labels alone."""
         features, targets, metric = self._unseen_features, self._targets, by_rarity(self._features)
@@ -165,7 +164,7 @@ class RelearnedDistance(GivenDistance):
                 metric = fit_metric(self._learner, features[rows], labels, groups, None)
         if metric is None:
             own = OwnDistance(features, targets, self._encoding, np.ones(features.shape[1]), rng)
-            return own.learn(rows, rng, n_jobs, quick)
+            return own.learn(rows, rng, quick)
         # A metric looks too good on its training rows, so the kernel is fitted on the others.
         return self._with_kernel(metric, features, np.delete(np.arange(len(targets)), rows), rng)
 

@@ -147,6 +147,6 @@ def best_blend(
         return float(np.log(error(blend) / unit + 1e-9) + penalty)
 
     bounds = [(0, 1), (0, 1), (0, _MOST_TREND), (0, 1)][:n_estimates]
-    sums_to_one = {"type": "eq", "fun": lambda blend: blend.sum() - 1}
+    sums_to_one = {"type": "eq", "fun": lambda blend: blend.sum() - 1, "jac": np.ones_like}
     found = minimize(loss, start, method="SLSQP", bounds=bounds, constraints=sums_to_one, tol=1e-9)
     return np.asarray(found.x / found.x.sum())

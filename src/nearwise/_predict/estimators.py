@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from nearwise._core.blocks import thread_count
+from nearwise._core.blocks import block_threads, thread_count
 from nearwise._core.checks import as_generator
 from nearwise._core.labels import as_column, check_present
 from nearwise._core.version import __version__
@@ -23,6 +23,9 @@ from nearwise._predict.state import PredictorState
 from nearwise.tables._encoder import TableEncoder
 from nearwise.tables._rows import Partitions, RowsLike, as_rows
 from nearwise.tables._target import Target
+
+# On fewer rows, threads lose more in waiting for Python's lock than they gain.
+_THREADED_ROWS = 400
 
 
 class NeighborEstimator(Predictor, BaseEstimator):
@@ -96,10 +99,9 @@ class NeighborEstimator(Predictor, BaseEstimator):
         gains = np.full(features.shape[1], float(metric is None))
         if metric is None and self.encoder is not None and encoding is not None:
             gains = self.encoder._feature_weights(encoding)
-        distance = preparing.distance_for(rows, training, metric, learner, encoding, gains, rng)
-        state = fit_predictor(
-            training, distance, encoding, gains > 0, time_feature, rng, self.n_jobs
-        )
+        with block_threads(1 if len(y) < _THREADED_ROWS else self.n_jobs):
+            distance = preparing.distance_for(rows, training, metric, learner, encoding, gains, rng)
+            state = fit_predictor(training, distance, encoding, gains > 0, time_feature, rng)
         if metric is None:
             metric = with_provenance(
                 state.metric,

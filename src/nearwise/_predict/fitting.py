@@ -7,13 +7,13 @@ those. Their errors decide the blend and calibrate it. The predictor is the mean
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
-from nearwise._core.blocks import map_blocks, row_slices
+from nearwise._core.blocks import map_blocks, row_slices, thread_count
 from nearwise._core.checks import Features
 from nearwise._core.nearest import class_members
+from nearwise._core.threads import in_turns
 from nearwise._metric.value import revised
 from nearwise._predict.distance import FoldDistance, GivenDistance, OwnDistance
 from nearwise._predict.ensemble import Ensemble, Estimates, with_residuals
@@ -24,7 +24,7 @@ from nearwise._predict.quantities import ErrorSizes, Quantities, Ranges, difficu
 from nearwise._predict.smoother import Known, Smoother
 from nearwise._predict.state import Calibration, PredictorState, RowResults
 from nearwise._predict.training import TrainingRows
-from nearwise._predict.trend import Trend, TrendFold
+from nearwise._predict.trend import Trend
 from nearwise._predict.trend_learning import TrendLearner
 from nearwise._predict.unusual import CellReader, widest_gap
 from nearwise.tables._encoding import Encoding
@@ -37,13 +37,6 @@ _STAND_IN_ROWS = 5000  # The other rows are answered by the trend, or else from 
 _SCALE_ROWS = 2000  # Enough to tell which root of a quantity predicts best.
 
 
-class _FoldResult(NamedTuple):
-    trend: TrendFold | None
-    trend_values: np.ndarray | None  # At every case.
-    estimates: Estimates  # Of its held cases that calibrate.
-    others: np.ndarray  # The estimates' values for its other held cases.
-
-
 def fit_predictor(
     rows: TrainingRows,
     distance: OwnDistance | GivenDistance,
@@ -51,7 +44,6 @@ def fit_predictor(
     counted: np.ndarray,
     time_feature: int | None,
     rng: np.random.Generator,
-    n_jobs: int | None,
 ) -> PredictorState:
     """Fit on the rows' cases. The trend may read the features that the mask `counted` marks."""
     labels, known = rows.labels, rows.known(np.empty(0))
@@ -61,9 +53,9 @@ def fit_predictor(
     # The distances come first, because they say on which scale a quantity is best predicted.
     tasks = zip(numbers, rng.spawn(len(numbers)), strict=True)
     distances = map_blocks(
-        lambda task: distance.learn(np.flatnonzero(folds != task[0]), task[1], n_jobs),
+        lambda task: distance.learn(np.flatnonzero(folds != task[0]), task[1]),
         tasks,
-        n_jobs,
+        None,
     )
     space = distance.final(distances)
     if isinstance(distance, OwnDistance):
@@ -74,34 +66,40 @@ def fit_predictor(
     def trend_learner(features: Features) -> TrendLearner | None:
         return TrendLearner.of(features, encoding, counted, known.outputs.shape[1])
 
-    learner, counts = trend_learner(known.features), _calibrating(rows)
+    helds, rngs = [folds == number for number in numbers], rng.spawn(len(numbers))
+    trend, trend_values, held_out_values = None, None, [None] * len(numbers)
+    if (learner := trend_learner(known.features)) is not None:
+        trends = in_turns(
+            lambda number: learner.fit(known.outputs, known.weights, helds[number], rngs[number]),
+            numbers,
+            thread_count(None),
+        )
+        trend_folds, held_out_values, final_values = map(list, zip(*trends, strict=True))
+        trend, trend_values = Trend(learner.columns, trend_folds), np.mean(final_values, axis=0)
+
+    counts = _calibrating(rows)
     is_sampled = counts > 0
-
-    def fit_fold(task: tuple[int, np.random.Generator]) -> _FoldResult:
-        number, own_rng = task
-        return _fold(known, folds == number, is_sampled, distances[number], learner, own_rng)
-
-    results = map_blocks(fit_fold, zip(numbers, rng.spawn(len(numbers)), strict=True), n_jobs)
-    trend, trend_values = None, None
-    if learner is not None:
-        trend = Trend(learner.columns, [each.trend for each in results if each.trend])
-        trend_values = np.mean(np.array([each.trend_values for each in results]), axis=0)
+    results = map_blocks(
+        lambda fold: _estimated(known, is_sampled, *fold),
+        zip(helds, distances, held_out_values, strict=True),
+        None,
+    )
     ensemble = Ensemble.solved(known, space, trend, trend_values, time_feature)
 
     # The results come fold by fold, and are put back into the order of the cases.
     order = np.argsort(folds, kind="stable")
-    found = Estimates.joined([each.estimates for each in results])
+    found = Estimates.joined([estimates for estimates, _ in results])
     found = found.take(np.argsort(order[is_sampled[order]]))
     values = np.empty((len(labels), *found.values.shape[1:]))
     values[is_sampled] = found.values
-    values[order[~is_sampled[order]]] = np.concatenate([each.others for each in results])
+    values[order[~is_sampled[order]]] = np.concatenate([others for _, others in results])
 
     state = _calibrated(rows, ensemble, scale, values, found, counts)
-    results_of_rows = _row_results(state, values, found, is_sampled, trend_values, n_jobs)
+    results_of_rows = _row_results(state, values, found, is_sampled, trend_values)
     state = replace(state, results=results_of_rows)
     if time_feature is None:
         return state
-    return calibrated_for_later_rows(state, known, distance, trend_learner, rng, n_jobs)
+    return calibrated_for_later_rows(state, known, distance, trend_learner, rng)
 
 
 def _calibrating(rows: TrainingRows) -> np.ndarray:
@@ -138,7 +136,7 @@ def _best_scale(values: np.ndarray, known: Known, distance: FoldDistance) -> Lab
     outputs = np.column_stack([scale.outputs(values) for scale in scales])
     sample = known._replace(features=distance.features, outputs=outputs).take(chosen)
     everyone, values = np.ones(len(chosen), bool), values[chosen]
-    sums = Smoother(sample, distance.space).held_out_sums(np.flatnonzero(everyone), everyone, 1)
+    sums = Smoother(sample, distance.space).held_out_sums(np.flatnonzero(everyone), everyone, None)
 
     def error(place: int) -> float:
         guesses = scales[place].restore(sums.ridge[:, place]).clip(0)
@@ -148,21 +146,20 @@ def _best_scale(values: np.ndarray, known: Known, distance: FoldDistance) -> Lab
     return scales[min(range(len(scales)), key=error)]
 
 
-def _fold(
+def _estimated(
     known: Known,
-    held: np.ndarray,
     is_sampled: np.ndarray,
+    held: np.ndarray,
     distance: FoldDistance,
-    learner: TrendLearner | None,
-    rng: np.random.Generator,
-) -> _FoldResult:
-    """Fit a trend without the `held` cases, and estimate each of them without its own label."""
+    values: np.ndarray | None,
+) -> tuple[Estimates, np.ndarray]:
+    """The estimates of the `held` cases that calibrate, and the estimates' values for the others.
+
+    No case's own label takes part. `values` are those of the fold's trend, at every case.
+    """
     asked, others = np.flatnonzero(held & is_sampled), np.flatnonzero(held & ~is_sampled)
-    trend, values, final_values = None, None, None
-    if learner is not None:
-        trend, values, final_values = learner.fit(known.outputs, known.weights, held, rng)
     own = with_residuals(known._replace(features=distance.features), values)
-    sums = Smoother(own, distance.space).held_out_sums(asked, held, 1)
+    sums = Smoother(own, distance.space).held_out_sums(asked, held, None)
     estimates = Estimates.of(sums, known.outputs, None if values is None else values[asked])
     if len(others) == 0:
         rest = estimates.values[:0]
@@ -170,8 +167,8 @@ def _fold(
         rest = values[others, :, None].repeat(estimates.values.shape[2], axis=2)
     else:
         few = Smoother(own.take(np.flatnonzero(~held)[:_STAND_IN_ROWS]), distance.space)
-        rest = Ensemble(few, None, None).estimates(own.features[others], 1).values
-    return _FoldResult(trend, final_values, estimates, rest)
+        rest = Ensemble(few, None, None).estimates(own.features[others], None).values
+    return estimates, rest
 
 
 def _calibrated(
@@ -211,7 +208,6 @@ def _row_results(
     found: Estimates,
     is_sampled: np.ndarray,
     trend_values: np.ndarray | None,
-    n_jobs: int | None,
 ) -> RowResults:
     """Every row's out-of-fold answer, and how wrong its label looks."""
     rows, known, parts = state.rows, state.ensemble.smoother.known, []
@@ -227,7 +223,7 @@ def _row_results(
         parts.append(state.results_of(known.features[at], estimates, rows.labels[at]))
     # A row that took no part is answered as a new one, and a copy as its original.
     idle = np.flatnonzero(~np.isin(rows.cases.originals, rows.cases.positions))
-    estimates = state.ensemble.estimates(rows.features[idle], n_jobs)
+    estimates = state.ensemble.estimates(rows.features[idle], None)
     parts.append(state.results_of(rows.features[idle], estimates, rows.target.values[idle]))
     results = RowResults(*map(np.concatenate, zip(*parts, strict=True)))
     if state.scale is None:

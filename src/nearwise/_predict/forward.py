@@ -33,7 +33,6 @@ def calibrated_for_later_rows(
     distance: OwnDistance | GivenDistance,
     trend_learner: Callable[[Features], TrendLearner | None],
     rng: np.random.Generator,
-    n_jobs: int | None,
 ) -> PredictorState:
     """The predictor, with a blend and ranges of their own for rows beyond the known period."""
     time_feature = state.ensemble.time_feature
@@ -46,14 +45,14 @@ def calibrated_for_later_rows(
 
     def estimate(task: tuple[tuple[np.ndarray, np.ndarray], np.random.Generator]) -> Estimates:
         (past, later), own_rng = task
-        space, features, _ = distance.learn(past, own_rng, 1, quick=True)
+        space, features, _ = distance.learn(past, own_rng, quick=True)
         own, trend, values = known._replace(features=features).take(past), None, None
         if state.ensemble.trend and (learner := trend_learner(own.features)):
             held = np.arange(len(past)) % _STOPPING_PARTS == 0
             fold, _, values = learner.fit(own.outputs, own.weights, held, own_rng)
             trend = Trend(learner.columns, [fold])
         found = Ensemble.solved(own, space, trend, values, time_feature).estimates(
-            features[later], 1
+            features[later], None
         )
         if state.ensemble.trend and trend is None:
             # The early rows are too few or too alike for a trend, so ridge regression stands in.
@@ -61,7 +60,7 @@ def calibrated_for_later_rows(
         return found._replace(voters=past[found.voters])
 
     tasks = zip(splits, rng.spawn(len(splits)), strict=True)
-    found = Estimates.joined(map_blocks(estimate, tasks, n_jobs))
+    found = Estimates.joined(map_blocks(estimate, tasks, None))
     tested = np.concatenate([later for _, later in splits])
     labels, weights = state.rows.labels[tested], known.weights[tested]
     if state.scale is None or not isinstance(usual := state.usual.head, Quantities):

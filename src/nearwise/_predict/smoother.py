@@ -33,7 +33,7 @@ _LOCAL_ROWS = 64  # Twice as many cost five times as much for each query, and ga
 _SAMPLE_WORK = 1e13
 # What the sample misses is mostly noise, so the nearest rows are trusted so much less.
 _LOCAL_NOISE = 4.0
-_BLOCK_ROWS, _PLACED_ROWS = 128, 4096
+_BLOCK_ROWS, _PLACED_ROWS = 128, 512
 
 
 def dimensions(features: Features) -> float:
@@ -168,12 +168,14 @@ class Smoother:
         ridge[last] -= system.held_out_residuals(
             coefficients, first, None if groups is None else groups[last]
         )
-        units, parts = np.arange(len(held)) if groups is None else groups, []
-        for at in row_slices(len(asked), _BLOCK_ROWS):
-            squared = squared_distances(self._single_rows[asked[at]], self._single_rows)
+        units, Z = np.arange(len(held)) if groups is None else groups, self._single_rows
+
+        def of_block(at: slice) -> Sums:
+            squared = squared_distances(Z[asked[at]], Z)
             squared[units[asked[at], None] == units] = np.inf
-            parts.append(Sums(ridge[asked[at]], *self._nearest_votes(squared)))
-        return self._joined(parts)
+            return Sums(ridge[asked[at]], *self._nearest_votes(squared))
+
+        return self._joined(map_blocks(of_block, row_slices(len(asked), _BLOCK_ROWS), n_jobs))
 
     def nearest(
         self, features: Features, count: int, allowed: np.ndarray, n_jobs: int | None
@@ -228,13 +230,16 @@ class Smoother:
 
     @cached_property
     def _rows(self) -> Any:
-        return self._coordinates(self.known.features)
+        return self._known_coordinates(np.float64)
 
     @cached_property
     def _single_rows(self) -> Any:
+        return self._known_coordinates(np.float32)
+
+    def _known_coordinates(self, dtype: Any) -> Any:
         features = self.known.features
         blocks = row_slices(features.shape[0], _PLACED_ROWS)
-        parts = [self._coordinates(features[at]).astype(np.float32) for at in blocks]
+        parts = map_blocks(lambda at: self._coordinates(features[at]).astype(dtype), blocks, None)
         return sparse.vstack(parts, "csr") if sparse.issparse(parts[0]) else np.vstack(parts)
 
     @cached_property
@@ -249,11 +254,14 @@ class Smoother:
 
         def kernel_matrix() -> np.ndarray:
             K = np.zeros((n, n), np.float32)
-            for at in row_slices(n, _BLOCK_ROWS):
+
+            def fill(at: slice) -> None:
                 block = kernel.similarities(squared_distances(Z[at], Z[at.start :]))
                 if groups is not None:
                     block[groups[at, None] == groups[at.start :]] += kernel.shared
                 K[at, at.start :] = block
+
+            map_blocks(fill, row_slices(n, _BLOCK_ROWS), None)
             return K
 
         return KernelRidgeSystem(kernel_matrix, kernel.noise / self.known.weights[order])
@@ -269,8 +277,11 @@ class Smoother:
         rows = rows[: int(np.clip(_SAMPLE_WORK / len(outputs) ** 2, 1, _MOST_SOLVED_ROWS))]
         coefficients = self._system(rows).solve(outputs[rows] - self._mean_output)
         sample, residuals = Z[rows], np.array(outputs, float)
-        for at in row_slices(len(outputs), 4 * _BLOCK_ROWS):
+
+        def subtract(at: slice) -> None:
             residuals[at] -= self._from_sample(sample, coefficients, Z[at])
+
+        map_blocks(subtract, row_slices(len(outputs), 4 * _BLOCK_ROWS), None)
         return SampleFit(rows, coefficients, residuals)
 
     def _from_sample(self, sample: Any, coefficients: np.ndarray, Z: Any) -> np.ndarray:
@@ -286,11 +297,8 @@ class Smoother:
 
         def of_block(at: slice) -> Sums:
             Z = self._coordinates(features[at])
-            rows, squared = reference.search(Z, count + 1, None, 1)
-            # A row is among its own nearest, but perhaps behind others that are equal to it.
-            is_own = np.zeros(rows.shape, bool) if own is None else rows == own[at, None]
-            others = np.argsort(is_own, axis=1, kind="stable")[:, :-1]
-            rows, squared = (np.take_along_axis(a, others, axis=1) for a in (rows, squared))
+            found = reference.search(Z, count + (own is not None), None, 1)
+            rows, squared = found if own is None else found.without(own[at])
             parts = row_slices(len(rows), _BLOCK_ROWS // 4)  # These stay in the processor's cache.
             shares = np.vstack([self._kriging_shares(rows[part], squared[part]) for part in parts])
             ridge = self._from_sample(sample, fit.coefficients, Z)

@@ -8,6 +8,7 @@ import numpy as np
 
 from nearwise._core.optional import SlowImport
 from nearwise._core.statistics import softmax
+from nearwise._core.threads import give_way
 from nearwise._predict.tree_arrays import TreeArrays
 
 _FEWEST_ROWS = 150  # On fewer rows, trees add nothing to the other models but time.
@@ -108,7 +109,9 @@ def boost(
     )
     data = lightgbm.Dataset(**training, categorical_feature=[*range(n_categories)], params=settings)
     booster = lightgbm.Booster(settings, data)
-    booster.add_valid(data.create_valid(**validation, params=data.get_params()), "held")
+    # LightGBM keeps one thread count for the process, and a call that names none resets it to all.
+    shared = data.get_params() | {"num_threads": 1}
+    booster.add_valid(data.create_valid(**validation, params=shared), "held")
     current, best, best_round = earlier.copy(), earlier, 0
 
     def record(predictions: np.ndarray, rows: Any) -> tuple[str, float, bool]:
@@ -124,6 +127,7 @@ def boost(
     for rounds in range(_ROUNDS_A_CHECK, int(most_rounds) + 1, _ROUNDS_A_CHECK):
         for _ in range(_ROUNDS_A_CHECK):
             booster.update()
+        give_way()
         booster.eval_valid(record)
         if error(current) < error(best):
             booster.eval_train(record)

@@ -4,15 +4,18 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from scipy.linalg import lapack
 
+from nearwise._core import cholesky
+from nearwise._core.blocks import map_rows
 from nearwise._core.checks import Features
-from nearwise._core.linalg import dense, eigh_descending, fix_signs, psd_factor
+from nearwise._core.linalg import dense, eigh_descending, fix_signs, gram, product, psd_factor
 from nearwise._metric.value import Metric, revised
 from nearwise._metric.views import factor
 from nearwise._metric.views import times as times_matrix
 from nearwise._selection.candidates import Candidate, map_candidates
 from nearwise._selection.fitter import CandidateFit, MakeFitter, refine
-from nearwise._selection.projections import DIMENSIONS, Projection
+from nearwise._selection.projections import DIMENSIONS, Projection, transformed
 from nearwise._selection.tasks import Task
 
 # The most dimensions of a blend. More keep more of wide data, at a cubic cost in time.
@@ -41,15 +44,15 @@ def fit_blend(
     L = _sum(fitted, X, fitter.moments.mean)
     # Rotate to the principal axes, so that the first components are those worth refining or
     # keeping.
-    Z = Metric(L, center=fitter.moments.mean).transform(X)
-    axes = eigh_descending(Z.T @ Z)[1]
-    L, Z = axes.T @ L, Z @ axes
+    Z = transformed(Metric(L, center=fitter.moments.mean), X)
+    axes = eigh_descending(gram(Z))[1]
+    L, Z = product(axes.T, L), product(Z, axes)
     if learned and task.refinable:
         head = min(len(L), max(DIMENSIONS, n_components or 0))
         A = refine(Z[:, :head], task, n_components, _SHARPNESS, _REGULARIZATION)
         L, Z = np.vstack([A @ L[:head], L[head:]]), np.hstack([Z[:, :head] @ A.T, Z[:, head:]])
         L, Z = L[:n_components], Z[:, :n_components]
-        L = eigh_descending(Z.T @ Z)[1].T @ L
+        L = product(eigh_descending(gram(Z))[1].T, L)
     full = np.zeros((n_components or len(L), X.shape[1]))
     full[: len(L)] = L[: len(full)]
     spread = fitter.moments.spread
@@ -76,11 +79,12 @@ def _sum(fitted: list[tuple[CandidateFit, float]], X: Features, mean: np.ndarray
 
     n, d = X.shape
     if d <= min(n, MOST_COMPONENTS):
-        L = psd_factor(times(np.eye(d)))
+        L = psd_factor(map_rows(times, np.eye(d), n_columns=d))
         return L[L.any(axis=1)]
     # Nyström's approximation from a sample of rows, which avoids the d × d matrix.
     rows = dense(X[np.sort(np.random.default_rng(0).permutation(n)[:MOST_COMPONENTS])]) - mean
-    image = times(rows)
-    values, vectors = eigh_descending(image @ rows.T)
-    kept = values > 1e-10 * values[0]
-    return (vectors[:, kept] / np.sqrt(values[kept])).T @ image
+    image = map_rows(times, rows, n_columns=d)
+    inner = product(image, rows.T)
+    # Pivoting finds the rank as eigenvalues would, in a tenth of the time.
+    lower, order, rank, _ = lapack.dpstrf(inner, 1e-10 * inner.diagonal().max(), lower=True)
+    return product(cholesky.invert(np.tril(lower[:rank, :rank])), image[order[:rank] - 1])

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.stats import rankdata
 
+from nearwise._core.blocks import map_blocks
 from nearwise._core.checks import Features
 from nearwise._core.linalg import pair_scatter
 from nearwise._core.nearest import class_neighbors, nearest
@@ -90,8 +91,10 @@ class LabelTask:
 
     def local_scatters(self, Z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Mean scatters of the differences to near rows of the same class, and of others."""
-        same, other = (f.pairs() for f in class_neighbors(Z, self.labels, _NEIGHBORS, _NEIGHBORS))
-        return pair_scatter(Z, same) / len(same), pair_scatter(Z, other) / len(other)
+        found = class_neighbors(Z, self.labels, _NEIGHBORS, _NEIGHBORS)
+        pairs = [each.pairs() for each in found]
+        within, between = map_blocks(lambda own: pair_scatter(Z, own) / len(own), pairs, None)
+        return within, between
 
     def global_scatters(self, Z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The covariances within and between classes."""

@@ -31,7 +31,7 @@ class KernelRidgeSystem:
     def __init__(self, kernel_matrix: Callable[[], np.ndarray], ridge: float | np.ndarray) -> None:
         for jitter in _JITTERS:
             K = kernel_matrix()
-            K[np.diag_indices_from(K)] += ridge + jitter
+            K.flat[:: len(K) + 1] += ridge + jitter
             with suppress(np.linalg.LinAlgError):
                 self._factor = cholesky.factorise(K)
                 return

@@ -11,8 +11,8 @@ from nearwise._objectives.leave_one_out import Gradient, Kernel, gradient, squar
 _RATE = 0.2  # Adam's step, in logarithms of weights. A larger one is quicker, and noisier.
 _START = Kernel(sharpness=0.4, rounding=0.0025, noise=0.13, shared=0.1)
 # The sharpness is for distances whose mean square is one. Below these, float32 loses the kernel.
-_LEAST = Kernel(sharpness=0.03, rounding=1e-5, noise=2e-4, shared=1e-4)
-_MOST = Kernel(sharpness=4.0, rounding=0.3, noise=30.0, shared=30.0)
+_LOG_LEAST = np.log(Kernel(sharpness=0.03, rounding=1e-5, noise=2e-4, shared=1e-4))
+_LOG_MOST = np.log(Kernel(sharpness=4.0, rounding=0.3, noise=30.0, shared=30.0))
 # More mixtures of columns, or a wider prior on them, follow more interactions and more accidents.
 _MIXTURES, _MIXTURE_SPREAD, _MIXTURE_START = 8, 0.3, 0.05
 _MOST_MIXED_COLUMNS = 1024  # Mixtures need a dense matrix, whose size is the square of this.
@@ -74,13 +74,14 @@ class _Adam:
 
     def descend(self, gradient: np.ndarray, rate: float) -> None:
         gradient = gradient + self.value / self._spread**2
-        square = np.sum(gradient**2) / max(gradient.size, 1) if self._jointly else gradient**2
+        square = (
+            np.vdot(gradient, gradient) / (gradient.size or 1) if self._jointly else gradient**2
+        )
         self._steps += 1
         self._mean = 0.8 * self._mean + 0.2 * gradient
         self._square = 0.95 * self._square + 0.05 * square
-        mean = self._mean / (1 - 0.8**self._steps)
-        size = np.sqrt(self._square / (1 - 0.95**self._steps)) + 1e-8
-        self.value = self.value - rate * self._rate * mean / size
+        size = (self._square / (1 - 0.95**self._steps)) ** 0.5 + 1e-8
+        self.value = self.value - rate * self._rate / (1 - 0.8**self._steps) / size * self._mean
 
 
 def _rates(n_steps: int) -> Iterator[float]:
@@ -89,7 +90,7 @@ def _rates(n_steps: int) -> Iterator[float]:
 
 
 def _bounded(logarithms: np.ndarray) -> np.ndarray:
-    return np.clip(logarithms, np.log(_LEAST), np.log(_MOST))
+    return np.minimum(np.maximum(logarithms, _LOG_LEAST), _LOG_MOST)
 
 
 def _kernel(logarithms: np.ndarray) -> Kernel:
@@ -136,7 +137,7 @@ def learn_distance(
     def scales() -> np.ndarray:
         return np.exp((families @ broad.value + details @ fine.value) / 2).astype(np.float32)
 
-    error = None
+    error, to_families, to_details = None, families.T, details.T
     n_steps, size = _effort(n)
     for rate in _rates(n_steps):
         batch, mixtures = examples.draw(size, rng), mixing.value.astype(np.float32)
@@ -153,8 +154,8 @@ def learn_distance(
         by_Z = (4 * n / unit) * (pulls * Z - found.squared @ Z)
         by_scaled = by_Z[:, :width] + by_Z[:, width:] @ mixtures.T
         by_logarithm = np.einsum("ij,ij->j", by_scaled, scaled) / 2
-        broad.descend(families.T @ by_logarithm, rate)
-        fine.descend(details.T @ by_logarithm, rate)
+        broad.descend(to_families @ by_logarithm, rate)
+        fine.descend(to_details @ by_logarithm, rate)
         mixing.descend(scaled.T @ by_Z[:, width:], rate)
         logarithms.descend(n * found.kernel, rate)
         logarithms.value = _bounded(logarithms.value)

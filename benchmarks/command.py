@@ -48,6 +48,10 @@ USES = [
     ("`predict`, 2,000 rows with text", "predict text.predictor new.csv"),
     ("`predict`, 20,000 rows", "predict 20k.predictor new.csv"),
     (
+        "`predict --where --grids`, 2,000 rows",
+        "predict price.predictor new.csv --where sold<query.sold --grids grids.csv",
+    ),
+    (
         "`predict --where --report`, 2,000 rows",
         "predict price.predictor new.csv --where sold<query.sold --report prices.html",
     ),

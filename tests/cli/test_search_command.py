@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -190,3 +191,11 @@ def test_a_file_is_searched_without_a_saved_metric(run, plants):
     found = run("search plants.csv new.csv -k 1 --ignore noise,species")
     assert [row["match"] for row in found.rows()] == ["007", "008"]
     assert "every column counts alike" in found.err
+
+
+def test_a_page_of_a_file_that_is_learned_from_shows_cells_as_they_are(run):
+    days = [f"2024-03-{day:02d}" for day in range(1, 29)]
+    rows = {"day": days, "size": [1.5, 2.5] * 14, "half": ["early"] * 14 + ["late"] * 14}
+    pd.DataFrame(rows).to_csv("days.csv", index=False)
+    run("search days.csv --label half -k 2 --report r.html")
+    assert re.search(r"day 2024-03-\d+ vs 2024-03-\d+", Path("r.html").read_text(encoding="utf-8"))

@@ -13,6 +13,7 @@ from nearwise._core.blocks import map_rows
 from nearwise._core.checks import Features, as_matrix, check_number
 from nearwise._core.linalg import dense, fix_signs, principal_axes, psd_factor
 from nearwise._core.memory import ensure_fits
+from nearwise._core.messages import Message
 from nearwise._core.notes import tell
 from nearwise._metric.distances import (
     Form,
@@ -387,10 +388,11 @@ def with_provenance(metric: Metric, **changes: Any) -> Metric:
 def require_linear(metric: Metric, what: str) -> None:
     """Refuse to give `what` of a non-linear metric."""
     if not metric.linear:
-        raise ValueError(
-            f"{what} exists only for a linear metric, and this one is non-linear. Use its "
-            "transform() to get coordinates, or learn the metric with linear=True."
+        text = (
+            "{what} exists only for a linear metric, and this one is non-linear. Use its "
+            "transform() to get coordinates, or learn the metric with {linear=True}."
         )
+        raise ValueError(Message(text, what=what))
 
 
 def as_metric(source: Any) -> Metric:

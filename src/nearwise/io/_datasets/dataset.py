@@ -193,6 +193,8 @@ class Dataset(NamedRows):
 
         `X` differs from the table if it is a matrix, or if ignore= has dropped or blanked columns.
         """
+        if self.encoder is not None and metric.schema is not None:
+            return self.table  # X lacks only the label, and the metric finds its columns by name.
         if isinstance(self.X, Table) and self.X.columns == self.table.columns:
             if self.X.frame.equals(self.table.frame):
                 return self.table

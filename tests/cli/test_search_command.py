@@ -1,4 +1,5 @@
 import re
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -199,3 +200,9 @@ def test_a_page_of_a_file_that_is_learned_from_shows_cells_as_they_are(run):
     pd.DataFrame(rows).to_csv("days.csv", index=False)
     run("search days.csv --label half -k 2 --report r.html")
     assert re.search(r"day 2024-03-\d+ vs 2024-03-\d+", Path("r.html").read_text(encoding="utf-8"))
+
+
+def test_a_workbook_is_refused_before_the_work_if_it_cannot_be_written(run, monkeypatch):
+    Path("empty.csv").touch()
+    monkeypatch.setitem(sys.modules, "openpyxl", None)
+    assert ".[excel]" in run("search empty.csv -o found.xlsx", status=1).err

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import io
 import os
 import sys
@@ -29,7 +30,17 @@ def check_paths(inputs: list[str | None], outputs: list[str | None]) -> None:
             raise ValueError(f"Cannot write {path}: create the folder {path.parent} first.")
         if not os.access(path.parent, os.W_OK):
             raise ValueError(f"Cannot write {path}: choose a writable place.")
+        if path.suffix.lower() == ".xlsx":
+            check_installed(f"Writing {path}", "openpyxl", "excel")
         taken.append(path)
+
+
+def check_installed(what: str, module: str, extra: str) -> None:
+    """Refuse now, without importing it, if the library that a result needs is missing."""
+    if importlib.util.find_spec(module) is None:
+        raise ImportError(
+            f'{what} needs {module}. In the nearwise folder: pip install ".[{extra}]"'
+        )
 
 
 def _same(first: Path, second: Path) -> bool:

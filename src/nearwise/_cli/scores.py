@@ -1,6 +1,5 @@
 """Cross-validating for ``fit``, ``evaluate`` and ``compare``, and showing the scores."""
 
-import importlib.util
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +7,7 @@ import nearwise as nw
 from nearwise._cli import console
 from nearwise._cli.data import writing
 from nearwise._cli.options import UNLEARNED, Learning, Scoring
+from nearwise._cli.paths import check_installed
 
 SAVED = "saved metric"
 _MAIN_SCORES = ("knn_accuracy", "precision_at_1", "map_at_r")
@@ -145,10 +145,8 @@ def check_report(path: str | None) -> None:
     """Fail before the work if the page could not be made."""
     if path == "-":
         raise ValueError("--report needs the name of a file, such as report.html.")
-    if path is not None and importlib.util.find_spec("matplotlib") is None:
-        raise ImportError(
-            '--report needs matplotlib. In the nearwise folder: pip install ".[plot]"'
-        )
+    if path is not None:
+        check_installed("--report", "matplotlib", "plot")
 
 
 def write_report(

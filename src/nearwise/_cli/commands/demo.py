@@ -51,7 +51,7 @@ def demo(seed: o.Seed = 0, as_json: o.Json = False) -> None:
         f"On {_HELD_OUT} held-out houses, the neighbours' mean price is off by "
         f"{error['before']:.0%} before, and {error['after']:.0%} after."
     )
-    console.say("On your own table: nearwise fit data.csv --label COLUMN -o data.metric")
+    console.say("On your own table: nearwise search data.csv --label COLUMN --why")
 
 
 def _houses(count: int, seed: int) -> Any:

@@ -17,7 +17,7 @@ from nearwise.io._options import ReadOptions
 from nearwise.tables._numbers import readings
 from nearwise.tables._table import Table
 from nearwise.tables._text import ERROR_CELL, MISSING
-from nearwise.tables.kinds.number import are_versions
+from nearwise.tables.kinds.number import VERSION, are_versions
 
 # The mark in 1.850 or 1,850 may be a decimal mark, or may set off the thousands.
 DOUBTFUL = re.compile(r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$")
@@ -101,10 +101,12 @@ def _numbers(columns: list[pl.Series]) -> Iterator[tuple[str, _Numbers]]:
     if firsts.str.contains(DOUBTFUL.pattern).any():
         settles &= ~by_column(cells.str.contains(DOUBTFUL.pattern))
     has_point, has_comma = points.any(axis=1), commas.any(axis=1)
-    # As numbers, the versions 3.1 and 3.10 would be one. Only short cells need the slow test.
-    is_short = by_column(cells.str.len_bytes() <= _LONGEST_VERSION).all(axis=1)
-    ends_in_zero = (points & by_column(cells.str.ends_with("0"))).any(axis=1)
-    for j in np.flatnonzero(is_plain & is_short & ends_in_zero).tolist():
+    # As numbers, the versions 3.1 and 3.10 would be one. Few columns need the slow test for that.
+    may_be_versions = is_plain & firsts.str.contains(f"^{VERSION.pattern}$").to_numpy()
+    if may_be_versions.any():
+        may_be_versions &= by_column(cells.str.len_bytes() <= _LONGEST_VERSION).all(axis=1)
+        may_be_versions &= (points & by_column(cells.str.ends_with("0"))).any(axis=1)
+    for j in np.flatnonzero(may_be_versions).tolist():
         is_plain[j] = not are_versions(set(cells.slice(j * n, n).filter(is_number[j]).unique()))
     for j in np.flatnonzero(is_plain & (has_point != has_comma)).tolist():
         mark = "." if has_point[j] else ","

@@ -26,7 +26,7 @@ _SIGN = re.compile(f"[%{CURRENCIES}]")
 _UNIT = re.compile(r"[-+]?[\d.,]*\d ?([^\d\s.,%)$€£-][^\d]{0,9}[23]?)")
 _MULTIPLIERS = {"k": 1e3, "K": 1e3, "M": 1e6, "B": 1e9, "bn": 1e9}
 _MULTIPLIED = re.compile(rf"(.*\d)({'|'.join(_MULTIPLIERS)})")
-_VERSION = re.compile(r"\d+(\.[12]?\d)?")
+VERSION = re.compile(r"\d+(\.[12]?\d)?")
 _NAME_THE_MARK = Message('Say which mark is the decimal one, with {decimal="."} or {decimal=","}.')
 
 
@@ -151,7 +151,7 @@ def are_versions(texts: Collection[str]) -> bool:
 
     Amounts that are typed both ways, such as 2.5 and 2.50, also have endings such as 05 and 99.
     """
-    if not all(map(_VERSION.fullmatch, texts)):
+    if not all(map(VERSION.fullmatch, texts)):
         return False
     return any(f"{text}0" in texts for text in texts if "." in text)
 

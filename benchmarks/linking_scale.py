@@ -58,7 +58,7 @@ def run(options):
     if options.wants("large"):
         rows = [[f"{each[0]:,}", *each[1:], *measured(*each)] for each in RUNS]
         header = ["Records a side", "", "Threads", "Seconds", "GB", "F1", "Among candidates"]
-        yield Table("linking-scale", header, rows)
+        yield Table("linking-large", header, rows)
     if options.wants("first"):
         with (
             tempfile.TemporaryDirectory() as empty,

@@ -10,7 +10,7 @@ from nearwise._cli import console
 from nearwise._cli import options as o
 from nearwise._cli.app import command
 from nearwise._cli.commands.search.rows import kept_as_text
-from nearwise._cli.data import cluster, side_by_side, writing
+from nearwise._cli.data import cluster, fits_the_screen, show, side_by_side, writing
 from nearwise._cli.interrupts import unwind_first
 from nearwise._cli.paths import check_paths
 from nearwise._cli.records import linking
@@ -164,7 +164,11 @@ def dedupe(
         with linking("Matching"):
             matches = entities.match(rows.table).to_dict()
         matches["probability"] = matches["probability"].round(4)
-        _write(output or "-", side_by_side({rows.id or "row": rows.ids}, matches), as_json)
+        columns = side_by_side({rows.id or "row": rows.ids}, matches)
+        if fits_the_screen(output or "-", as_json, len(rows)):
+            show([{k: ["" if cell is None else cell for cell in v] for k, v in columns.items()}])
+        else:
+            _write(output or "-", columns, as_json)
         return
     else:
         changes = settings.parameters(entities.records().columns)
@@ -203,6 +207,8 @@ def dedupe(
     if save is not None:
         with unwind_first():
             entities.save(save)
+    if remove:
+        console.message(f"Erased from {save}: {', '.join(dict.fromkeys(remove))}.")
     _summarise(entities, n_merges, save, as_json and "-" not in frames)
 
 

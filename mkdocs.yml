@@ -51,6 +51,7 @@ nav:
       - methods/classic.md
       - methods/graphical-lasso.md
       - methods/predictors.md
+      - methods/linking.md
       - methods/clustering.md
       - methods/papers.md
   - Reference:
@@ -76,6 +77,7 @@ nav:
       - benchmarks/embeddings.md
       - benchmarks/teaching.md
       - benchmarks/linking.md
+      - benchmarks/linking-scale.md
       - benchmarks/deduplication.md
       - benchmarks/scale.md
       - benchmarks/command.md

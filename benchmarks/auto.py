@@ -2,12 +2,10 @@
 
 import cProfile
 import pstats
-import time
 
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import scale
-from threadpoolctl import threadpool_limits
 
 import nearwise as nw
 from benchmarks import protocol
@@ -58,11 +56,6 @@ def few_pairs(options):
     return Table("auto-pairs", ["Set", "Standardised", "Random pairs", "Half of them alike"], rows)
 
 
-def seconds(fit, threads):
-    with threadpool_limits(threads):
-        return timed(fit, repeats=1, clock=time.perf_counter)[0]
-
-
 def profile_fits(options):
     rows = []
     for name in filter(options.wants, SETS):
@@ -80,9 +73,6 @@ def profile_fits(options):
             / stats.total_tt
             for file, function in PARTS.values()
         ]
-        # The runs alternate, so that a slow spell of the machine does not favour either.
-        times = [[seconds(fit, threads) for threads in (1, 2)] for _ in range(5)]
-        one, two = np.min(times, axis=0)
         size = f"{name}, {len(X):,} × {X.shape[1]:,}"
-        rows.append([size, f"{one:.2f}", *(f"{s:.0%}" for s in shares), f"{one / two:.2f}×"])
-    return Table("auto-profile", ["Training rows", "One thread, s", *PARTS, "Second core"], rows)
+        rows.append([size, f"{timed(fit)[0]:.2f}", *(f"{s:.0%}" for s in shares)])
+    return Table("auto-profile", ["Training rows", "One thread, s", *PARTS], rows)

@@ -126,6 +126,13 @@ def map_blocks(function: Callable[[T], R], items: Iterable[T], n_jobs: int | Non
     return list(iter_blocks(function, items, n_jobs, ahead=16))
 
 
+def side_by_side(first: Callable[[], T], second: Callable[[], R]) -> tuple[T, R]:
+    """The results of two independent steps of a fit, on two threads if it has them."""
+    steps: list[Callable[[], Any]] = [first, second]
+    one, other = map_blocks(lambda step: step(), steps, None)
+    return one, other
+
+
 def reduce_rows(
     function: Callable[..., R],
     merge: Callable[[R, R], R],

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nearwise._core.blocks import map_blocks, row_slices, thread_count
+from nearwise._core.blocks import map_blocks, row_slices, side_by_side, thread_count
 from nearwise._core.checks import Features
 from nearwise._core.nearest import class_members
 from nearwise._core.threads import in_turns
@@ -57,10 +57,12 @@ def fit_predictor(
         tasks,
         None,
     )
-    space = distance.final(distances)
+    space, scale = side_by_side(
+        lambda: distance.final(distances),
+        lambda: _best_scale(labels, known, distances[0]) if rows.target.regression else None,
+    )
     if isinstance(distance, OwnDistance):
         space = space._replace(metric=revised(space.metric, encoding=encoding))
-    scale = _best_scale(labels, known, distances[0]) if rows.target.regression else None
     known = known._replace(outputs=rows.outputs(scale))
 
     def trend_learner(features: Features) -> TrendLearner | None:
@@ -84,7 +86,6 @@ def fit_predictor(
         zip(helds, distances, held_out_values, strict=True),
         None,
     )
-    ensemble = Ensemble.solved(known, space, trend, trend_values, time_feature)
 
     # The results come fold by fold, and are put back into the order of the cases.
     order = np.argsort(folds, kind="stable")
@@ -94,7 +95,13 @@ def fit_predictor(
     values[is_sampled] = found.values
     values[order[~is_sampled[order]]] = np.concatenate([others for _, others in results])
 
-    state = _calibrated(rows, ensemble, scale, values, found, counts)
+    # Calibrating reads the ensemble's rows but not its solution, so it need not wait for that.
+    unsolved = Ensemble(Smoother(with_residuals(known, trend_values), space), trend, time_feature)
+    ensemble, state = side_by_side(
+        lambda: Ensemble.solved(known, space, trend, trend_values, time_feature),
+        lambda: _calibrated(rows, unsolved, scale, values, found, counts),
+    )
+    state = replace(state, ensemble=ensemble)
     results_of_rows = _row_results(state, values, found, is_sampled, trend_values)
     state = replace(state, results=results_of_rows)
     if time_feature is None:

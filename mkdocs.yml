@@ -82,6 +82,7 @@ nav:
       - benchmarks/scale.md
       - benchmarks/command.md
       - benchmarks/server.md
+      - benchmarks/second-core.md
       - benchmarks/sdml.md
       - benchmarks/graphical-lasso.md
       - benchmarks/softmax.md

@@ -30,6 +30,9 @@ _KEY_BONUS, _HALF_BONUS = 1.2, 0.5
 # their cosine is above the first figure and within the second of the nearest record's. So the time
 # goes to records that have no clear match. Above the third figure all are, as a large group needs.
 _LEAST_COSINE, _MOST_BEHIND, _COSINE_OF_A_GROUP = 0.1, 0.25, 0.3
+# Among more records than this, many strangers are that close, and their pairs would fill the memory.
+# Then only `n_candidates` are kept, and more only above a higher cosine.
+_VERY_MANY, _COSINE_AMONG_VERY_MANY = 400_000, 0.5
 _RANKS = [0, 1, 3, 9, 24]  # The neighbours whose cosines say how crowded it is around a record.
 # Time grows with the square of a long list's length, so only small tables may have such lists.
 _LONG_LIST, _MOST_IN_LONG_LISTS = 100, 2_000_000
@@ -67,7 +70,7 @@ class CandidatePairs:
             found.append(self._look_up(np.setdiff1d(close, asked), with_keys=False))
         found.append(records.twins(np.flatnonzero(~np.isnan(self.nearest[:, 0]))))
         self.nearest = self.nearest[records.originals]
-        self.pairs = records.with_copies(np.vstack(found), n_candidates)
+        self.pairs = records.with_copies(records.unique(np.vstack(found)), n_candidates)
         if rows is not None:
             self.vectors = self._tokens.of(np.append(self.pairs, rows))
         del self._tokens  # Otherwise it would be sent to Dask's workers.
@@ -179,5 +182,8 @@ def _ranked(
     ranks, order = np.empty_like(merits), np.argsort(-merits, axis=1, kind="stable")
     np.put_along_axis(ranks, order, np.arange(found.shape[1]) / n_candidates, axis=1)
     nearest = -np.sort(-cosines, axis=1)[:, _RANKS]
-    close = np.clip(nearest[:, :1] - _MOST_BEHIND, _LEAST_COSINE, _COSINE_OF_A_GROUP)
-    return cosines > np.select([ranks < 1 / 3, ranks < 2], [0, close], _COSINE_OF_A_GROUP), nearest
+    reach, least = (
+        (1, _COSINE_AMONG_VERY_MANY) if vectors.shape[0] > _VERY_MANY else (2, _COSINE_OF_A_GROUP)
+    )
+    close = np.clip(nearest[:, :1] - _MOST_BEHIND, _LEAST_COSINE, least)
+    return cosines > np.select([ranks < 1 / 3, ranks < reach], [0, close], least), nearest

@@ -191,11 +191,11 @@ class Records:
         return np.column_stack(np.divmod(keys[np.diff(keys, prepend=-1) > 0], self.count))
 
     def with_copies(self, pairs: np.ndarray, most: int) -> np.ndarray:
-        """Pairs of originals, as `unique` pairs of their copies, with up to `most` for each."""
+        """Pairs of originals, as pairs of all their copies, with up to `most` for each copy."""
         sizes = np.bincount(self.originals, minlength=self.count)
         members, starts = np.argsort(self.originals, kind="stable"), np.cumsum(sizes) - sizes
         has_copies = (sizes[pairs[:, 0]] > 1) | (sizes[pairs[:, 1]] > 1)
-        parts = [pairs.compress(~has_copies, axis=0)]
+        parts = [pairs.compress(~has_copies & (pairs[:, 0] != pairs[:, 1]), axis=0)]
         for a, b in (pairs[has_copies].T, pairs[has_copies].T[::-1]):
             widths = np.minimum(sizes[b], most)
             counts = sizes[a] * widths
@@ -205,9 +205,9 @@ class Records:
             u, v = np.divmod(
                 np.arange(len(pair)) - (np.cumsum(counts) - counts)[pair], widths[pair]
             )
-            parts.append(members[np.column_stack([starts[a[pair]] + u, starts[b[pair]] + v])])
-        found = np.vstack(parts)
-        return self.unique(found.compress(found[:, 0] != found[:, 1], axis=0))
+            found = members[np.column_stack([starts[a[pair]] + u, starts[b[pair]] + v])]
+            parts.append(found[found[:, 0] != found[:, 1]])
+        return self.unique(np.vstack(parts))
 
 
 def _cells(field: Field, table: Table, side: int) -> tuple[pl.Series, np.ndarray, np.ndarray]:

@@ -85,3 +85,11 @@ def test_equal_records_are_candidates_though_each_of_their_cells_is_common():
     left = pl.DataFrame(cells.tolist(), orient="row")
     pairs = CandidatePairs(records_of(left, left[[7, 1500]]), 10, Work()).pairs.tolist()
     assert [7, 2048] in pairs and [1500, 2049] in pairs
+
+
+def test_very_many_records_get_fewer_candidates_and_keep_the_close_ones(firms, monkeypatch):
+    usual = CandidatePairs(firms, 2, Work())
+    monkeypatch.setattr("nearwise._link.candidates._VERY_MANY", 100)
+    fewer = firms.keys(CandidatePairs(firms, 2, Work()).pairs)
+    close = firms.keys(usual.pairs[usual.cosines(usual.pairs) > 0.5])
+    assert {*close} < {*fewer} < {*firms.keys(usual.pairs)}

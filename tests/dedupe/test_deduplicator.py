@@ -272,3 +272,9 @@ def test_kept_records_are_read_once_however_often_others_are_matched_or_added(
     assert loaded.match(newcomers[2:3])["entity"].to_list() == [123]
     assert max(sizes) == len(newcomers)
     assert loaded.remove(["N2"]).match(newcomers[2:3])["entity"].to_list() == [None]
+
+
+def test_a_blank_record_and_an_exact_copy_can_be_added(customers, people):
+    blank = pd.DataFrame({name: [None] for name in people}).assign(id="B")
+    assert customers.add(blank).tolist() == [121]
+    assert customers.add(people[50:51].assign(id="T")).tolist() == [51]

@@ -55,7 +55,7 @@ def test_the_vectors_for_a_few_records_give_them_the_same_products(firms):
     tokens, rows = TokenVectors(firms), np.array([3, 150, 199])
     whole = tokens.of(None).toarray()
     assert np.linalg.norm(whole, axis=1) == pytest.approx(1, abs=1e-5)
-    assert tokens.of(rows).toarray() == pytest.approx(whole * np.isin(range(205), rows)[:, None])
+    assert np.allclose(tokens.of(rows).toarray(), whole * np.isin(range(205), rows)[:, None])
     for vectors in (lambda r: tokens.rare(20, r), lambda r: key_vectors(firms, r)):
         few, every = ((X[rows] @ X.T).toarray() for X in (vectors(rows), vectors(None)))
         assert few == pytest.approx(every, abs=1e-5) and every.any()

@@ -30,7 +30,7 @@ _KEY_BONUS, _HALF_BONUS = 1.2, 0.5
 # their cosine is above the first figure and within the second of the nearest record's. So the time
 # goes to records that have no clear match. Above the third figure all are, as a large group needs.
 _LEAST_COSINE, _MOST_BEHIND, _COSINE_OF_A_GROUP = 0.1, 0.25, 0.3
-# Among more records than this, many strangers are that close, and their pairs would fill the memory.
+# Among more records than this, so many strangers are that close that they would fill the memory.
 # Then only `n_candidates` are kept, and more only above a higher cosine.
 _VERY_MANY, _COSINE_AMONG_VERY_MANY = 400_000, 0.5
 _RANKS = [0, 1, 3, 9, 24]  # The neighbours whose cosines say how crowded it is around a record.
@@ -91,11 +91,8 @@ class CandidatePairs:
             return self._shortlists(X, rows, _BY_TOKENS * k, budget, _RARITY_POWER)
 
         def by_keys() -> list[np.ndarray]:
-            X = (
-                key_vectors(self.records, few)
-                if with_keys
-                else sparse.csr_array((self.records.count, 0))
-            )
+            none = sparse.csr_array((self.records.count, 0))
+            X = key_vectors(self.records, few) if with_keys else none
             return self._shortlists(X, rows, _BY_KEYS * k, MOST_KEY_ENTRIES, 0)
 
         # Each search has steps that use one core, so they run side by side.
@@ -112,7 +109,10 @@ class CandidatePairs:
     def _shortlists(
         self, X: sparse.csr_array, rows: np.ndarray, k: int, budget: int, power: int
     ) -> list[np.ndarray]:
-        """The `k` records whose rows of `X` are most like each of these, or −1, and how much."""
+        """The `k` records whose rows of `X` are most like each of these, or −1, and how much.
+
+        The higher the `power`, the more a rare column counts.
+        """
         records, parts = self.records, []
         sides = zip(records.by_table(rows), records.by_table(records.distinct)[::-1], strict=True)
         for own, among in list(sides)[: len(records.tables)]:
@@ -182,8 +182,8 @@ def _ranked(
     ranks, order = np.empty_like(merits), np.argsort(-merits, axis=1, kind="stable")
     np.put_along_axis(ranks, order, np.arange(found.shape[1]) / n_candidates, axis=1)
     nearest = -np.sort(-cosines, axis=1)[:, _RANKS]
-    reach, least = (
-        (1, _COSINE_AMONG_VERY_MANY) if vectors.shape[0] > _VERY_MANY else (2, _COSINE_OF_A_GROUP)
-    )
+    reach, least = 2, _COSINE_OF_A_GROUP
+    if vectors.shape[0] > _VERY_MANY:
+        reach, least = 1, _COSINE_AMONG_VERY_MANY
     close = np.clip(nearest[:, :1] - _MOST_BEHIND, _LEAST_COSINE, least)
     return cosines > np.select([ranks < 1 / 3, ranks < reach], [0, close], least), nearest

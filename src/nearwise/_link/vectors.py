@@ -13,7 +13,7 @@ from nearwise._link.postings import only_rows
 from nearwise._link.records import Records
 from nearwise._link.tokens import incidence
 
-VIEWED = "words", "spelling"
+VIEWED = "words", "spelling"  # The views of the texts that the vectors are made of.
 # The shares of a cell's weight that go to its words, to its trigrams and to it as a whole. Trigrams
 # survive slips, while the others are rarer and so still single out a record in a very large table.
 _SHARES = 0.2, 0.5, 0.3
@@ -96,9 +96,8 @@ def key_vectors(records: Records, rows: np.ndarray | None) -> sparse.csr_array:
     surname or town, and a person who has moved is less like their old record than their new
     neighbours are. But few records agree in two such cells. With `rows`, only their keys are kept.
     """
-    worth = records.rarity[:: records.count // 10_000 + 1].mean(axis=0) * [
-        field.is_spelled for field in records.fields
-    ]
+    sample = records.rarity[:: records.count // 10_000 + 1]
+    worth = sample.mean(axis=0) * [field.is_spelled for field in records.fields]
     fields = np.argsort(-worth, kind="stable")[:_KEYED_FIELDS]
     codes = records.codes.T[fields].take(records.distinct, axis=1)
     own = None if rows is None else records.distinct.searchsorted(rows)
@@ -117,16 +116,17 @@ def key_vectors(records: Records, rows: np.ndarray | None) -> sparse.csr_array:
 def _shared(
     columns: Iterable[np.ndarray], records: Records, own: np.ndarray | None
 ) -> sparse.csr_array:
-    """Which records have which keys. Each of the `columns` has a key, or 0, for each original."""
+    """Which records have which keys. Each of the `columns` has a key, or 0, for each original.
+
+    With `own`, only the keys at those places are sure to be kept.
+    """
     # The record's number takes the place of the key's last bits, so that one sort groups them.
     bits, numbers = records.count.bit_length(), records.distinct.astype(np.uint64)
     parts = [numbers[:0]]
     if own is not None:
-        columns, is_wanted, shift = (
-            list(columns),
-            np.zeros(2**_FILTER_BITS, bool),
-            64 - _FILTER_BITS,
-        )
+        # A table of the wanted keys' first bits lets those through, and only a few others.
+        columns, shift = list(columns), 64 - _FILTER_BITS
+        is_wanted = np.zeros(2**_FILTER_BITS, bool)
         for keys in columns:
             is_wanted[keys[own] >> shift] = True
         is_wanted[0] = False  # That is the key of a blank.

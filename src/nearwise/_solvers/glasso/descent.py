@@ -140,7 +140,8 @@ class Descent:
         change = self.changes[slow].sum()
         rest = total - change
         momentum = max(control.momentum, 0.5)  # What strongly correlated problems settle on.
-        for _ in range(d // (2 * len(slow))):  # At most the work of half a sweep.
+        # Scattered columns cost twice as much each, so this takes at most half a sweep's time.
+        for _ in range(d // (4 * len(slow))):
             self._update(slow, momentum, control.tol * min(change / total, 1) ** 0.5)
             if (change := self.changes[slow].sum()) < 0.001 * rest:
                 break

@@ -40,8 +40,15 @@ def cold_start(descent: Descent, penalty: np.ndarray) -> float:
     """
     P, W, scalar = descent.P, descent.W, len(penalty) == 1
     if descent.coupling.mean() > _STRONG:
-        W.fill(0)
-        return into_box(P, penalty, W)
+        if not scalar:
+            W.fill(0)
+            return into_box(P, penalty, W)
+        # The same point in fewer passes, as W's largest entry is P's less the penalty.
+        np.fill_diagonal(W, 0)
+        bound = float(penalty[0, 0])
+        np.multiply(P, 1 - bound / (float(max(W.max(), -W.min())) + bound), out=W)
+        np.fill_diagonal(W, 1)
+        return bound
     if len(strong := np.flatnonzero(descent.coupling > _STRONG)):
         at = np.ix_(strong, strong)
         into_box(P[at], penalty if scalar else penalty[at], block := np.eye(len(strong)))

@@ -1,4 +1,4 @@
-"""Linking records: four public pairs of tables, generated tables, and scale, beside Splink.
+"""Linking records: four public pairs of tables, and generated tables, beside Splink.
 
 `matching/NAME`, beside the data folder, holds left.csv, right.csv and pairs.csv
 (left, right, same, split). A linker would simply repeat the verdicts that it was given, so it is
@@ -14,7 +14,7 @@ import polars as pl
 import nearwise as nw
 from benchmarks import _splink
 from benchmarks._records import generate, true_pairs
-from benchmarks.harness import Table, isolated, peak_memory, timed
+from benchmarks.harness import Table, timed
 
 SETS = ("abt_buy", "amazon_google", "dblp_acm", "walmart_amazon")
 CASES = {
@@ -142,44 +142,6 @@ def case(kind, options, is_one_table):
     return [f"{whole_f1(links, matches):.1f}" for links in found]
 
 
-def at_scale(method, n):
-    """CPU seconds, peak gigabytes, F1, and the matches among candidates, with no pairs known."""
-    warnings.simplefilter("ignore")
-
-    def link(tables, matches):
-        if method == "nearwise":
-            linker = nw.Linker().fit(*tables)
-            return linked(linker, tables), linker
-        pairs, odds = _splink.link(tables, len(matches))
-        return pairs[odds >= 0], None
-
-    link(*generated("people", 300, {}, False))
-    tables, matches = generated("people", n, {}, False)
-    _, peak, (seconds, found) = peak_memory(lambda: timed(lambda: link(tables, matches), repeats=1))
-    links, linker = found
-    figures = [f"{x:.1f}" for x in (seconds, peak / 1e9, whole_f1(links, matches))]
-    if linker is None:
-        return [*figures, ""]
-    return [*figures, f"{100 * among(matches, linked(linker, tables, 0)).mean():.1f}"]
-
-
-def one_large_table(n):
-    """CPU seconds, peak gigabytes and F1; and then CPU seconds for 1,000 new rows."""
-    (table,), matches = generated("people", n // 2, {"matched": 0.3}, True)
-    nw.Linker().fit(table[:300])
-
-    def grouped():
-        linker = nw.Linker().fit(table)
-        return linker, linker.cluster(table)
-
-    _, peak, (seconds, (linker, groups)) = peak_memory(lambda: timed(grouped, repeats=1))
-    sizes = np.bincount(groups)
-    right = np.equal(*groups[matches].T).sum()
-    score = 200 * right / (len(matches) + np.sum(sizes * (sizes - 1)) / 2)
-    adding, _ = timed(lambda: linker._pairs(table[1:], range(n - 1001, n - 1)), repeats=1)
-    return [f"{x:.1f}" for x in (seconds, peak / 1e9, score, adding)]
-
-
 def run(options):
     warnings.simplefilter("ignore")
     data = options.data.parent
@@ -199,15 +161,3 @@ def run(options):
         header = ["F1", "200 pairs", "No pairs", "Splink", "Splink, best threshold"]
         rows = [[name, *measured(name, case, *c)] for name, c in CASES.items()]
         yield Table("linking-generated", header, rows)
-    if options.wants("scale"):
-        rows = [
-            [f"{n:,}", method, *measured(f"{method}-{n}", isolated, at_scale, method, n)]
-            for n in (10_000, 100_000)
-            for method in ("nearwise", "Splink")
-        ]
-        header = ["Records a side", "", "Seconds", "GB", "F1", "Matches among candidates"]
-        yield Table("linking-scale", header, rows)
-    if options.wants("million"):
-        figures = measured("million", isolated, one_large_table, 10**6)
-        header = ["Records", "Seconds", "GB", "F1", "Seconds to match 1,000 more"]
-        yield Table("linking-million", header, [["1,000,000", *figures]])

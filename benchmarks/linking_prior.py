@@ -3,8 +3,8 @@
     python -m benchmarks.linking_prior [--without KIND] [-o FILE]
 
 Run it again after any change to the candidates, the similarities or the context, since those are
-the networks' inputs. It takes about seven minutes, and reads no real table. Saved linkers use the
-networks that ship, so new ones move their probabilities. Runs with other seeds differ by several
+the networks' inputs. It reads no real table, and takes about 25 minutes. Saved linkers use the
+networks that ship, so new ones move their probabilities. Runs with other seeds differ by a few
 points of F1 on single real tables, so measure the result with `python -m benchmarks duplicates`.
 """
 
@@ -22,26 +22,28 @@ from scipy.special import expit
 from benchmarks._dirty_tables import KINDS, generate
 from nearwise._link import prior
 from nearwise._link.candidates import CandidatePairs
-from nearwise._link.context import describe_fields
+from nearwise._link.context import HOPELESS, PairContext, describe_fields
 from nearwise._link.pairing import choose_fields
 from nearwise._link.records import Records
 from nearwise._link.similarity import N_LEVELS, N_MEASURES
 from nearwise._link.work import Work
 from nearwise.tables._rows import as_table
 
-N_TABLES = 1360  # More would steady the networks, and take longer and more memory.
+# More tables would steady the networks, and take longer and more memory. The last ones are large
+# lists with few duplicates, which users often have and small tables cannot imitate.
+N_SMALL, N_LARGE = 2625, 500
 # The commonest jobs, and the tables of random columns, get more than one turn.
-TURNS = [*KINDS, "people", "people", "people", "firms", "songs"]
-TURNS += ["books", "products", "institutions"]
+TURNS = [*KINDS, "people", "people", "people", "firms", "songs", "places"]
+TURNS += ["people", "books", "books", "products", "products", "institutions"]
 # Lists in which relatives differ in nothing but a first name are rare, and must not set the tone.
 WEIGHTS = {"households": 0.5}
-PAIRS_A_TABLE = 350
+PAIRS_A_TABLE = 300
 WIDTHS = 32, 48, 16
-EPOCHS, BATCH, STEP, DECAY = 9, 512, 6e-3, 0.1
+EPOCHS, BATCH, STEP, DECAY = 7, 512, 6e-3, 0.1
 # The last inputs describe the whole table. Noise keeps a network from knowing tables by them.
-TABLE_INPUTS, NOISE = 12, 0.05
+TABLE_INPUTS, NOISE = 32, 0.07
 # Real columns are unlike invented ones, and their headers mislead, so those inputs are blurred too.
-FIELD_NOISE, HINTS, HINT_NOISE = 0.04, slice(10, 13), 8
+FIELD_NOISE, HINTS, HINT_NOISE = 0.04, slice(12, 15), 8
 
 
 class Invented(NamedTuple):
@@ -54,11 +56,19 @@ class Invented(NamedTuple):
     same: np.ndarray
 
 
-def invent(seed):
+def drawn(seed):
+    """The kind, the frames and the entities of one invented job."""
     rng, kind = random.Random(seed), TURNS[seed % len(TURNS)]
+    if seed >= N_SMALL:
+        n, rate = round(1200 * 4 ** rng.random()), rng.choice([0, 0.01, 0.02, 0.03, 0.05, 0.1, 0.2])
+        return kind, *generate(kind, n, seed, rate=rate, two_tables=rng.random() < 0.2)
     sizes = [rng.randint(3, 10), rng.randint(4, 30), rng.randint(30, 200), 300, 300, 500, 700, 1000]
     n = rng.choice([*sizes, rng.choice([300, 300, 4000])])
-    frames, entities = generate(kind, n, seed, two_tables=rng.random() < 0.3)
+    return kind, *generate(kind, n, seed, two_tables=rng.random() < 0.35)
+
+
+def invent(seed):
+    kind, frames, entities = drawn(seed)
     tables, entities = list(map(as_table, frames)), np.concatenate(entities)
     # Finding each column's kind is slow, and here one that has letters can only be text.
     wordy = frames[0].select(pl.all().str.contains("[a-z]").mean() > 0.5).row(0, named=True)
@@ -73,7 +83,7 @@ def sample(tables, scores, rng):
     """Pairs from every table, with their inputs. A pair's cells follow each other in the arrays."""
     parts, n_rows = [], 0
     for table, own in zip(tables, scores, strict=True):
-        places = np.flatnonzero(own > prior.HOPELESS)
+        places = np.flatnonzero(own > HOPELESS)
         chances, same = expit(own[places]), table.same[places]
         # Hard pairs are drawn more often, and weighted back so that probabilities stay honest.
         interest = np.abs(chances - same) + np.sqrt(chances * (1 - chances)) + 0.15 * same + 0.02
@@ -82,10 +92,13 @@ def sample(tables, scores, rng):
         if not is_drawn.any():
             continue
         places, n_fields = places[is_drawn], len(table.traits)
-        context = prior.context_of(table.candidates, table.similar, own)
-        pairs, cosines, levels, measures = table.similar.take(places)
-        # A table with few duplicates matters nearly as much as one that is full of them.
-        worth = WEIGHTS.get(table.kind, 1) / (table.same.sum() + 15) ** 0.75
+        context = PairContext(table.candidates, table.similar, own, None)
+        part = table.similar.take(places)
+        levels, measures = part.levels, part.measures
+        # A table with few duplicates matters nearly as much as one that is full of them, which
+        # makes the networks wary. A large table shows clearly what it holds, and needs less of it.
+        size = table.same.sum() + 0.04 * max(0, table.candidates.records.count - 1000) + 15
+        worth = WEIGHTS.get(table.kind, 1) / size**0.75
         parts.append(
             (
                 measures.reshape(-1, N_MEASURES),
@@ -93,7 +106,7 @@ def sample(tables, scores, rng):
                 prior.pooling_weights(measures).ravel(),
                 context.of_fields(table.traits).reshape(n_fields * N_LEVELS, -1),
                 np.full(len(places), n_fields),
-                context.of_pairs(pairs, cosines, own[places]),
+                context.of_pairs(part, own[places]),
                 table.same[places].astype(np.float32),
                 (worth / odds[is_drawn]).astype(np.float32),
             )
@@ -160,7 +173,7 @@ def trained(start, examples, rng):
 
 
 def rescored(net, table, scores):
-    context = prior.context_of(table.candidates, table.similar, scores)
+    context = PairContext(table.candidates, table.similar, scores, None)
     return prior.rescored(
         net, context, context.of_fields(table.traits), table.similar, scores, Work()
     )
@@ -192,5 +205,7 @@ if __name__ == "__main__":
     parser.add_argument("-o", "--output", default=resources.files("nearwise._link") / "prior.npz")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
-    seeds = [seed for seed in range(N_TABLES) if TURNS[seed % len(TURNS)] != options.without]
+    seeds = [
+        seed for seed in range(N_SMALL + N_LARGE) if TURNS[seed % len(TURNS)] != options.without
+    ]
     save(train(list(map(invent, seeds))), options.output)

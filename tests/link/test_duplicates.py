@@ -73,7 +73,8 @@ def test_copies_are_not_each_others_rivals(known):
 
 
 def test_a_group_may_have_far_more_records_than_a_record_has_candidates():
-    table, rng = people(300), np.random.default_rng(1)
+    # Namesakes are left out, since they could well be one person who has moved.
+    table, rng = people(320).drop_duplicates(["first", "last"])[:300], np.random.default_rng(1)
     copies = table.iloc[[0] * 80].to_numpy().copy()
     for cells in copies:
         column = rng.integers(4)

@@ -12,7 +12,7 @@ from nearwise.tables._cells import Cells
 from nearwise.tables._names import find_columns
 from nearwise.tables._schema import Column, Schema
 from nearwise.tables._table import Table
-from nearwise.tables._text import MISSING, listed
+from nearwise.tables._text import _INVISIBLE, MISSING, listed
 
 if TYPE_CHECKING:
     import polars as pl
@@ -91,8 +91,12 @@ class Field:
 
         parts = []
         for name in selected.columns:
-            distinct, places = Cells(selected, name).distinct
-            parts.append(pl.Series(distinct, dtype=pl.String).gather(places))
+            if (cells := selected.frame[name]).dtype == pl.String:  # This spares a loop in Python.
+                cells = cells.fill_null("").str.replace_all(_INVISIBLE.pattern, "")
+                parts.append(cells.str.replace_all("\xa0", " ", literal=True).str.strip_chars())
+            else:
+                distinct, places = Cells(selected, name).distinct
+                parts.append(pl.Series(distinct, dtype=pl.String).gather(places))
         return pl.select(pl.concat_str(parts, separator=" ").str.strip_chars()).to_series()
 
     def to_json(self) -> dict[str, Any]:

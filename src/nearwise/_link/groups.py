@@ -119,6 +119,11 @@ def doubtful(pairs: np.ndarray, probabilities: np.ndarray, labels: np.ndarray) -
     One answer settles all the pairs between two groups, or within one, so only the most typical of
     them is listed. It is the more useful the more it settles, and the nearer their average is to ½.
     """
+    # Most pairs are between groups that have no doubtful pair at all, and need no average.
+    is_unsure = (probabilities >= _DOUBTFUL[0]) & (probabilities <= _DOUBTFUL[1])
+    has_doubt = (np.bincount(labels[pairs[is_unsure]].ravel(), minlength=len(labels)) > 0)[labels]
+    kept = np.flatnonzero(has_doubt[pairs[:, 0]] & has_doubt[pairs[:, 1]])
+    pairs, probabilities = pairs[kept], probabilities[kept]
     keys = np.sort(labels[pairs], axis=1) @ [len(labels), 1]
     _, places, counts = np.unique(keys, return_inverse=True, return_counts=True)
     averages = (np.bincount(places, probabilities) / counts)[places]
@@ -128,7 +133,7 @@ def doubtful(pairs: np.ndarray, probabilities: np.ndarray, labels: np.ndarray) -
     found = found[np.argsort(np.abs(probabilities - averages)[found], kind="stable")]
     found = found[np.unique(places[found], return_index=True)[1]]
     use = averages[found] * (1 - averages[found]) * np.log1p(counts[places[found]])
-    return found[np.argsort(-use, kind="stable")]
+    return kept[found[np.argsort(-use, kind="stable")]]
 
 
 def keep_one_each(pairs: np.ndarray) -> np.ndarray:

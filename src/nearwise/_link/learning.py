@@ -8,10 +8,10 @@ import numpy as np
 from scipy import optimize, sparse
 from scipy.special import expit
 
-from nearwise._link.context import Standings
 from nearwise._link.differences import STEPS
 from nearwise._link.model import N_PENALTIES, Model, Scored, Stage
 from nearwise._link.prior import PriorOdds
+from nearwise._link.rates import Standings
 from nearwise._link.records import Records
 
 FEWEST_MATCHES = 5
@@ -24,7 +24,7 @@ _UNMATCHED = 2.0
 _ANCHORS = 20  # The prior counts as this many judged pairs. More make it harder to overrule.
 # How firmly the constant, the weights, the penalties, the trust and the words are each held to the
 # prior: the inverse of a variance. Firmer holds are safer with few answers, and slower to learn.
-_HOLDS = 0.5, 2.5, 2.0, 20.0, 4.0
+_HOLDS = 0.5, 2.5, 2.0, 5.0, 4.0
 
 
 class TrainingPairs(NamedTuple):
@@ -68,7 +68,7 @@ def learn(prior: PriorOdds, pairs: np.ndarray, same: np.ndarray, *, asked: bool 
     words = tuple(comparer.words.vocabulary.gather(chosen))
 
     def fit(examples: TrainingPairs) -> Stage:
-        examples = examples.joined(_anchors(candidates))
+        examples = examples.joined(_anchors(candidates, judged, same))
         return _fit_stage(examples, comparer.lacking(examples.scored.pairs)[:, chosen])
 
     stages: list[Stage] = []
@@ -119,8 +119,11 @@ def _known_share(records: Records, candidates: Scored, matches: Scored) -> float
     """
     high = np.quantile(matches.scores, 0.3)
     known = np.sum(matches.scores >= high)
-    others = np.sum(candidates.scores[~_is_among(records, candidates, matches)] >= high)
-    return float(0.65 * known / (known + others))
+    others = candidates.scores[~_is_among(records, candidates, matches)]
+    share = known / (known + np.sum(others >= high))
+    # If the prior ranks the known matches low, its count of all matches is the better guide.
+    n_known = len(matches.scores)
+    return float(0.65 * max(share, n_known / (n_known + expit(others).sum())))
 
 
 def _unjudged(records: Records, candidates: Scored, judged: Scored, share: float) -> TrainingPairs:
@@ -135,17 +138,19 @@ def _unjudged(records: Records, candidates: Scored, judged: Scored, share: float
     return TrainingPairs.of(candidates.take(np.concatenate(parts)), False, counts, share)
 
 
-def _anchors(candidates: Scored) -> TrainingPairs:
+def _anchors(candidates: Scored, judged: Scored, same: np.ndarray) -> TrainingPairs:
     """Typical matches and near misses, each marked with the prior's own probability.
 
     They cost nothing while the model agrees with the prior, so that a handful of surprising
-    answers can only nudge it.
+    answers can only nudge it. Many show that the prior is wrong here, and then it counts for less.
     """
+    n_surprises = np.sum(np.where(same, -judged.prior, judged.prior) > 4)
+    worth = _ANCHORS / (1 + n_surprises / _ANCHORS) ** 2
     chances, steps = expit(candidates.prior), (np.arange(100) + 0.5) / 100
     totals = np.cumsum([chances, np.minimum(1 - chances, np.sqrt(chances))], axis=1)
     places = [np.searchsorted(total, steps * total[-1]) for total in totals if len(total)]
     chosen = np.array(places, np.intp).ravel()
-    return TrainingPairs.of(candidates.take(chosen), chances[chosen], _ANCHORS / 200)
+    return TrainingPairs.of(candidates.take(chosen), chances[chosen], worth / 200)
 
 
 def _unmatched(records: Records, candidates: Scored, examples: TrainingPairs) -> TrainingPairs:

@@ -16,14 +16,22 @@ import numpy as np
 from scipy.special import expit
 
 from nearwise._core.archive import Contents, Format
-from nearwise._link.context import N_TABLE_RATES, Rates, Standings
 from nearwise._link.differences import field_of_differences, weighed
 from nearwise._link.fields import Field
 from nearwise._link.prior import N_ROUNDS, PriorOdds
+from nearwise._link.rates import (
+    N_BINS,
+    N_HISTOGRAMS,
+    N_KINDS,
+    N_PATTERNS,
+    N_TABLE_RATES,
+    Rates,
+    Standings,
+)
 from nearwise._link.records import Records
 from nearwise._link.similarity import N_LEVELS
 
-FILE = Format("linker", 2, "`nearwise link --save` or Linker.save")
+FILE = Format("linker", 3, "`nearwise link --save` or Linker.save")
 N_PENALTIES = 4
 # A few records say little about the share that has a match, so this many matches are added to
 # both those found and those expected.
@@ -201,9 +209,9 @@ class Model:
         n = len(arrays["constant"])
         if header["version"] == 1:  # It had no prior, and kept the rivals' typical cost as well.
             arrays |= {"trust": np.zeros(n), "typical": arrays["typical"][:, :-1]}
-            arrays |= dict.fromkeys(Rates._fields, np.zeros(0)) | {
-                "verdicts": np.zeros((0, 3), int)
-            }
+            arrays["verdicts"] = np.zeros((0, 3), int)
+        if header["version"] < 3:  # Without rates, each table is judged by its own.
+            arrays |= dict.fromkeys(Rates._fields, np.zeros(0))
         rounds = N_ROUNDS if len(arrays["levels"]) else 0
         shapes = {
             "constant": (n * (n > 1),),
@@ -211,8 +219,10 @@ class Model:
             "rivals": (n, N_PENALTIES),
             "trust": (n,),
             "words": (n, len(words)),
-            "levels": (rounds, 2, len(fields), N_LEVELS),
+            "levels": (rounds, N_KINDS, len(fields), N_LEVELS),
             "table": (rounds, N_TABLE_RATES),
+            "histograms": (rounds, N_HISTOGRAMS, N_BINS),
+            "patterns": (rounds, 2, N_PATTERNS),
             "n_records": (rounds,),
             "typical": (2, len(fields)),
             "matched": (2,),

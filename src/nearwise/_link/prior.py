@@ -3,8 +3,8 @@
 No rule fits all tables: a differing first name is a slip in one, and a relative in another. So a
 few small networks were trained on thousands of invented tables, by ``benchmarks/linking_prior.py``,
 to weigh a pair by what the rest of its table shows. They take turns, as the rounds of EM do. Each
-round counts how many records have a match and how each field behaves among matches, under the last
-round's odds, and then scores the pairs again.
+round counts the table's `Rates` under the last round's odds, such as how many records have a match
+and how each field behaves among matches, and then scores the pairs again.
 """
 
 from __future__ import annotations
@@ -20,14 +20,12 @@ import numpy as np
 from nearwise._core.blocks import row_slices
 from nearwise._link.bounds import Bounds
 from nearwise._link.candidates import CandidatePairs
-from nearwise._link.context import PairContext, Rates, describe_fields
+from nearwise._link.context import HOPELESS, PairContext, describe_fields
+from nearwise._link.rates import Rates
 from nearwise._link.similarity import N_MEASURES, OWN_SHARE, Similarities
 from nearwise._link.work import Work
 
 N_ROUNDS = 3
-# A pair with lower log odds keeps them, and is left out of later rounds. Most pairs are, which
-# saves time and loses the rare match that only its neighbours could have shown.
-HOPELESS = -6.5
 
 
 class Network(NamedTuple):
@@ -77,18 +75,6 @@ def first_scores(similar: Similarities) -> np.ndarray:
     return 9 * (similar.cosines - np.float32(0.65))
 
 
-def context_of(
-    candidates: CandidatePairs,
-    similar: Similarities,
-    scores: np.ndarray,
-    fitted: Rates | None = None,
-) -> PairContext:
-    """The context that the pairs which are not hopeless make."""
-    is_open = scores > HOPELESS
-    kept = similar._replace(measures=similar.levels).take(is_open)  # The measures need no copy.
-    return PairContext(candidates, kept, scores[is_open], fitted)
-
-
 def rescored(
     network: Network,
     context: PairContext,
@@ -113,9 +99,7 @@ def _rescored_block(
     places: np.ndarray,
 ) -> tuple[np.ndarray]:
     part = similar.take(places)
-    return (
-        network.scores(part, fields, context.of_pairs(part.pairs, part.cosines, scores[places])),
-    )
+    return (network.scores(part, fields, context.of_pairs(part, scores[places])),)
 
 
 class PriorOdds:
@@ -131,7 +115,7 @@ class PriorOdds:
         self.rates: list[Rates] = []
         self._rounds = []
         for network, rates in zip_longest(_shipped(), fitted):
-            context = context_of(candidates, similar, self.scores, rates)
+            context = PairContext(candidates, similar, self.scores, rates)
             self.rates.append(context.rates)
             self._rounds.append((network, context, context.of_fields(traits)))
             self.scores = rescored(*self._rounds[-1], similar, self.scores, candidates.work)
@@ -149,6 +133,6 @@ class PriorOdds:
     def evidence(self, pairs: np.ndarray | None = None) -> np.ndarray:
         """For each pair and field, the log of how much commoner its level is among matches."""
         levels = self._levels if pairs is None else self.candidates.compare(pairs).levels
-        # The first round has all the other candidates, and the last knows best which are matches.
-        weights = np.log(self.rates[-1].shares()[0] / self.rates[0].shares()[1], dtype=np.float32)
+        matches, near_misses, *_ = self.rates[-1].shares()
+        weights = np.log(matches / near_misses, dtype=np.float32)
         return weights[np.arange(len(weights)), levels]

@@ -86,7 +86,8 @@ def _compare(
     lesser, greater, numbers, edits, edited = (M[..., k].copy() for k in (2, 3, 4, 10, 11))
     # Each test overrules those before it. In bytes, one edit is 63 and a share of 60% is 153.
     levels = np.where(lesser < 153, np.where(numbers, OTHER_NUMBER, PARTLY), DIFFERENT)
-    levels[lesser == 0] = SHORTER
+    # A long text that has four fifths of its words in the other is no conflict either.
+    levels[(lesser == 0) | ((lesser < 51) & (M[..., 8] > 175))] = SHORTER
     levels[(greater == 0) | ((edits < 64) & (edited < 77))] = SLIP
     levels[edits == 0] = EQUAL
     for f, field in enumerate(records.fields):

@@ -19,9 +19,9 @@ _SKETCHED = 4  # More letters at each end of a text make rarer keys, which more 
 # Unicode does not count these letters as accented, but people type them as if they were.
 _PLAIN_LETTERS = {"ß": "ss", "æ": "ae", "œ": "oe", "ø": "o", "ł": "l", "đ": "d", "ı": "i", "ς": "σ"}
 # Signs such as those of "C++" and "★★★" set things apart as digits do. Punctuation does not.
-_SIGN = r"[\p{Sm}\p{So}--|~®©°�]"
-_PUNCTUATION = rf"[^\p{{L}}\p{{M}}\p{{N}}{_SIGN} ]+"
-_NUMBER = rf"[1-9]\d*|0\b|{_SIGN}+"
+SIGN = r"[\p{Sm}\p{So}--|~®©°�]"
+_PUNCTUATION = rf"[^\p{{L}}\p{{M}}\p{{N}}{SIGN} ]+"
+_NUMBER = rf"[1-9]\d*|0\b|{SIGN}+"
 # Where a character is a sign in one place and punctuation in another, its place decides.
 _SIGNS_BY_PLACE = {
     r"(\pL)#": "$1♯",  # "C#", but not "#12".

@@ -131,7 +131,7 @@ def _mark(a: int, b: int, words: tuple, scratch: tuple) -> None:
 
 
 @_inner
-def _count_uses(codes: np.ndarray, p: int, words: tuple, uses: np.ndarray, step: int) -> None:
+def _count_uses(codes: np.ndarray, p: int, words: tuple, uses: np.ndarray, step: np.int64) -> None:
     starts, listed = words[0], words[1]
     for side in range(2):
         for f in range(codes.shape[2]):

@@ -27,6 +27,7 @@ JOBS = [
     ("transform", "parquet", 1),
     ("predict", "csv", 1),
 ]
+SIZES = {"new": 20, "2k": 2000, "20k": 20_000, "200k": 200_000}
 SAVED = [
     "fit 2k.csv --label kind --ignore price --ignore note -m lfda -o plain.metric",
     "fit 2k.csv --label kind --ignore price -m lfda -o text.metric",
@@ -37,6 +38,7 @@ SAVED = [
     "predict 2k.csv --label kind --ignore price --ignore note --save kind.predictor",
     "predict 2k.csv --label price --ignore kind --save text.predictor",
     "predict 20k.csv --label price --ignore kind --ignore note --save 20k.predictor",
+    "predict 200k.csv --label price --ignore kind --ignore note --save 200k.predictor",
 ]
 USES = [
     ("`search`, 20,000 rows", "search 20k.index new.csv"),
@@ -47,6 +49,7 @@ USES = [
     ("`predict` a class, 2,000 rows", "predict kind.predictor new.csv"),
     ("`predict`, 2,000 rows with text", "predict text.predictor new.csv"),
     ("`predict`, 20,000 rows", "predict 20k.predictor new.csv"),
+    ("`predict`, 200,000 rows", "predict 200k.predictor new.csv"),
     (
         "`predict --where --grids`, 2,000 rows",
         "predict price.predictor new.csv --where sold<query.sold --grids grids.csv",
@@ -121,7 +124,7 @@ def write_houses(path, n, seed):
 
 
 def saved_files(folder):
-    for name, n in {"new": 20, "2k": 2000, "20k": 20_000, "200k": 200_000}.items():
+    for name, n in SIZES.items():
         write_houses(folder / f"{name}.csv", n, seed=n)
     with contextlib.chdir(folder):
         for line in SAVED:

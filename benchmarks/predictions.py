@@ -1,13 +1,7 @@
 """The predictors beside CatBoost: on mixed, large and dated tables, and on generated rows."""
 
-import functools
-import os
-import subprocess
-import sys
-import tempfile
 import time
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -165,42 +159,29 @@ def generated(n_rows, seed):
 
 
 def at_size(n_rows):
-    """The error, CPU seconds and peak bytes, and the time for one answer in two ways."""
+    """The error, CPU seconds and peak bytes, and the time for one answer."""
     (X, y), (X_test, y_test) = generated(n_rows, 0), generated(_TEST_ROWS, 1)
     model, started = nw.NeighborRegressor(), time.process_time()
     _, peak, answers = peak_memory(lambda: model.fit(X, y).predict(X_test))
     seconds = time.process_time() - started
-    with tempfile.TemporaryDirectory() as folder:
-        saved, new = Path(folder, "rows.predictor"), Path(folder, "new.csv")
-        model.save(saved)
-        X_test[:1].to_csv(new, index=False)
-        command = [sys.executable, "-m", "nearwise", "predict", saved, new]
-        ask = functools.partial(subprocess.run, command, check=True, capture_output=True)
-        whole, _ = timed(ask, clock=_child_seconds, repeats=2)
     model.predict_columns(X_test[:1])
     one, _ = timed(lambda: model.predict_columns(X_test[1:2]), repeats=20)
-    return tables.error(answers, y, y_test), seconds, peak, 1000 * one, whole
-
-
-def _child_seconds():
-    times = os.times()
-    return times.children_user + times.children_system
+    return tables.error(answers, y, y_test), seconds, peak, 1000 * one
 
 
 def at_scale(options):
     rows = []
     for n in (n for n in SIZES if options.wants("scale") or options.wants(str(n))):
-        error, seconds, peak, one, whole = isolated(at_size, n)
+        error, seconds, peak, one = isolated(at_size, n)
         split = *generated(n, 0), *generated(_TEST_ROWS, 1)
         peer_error, peer_seconds = options.cached(
             f"predictions-{n}", lambda s=split: peer_scores(*s)
         )
         errors = f"{error:.2f}", f"{peer_error:.2f}"
         times = f"{seconds:.0f}", f"{peer_seconds:.0f}"
-        rows.append([f"{n:,}", *errors, *times, f"{peak / 1e9:.1f}", f"{one:.0f}", f"{whole:.1f}"])
+        rows.append([f"{n:,}", *errors, *times, f"{peak / 1e9:.1f}", f"{one:.0f}"])
     if rows:
         header = ["Rows", "Error", "CatBoost's", "Seconds", "CatBoost's", "Peak GB", "One row, ms"]
-        header += ["By command"]
         yield Table("predictions-scale", header, rows)
 
 

@@ -1,8 +1,5 @@
 """`NeighborIndex` against FAISS's flat index; its graph's recall; and opening a saved one."""
 
-import resource
-import subprocess
-import sys
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -65,18 +62,11 @@ def approximate():
             yield [name, f"{seconds:.1f}", f"{10 * one:.2f}", f"{batch:.3f}", f"{recall:.1%}"]
 
 
-def command_seconds(*arguments):
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    subprocess.run([sys.executable, "-m", "nearwise", *arguments], check=True, capture_output=True)
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
-
-
 def opening():
     rng, names = np.random.default_rng(0), [f"x{j}" for j in range(20)]
     metric, row = nw.Metric(np.eye(20), feature_names=names), np.zeros((1, 20))
     with tempfile.TemporaryDirectory() as folder:
-        query, sizes = Path(folder, "query.csv"), (1000, 1_000_000)
-        query.write_text(f"{','.join(names)}\n{','.join(['0'] * 20)}\n")
+        sizes = 1000, 1_000_000
         paths = [Path(folder, f"{n}.index") for n in sizes]
         for n, path in zip(sizes, paths, strict=True):
             columns = dict(zip(names, rng.normal(size=(20, n)), strict=True))
@@ -93,13 +83,7 @@ def opening():
         def in_turn(work):
             return race([partial(work, path) for path in paths], 15)
 
-        def command(*flags):
-            times = [[command_seconds("search", p, query, *flags) for p in paths] for _ in range(3)]
-            return np.min(times, axis=0)
-
         for name, (small, large) in {
-            "`nearwise search`, one query": command(),
-            "The same, with `--where` and `--why`": command("--where", "x0 > query.x0", "--why"),
             "`load` and one query, in a running program": in_turn(search),
             "`load`, `add` ten rows and `save`": in_turn(add),
         }.items():

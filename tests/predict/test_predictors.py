@@ -9,7 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 import nearwise as nw
-from nearwise._predict import basis, fitting, smoother, trend_learning
+from nearwise._predict import basis, file, fitting, smoother, trend_learning
 from nearwise.exceptions import DataWarning
 
 
@@ -156,6 +156,7 @@ def as_if_large(monkeypatch):
     monkeypatch.setattr(fitting, "_FEWEST_CALIBRATING_ROWS", 300)
     monkeypatch.setattr(trend_learning, "_FEWEST_NETWORK_ROWS", 0)
     monkeypatch.setattr(trend_learning, "_ROWS_FOR_A_STEP", 5)
+    monkeypatch.setattr(file, "_FEWEST_PLACED_ROWS", 0)
 
 
 def test_a_large_table_is_predicted_scored_explained_and_saved(houses, as_if_large, tmp_path):

@@ -55,9 +55,13 @@ def chi_squared_p_value(table: np.ndarray) -> float:
 
 def ks_statistic(first: np.ndarray, second: np.ndarray) -> float:
     """The largest gap between two samples' cumulative distributions (Kolmogorov and Smirnov)."""
-    both = np.concatenate([first, second])
-    shares = [np.sort(each).searchsorted(both, "right") / len(each) for each in (first, second)]
-    return float(np.abs(shares[0] - shares[1]).max())
+    # The largest gap lies at, or just below, one of the smaller sample's values.
+    few, many = sorted((np.sort(first), np.sort(second)), key=len)
+    gaps = [
+        few.searchsorted(few, side) / len(few) - many.searchsorted(few, side) / len(many)
+        for side in ("left", "right")
+    ]
+    return float(np.abs(gaps).max())
 
 
 def ks_p_value(statistic: float, n: int, m: int) -> float:

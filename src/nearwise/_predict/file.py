@@ -32,6 +32,9 @@ from nearwise.tables._target import Target
 
 FILE = Format("predictor", 3, "`nearwise predict --save` or a predictor's save")
 _FOLD_ARRAYS = ("intercept", "heights", "effects", "counts", "split_by_value")
+# From this many rows, a file holds their coordinates. That adds 16 MB or more, and saves about a
+# second for each 100,000 rows whenever it is opened.
+_FEWEST_PLACED_ROWS = 25_000
 
 
 Stamp = tuple[int, int, int]
@@ -91,7 +94,10 @@ def to_contents(state: PredictorState, metric: Metric, columns: list[str] | None
     parts |= {"kernel": smoother.space.kernel, "error_sizes": state.error_sizes}
     parts |= {"head": state.usual.head, "ranges": state.usual.ranges}
     parts |= {"later_head": state.later.head, "later_ranges": state.later.ranges}
-    parts["sample"] = smoother.sample_fit if smoother.coefficients is None else None
+    if smoother.coefficients is None:
+        parts["sample"] = smoother.sample_fit
+        if len(rows) >= _FEWEST_PLACED_ROWS and not sparse.issparse(smoother.single_rows):
+            arrays["coordinates"] = smoother.single_rows
     for prefix, part in parts.items():
         for name, value in part._asdict().items() if part else ():
             arrays[f"{prefix}.{name}"] = np.asarray(value)
@@ -142,7 +148,9 @@ def from_contents(contents: Contents) -> PredictorState:
     if "coefficients" in arrays:
         smoother = Smoother(known, space, arrays["coefficients"].reshape(known.outputs.shape))
     elif "sample.rows" in arrays:
-        smoother = Smoother(known, space, saved_fit=_part(SampleFit, "sample", arrays))
+        fit, placed = _part(SampleFit, "sample", arrays), arrays.get("coordinates")
+        placed = None if placed is None else placed.reshape(len(known.weights), -1)
+        smoother = Smoother(known, space, saved_fit=fit, saved_rows=placed)
     else:
         smoother = Smoother.solved(known, space)
     return PredictorState(

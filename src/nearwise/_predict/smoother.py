@@ -109,7 +109,9 @@ class Smoother:
     known: Known
     space: KernelSpace
     coefficients: np.ndarray | None = None
-    saved_fit: SampleFit | None = None  # A file holds the `sample_fit`, which takes a second.
+    # The file of a large predictor holds `sample_fit` and `single_rows`, which are slow to make.
+    saved_fit: SampleFit | None = None
+    saved_rows: np.ndarray | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -143,7 +145,7 @@ class Smoother:
         """`Sums.ridge` alone and in single precision, which is several times quicker."""
         if self.coefficients is None:
             return self.sums(features, 1).ridge
-        squared = squared_distances(self._single_coordinates(features), self._single_rows)
+        squared = squared_distances(self._single_coordinates(features), self.single_rows)
         return self._mean_output + self.space.kernel.similarities(squared) @ self.coefficients
 
     def held_out_sums(self, asked: np.ndarray, held: np.ndarray, n_jobs: int | None) -> Sums:
@@ -168,7 +170,7 @@ class Smoother:
         ridge[last] -= system.held_out_residuals(
             coefficients, first, None if groups is None else groups[last]
         )
-        units, Z = np.arange(len(held)) if groups is None else groups, self._single_rows
+        units, Z = np.arange(len(held)) if groups is None else groups, self.single_rows
 
         def of_block(at: slice) -> Sums:
             squared = squared_distances(Z[asked[at]], Z)
@@ -181,7 +183,7 @@ class Smoother:
         self, features: Features, count: int, allowed: np.ndarray, n_jobs: int | None
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each query's nearest `allowed` rows and their distances, infinite where none is left."""
-        reference, rows = self._single_rows, np.zeros((features.shape[0], count), np.intp)
+        reference, rows = self.single_rows, np.zeros((features.shape[0], count), np.intp)
         distances = np.zeros(rows.shape)
 
         def search(at: slice) -> None:
@@ -220,7 +222,7 @@ class Smoother:
     @cached_property
     def _searchable(self) -> Reference:
         """The known rows, ready to be searched."""
-        return Reference.of(self._single_rows)
+        return Reference.of(self.single_rows)
 
     @cached_property
     def _middle(self) -> np.ndarray:
@@ -233,8 +235,9 @@ class Smoother:
         return self._known_coordinates(np.float64)
 
     @cached_property
-    def _single_rows(self) -> Any:
-        return self._known_coordinates(np.float32)
+    def single_rows(self) -> Any:
+        """The known rows' coordinates, in single precision."""
+        return self._known_coordinates(np.float32) if self.saved_rows is None else self.saved_rows
 
     def _known_coordinates(self, dtype: Any) -> Any:
         features = self.known.features
@@ -248,7 +251,7 @@ class Smoother:
 
     def _system(self, order: np.ndarray) -> KernelRidgeSystem:
         """The factorised covariance of some rows, in the given order."""
-        n, Z, kernel = len(order), self._single_rows[order], self.space.kernel
+        n, Z, kernel = len(order), self.single_rows[order], self.space.kernel
         groups = None if self.known.groups is None else self.known.groups[order]
         ensure_fits(8 * n * n, "Fitting the predictor", "Use fewer threads, or fewer rows.")
 
@@ -273,7 +276,7 @@ class Smoother:
 
     def _fit_sample(self, rows: np.ndarray) -> SampleFit:
         """The fit to the first of some rows, which are in a scattered order."""
-        outputs, Z = self.known.outputs, self._single_rows
+        outputs, Z = self.known.outputs, self.single_rows
         rows = rows[: int(np.clip(_SAMPLE_WORK / len(outputs) ** 2, 1, _MOST_SOLVED_ROWS))]
         coefficients = self._system(rows).solve(outputs[rows] - self._mean_output)
         sample, residuals = Z[rows], np.array(outputs, float)
@@ -293,7 +296,7 @@ class Smoother:
     ) -> Sums:
         """The sums from each query's nearest rows, other than the known row that is its `own`."""
         reference, count = self._searchable, min(_LOCAL_ROWS, len(self.known.weights) - 1)
-        sample = self._single_rows[fit.rows]
+        sample = self.single_rows[fit.rows]
 
         def of_block(at: slice) -> Sums:
             Z = self._coordinates(features[at])
@@ -310,7 +313,7 @@ class Smoother:
 
     def _kriging_shares(self, rows: np.ndarray, squared: np.ndarray) -> np.ndarray:
         """The weight in ridge regression of each query's own `rows`, at these squared distances."""
-        Z, kernel, (_, _, weights, groups) = self._single_rows, self.space.kernel, self.known
+        Z, kernel, (_, _, weights, groups) = self.single_rows, self.space.kernel, self.known
         if sparse.issparse(Z):
             products = np.array([dense(Z[each] @ Z[each].T) for each in rows])
         else:

@@ -133,6 +133,9 @@ def _reasons(deduplicator: Deduplicator, records: np.ndarray, links: np.ndarray)
     words = {}
     for j, record in enumerate(linked.tolist()):
         odds = sorted(((each[j], name) for name, each in evidence.items()), reverse=True)
+        # A blank says little, and a reader would look in vain for the difference.
+        both = state.table[pairs[j]]
+        odds = [(v, name) for v, name in odds if name not in both.columns or all(both.texts(name))]
         chance = min(state.probabilities[links[record]], 0.99)
         parts = [f"Like {state.ids[pairs[j].sum() - record]}: {chance:.0%}."]
         if good := [name for value, name in odds[:3] if value > _LEAST_REASON]:

@@ -142,6 +142,7 @@ def _of_numbers(before: pl.Series, after: pl.Series, is_time: bool, level: float
     if before.dtype.is_temporal():  # Stored times differ in their units, and in their zones.
         after = after.cast(before.dtype)
     old, new = (series.to_physical().cast(float).to_numpy() for series in (before, after))
+    old = np.sort(old)  # Each of the steps below is several times quicker on sorted values.
     excess = OrdinaryValues.of(old[:, None]).excess(new[:, None])[:, 0]
     outside = excess > (1 if is_time else 0)
     # A heavy tail brings a few such values by chance. One that is very far out is no chance.
@@ -150,14 +151,16 @@ def _of_numbers(before: pl.Series, after: pl.Series, is_time: bool, level: float
     def median(series: pl.Series) -> str:
         return readable(series.sort()[len(series) // 2], 4)
 
-    medians = f"the median is {median(after)}, against {median(before)} among the known rows"
     old, new = (values[:: len(values) // _SAMPLE_ROWS + 1] for values in (old, new))
     gap = 0.0 if is_time else statistics.ks_statistic(old, new)
     has_moved = gap >= _LEAST_SHIFT and statistics.ks_p_value(gap, len(old), len(new)) < level
     if has_moved and (factor := _unit_factor(old, new, gap)):
         change = f"{max(factor, 1 / factor):.3g} times {'larger' if factor > 1 else 'smaller'}"
         return "units", f"values are about {change}, as if in other units"
-    if outside.mean() >= _LEAST_OUT_OF_RANGE and (is_clear or has_moved):
+    if not (has_moved or is_clear):
+        return None
+    medians = f"the median is {median(after)}, against {median(before)} among the known rows"
+    if outside.mean() >= _LEAST_OUT_OF_RANGE:
         return "range", f"{outside.mean():.0%} of values lie far outside the known range: {medians}"
     return ("distribution", medians) if has_moved else None
 

@@ -103,7 +103,7 @@ class Records:
         shape = len(self.fields), sum(map(len, tables))
         self.codes = np.concatenate(list(map(np.take, own, places))).reshape(shape).T.copy()
         self.values = np.concatenate(values).reshape(shape).T
-        parts = []
+        parts: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
         if earlier is not None:
             self.codes = np.vstack([earlier.codes, self.codes])
             self.values = np.vstack([earlier.values, self.values])

@@ -1,8 +1,9 @@
 """Groups beside k-means and HDBSCAN, and odd rows beside LOF and isolation forest.
 
-Parts for --only: hints, count, scale, odd.
+Parts for --only: hints, count, scale, cores, odd.
 """
 
+import time
 import warnings
 
 import numpy as np
@@ -76,6 +77,17 @@ def cost(method, n):
     return [method, f"{n:,}", f"{seconds:.1f}", f"{extra / 1e6:.0f}", f"{agreement:.1f}"]
 
 
+def second_core(name, X, **given):
+    def timing(n_jobs):
+        model = nw.MetricClustering(n_jobs=n_jobs)
+        return timed(lambda: model.fit(X, **given), repeats=1, clock=time.perf_counter)
+
+    nw.MetricClustering(2, n_resamples=0).fit(X[:3000])  # This loads the compiled loops.
+    (one, first), (two, second) = timing(1), timing(2)
+    assert (first.labels_ == second.labels_).all()
+    return [name, f"{one:.1f}", f"{two:.1f}", f"{one / two:.2f}"]
+
+
 def scrambled(X, row, rng):
     return X[rng.integers(len(X), size=X.shape[1]), np.arange(X.shape[1])]
 
@@ -136,6 +148,12 @@ def run(options):
         runs += [("k-means", 100_000), ("HDBSCAN", 25_000)]
         header = ["Method", "Rows", "Seconds", "Extra MB", "Index"]
         yield Table("groups-scale", header, [isolated(cost, *each) for each in runs])
+    if options.wants("cores"):
+        X, y = load("usps", options.data, None)
+        blobs = make_blobs(400_000, 20, centers=8, cluster_std=5, random_state=0)[0]
+        rows = [second_core("usps, 100 hints", X, **hints(y, 0))]
+        rows.append(second_core("400,000 generated rows", blobs))
+        yield Table("groups-cores", ["Rows", "One thread, s", "Two threads, s", "Gain"], rows)
     if options.wants("odd"):
         tables = [load(name, options.data, 1000)[0] for name in ODD_SETS]
         scores = [np.mean([detection(X, f) for X in tables], axis=0) for f in FAULTS.values()]

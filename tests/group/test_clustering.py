@@ -17,6 +17,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import nearwise as nw
 from nearwise._group import clustering
+from nearwise._solvers.grouping.runs import kmeans, kmeans_from
 from nearwise.exceptions import DataWarning, MetricFileError
 
 pytestmark = pytest.mark.filterwarnings("error::nearwise.exceptions.DataWarning")
@@ -236,3 +237,26 @@ def test_it_is_a_scikit_learn_clusterer():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # The checks pass noise, and labels for every row.
         check_estimator(quick(2))
+
+
+def test_the_number_of_threads_changes_nothing():
+    X, y = make_blobs(240, 6, centers=4, cluster_std=3, random_state=0)
+    pairs = np.arange(40).reshape(20, 2)
+    alike = y[pairs[:, 0]] == y[pairs[:, 1]]
+    one, three = (
+        nw.MetricClustering(n_jobs=n).fit(X, together=pairs[alike], apart=pairs[~alike])
+        for n in (1, 3)
+    )
+    assert one.describe().to_dicts() == three.describe().to_dicts() and one.n_clusters_ > 1
+    assert one.metric_ == three.metric_ and (one.labels_ == three.labels_).all()
+
+
+def test_its_k_means_agrees_with_scikit_learns():
+    X, y = make_blobs(300, 4, centers=9, cluster_std=2, random_state=0)
+    peer = KMeans(9, init=X[:9], n_init=1, tol=0).fit(X)
+    labels, cost = kmeans_from(X, X[:9])
+    assert (labels == peer.labels_).all() and cost == pytest.approx(peer.inertia_)
+    # Only starts that are spread out find every one of many tight groups.
+    X, y = make_blobs(300, 4, centers=25, cluster_std=0.1, random_state=0)
+    labels = kmeans(X, 25, np.random.default_rng(0), 1)
+    assert len(set(labels)) == len(set(zip(y, labels, strict=True))) == 25

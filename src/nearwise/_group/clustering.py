@@ -7,7 +7,6 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted
-from threadpoolctl import threadpool_limits
 
 from nearwise._core.archive import Contents, Format, Place
 from nearwise._core.blocks import block_threads
@@ -59,7 +58,7 @@ class MetricClustering(ClusterMixin, BaseEstimator):
         How many random parts of the rows are grouped again to measure `stability_`.
     random_state : int, Generator or None, default=0
     n_jobs : int, optional
-        Threads for finding neighbours. By default, as many as BLAS has.
+        Threads, whose number changes no result. By default, as many as BLAS has.
 
     Attributes
     ----------
@@ -137,8 +136,7 @@ class MetricClustering(ClusterMixin, BaseEstimator):
                 f"The labels have {count:,} classes, and at most {_MOST_CLUSTERS} groups can be "
                 "found. Label fewer, or give pairs."
             )
-        # scikit-learn's k-means rounds differently on different numbers of threads.
-        with block_threads(self.n_jobs), threadpool_limits(1, "openmp"):
+        with block_threads(self.n_jobs):
             self._find(data, hints, target, ids, rng)
         self.n_features_in_ = data.rows.shape[1]
         self.__dict__.pop("feature_names_in_", None)
@@ -250,7 +248,7 @@ class MetricClustering(ClusterMixin, BaseEstimator):
             if not is_crowded or self.n_clusters is not None or k == _MOST_CLUSTERS:
                 break
             k += 1
-        labels, others = np.empty(n, np.int64), np.setdiff1d(np.arange(n), anchors)
+        labels, others = np.empty(n, np.int64), np.delete(np.arange(n), anchors)
         labels[others] = _votes(points[others], points[anchors], settled).argmax(axis=1)
         labels[anchors] = settled
 
@@ -313,7 +311,8 @@ def _votes(points: np.ndarray, anchors: np.ndarray, labels: np.ndarray, k: int =
     found = nearest(points, anchors, min(_VOTERS, len(anchors)))
     weights = 1 / (found.squared + 1e-12 * (anchors.var() or 1))
     votes = np.zeros((len(points), max(k, labels.max() + 1)))
-    np.add.at(votes, (np.arange(len(points))[:, None], labels[found.indices]), weights)
+    for voters, weight in zip(found.indices.T, weights.T, strict=True):
+        votes[np.arange(len(points)), labels[voters]] += weight
     return votes / votes.sum(axis=1, keepdims=True)
 
 

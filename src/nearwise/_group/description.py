@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
 
+from nearwise._core.blocks import map_blocks
 from nearwise._core.linalg import column_moments, dense, squared_norms
 from nearwise._group.measuring import MeasuredRows
 from nearwise.tables._cells import Spelling
@@ -120,16 +121,17 @@ def describe(
     members = [labels == group for group in range(len(names))]
     columns = [each for name in _promising(data, members) for each in data.values(name)]
     traits: list[list[Trait]] = [[] for _ in members]
-    for column, values in columns if len(members) > 1 else ():
-        for own, trait in zip(traits, _traits(column, values, members), strict=True):
+    compared = columns if len(members) > 1 else []
+    for found in map_blocks(lambda each: list(_traits(*each, members)), compared, None):
+        for own, trait in zip(traits, found, strict=True):
             own += [trait] if trait.strength >= _LEAST_STRENGTH else []
-    groups = []
-    for number, inside in enumerate(members):
-        rows = np.flatnonzero(inside)
+
+    def summary(number: int) -> GroupSummary:
+        rows = np.flatnonzero(members[number])
         # Copies lie equally far from the middle, and one of them is enough.
         distances = squared_norms(points[rows] - points[rows].mean(axis=0))
         typical = rows[np.unique(distances, return_index=True)[1][:_TYPICAL_ROWS]].tolist()
-        group = GroupSummary(
+        return GroupSummary(
             number,
             names[number],
             size=len(rows),
@@ -139,8 +141,8 @@ def describe(
             examples=[_example(columns, ids, row) for row in typical],
             traits=sorted(traits[number], key=lambda trait: -trait.strength)[:_MOST_TRAITS],
         )
-        groups.append(group)
-    return Description(groups)
+
+    return Description(map_blocks(summary, range(len(members)), None))
 
 
 def _promising(data: MeasuredRows, members: list[np.ndarray]) -> list[str]:
@@ -174,7 +176,9 @@ def _traits(column: Column, values: pl.Series, members: list[np.ndarray]) -> Ite
     blanks = _value_traits(
         values.is_null().replace_strict({True: None, False: "given"}), column.spelling, members
     )
-    amounts = (_amount_trait(values, column.spelling, inside) for inside in members)
+    is_given, given = values.is_not_null().to_numpy(), values.drop_nulls()
+    ranks = given.rank().to_numpy()
+    amounts = (_amount_trait(given, ranks, column.spelling, each[is_given]) for each in members)
     return (
         max(each, key=lambda trait: trait.strength) for each in zip(amounts, blanks, strict=True)
     )
@@ -200,23 +204,27 @@ def _value_traits(
         yield Trait(values.name, text, float(own[best] - other[best]))
 
 
-def _amount_trait(values: pl.Series, spelling: Spelling, inside: np.ndarray) -> Trait:
+def _amount_trait(
+    values: pl.Series, ranks: np.ndarray, spelling: Spelling, inside: np.ndarray
+) -> Trait:
     """Whether a group's amounts are high, low, or held within a range in the middle."""
-    name, inside = values.name, inside[values.is_not_null().to_numpy()]
+    name = values.name
     if inside.all() or not inside.any():
         return Trait(name, "", 0)
-    values = values.drop_nulls()
-    own, other, ranks = values.filter(inside), values.filter(~inside), values.rank().to_numpy()
-    lean = float(2 * (ranks[inside].mean() - ranks[~inside].mean()) / len(ranks))
-
-    low, high = own.sort().gather([round(share * (len(own) - 1)) for share in (0.05, 0.95)])
-    held, others = (each.is_between(low, high).to_numpy().mean() for each in (own, other))
+    own_ranks, other_ranks = ranks[inside], ranks[~inside]
+    lean = float(2 * (own_ranks.mean() - other_ranks.mean()) / len(ranks))
+    ends = np.quantile(own_ranks, (0.05, 0.95), method="nearest")
+    low, high = (values[int((ranks == end).argmax())] for end in ends)
+    held, others = (
+        ((ends[0] <= each) & (each <= ends[1])).mean() for each in (own_ranks, other_ranks)
+    )
     # "High" or "low" is easier to remember than a range, so a range must say clearly more.
     if held - others > abs(lean) + _LEAST_STRENGTH:
         span = " to ".join(dict.fromkeys(_told_apart(low, high, spelling)))
         text = f"{name}: {span} ({held:.0%} against {others:.0%})"
         return Trait(name, text, float(held - others))
 
+    own, other = values.filter(inside), values.filter(~inside)
     centres: tuple[Any, Any] = own.mean(), other.mean()
     measure = ""
     if (centres[0] > centres[1]) != (lean > 0):  # A few wild values have decided the means.

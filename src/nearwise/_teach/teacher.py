@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import expit
 
+from nearwise._core.blocks import block_threads
 from nearwise._core.checks import check_choice
 from nearwise._core.linalg import dense, squared_norms
 from nearwise._core.memory import ensure_fits
@@ -134,6 +135,7 @@ class Teacher(Lesson[TaughtMetric]):
         provenance = self._provenance(np.unique(pairs), len(pairs))
         return self._taught(revised(metric, provenance=provenance))
 
+    @block_threads(1)  # The products are too small to share, and the page needs a core too.
     def _learn(self, pairs: np.ndarray, alike: np.ndarray) -> Metric:
         start, points, _ = self._start
         implied = ImpliedPairs.from_answers(pairs, alike)

@@ -10,10 +10,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from nearwise._core.blocks import map_blocks
 from nearwise._core.checks import Features
-from nearwise._solvers.grouping.ensemble import kmeans
 from nearwise._solvers.grouping.graph import NeighborGraph
 from nearwise._solvers.grouping.hints import Hints
+from nearwise._solvers.grouping.runs import kmeans, seeded_map
 from nearwise._solvers.grouping.spaces import FeatureColumns, TrialSpace, trial_spaces
 
 # More than 30 groups are too many to read about, and each count tried costs several k-means.
@@ -55,12 +56,18 @@ def count_groups(
     # A finer division can always be bent to fit the hints that steer it. So half of them steer,
     # the other half judge, and then they change places.
     halves = [hints.within(rows) for rows in np.array_split(hints.shuffled_rows(rng), 2)]
-    for steering, judging in (halves, halves[::-1]) if hints.n_pairs else ():
-        spaces = _two_spaces(X, columns, steering, rng)
-        graphs = [NeighborGraph(space.smoothed, counts[-1] + 10) for space in spaces]
-        for at, k in enumerate(counts):
-            steered = (kmeans(graph.steered(k, steering, 0.5), k, rng, 1) for graph in graphs)
-            scores[at] += max(map(judging.evidence, steered))
+
+    def evidence(half: int, rng: np.random.Generator) -> np.ndarray:
+        steering, judging = halves[half], halves[1 - half]
+        found = []
+        for space in _two_spaces(X, columns, steering, rng):
+            graph = NeighborGraph(space.smoothed, counts[-1] + 10)
+            steered = (kmeans(graph.steered(k, steering, 0.5), k, rng, 1) for k in counts)
+            found.append([judging.evidence(labels) for labels in steered])
+        return np.asarray(np.max(found, axis=0))
+
+    if hints.n_pairs:
+        scores += sum(seeded_map(evidence, range(2), rng))
     return int(counts[scores.argmax()])
 
 
@@ -84,8 +91,13 @@ def _cuts(
     n, spreads = len(space.smoothed), np.linalg.svd(space.smoothed, compute_uv=False)
     # A small cloud is more often lucky or unlucky, so more of them are drawn.
     clouds = [rng.normal(size=(n, len(spreads))) * spreads for _ in range(1 if n > 1000 else 3)]
-    own, *others = (NeighborGraph(points, counts[-1]) for points in (space.smoothed, *clouds))
-    for k in counts:
+    own, *others = map_blocks(
+        lambda points: NeighborGraph(points, counts[-1]), [space.smoothed, *clouds], None
+    )
+
+    def cuts(k: int, rng: np.random.Generator) -> tuple[float, float]:
         # Any division of a cloud is much like another, so one run of k-means will do for it.
         expected = [each.normalized_cut(kmeans(each.embedding(k), k, rng, 1)) for each in others]
-        yield own.normalized_cut(kmeans(own.embedding(k), k, rng)), float(np.mean(expected))
+        return own.normalized_cut(kmeans(own.embedding(k), k, rng)), float(np.mean(expected))
+
+    return seeded_map(cuts, counts.tolist(), rng)

@@ -1,18 +1,16 @@
 """Finding groups: many quick clusterings, weighed by the hints, and their consensus."""
 
-import warnings
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.special import softmax
-from sklearn.cluster import KMeans
-from sklearn.exceptions import ConvergenceWarning
 
 from nearwise._core.checks import Features
 from nearwise._core.linalg import squared_norms
 from nearwise._solvers.grouping.graph import NeighborGraph
 from nearwise._solvers.grouping.hints import Hints
+from nearwise._solvers.grouping.runs import kmeans, kmeans_from, seeded_map
 from nearwise._solvers.grouping.spaces import FeatureColumns, TrialSpace, trial_spaces
 
 # A clustering's weight is exp(_SHARPNESS × the hints' evidence) ÷ cut ** _CUT_POWER. Sharper
@@ -48,10 +46,11 @@ def find_groups(
     spaces = trial_spaces(X, columns, hints, n_groups, rng)
     if n_groups == 1:
         return Consensus(np.zeros(X.shape[0], int), np.ones((X.shape[0], 1)), spaces[0])
-    graphs = [NeighborGraph(space.smoothed, max(3 * n_groups, 30)) for space in spaces]
+    trials = seeded_map(lambda space, rng: _clusterings(space, hints, n_groups, rng), spaces, rng)
+    graphs, found = zip(*trials, strict=True)
     clusterings, scores, origins = [], [], []
-    for space, graph in zip(spaces, graphs, strict=True):
-        for labels, is_steered in _clusterings(space, graph, hints, n_groups, rng):
+    for space, own in zip(spaces, found, strict=True):
+        for labels, is_steered in own:
             score = _SHARPNESS * hints.evidence(labels) - _OPTIMISM * (space.is_hinted + is_steered)
             # Groups are plausible in themselves if they are well separated under any distance.
             scores.append(score - _CUT_POWER * np.log(min(each.cut(labels) for each in graphs)))
@@ -62,26 +61,15 @@ def find_groups(
 
 
 def _clusterings(
-    space: TrialSpace, graph: NeighborGraph, hints: Hints, k: int, rng: np.random.Generator
-) -> list[tuple[np.ndarray, bool]]:
-    """Round groups, connected groups and ellipsoids, each with whether the hints steered it."""
+    space: TrialSpace, hints: Hints, k: int, rng: np.random.Generator
+) -> tuple[NeighborGraph, list[tuple[np.ndarray, bool]]]:
+    """The graph; and round, connected and elliptic groups, each with whether hints steered it."""
+    graph = NeighborGraph(space.smoothed, max(3 * k, 30))
     found = [(kmeans(each, k, rng), False) for each in (space.points, graph.embedding(k))]
     for trust in _TRUSTS if hints.n_pairs else (0,):
         found.append((kmeans(graph.steered(k, hints, trust), k, rng), trust > 0))
     labels, is_steered = found[2]
-    return [*found, (_mixture(space.smoothed, labels, k), is_steered)]
-
-
-def kmeans(points: np.ndarray, k: int, rng: np.random.Generator, n_init: int = 3) -> np.ndarray:
-    """Each row's group under the best of `n_init` runs of k-means."""
-    return _labels(KMeans(k, n_init=n_init, random_state=rng.integers(2**31)), points)
-
-
-def _labels(model: KMeans, points: np.ndarray) -> np.ndarray:
-    with warnings.catch_warnings():
-        # It warns when copies leave a group empty. The caller checks the final groups for that.
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        return np.asarray(model.fit_predict(points))
+    return graph, [*found, (_mixture(space.smoothed, labels, k), is_steered)]
 
 
 def _mixture(points: np.ndarray, labels: np.ndarray, k: int) -> np.ndarray:
@@ -123,15 +111,14 @@ def _consensus(
         members = np.eye(k)[labels]
         return np.asarray(members.T @ memberships / np.maximum(members.sum(axis=0), 1)[:, None])
 
-    model = KMeans(k, init=centres(clusterings[weights.argmax()]), n_init=1)
-    labels = _labels(model, memberships)
+    labels = kmeans_from(memberships, centres(clusterings[weights.argmax()]))[0]
     return labels, memberships @ centres(labels).T
 
 
 def hinted_sample(n: int, size: int, hints: Hints, rng: np.random.Generator) -> np.ndarray:
     """So many of `n` rows, sorted. Up to half of them are hinted rows, in whole pairs."""
     hinted = hints.shuffled_rows(rng)[: size // 2]
-    others = rng.permutation(np.setdiff1d(np.arange(n), hinted))
+    others = rng.permutation(np.delete(np.arange(n), hinted))
     return np.sort(np.r_[hinted, others][:size])
 
 
@@ -152,12 +139,13 @@ def stability(
     size = int(_RESAMPLED_SHARE * n)
     if n_resamples == 0 or size <= k:
         return np.full(k, np.nan)
-    overlaps, times_seen = np.zeros(k), np.zeros(k)
-    for _ in range(n_resamples):
+
+    def resample(_: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         rows = hinted_sample(n, size, hints, rng)
         again = find_groups(X[rows], columns, hints.among(rows), k, rng).labels
         shared = np.eye(k)[labels[rows]].T @ np.eye(k)[again]
         either = shared.sum(axis=1)[:, None] + shared.sum(axis=0) - shared
-        overlaps += (shared / np.maximum(either, 1)).max(axis=1)
-        times_seen += shared.any(axis=1)
-    return overlaps / np.maximum(times_seen, 1)
+        return (shared / np.maximum(either, 1)).max(axis=1), shared.any(axis=1)
+
+    overlaps, times_seen = np.sum(list(seeded_map(resample, range(n_resamples), rng)), axis=0)
+    return np.asarray(overlaps / np.maximum(times_seen, 1))

@@ -21,7 +21,7 @@ class NeighborGraph:
     def __init__(self, points: np.ndarray, n_vectors: int = 0) -> None:
         n = len(points)
         k = int(np.clip(n // 6, 1, _NEIGHBORS))  # In a tiny table, ten would reach other groups.
-        self.neighbors = nearest(points, None, k, n_jobs=1).indices
+        self.neighbors = nearest(points, None, k).indices
         # Weights fall with rank and not with distance, so sparse regions count as dense ones do.
         weights = np.tile(1 / np.arange(2, k + 2), n)
         edges = sparse.csr_array((weights, self.neighbors.ravel(), np.arange(n + 1) * k), (n, n))

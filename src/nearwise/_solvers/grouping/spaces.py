@@ -10,10 +10,12 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.extmath import randomized_svd
 
+from nearwise._core.blocks import map_blocks
 from nearwise._core.checks import Features
 from nearwise._core.linalg import column_moments, dense, squared_norms, unit_rows
 from nearwise._core.nearest import nearest
 from nearwise._solvers.grouping.hints import Hints
+from nearwise._solvers.grouping.runs import seeded_map
 from nearwise._solvers.whitening import discriminants
 
 # The principal axes that are searched for groups, and that the learned distance keeps. Fewer are
@@ -76,13 +78,12 @@ def trial_spaces(
     is_counts = sparse.issparse(X)
     is_wide = is_counts or X.shape[1] > n_axes
 
-    def spaces(
-        scale: np.ndarray, cosine: bool, is_hinted: bool, pairs: np.ndarray
-    ) -> list[TrialSpace]:
+    def spaces(start: tuple[np.ndarray, bool, bool], rng: np.random.Generator) -> list[TrialSpace]:
+        scale, cosine, is_hinted = start
         mappings = [principal_map(X, scale, n_axes)]
         points = _project(X, mappings[0], cosine)
-        if len(pairs):
-            mappings.append(mappings[0] @ _relevant_components(points, pairs, rng))
+        if len(hints.together) and columns is not None and not is_hinted:
+            mappings.append(mappings[0] @ _relevant_components(points, hints.together, rng))
         return [
             TrialSpace(
                 _project(X, mapping, cosine),
@@ -94,18 +95,14 @@ def trial_spaces(
             for mapping in mappings
         ]
 
-    no_pairs = hints.together[:0]
     if columns is None:
-        return spaces(np.ones(X.shape[1]), False, False, no_pairs)
+        return spaces((np.ones(X.shape[1]), False, False), rng)
     weights = np.where(columns.is_category, np.clip(2 * related, *_CATEGORY_WEIGHTS), 1)
     standard = columns.scale * weights
-    found = spaces(standard * _natural_units(X, columns), is_wide, False, hints.together)
-    found += spaces(standard, is_counts, False, hints.together)
+    starts = [(standard * _natural_units(X, columns), is_wide, False), (standard, is_counts, False)]
     if len(hints.together) and columns.owner.any():
-        found += spaces(
-            columns.scale * _agreement(X, columns, hints.together), is_counts, True, no_pairs
-        )
-    return found
+        starts.append((columns.scale * _agreement(X, columns, hints.together), is_counts, True))
+    return [space for found in seeded_map(spaces, starts, rng) for space in found]
 
 
 def _relevant_components(
@@ -148,7 +145,9 @@ def learn_distance(X: Features, labels: np.ndarray, start: TrialSpace) -> np.nda
     gaps = points - means[labels]
     scatters = gaps.T @ gaps, points.T @ points
     maps = [axes @ stretch(*scatters, *each) for each in _STRENGTHS]
-    strays = np.array([_strays(_project(X, each, start.cosine), labels) for each in maps])
+    strays = np.array(
+        map_blocks(lambda each: _strays(_project(X, each, start.cosine), labels), maps, None)
+    )
     return maps[int(np.argmax(strays <= strays.min() + _TOLERATED_SHARE))]
 
 

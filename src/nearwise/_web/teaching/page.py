@@ -43,7 +43,7 @@ _LINKING_WORDS = _WORDS | {
     "question": "Which are the same as this {}?",
     "advice": "There may be one, several or none. Mark the ones you are sure of, then go on.",
     "gauge": "Quality of the links",
-    "gauged": "The linker's own estimate of its F1 score, which counts wrong and missed links.",
+    "gauged": "The linker's own estimate of its F1 score, among the pairs that it compares.",
 }
 _NOUNS = {"pictures": "picture", "texts": "text", "table": "row", "records": "record"}
 

@@ -90,11 +90,14 @@ def linear_map(
     judged: np.ndarray,
     implied: ImpliedPairs,
     cosine: bool,
-    *,
     whiten: bool,
+    *,
     adjust: bool,
 ) -> np.ndarray:
-    """A matrix that maps the rows. `sample` stands for all of them, judged or not."""
+    """A matrix that maps the rows. `sample` stands for all of them, judged or not.
+
+    If a `kernel_step` follows, it does the adjusting, and this need not `adjust`.
+    """
     axes = principal_map(sample, np.ones(sample.shape[1]), _MOST_AXES)
     sample, judged = sample @ axes, judged @ axes
     mapping = _whitening(sample, judged, implied, cosine) if whiten else np.eye(axes.shape[1])

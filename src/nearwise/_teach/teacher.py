@@ -96,8 +96,9 @@ class Teacher(Lesson[TaughtMetric]):
         if not self._is_standardised:  # The baseline's fit has said all there is about these rows.
             tell(notes)
         # The features, and the points before and after learning with one spare, are all float64.
+        # The non-linear step adds some coordinates.
         remedy = "Teach on fewer rows, or reduce the features first."
-        ensure_fits(4 * 8 * len(rows) * features.shape[1], "Teaching on these rows", remedy)
+        ensure_fits(4 * 8 * len(rows) * (features.shape[1] + 30), "Teaching on these rows", remedy)
         self._features = dense(features)
         self._mean = self._features.mean(axis=0)
         super().__init__(self._taught(metric), n_rows=len(rows), random_state=random_state)
@@ -144,9 +145,10 @@ class Teacher(Lesson[TaughtMetric]):
         if self._is_standardised:
             weights, cosine = column_weights(judged, implied, _columns(start), mixed=self._is_mixed)
         # Neighbours always share a category, so whitening would make it count for nearly all.
-        steps = {"whiten": not self._is_mixed, "adjust": self._is_linear}
-        mapping = linear_map(sample * weights, judged * weights, implied, cosine, **steps)
-        mapping, features = weights[:, None] * mapping, self._features[self._sample]
+        whiten = not self._is_mixed
+        mapping = weights[:, None] * linear_map(
+            sample * weights, judged * weights, implied, cosine, whiten, adjust=self._is_linear
+        )
         metric = revised(start, cosine=cosine, ordered=False)
         if self._is_standardised:  # Angles are seen from the mean, for sparse rows too.
             metric = revised(metric, center=self._mean)
@@ -156,7 +158,7 @@ class Teacher(Lesson[TaughtMetric]):
         metric = revised(metric, form=Factor(mapping.T @ views.factor(start)))
         if (feature_map := views.feature_map(start)) is not None:
             # The columns' weights under a feature map are measured, so they are measured again.
-            metric = views.with_feature_map(metric, feature_map, features)
+            metric = views.with_feature_map(metric, feature_map, self._features[self._sample])
         return metric
 
     def _taught(self, metric: Metric) -> TaughtMetric:

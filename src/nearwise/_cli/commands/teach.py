@@ -169,9 +169,8 @@ def _linker_course(
     data: str, right: o.Text, columns: MetricFlags, linking: TeachLinkFlags, files: o.Files
 ) -> Course:
     """A lesson in which records are the same, in two tables or within one."""
-    if any(
-        (columns.weight, columns.start, columns.linear, columns.text_model, columns.image_model)
-    ):
+    models = columns.text_model or columns.image_model
+    if columns.weight or columns.start or columns.linear or models:
         raise ValueError("--weight, --start, --linear and the models are not for linking.")
     compared = Compared(columns.id, linking.right_id, linking.match, columns.ignore, columns.kind)
     sides = read_sides(data, right, compared.ids(), files)
@@ -204,7 +203,7 @@ def _uses(
     """
     tables = [os.path.abspath(each) for each in (data, right) if each]
     saved, answers, name = map(os.path.abspath, (output, answers, stem))
-    ignored = _repeated("--ignore", columns.ignore)
+    ignored = [f"--ignore={each}" for each in columns.ignore or ()]
     if not is_linking:
         yield "Find the rows nearest to the first", ["search", saved, *tables, "--row", "1"]
         report = ["--report", f"{name}-map.html"]
@@ -213,16 +212,10 @@ def _uses(
     link = ["link", *tables, "--linker", saved, "--pairs", answers]
     yield "List the records that match", [*link, "-o", f"{name}-links.csv"]
     if right is None:
-        flags = [
-            *_repeated("--id", columns.id and [columns.id]),
-            *_repeated("--kind", columns.kind),
-        ]
-        dedupe = ["dedupe", *tables, "--answers", answers, *flags, *ignored]
+        named = [f"--id={columns.id}"] if columns.id else []
+        kinds = [f"--kind={each}" for each in columns.kind or ()]
+        dedupe = ["dedupe", *tables, "--answers", answers, *named, *kinds, *ignored]
         yield "Merge the duplicates", [*dedupe, "-o", f"{name}-merged.csv"]
-
-
-def _repeated(flag: str, values: Any) -> list[str]:
-    return [f"{flag}={value}" for value in values or ()]
 
 
 def _reading(files: o.Files) -> list[str]:

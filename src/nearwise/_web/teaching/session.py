@@ -126,19 +126,23 @@ class Session:
 
     def save(self) -> None:
         """Write what the answers so far teach, or note the `trouble`."""
-        with self._saving:
-            try:
-                if self._was_told:
-                    self._save()
-                self.trouble = None
-            except Exception as error:  # The page shows it, and the next answer tries again.
-                self.trouble = str(error)
+        with self._saving, self._noting_trouble():
+            if self._was_told:
+                self._save()
 
     def close(self) -> None:
         """Wait until what the last answers teach has been saved, and gauged."""
         self._closed = True
         self._news.set()
         self._learner.join()
+
+    @contextmanager
+    def _noting_trouble(self) -> Iterator[None]:
+        try:
+            yield
+            self.trouble = None
+        except Exception as error:  # The page shows it, and the next answer tries again.
+            self.trouble = str(error)
 
     def _resume(self) -> None:
         """Replay the answers of earlier sittings, so that they teach and can be undone."""
@@ -216,5 +220,6 @@ class Session:
             count = len(self.verdicts)
             is_due = closed or count - gauged >= _MOST_UNGAUGED
             if not self.trouble and (is_due or not self._news.wait(_PAUSE_SECONDS)):
-                self.lesson.progress()
+                with self._noting_trouble():
+                    self.lesson.progress()
                 gauged = count

@@ -112,6 +112,10 @@ def accuracy(options):
     yield gauge_errors([run for each in runs.values() for run in each])
 
 
+def mean_gain(gains):
+    return f"{gains.mean():.1f}" if len(gains) else ""
+
+
 def gauge_errors(runs):
     """How far single readings of the gauge are off, and what came of going on after its advice."""
     columns = []
@@ -130,8 +134,8 @@ def gauge_errors(runs):
                 ),
                 "Lessons with the wrong sign": int(((after > before) != (now > start)).sum()),
                 "Lessons told to stop": int(is_enough.sum()),
-                "Gain from 100 more, if told to stop": f"{next_gain[is_enough == 1].mean():.1f}",
-                "Gain from 100 more, if told to go on": f"{next_gain[is_enough == 0].mean():.1f}",
+                "Gain from 100 more, if told to stop": mean_gain(next_gain[is_enough == 1]),
+                "Gain from 100 more, if told to go on": mean_gain(next_gain[is_enough == 0]),
             }
         )
     rows = [[title, *(column[title] for column in columns)] for title in columns[0]]

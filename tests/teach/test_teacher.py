@@ -229,9 +229,10 @@ def test_it_says_when_more_answers_have_stopped_helping():
     rng = np.random.default_rng(0)
     y = np.arange(200) % 5
     separate = 4 * np.eye(5)[y] + 0.5 * rng.normal(size=(200, 5))
-    assert taught(nw.Teacher(separate), y, 8).progress().is_enough
+    teacher = taught(nw.Teacher(separate), y, 8)
+    assert not teacher.progress().is_enough and taught(teacher, y, 10).progress().is_enough
     X, y = two_columns_matter(200, d=30)
-    assert not taught(nw.Teacher(X), y, 8).progress().is_enough
+    assert not taught(nw.Teacher(X), y, 18).progress().is_enough
 
 
 def test_asking_without_waiting_takes_no_fit():

@@ -38,6 +38,9 @@ _PLAIN_SHARE = 0.05
 # A random walk of this many steps averages a row with those around it, which estimates its group's
 # mean. Longer walks stray into other groups. Each round of whitening costs a neighbour search.
 _STEPS, _ROUNDS = 3, 2
+# Questions move closer until about half are alike. If alike pairs still have less than this share
+# of the weight, groups are smaller than a neighbourhood, and a walk takes only one step.
+_SHARE_IN_TINY_GROUPS = 0.2
 # Scatter matrices are scaled to a mean eigenvalue of one. On that scale, the ridge bounds how far
 # a direction that hardly varies is stretched, and the prior keeps directions that no pair shows.
 _RIDGE, _PRIOR_SHARE = 0.2, 0.3
@@ -188,6 +191,8 @@ def _whitening(
     """
     within, weight = implied.scatter(judged, alike=True)
     within = _normalised(within) * weight / _ALIKE_WEIGHT
+    # An imagined ordinary screen keeps the first real one from deciding this alone.
+    steps = _STEPS if (weight + 3) / (implied.weights.sum() + 7) > _SHARE_IN_TINY_GROUPS else 1
     between, weight = implied.scatter(judged, alike=False)
     between = _normalised(between) * weight / _DIFFERENT_WEIGHT
     centred = sample - sample.mean(axis=0)
@@ -197,7 +202,7 @@ def _whitening(
     # Better neighbours give a better map, which gives better neighbours.
     for _ in range(_ROUNDS):
         points = unit_rows(sample @ mapping) if cosine else sample @ mapping
-        smooth = NeighborGraph(points.astype(np.float32)).local_means(centred, _STEPS)
+        smooth = NeighborGraph(points.astype(np.float32)).local_means(centred, steps)
         rough = centred - smooth
         mapping = stretch(
             within + _normalised(rough.T @ rough),

@@ -14,8 +14,8 @@ Model = TypeVar("Model")
 Answers = dict[tuple[int, int], bool | None]
 
 # With fewer answers than the first number, the gauge would be mostly chance. With fewer than the
-# second, a lucky run of them could end the lesson.
-_FEWEST_TO_GAUGE, _FEWEST_TO_STOP = 30, 60
+# second, a lucky run of them could end a lesson that still has much to gain.
+_FEWEST_TO_GAUGE, _FEWEST_TO_STOP = 30, 150
 # A hundred answers take about five minutes, which a smaller gain than this would not repay.
 _WORTHWHILE_GAIN = 0.01
 

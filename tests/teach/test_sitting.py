@@ -44,7 +44,7 @@ def names(page):
 
 
 def run(line):
-    """Run a printed command in this process."""
+    """Run the first command that a text holds, in this process."""
     with pytest.raises(SystemExit, match="0"):
         main(shlex.split(re.search(r"nearwise'? ((?:search|explore|link|dedupe) .*)", line)[1]))
 
@@ -126,12 +126,13 @@ def test_only_pictures_that_were_seen_are_marked(start, photos, page, expect, tm
     assert answers(path)[9:] == list(zip(shown, ["0"] * 3 + ["skip"] * 3, strict=False))
 
     server.terminate()
-    assert server.wait() == 0
+    run(server.communicate()[1])
+    assert server.returncode == 0
     metric = nw.load(tmp_path / "photos-taught.metric")
     assert (metric.n_features, metric.info["n_pairs"]) == (12, 12)
 
 
-def test_long_cells_stay_whole_and_a_given_metric_is_refined(start, houses, page, tmp_path):
+def test_long_cells_stay_whole_and_a_given_metric_is_refined(start, houses, page, tmp_path, capsys):
     frame = houses.assign(
         ref=[f"listing of the northern district office {i} of 120" for i in range(120)],
         town=houses["town"].map({"Ayr": "SACRAMENTO", "Köln": "WWWASHINGTONSHIRE", "Rye": "ELK"}),
@@ -150,6 +151,8 @@ def test_long_cells_stay_whole_and_a_given_metric_is_refined(start, houses, page
     with page.expect_response(re.compile("screens")):
         page.get_by_role("button", name="Alike").first.click()
     page.goto(server.address + "finish")
+    run(page.locator("code").first.text_content())
+    assert frame["ref"][0] in capsys.readouterr().out
     given, taught = (nw.load(tmp_path / name) for name in ("given.metric", "long-taught.metric"))
     assert taught.feature_names == given.feature_names and taught != given
 

@@ -21,6 +21,7 @@ N_NEIGHBORS = 10
 # The rows whose neighbours are scored. More would take longer, and the answers limit the accuracy.
 _PROBES = 200
 # The log-odds of "alike" fall with the logarithm of the rank plus this, so slowly at first.
+# Among few rows they must fall sooner, so it is at most a fifteenth of their number.
 _RANK_OFFSET = 10
 # The prior means and precisions of the intercept, the slope, and the start's part in that slope.
 # Looser priors make the gauge jump from screen to screen, and firmer ones hide a metric's faults.
@@ -52,13 +53,13 @@ def estimate(
     unlearned, learned = _ranks(start, rows)[places, pairs[:, 1]], np.empty(len(pairs))
     for points, held_out in folds:
         learned[held_out] = _ranks(points, rows)[places, pairs[:, 1]][held_out]
-    design = _design(unlearned, learned)
+    design = _design(unlearned, learned, len(start))
     middle = np.array([0, design[:, 1].mean(), 0])
     weights = _regression(design - middle, alike)
 
     probes = np.arange(min(len(start), _PROBES))
     ranks = _ranks(start, probes), _ranks(latest, probes)
-    chances = expit((_design(*ranks) - middle) @ weights)
+    chances = expit((_design(*ranks, len(start)) - middle) @ weights)
     before, after = (float(chances[_is_near(each)].mean()) for each in ranks)
     kept = np.mean([_is_near(_ranks(fold.points, probes))[_is_near(ranks[1])] for fold in folds])
     return before, after, float(_GAIN_OF_DOUBLING * (1 - kept) * after * (1 - after))
@@ -75,8 +76,9 @@ def _is_near(ranks: np.ndarray) -> np.ndarray:
     return (ranks > 0) & (ranks <= N_NEIGHBORS)
 
 
-def _design(unlearned: np.ndarray, learned: np.ndarray) -> np.ndarray:
-    old, new = -np.log(unlearned + _RANK_OFFSET), -np.log(learned + _RANK_OFFSET)
+def _design(unlearned: np.ndarray, learned: np.ndarray, n_rows: int) -> np.ndarray:
+    offset = min(_RANK_OFFSET, n_rows / 15)
+    old, new = -np.log(unlearned + offset), -np.log(learned + offset)
     return np.stack([np.ones_like(new), new, old - new], axis=-1)
 
 

@@ -1,12 +1,13 @@
 """``nearwise teach``: a local page on which a person judges pairs."""
 
-import os
 import secrets
 import sys
 import threading
 import webbrowser
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from os.path import abspath
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -110,7 +111,10 @@ def teach(
             count = candidates or shown.per_screen
             sitting = session.Session(course.lesson, file, lambda: course.save(output), count)
         token = secrets.token_urlsafe(16)
-        uses = _uses(data, right, output, answers, stem, columns, is_linking)
+        if is_linking:
+            uses = _linker_uses([data, right], output, answers, str(stem), columns)
+        else:
+            uses = _metric_uses(data, output, str(stem), columns, course.sides[0].ids)
         commands = {why: ending.command_line(*words, *_reading(files)) for why, words in uses}
         app = page.Page(sitting, shown, token, output, commands).app
         address = f"{server.address(listener)}/{token}/"
@@ -188,34 +192,37 @@ def _stem(data: str, right: str | None, is_linking: bool) -> Path:
     return left.with_name(name)
 
 
-def _uses(
-    data: str,
-    right: o.Text,
-    output: str,
-    answers: str,
-    stem: Path,
-    columns: MetricFlags,
-    is_linking: bool,
+def _metric_uses(
+    data: str, output: str, stem: str, columns: MetricFlags, ids: Any
 ) -> Iterator[tuple[str, list[str]]]:
-    """The commands that put the lesson to use, each after its purpose.
+    """The commands that put a taught metric to use, each after its purpose.
 
     Paths are absolute, so that a command runs in any folder, and no name looks like a flag.
     """
-    tables = [os.path.abspath(each) for each in (data, right) if each]
-    saved, answers, name = map(os.path.abspath, (output, answers, stem))
-    ignored = [f"--ignore={each}" for each in columns.ignore or ()]
-    if not is_linking:
-        yield "Find the rows nearest to the first", ["search", saved, *tables, "--row", "1"]
-        report = ["--report", f"{name}-map.html"]
-        yield "Find groups, and draw a map", ["explore", saved, *tables, *report, *ignored]
-        return
-    link = ["link", *tables, "--linker", saved, "--pairs", answers]
-    yield "List the records that match", [*link, "-o", f"{name}-links.csv"]
-    if right is None:
-        named = [f"--id={columns.id}"] if columns.id else []
-        kinds = [f"--kind={each}" for each in columns.kind or ()]
-        dedupe = ["dedupe", *tables, "--answers", answers, *named, *kinds, *ignored]
-        yield "Merge the duplicates", [*dedupe, "-o", f"{name}-merged.csv"]
+    files = [abspath(output), abspath(data)]
+    # --row needs an id that only one row has. Without --row, every row gets its nearest.
+    row = [f"--row={id}" for id, count in Counter(map(str, ids)).items() if id and count == 1][:1]
+    yield "Find the rows nearest to one row", ["search", *files, *row]
+    report = ["--report", abspath(f"{stem}-map.html")]
+    yield "Find groups, and draw a map", ["explore", *files, *report, *_ignoring(columns)]
+
+
+def _linker_uses(
+    sides: list[o.Text], output: str, answers: str, stem: str, columns: MetricFlags
+) -> Iterator[tuple[str, list[str]]]:
+    """The same for a taught linker."""
+    tables = [abspath(each) for each in sides if each]
+    link = ["link", *tables, "--linker", abspath(output), "--pairs", abspath(answers)]
+    yield "List the records that match", [*link, "-o", abspath(f"{stem}-links.csv")]
+    if len(tables) == 1:
+        dedupe = ["dedupe", *tables, "--answers", abspath(answers), *_ignoring(columns)]
+        dedupe += [f"--id={columns.id}"] if columns.id else []
+        dedupe += [f"--kind={each}" for each in columns.kind or ()]
+        yield "Merge the duplicates", [*dedupe, "-o", abspath(f"{stem}-merged.csv")]
+
+
+def _ignoring(columns: MetricFlags) -> list[str]:
+    return [f"--ignore={each}" for each in columns.ignore or ()]
 
 
 def _reading(files: o.Files) -> list[str]:

@@ -43,8 +43,8 @@ def in_batches(path):
 
 
 def a_day(n):
-    """Each step's CPU seconds for `n` generated people and 1,000 more; then memory, and F1."""
-    left, right, *entities = generate("people", n // 2 + 500, matched=0.3, seed=7)
+    """Each step's CPU seconds for `n` generated people and 1,000 more, and the peak memory."""
+    left, right, *_ = generate("people", n // 2 + 500, matched=0.3, seed=7)
     table = pl.concat([left, right], how="vertical_relaxed")
     nw.Deduplicator().fit(table[:300])  # This compiles the kernels.
     seconds = {}
@@ -55,19 +55,17 @@ def a_day(n):
 
     def steps(path):
         found = step("`fit`", lambda: nw.Deduplicator().fit(table[:n]))
-        score = f1(found.entity_ids_, np.concatenate(entities)[:n])
         step("`merged`", found.merged)
         step("`save`", partial(found.save, path))
         step("`match` one record", partial(found.match, table[-1:]))
         step("`add` 1,000", partial(found.add, table[n:]))
         del found
         step("`load`, and `add` 1,000", lambda: nw.Deduplicator.load(path).add(table[n:]))
-        return score
 
     with tempfile.TemporaryDirectory() as folder:
-        _, peak, score = peak_memory(lambda: steps(Path(folder, "people.entities")))
+        _, peak, _ = peak_memory(lambda: steps(Path(folder, "people.entities")))
     figures = {name: f"{x:.2f}" if x < 1 else f"{x:.1f}" for name, x in seconds.items()}
-    return figures | {"Peak memory, GB": f"{peak / 1e9:.1f}", "F1": f"{score:.1f}"}
+    return figures | {"Peak memory, GB": f"{peak / 1e9:.1f}"}
 
 
 def run(options):

@@ -10,7 +10,7 @@ import tempfile
 import time
 from functools import partial
 from pathlib import Path
-from urllib.request import urlopen
+from urllib.request import Request, urlopen
 
 import numpy as np
 import pandas as pd
@@ -151,13 +151,14 @@ def waits(X, y, folder):
         try:
             root = re.search(r"http://\S+", server.stdout.readline())[0]
             page = urlopen(root).read().decode()
-            for number in range(1, 2 * SCREENS + 1):
+            for number in range(1, SCREENS + 1):
                 row = int(re.search(r"<h2><bdi>Row ([\d,]+)", page)[1].replace(",", "")) - 1
                 candidates = map(int, re.findall(r'name="alike" value="(\d+)"', page))
                 marks = [f"{'alike' if y[c] == y[row] else 'different'}={c}" for c in candidates]
                 for button in [*marks, "next="]:
                     start = time.perf_counter()
-                    page = urlopen(f"{root}screens/{number}", button.encode()).read().decode()
+                    address, headers = f"{root}screens/{number}", {"Shown-Screen": str(number)}
+                    page = urlopen(Request(address, button.encode(), headers)).read().decode()
                     kind = "The next screen" if button == "next=" else "A mark"
                     found[kind].append(time.perf_counter() - start)
         finally:

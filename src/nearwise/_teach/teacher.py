@@ -131,12 +131,12 @@ class Teacher(Lesson[TaughtMetric]):
         """Write `metric_`, for `nearwise.load`."""
         self.metric_.save(path)
 
+    @block_threads(1)  # The products are too small to share, and the page needs a core too.
     def _fit(self, pairs: np.ndarray, alike: np.ndarray) -> TaughtMetric:
         metric = self._learn(pairs, alike)
         provenance = self._provenance(np.unique(pairs), len(pairs))
         return self._taught(revised(metric, provenance=provenance))
 
-    @block_threads(1)  # The products are too small to share, and the page needs a core too.
     def _learn(self, pairs: np.ndarray, alike: np.ndarray) -> Metric:
         start, points, _ = self._start
         implied = ImpliedPairs.from_answers(pairs, alike)
@@ -184,6 +184,7 @@ class Teacher(Lesson[TaughtMetric]):
             hashes=hashes,
         )
 
+    @block_threads(1)
     def _gauge(
         self, model: TaughtMetric, pairs: np.ndarray, alike: np.ndarray
     ) -> tuple[float, ...]:

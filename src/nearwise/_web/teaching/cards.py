@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from markupsafe import Markup
 
 from nearwise.io import Dataset
 
@@ -143,6 +144,6 @@ def _folded(text: str) -> tuple[str, str]:
     return text[:end], text[end:]
 
 
-def breakable(text: str) -> list[str]:
-    """A text in parts, between which a line may break although they have no space."""
-    return list(filter(None, _PARTS.findall(text)))
+def breakable(text: str) -> Markup:
+    """A cell's text as HTML, which a narrow card may break between its parts."""
+    return Markup("<wbr>").join(filter(None, _PARTS.findall(text))) or Markup("<i>blank</i>")

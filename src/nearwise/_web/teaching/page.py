@@ -19,7 +19,7 @@ from starlette.staticfiles import StaticFiles
 
 import nearwise as nw
 from nearwise._web.guard import PageGuard
-from nearwise._web.teaching.cards import Cards, breakable
+from nearwise._web.teaching.cards import Card, Cards, breakable
 from nearwise._web.teaching.ending import advice
 from nearwise._web.teaching.session import Screen, Session
 
@@ -69,7 +69,7 @@ class Page:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        self._templates.filters["breakable"] = breakable
+        self._templates.filters["cell"] = breakable
         layout = cards.layout
         names = dict.fromkeys(Path(data.name).absolute().name for data in cards.sides)
         self._templates.globals |= {
@@ -102,7 +102,9 @@ class Page:
         return self._show(self._session.latest, secrets.token_hex(8))
 
     def _screen(self, request: Request) -> Response:
-        return self._show(self._requested(request), request.query_params.get("tab", ""))
+        screen = self._requested(request)
+        is_shown = request.headers.get("shown-screen") == str(screen.number)
+        return self._show(screen, request.query_params.get("tab", ""), is_shown)
 
     async def _act(self, request: Request) -> Response:
         form = dict(parse_qsl((await request.body()).decode("latin-1"), keep_blank_values=True))
@@ -139,8 +141,13 @@ class Page:
             raise HTTPException(404, "There is no such screen.")
         return screen
 
-    def _show(self, screen: Screen, tab: str) -> Response:
+    def _show(self, screen: Screen, tab: str, is_shown: bool = False) -> Response:
         session = self._session
+        if is_shown:  # The script then takes only the marks and the progress, so cards stay empty.
+            subject, *cards = (Card(row, "", [], {}, []) for row in (screen.row, *screen.chances))
+        else:
+            subject = self._cards.subject(screen.row)
+            cards = [self._cards.candidate(each, screen.row) for each in screen.chances]
         verdicts, progress = session.verdicts, session.lesson.progress(wait=False)
         before, after = session.lesson.shares(wait=False)
         return self._render(
@@ -148,8 +155,8 @@ class Page:
             page="teach",
             tab=tab,
             screen=screen,
-            subject=self._cards.subject(screen.row),
-            cards=[self._cards.candidate(each, screen.row) for each in screen.chances],
+            subject=subject,
+            cards=cards,
             verdicts=_VERDICTS,
             marks=session.marks(screen),
             can_undo=session.last_step(tab) is not None,

@@ -78,7 +78,8 @@ function show(page) {
 }
 
 async function load(options) {
-  const response = await fetch(`${one("form").action}?${new URLSearchParams({ tab })}`, options);
+  const address = `${one("form").action}?${new URLSearchParams({ tab })}`;
+  const response = await fetch(address, { ...options, headers: { "Shown-Screen": screenNumber() } });
   const text = await response.text();
   const page = new DOMParser().parseFromString(text, "text/html");
   if (response.ok) show(page);

@@ -43,6 +43,8 @@ class Records:
         The distinct plain texts of all cells. Each is cut up and spelled out only once.
     codes, values, is_blank : arrays of shape (count, n_fields)
         Each cell's place in `texts`, its value or NaN, and whether it has neither.
+    spellings, sketches
+        What the functions `spelled_out` and `sketches` give, with a row for each text.
     rarity, ranks : arrays of shape (count, n_fields)
         How rare each whole cell is in its field, and how many of the field's values are lower.
     originals : array of shape (count,)
@@ -50,6 +52,9 @@ class Records:
     distinct : array
         The originals, in order. Only they are counted, so that copies cannot make a name common.
     """
+
+    spellings: tuple[np.ndarray, np.ndarray]
+    sketches: np.ndarray
 
     def __init__(
         self, fields: Sequence[Field], tables: Sequence[Table], earlier: Records | None = None

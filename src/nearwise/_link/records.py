@@ -53,6 +53,9 @@ class Records:
         The originals, in order. Only they are counted, so that copies cannot make a name common.
     """
 
+    texts: pl.Series
+    codes: np.ndarray
+    values: np.ndarray
     spellings: tuple[np.ndarray, np.ndarray]
     sketches: np.ndarray
 
@@ -103,7 +106,7 @@ class Records:
         texts, places, values = zip(
             *map_blocks(lambda each: _cells(*each), columns, None), strict=True
         )
-        self.texts, codes = factorised(pl.concat(texts), earlier and earlier.texts)
+        self.texts, codes = factorised(pl.concat(texts), earlier.texts if earlier else None)
         own = np.split(codes, np.cumsum(list(map(len, texts))))
         shape = len(self.fields), sum(map(len, tables))
         self.codes = np.concatenate(list(map(np.take, own, places))).reshape(shape).T.copy()

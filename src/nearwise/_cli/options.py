@@ -295,7 +295,8 @@ class Learning:
         float | None, flag("--time-budget", "SECONDS", "For each fit of auto.", LEARNING)
     ] = None
     nonlinear: Annotated[
-        bool, flag("--nonlinear", "", "Let auto bend the space where that helps.", LEARNING)
+        bool,
+        flag("--nonlinear/--linear", "", "Let auto bend the space where that helps.", LEARNING),
     ] = False
     settings: Annotated[
         Texts, flag("--set", "NAME=VALUE", "Any of the learner's parameters; repeatable.", LEARNING)

@@ -360,7 +360,7 @@ class Deduplicator(BaseEstimator):
             distributed=self.distributed,
         )
         # The linker's own record of the verdicts would outlive the erasure of a judged record.
-        linker = linker.fit(state.table, None, state.judged, state.same)._without_verdicts()
+        linker = linker._learned(state.table, None, state.judged, state.same)._without_verdicts()
         state = _scored(
             dataclasses.replace(state, pairs=no_pairs(), probabilities=state.probabilities[:0]),
             linker,

@@ -12,7 +12,7 @@ from nearwise.tables._cells import Cells
 from nearwise.tables._names import find_columns
 from nearwise.tables._schema import Column, Schema
 from nearwise.tables._table import Table
-from nearwise.tables._text import _INVISIBLE, MISSING, listed
+from nearwise.tables._text import INVISIBLE, MISSING, NO_VALUE, listed
 
 if TYPE_CHECKING:
     import polars as pl
@@ -20,8 +20,7 @@ if TYPE_CHECKING:
 # What people type when a form will not take a blank. Any other filler is so common that it counts
 # for little, but these would mislead even where only a few records have them.
 _PLACEHOLDER = (
-    r"^[\[(<]?(unknown|unk|missing|undefined|unspecified|no data|tb[acd]|x{3,}|#\w+[!?]"
-    r"|not (known|given|available|applicable|provided|specified)|[0 ()+/-]{5,}|[9 ()+/-]{8,}"
+    rf"^[\[(<]?({NO_VALUE}|unk|x{{3,}}|#\w+[!?]|[0 ()+/-]{{5,}}|[9 ()+/-]{{8,}}"
     r"|1900-01-01|1899-12-3[01]|0001-01-01|1970-01-01|9999-12-31)[\])>]?$"
 )
 DATES = ("date", "dmy", "mdy")
@@ -92,7 +91,7 @@ class Field:
         parts = []
         for name in selected.columns:
             if (cells := selected.frame[name]).dtype == pl.String:  # This spares a loop in Python.
-                cells = cells.fill_null("").str.replace_all(_INVISIBLE.pattern, "")
+                cells = cells.fill_null("").str.replace_all(INVISIBLE.pattern, "")
                 parts.append(cells.str.replace_all("\xa0", " ", literal=True).str.strip_chars())
             else:
                 distinct, places = Cells(selected, name).distinct

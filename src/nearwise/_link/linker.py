@@ -115,13 +115,16 @@ class Linker(BaseEstimator):
         `same` says whether each pair is a match. Without it, all are. The linker remembers these
         verdicts, and `link` and `cluster` obey them wherever the same records turn up again.
         """
+        if self._learned(left, right, pairs, same).is_guess_:
+            inform(_UNTAUGHT)
+        return self
+
+    def _learned(self, left: RowsLike, right: RowsLike | None, pairs: Any, same: Any) -> Self:
         records, work = self._survey(left, right)
         pairs, same = as_judged(records, pairs, same)
         prior = PriorOdds(CandidatePairs(records, self.n_candidates, work))
         self._adopt(learning.learn(prior, pairs, same))
         self._last = prior, self._model
-        if self.is_guess_:
-            inform(_UNTAUGHT)
         return self
 
     def predict(self, left: RowsLike, right: RowsLike | None, pairs: Any) -> np.ndarray:

@@ -18,14 +18,18 @@ MISSING = frozenset(
 
 # A spreadsheet's formula that failed, in any language. Some formats can only give a blank for it.
 ERROR_CELL = re.compile(r"#[^\W\d][\w/]*[!?]|#NV|Err:\d{3}")
+# Words that say that there is no value, in a column of any kind.
+NO_VALUE = (
+    r"missing|unknown|undefined|unspecified|unavailable|no ?(data|value|record)|tb[acd]"
+    r"|not (applicable|available|known|given|provided|specified|measured|recorded|reported)"
+)
 # What publishers print in place of a figure that they lack or withhold.
 _PLACEHOLDER = re.compile(
     r"[*.…:?#_/\u2013\u2014-]+|[(\[]?(x|nd|n/d|n\.d\.|na|tb[acd])[)\]]?|[(\[][a-z][)\]]"
-    r"|no ?(data|value|record)|not (applicable|available|known|measured|recorded|reported)"
-    r"|missing|unknown|unavailable|suppressed|withheld|unreliable|pending",
+    rf"|{NO_VALUE}|suppressed|withheld|unreliable|pending",
     re.IGNORECASE,
 )
-_INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00\u200b\ufeff]")
+INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00\u200b\ufeff]")
 
 
 def as_text(cell: Any) -> str:
@@ -33,7 +37,7 @@ def as_text(cell: Any) -> str:
     if isinstance(cell, str):
         if cell.isascii() and cell.isprintable():
             return cell.strip()
-        return unicodedata.normalize("NFC", _INVISIBLE.sub("", cell)).replace("\xa0", " ").strip()
+        return unicodedata.normalize("NFC", INVISIBLE.sub("", cell)).replace("\xa0", " ").strip()
     if isinstance(cell, float | np.floating):
         if math.isnan(cell):
             return ""

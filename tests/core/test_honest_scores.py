@@ -6,9 +6,9 @@ import pytest
 
 import nearwise as nw
 from nearwise._metric.value import with_provenance
+from nearwise._objectives.answer_scores import _ratio_study
 from nearwise.evaluation import compare, cross_validate
 from nearwise.evaluation._leaks import Leaks
-from nearwise.evaluation._predictions import _ratio_study
 from nearwise.evaluation._splits import Holdout
 from nearwise.exceptions import DataWarning
 from nearwise.io import Target

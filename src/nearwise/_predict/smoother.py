@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearwise._core import sparse
-from nearwise._core.blocks import map_blocks, row_slices
+from nearwise._core.blocks import map_blocks, row_slices, serial_blas
 from nearwise._core.checks import Features
 from nearwise._core.exact import Reference
 from nearwise._core.linalg import dense, squared_norms
@@ -239,6 +239,7 @@ class Smoother:
         """The known rows' coordinates, in single precision."""
         return self._known_coordinates(np.float32) if self.saved_rows is None else self.saved_rows
 
+    @serial_blas()  # As in the fit, so that a loaded predictor's answers are equal to the last bit.
     def _known_coordinates(self, dtype: Any) -> Any:
         features = self.known.features
         blocks = row_slices(features.shape[0], _PLACED_ROWS)

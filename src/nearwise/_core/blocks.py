@@ -126,10 +126,12 @@ def map_blocks(function: Callable[[T], R], items: Iterable[T], n_jobs: int | Non
     return list(iter_blocks(function, items, n_jobs, ahead=16))
 
 
-def side_by_side(first: Callable[[], T], second: Callable[[], R]) -> tuple[T, R]:
+def side_by_side(
+    first: Callable[[], T], second: Callable[[], R], n_jobs: int | None = None
+) -> tuple[T, R]:
     """The results of two independent steps of a fit, on two threads if it has them."""
     steps: list[Callable[[], Any]] = [first, second]
-    one, other = map_blocks(lambda step: step(), steps, None)
+    one, other = map_blocks(lambda step: step(), steps, n_jobs)
     return one, other
 
 

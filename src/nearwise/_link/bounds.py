@@ -12,7 +12,16 @@ from scipy.special import expit, logit
 from nearwise._link.candidates import CandidatePairs
 from nearwise._link.context import DIGITS, FIRST_NAME, RARITY, WORDS
 from nearwise._link.rates import Rates
-from nearwise._link.similarity import BLANK, DIFFERENT, EQUAL, PARTLY, SHORTER, SLIP, Similarities
+from nearwise._link.similarity import (
+    BLANK,
+    DIFFERENT,
+    EQUAL,
+    PARTLY,
+    SHORTER,
+    SLIP,
+    Similarities,
+    conflicts,
+)
 from nearwise._link.tokens import SIGN, rarities
 
 _WHOLE_NAME = re.compile(r"((full|customer|contact|person)[\W_]?)?name", re.IGNORECASE)
@@ -62,7 +71,7 @@ class Bounds:
         blank = records.is_blank.mean(axis=0)
         expected = len(sure) * 2 * blank * (1 - blank)
         self._blank_odds = np.log(((sure == BLANK).sum(axis=0) + 1) / (expected + 1)).clip(-2, 0)
-        n_conflicts = _conflicts(some.levels).sum(axis=0)
+        n_conflicts = conflicts(some.levels).sum(axis=0)
         self._conflict_odds = np.log((n_conflicts + 1) / (len(some.levels) + 1))
 
     def applied(self, similar: Similarities, scores: np.ndarray) -> np.ndarray:
@@ -72,15 +81,15 @@ class Bounds:
         part, result = similar.take(places), scores.copy()
         levels, own = part.levels, scores[places].astype(float)
 
-        conflicts = (levels >= PARTLY) & (levels < BLANK)
-        share = np.where(conflicts, self._name_shares, 1).min(axis=1)
+        is_replaced = (levels >= PARTLY) & (levels < BLANK)
+        share = np.where(is_replaced, self._name_shares, 1).min(axis=1)
         own = np.where(share < 1, logit(share * expit(own)), own)
 
         # Records that differ in some cells may agree in the rest by chance, as namesakes do.
         # Fellegi and Sunter's odds overstate agreement, by taking the fields as independent. With
         # only the worst conflict counted against a pair, they are an upper limit.
         most = self._base_odds + self._information(part) + (levels == BLANK) @ self._blank_odds
-        most += (_conflicts(levels) * self._conflict_odds).min(axis=1)
+        most += (conflicts(levels) * self._conflict_odds).min(axis=1)
         own = np.where((levels > SHORTER).any(axis=1), np.minimum(own, most), own)
 
         if not self._has_names:
@@ -124,7 +133,3 @@ class Bounds:
         )
         result[p] = (a == b).to_numpy()
         return result
-
-
-def _conflicts(levels: np.ndarray) -> np.ndarray:
-    return (levels > SHORTER) & (levels < BLANK)

@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from nearwise._link.candidates import CandidatePairs
 from nearwise._link.records import Records
-from nearwise._link.similarity import BLANK, N_LEVELS, OTHER_NUMBER, Similarities
+from nearwise._link.similarity import BLANK, N_LEVELS, Similarities, conflicts
 
 # The shares of the levels that few pairs cannot overrule, among matches and among near misses.
 _USUAL_LEVELS = np.array(
@@ -130,7 +130,7 @@ def patterns_of(levels: np.ndarray) -> np.ndarray:
     """For each pair, a number whose bits say which of its fields conflict."""
     patterns = np.zeros(len(levels), np.uint8)
     for f, own in enumerate(levels.T):
-        patterns |= ((own >= OTHER_NUMBER) & (own < BLANK)).view(np.uint8) << f % _PATTERN_BITS
+        patterns |= conflicts(own).view(np.uint8) << f % _PATTERN_BITS
     return patterns
 
 
@@ -163,7 +163,8 @@ def count_rates(
     weights = [chances, (counts - chances) * cosines**2, counts * expit(own - 3) * (own >= rival)]
     weights += [counts * expit(rival - 2) * (own < rival) * cosines**2]
     levels = [[np.bincount(each, w, N_LEVELS) for each in found.T] for w in weights]
-    patterns = [np.bincount(patterns_of(found), w, N_PATTERNS) for w in (chances, counts)]
+    own_patterns = patterns_of(found)
+    patterns = [np.bincount(own_patterns, w, N_PATTERNS) for w in (chances, counts)]
 
     rows = slice(None) if candidates.rows is None else candidates.rows
     best, second = standings.scores[:, rows]

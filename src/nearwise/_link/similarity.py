@@ -53,6 +53,11 @@ class Similarities(NamedTuple):
         return Similarities._make(part[which] for part in self)
 
 
+def conflicts(levels: np.ndarray) -> np.ndarray:
+    """Where both cells are filled, and each says something that the other does not."""
+    return (levels > SHORTER) & (levels < BLANK)
+
+
 def similarities(
     records: Records, vectors: sparse.csr_array, pairs: np.ndarray, work: Work
 ) -> Similarities:

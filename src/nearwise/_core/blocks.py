@@ -126,7 +126,7 @@ def map_blocks(function: Callable[[T], R], items: Iterable[T], n_jobs: int | Non
     return list(iter_blocks(function, items, n_jobs, ahead=16))
 
 
-def side_by_side(
+def run_both(
     first: Callable[[], T], second: Callable[[], R], n_jobs: int | None = None
 ) -> tuple[T, R]:
     """The results of two independent steps of a fit, on two threads if it has them."""

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 from scipy import sparse
 
-from nearwise._core.blocks import side_by_side
+from nearwise._core.blocks import run_both
 from nearwise._core.checks import check_number
 from nearwise._core.messages import Message
 from nearwise._link.differences import Comparer
@@ -97,7 +97,7 @@ class CandidatePairs:
 
         # Each search has steps that use one core, so they run side by side.
         threads = 1 if self.work.is_remote else None
-        (found, _), (keyed, shared) = side_by_side(by_tokens, by_keys, threads)
+        (found, _), (keyed, shared) = run_both(by_tokens, by_keys, threads)
         found = np.hstack([keyed, found])
         if few is not None:
             self.vectors = self._tokens.of(np.append(rows, found[found >= 0]))

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nearwise._core.blocks import map_blocks, row_slices, side_by_side, thread_count
+from nearwise._core.blocks import map_blocks, row_slices, run_both, thread_count
 from nearwise._core.checks import Features
 from nearwise._core.nearest import class_members
 from nearwise._core.threads import in_turns
@@ -57,7 +57,7 @@ def fit_predictor(
         tasks,
         None,
     )
-    space, scale = side_by_side(
+    space, scale = run_both(
         lambda: distance.final(distances),
         lambda: _best_scale(labels, known, distances[0]) if rows.target.regression else None,
     )
@@ -97,7 +97,7 @@ def fit_predictor(
 
     # Calibrating reads the ensemble's rows but not its solution, so it need not wait for that.
     unsolved = Ensemble(Smoother(with_residuals(known, trend_values), space), trend, time_feature)
-    ensemble, state = side_by_side(
+    ensemble, state = run_both(
         lambda: Ensemble.solved(known, space, trend, trend_values, time_feature),
         lambda: _calibrated(rows, unsolved, scale, values, found, counts),
     )
